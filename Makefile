@@ -1,0 +1,66 @@
+# Builds build/ktally and libktally. Tests, benchmarks and packaging are in mk/.
+
+VERSION := 0.1.0
+BUILD ?= build
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+PKG_CONFIG ?= pkg-config
+ARCH ?= $(shell uname -m)
+CFLAGS ?= -O2 -g
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	-Wwrite-strings $(if $(WERROR),-Werror)
+KT_CPPFLAGS = -D_GNU_SOURCE -DKT_VERSION='"$(VERSION)"' -Iinclude -Isrc -Ibpf/shared \
+	-isystem $(BUILD)/gen $(CPPFLAGS)
+KT_CFLAGS = -std=c11 -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(CFLAGS)
+BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall $(if $(WERROR),-Werror) -Ibpf -Ibpf/shared -Ivmlinux \
+	-D__TARGET_ARCH_$(if $(filter aarch64,$(ARCH)),arm64,x86) $(BPF_CPPFLAGS)
+
+LIB_LIBS := -lbpf -ldw -lelf -liberty -lpfm -lprotobuf-c -ljansson -lcsv -linih -llzma -lxxhash -lz -lm
+# The network and the terminal are the command's business, never the library's.
+CLI_LIBS := -lcurl -lmicrohttpd -lncursesw
+
+CLI_SOURCES := $(wildcard src/cli/*.c src/cli/*/*.c src/fleet/*.c)
+LIB_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard src/*/*.c src/*/*/*.c))
+PROTOS := $(wildcard src/*/*.proto)
+PROTO_SOURCES := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(notdir $(PROTOS)))
+SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c))
+GENERATED := $(SKELETONS) $(PROTO_SOURCES)
+LIB_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(LIB_SOURCES) $(PROTO_SOURCES))
+CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/obj/%.o)
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+all: $(BUILD)/ktally
+
+$(BUILD)/ktally: $(CLI_OBJECTS) $(BUILD)/libktally-internal.a
+	$(CC) $(KT_CFLAGS) $(LDFLAGS) -o $@ $^ -Wl,--as-needed $(CLI_LIBS) $(LIB_LIBS)
+
+$(BUILD)/libktally-internal.a: $(LIB_OBJECTS)
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/obj/%.o: %.c | $(GENERATED)
+	@mkdir -p $(@D)
+	$(CC) $(KT_CPPFLAGS) $(KT_CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_CFLAGS) -MMD -MP -MT $@ -c -o $(@:.o=.full.o) $<
+	$(BPFTOOL) gen object $@ $(@:.o=.full.o)
+
+$(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+
+vpath %.proto $(sort $(dir $(PROTOS)))
+$(BUILD)/gen/%.pb-c.c: %.proto
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+clean:
+	$(RM) -r $(BUILD)
+
+include $(sort $(wildcard mk/*.mk))
+-include $(shell find $(addprefix $(BUILD)/,obj bpf asan fuzz) -name '*.d' 2>/dev/null)

@@ -1,0 +1,66 @@
+/*
+ * An unwind table, as the compiler writes it and the walker reads it. A table is an array of
+ * 32-bit words that can be placed anywhere:
+ *
+ *   header | page index | rows | rules
+ *
+ * Code is addressed by file offset, in pages of 4 KiB. The index has page_count + 1 entries: page
+ * p's rows are index[p] up to index[p + 1]. A row is `offset in its page << 20 | rule number`, and
+ * holds until the next row, even one in a later page. The first row starts its page.
+ *
+ * The includer provides the __u8 to __s32 types.
+ */
+#ifndef KT_SHARED_UNWIND_FORMAT_H
+#define KT_SHARED_UNWIND_FORMAT_H
+
+#define KT_UNWIND_PAGE_BITS 12
+#define KT_UNWIND_RULE_BITS 20
+
+struct kt_unwind_header {
+    __u32 first_page;
+    __u32 page_count;
+    __u32 rows_at; /* in words, from the header's start */
+    __u32 rules_at;
+};
+
+/* How to find the canonical frame address (CFA): the stack pointer before the call. */
+enum kt_cfa_kind {
+    KT_CFA_NO_RULE,  /* follow the frame pointer */
+    KT_CFA_ROOT,     /* the outermost frame */
+    KT_CFA_REGISTER, /* register + cfa_offset */
+    KT_CFA_DEREF,    /* memory[register + cfa_offset] + cfa_extra */
+    KT_CFA_PLT,      /* register + cfa_offset, and 8 more if (pc & 15) >= cfa_extra */
+    KT_CFA_SIGNAL,   /* a sigreturn trampoline: the kernel's signal frame is at the stack pointer */
+    KT_CFA_UNSUPPORTED, /* an expression that none of these can stand for */
+};
+
+/* Where the caller's value of a register is. */
+enum kt_saved_kind {
+    KT_SAVED_SAME,        /* still in the register; for an arm64 return address, in x30 */
+    KT_SAVED_AT_CFA,      /* memory[CFA + offset] */
+    KT_SAVED_AT_FP,       /* memory[frame pointer + offset] */
+    KT_SAVED_AT_SP,       /* memory[stack pointer + offset] */
+    KT_SAVED_IN_REGISTER, /* the offset is a register's number */
+    KT_SAVED_UNKNOWN,
+};
+
+/* The registers that are followed from frame to frame, beside the stack pointer. */
+enum kt_saved_register {
+    KT_SAVED_RA,
+    KT_SAVED_FP,  /* rbp, x29 */
+    KT_SAVED_AUX, /* rbx, which the x86-64 lazy binder keeps its CFA in; unused on arm64 */
+    KT_SAVED_COUNT,
+};
+
+/* Registers go by their DWARF numbers. Fields that a kind does not use are 0. */
+struct kt_unwind_rule {
+    __s32 cfa_offset;
+    __s32 saved_offset[KT_SAVED_COUNT];
+    __s16 cfa_extra;
+    __u8 cfa_kind;
+    __u8 cfa_register;
+    __u8 saved_kind[KT_SAVED_COUNT];
+    __u8 unused;
+};
+
+#endif

@@ -1,0 +1,11 @@
+# `make bench` runs every tests/bench/bench_NAME.py in turn; `make bench-NAME` runs one.
+
+BENCHMARKS := $(patsubst tests/bench/bench_%.py,%,$(wildcard tests/bench/bench_*.py))
+RUN_BENCHMARK = KT_BUILD=$(abspath $(BUILD)) /usr/bin/python3 tests/bench/bench_$(1).py
+
+.PHONY: bench
+bench: $(BUILD)/ktally workloads
+	@set -e; for name in $(BENCHMARKS); do $(call RUN_BENCHMARK,$$name); done
+
+bench-%: $(BUILD)/ktally workloads
+	@$(call RUN_BENCHMARK,$*)

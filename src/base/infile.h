@@ -1,0 +1,21 @@
+/* Reading small files whole: the ones users bring, and the kernel's. */
+#ifndef KT_BASE_INFILE_H
+#define KT_BASE_INFILE_H
+
+#include <stddef.h>
+
+#include "base/error.h"
+
+/*
+ * Reads at most `limit` bytes of `path` ("-" is standard input); a longer file is an error. The
+ * caller frees `*bytes`, which is followed by a NUL.
+ */
+int kt_read_file(const char *path, size_t limit, char **bytes, size_t *size, struct kt_error *err);
+
+/* The same for text: a UTF-8 BOM is dropped, CRLF and CR become LF, and a NUL is an error. */
+int kt_read_text(const char *path, size_t limit, char **text, struct kt_error *err);
+
+/* Reads a sysfs or procfs value without its last newline. False, with errno set, on failure. */
+bool kt_read_value(char *value, size_t size, const char *path_format, ...) KT_PRINTF(3, 4);
+
+#endif

@@ -1,0 +1,67 @@
+#include "cli/cli.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+
+KT_PRINTF(1, 0) static void say(const char *format, va_list arguments)
+{
+    char message[2048];
+
+    vsnprintf(message, sizeof(message), format, arguments);
+    kt_clean_text(message);
+    fprintf(stderr, "ktally: %s\n", message);
+}
+
+void cli_say(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+}
+
+static void say_notice(void *context, const char *message)
+{
+    (void)context;
+    cli_say("%s", message);
+}
+
+const struct kt_notices cli_notices = {.say = say_notice};
+
+int cli_fail(const struct kt_error *err)
+{
+    cli_say("%s", err->message);
+    return err->usage ? CLI_EXIT_USAGE : CLI_EXIT_FAILURE;
+}
+
+void cli_usage_error(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+    exit(CLI_EXIT_USAGE);
+}
+
+void cli_check_option(int result, const char *option, struct kt_error *err)
+{
+    if (!result)
+        return;
+    kt_error_prefix(err, "%s", option);
+    exit(cli_fail(err));
+}
+
+void cli_parse(const struct argp *parser, int argc, char **argv, void *input)
+{
+    static char name[64];
+
+    snprintf(name, sizeof(name), "ktally %s", argv[0]);
+    argv[0] = name;
+    argp_err_exit_status = CLI_EXIT_USAGE;
+    if (argp_parse(parser, argc, argv, ARGP_IN_ORDER, NULL, input))
+        exit(CLI_EXIT_USAGE);
+}

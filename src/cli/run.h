@@ -1,0 +1,46 @@
+/* The life of a measuring command: its target options, its child, its clock and its signals. */
+#ifndef KT_CLI_RUN_H
+#define KT_CLI_RUN_H
+
+#include <argp.h>
+
+#include "base/vec.h"
+#include "collect/scope.h"
+
+/* Filled by cli_target_argp: -a, -p, -G, -d, and the command after the options. */
+struct cli_target {
+    bool machine;
+    KT_VEC(pid_t) pids;
+    KT_VEC(const char *) cgroups;
+    char **command;
+    uint64_t duration_ns;
+};
+
+extern const struct argp cli_target_argp;
+
+/* Whether any target option was given. */
+bool cli_target_given(const struct cli_target *target);
+void cli_target_free(struct cli_target *target);
+
+struct cli_run;
+
+/*
+ * Takes over SIGINT and SIGTERM, forks the command but holds it back, and opens the scope. Call it
+ * before any thread is started. No target is a usage error.
+ */
+int cli_run_open(const struct cli_target *target, struct cli_run **run, struct kt_error *err);
+struct kt_scope *cli_run_scope(const struct cli_run *run);
+
+/* Once measuring has begun: lets the command go and starts the clock. */
+int cli_run_start(struct cli_run *run, struct kt_error *err);
+
+/*
+ * Sleeps until the next multiple of `tick_ns` since the start. False when the run is over: the
+ * duration has passed, the command or every -p process has ended, or a signal came.
+ */
+bool cli_run_wait(struct cli_run *run, uint64_t tick_ns);
+
+/* Frees the run and its scope. Returns the command's exit status, or 0. */
+int cli_run_close(struct cli_run *run);
+
+#endif

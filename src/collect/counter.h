@@ -1,0 +1,30 @@
+/* Exact counting: one set of counters a CPU, charged in BPF to whoever ran. */
+#ifndef KT_COLLECT_COUNTER_H
+#define KT_COLLECT_COUNTER_H
+
+#include "collect/scope.h"
+#include "event/event.h"
+#include "metric/counts.h"
+
+struct kt_counter_options {
+    const struct kt_event_list *events; /* may be empty; must outlive the counter */
+    unsigned by;                        /* a set of enum kt_count_by */
+    bool memory;                        /* also measure each cgroup's memory */
+    uint32_t max_rows;                  /* between two drains; 0 for the default */
+    struct kt_notices notices;
+};
+
+struct kt_counter;
+
+/* Counting has begun when this returns. Events that the machine lacks are marked, not fatal. */
+int kt_counter_open(struct kt_scope *scope, const struct kt_counter_options *options,
+                    struct kt_counter **counter, struct kt_error *err);
+void kt_counter_free(struct kt_counter *counter);
+
+/*
+ * Adds all since the last drain to `counts`, which kt_counts_init made for these events. No gap
+ * lies between two drains. Drain about once a second, so that the maps stay small.
+ */
+int kt_counter_drain(struct kt_counter *counter, struct kt_counts *counts, struct kt_error *err);
+
+#endif

@@ -1,0 +1,55 @@
+/* Sampling: stacks are unwound and summed in the kernel, and named when they are drained. */
+#ifndef KT_COLLECT_SAMPLER_H
+#define KT_COLLECT_SAMPLER_H
+
+#include "collect/scope.h"
+#include "event/event.h"
+#include "profile/profile.h"
+
+/* Zero gives each field's default. */
+struct kt_sampler_options {
+    const struct kt_event_list *events; /* must outlive the sampler */
+    uint64_t frequency;                 /* for events with no rate of their own; 99 Hz */
+    uint64_t period;                    /* instead of the frequency */
+    unsigned keys;                      /* a set of enum kt_key: the labels that samples carry */
+    bool off_cpu;
+    bool frame_pointers_only;
+    bool no_inline;
+    bool debuginfod;
+    uint32_t max_stacks;   /* distinct stacks between two drains */
+    uint64_t table_budget; /* bytes of unwind tables in the kernel */
+    uint64_t drain_ns;     /* the longest time between two calls of kt_sampler_drain; 1 s */
+    struct kt_notices notices;
+};
+
+/* Totals since the sampler was opened. */
+struct kt_sampler_stats {
+    uint64_t samples; /* all that were taken, the lost ones too */
+    uint64_t lost;
+    uint64_t truncated;
+    uint64_t rows;          /* read from the kernel's maps */
+    uint64_t finished_late; /* samples unwound in user space, for want of a table */
+    uint64_t bytes_crossed; /* from the kernel to user space */
+    uint64_t kernel_ns;     /* spent in the BPF programs */
+    uint64_t map_bytes;     /* kernel memory */
+};
+
+struct kt_sampler;
+
+/* Sampling has begun when this returns. The sampler runs threads of its own. */
+int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *options,
+                    struct kt_sampler **sampler, struct kt_error *err);
+void kt_sampler_free(struct kt_sampler *sampler);
+
+/* Ends sampling. The next drain is complete, with the waits that were still open. */
+void kt_sampler_stop(struct kt_sampler *sampler);
+
+/*
+ * Adds all since the last drain to `profile`, with its time span and its losses by reason. The
+ * profile may be a new one or the one from the last drain. No gap lies between two drains.
+ */
+int kt_sampler_drain(struct kt_sampler *sampler, struct kt_profile *profile, struct kt_error *err);
+
+struct kt_sampler_stats kt_sampler_stats(const struct kt_sampler *sampler);
+
+#endif

@@ -1,0 +1,48 @@
+/*
+ * Who is measured. A scope follows the target's tasks in the kernel and names cgroups. One scope
+ * serves a sampler and a counter together, and must outlive both.
+ */
+#ifndef KT_COLLECT_SCOPE_H
+#define KT_COLLECT_SCOPE_H
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+enum kt_target_kind {
+    KT_TARGET_COMMAND, /* pids[0], from its next exec on, and all its descendants */
+    KT_TARGET_PIDS,    /* these processes, and children born later */
+    KT_TARGET_CGROUPS, /* these cgroups and all below them */
+    KT_TARGET_MACHINE,
+};
+
+/* Borrowed only for the call that takes it. */
+struct kt_target {
+    enum kt_target_kind kind;
+    const pid_t *pids;
+    size_t pid_count;
+    const char *const *cgroups;
+    size_t cgroup_count;
+};
+
+struct kt_scope;
+struct bpf_object;
+
+int kt_scope_open(const struct kt_target *target, const struct kt_notices *notices,
+                  struct kt_scope **scope, struct kt_error *err);
+void kt_scope_free(struct kt_scope *scope);
+
+/* Loads an opened object that includes scope.h, on this scope's maps and settings. */
+int kt_scope_load(const struct kt_scope *scope, struct bpf_object *object, struct kt_error *err);
+
+/*
+ * The path of a cgroup whose id BPF got from scope_cgroup(), even if it has been removed since.
+ * Never NULL; valid until the next kt_scope_tidy.
+ */
+const char *kt_scope_cgroup_path(struct kt_scope *scope, uint64_t id);
+
+/* Forgets cgroups that are long gone. A long run calls it after each round of drains. */
+void kt_scope_tidy(struct kt_scope *scope);
+
+#endif

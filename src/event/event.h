@@ -1,0 +1,71 @@
+/* The one description of an event that every dialect produces and every collector opens. */
+#ifndef KT_EVENT_EVENT_H
+#define KT_EVENT_EVENT_H
+
+#include <linux/perf_event.h>
+
+#include "base/error.h"
+#include "base/vec.h"
+#include "host/cpus.h"
+
+enum kt_event_kind {
+    KT_EVENT_CORE,   /* follows the task on a CPU, so it can be charged to one */
+    KT_EVENT_UNCORE, /* belongs to a socket: never charged to a process or a cgroup */
+    KT_EVENT_DURATION_TIME,
+    KT_EVENT_USER_TIME,
+    KT_EVENT_SYSTEM_TIME,
+};
+
+/* One PMU's encoding. Hybrid CPUs have one a core type, and uncore events one a box. */
+struct kt_event_instance {
+    struct perf_event_attr attr; /* holds a period or frequency only if the spec gave one */
+    struct kt_cpu_set *cpus;     /* NULL for every CPU */
+};
+
+struct kt_event {
+    char *name;   /* as shown: the user's spelling, modifiers included */
+    char *unit;   /* of value x scale; "" for a plain count */
+    double scale; /* 1e-6 for the clocks, which count nanoseconds and show "msec" */
+    enum kt_event_kind kind;
+    KT_VEC(struct kt_event_instance) instances; /* none for the *_time kinds */
+    size_t leader;     /* its group's first event in the list; its own index when alone */
+    bool weak_group;   /* :W */
+    bool sample_reads; /* :S: members are read at the leader's overflows */
+    bool wants_data_address;
+};
+
+/* Owns its events. A zeroed list is empty, and a group's events are adjacent. */
+struct kt_event_list {
+    KT_VEC(struct kt_event) events;
+};
+
+/* Where names are looked up: sysfs, libpfm4 and the user's tables. */
+struct kt_event_catalog;
+
+/* `sysfs` is "/sys", or a tree made by a test. */
+int kt_event_catalog_open(const char *sysfs, const struct kt_notices *notices,
+                          struct kt_event_catalog **catalog, struct kt_error *err);
+void kt_event_catalog_free(struct kt_event_catalog *catalog);
+
+/* Appends the events of one -e argument, in any dialect. On failure the list is unchanged. */
+int kt_event_list_parse(struct kt_event_list *list, struct kt_event_catalog *catalog,
+                        const char *text, struct kt_error *err);
+void kt_event_list_free(struct kt_event_list *list);
+
+/* cpu-clock or task-clock. */
+bool kt_event_is_clock(const struct kt_event *event);
+
+/* The encoding of a core event on `cpu`, or NULL where no PMU counts it. */
+const struct perf_event_attr *kt_event_attr_on(const struct kt_event *event, int cpu);
+
+/*
+ * Opens `attr`, the caller's adjusted copy of one of the event's encodings, for all tasks on
+ * `cpu`. Returns the descriptor, or -1 with errno set and an error that names the cure.
+ */
+int kt_event_open(const struct kt_event *event, const struct perf_event_attr *attr, int cpu,
+                  int group_fd, struct kt_error *err);
+
+/* Whether an errno from kt_event_open means that this machine lacks the event. */
+bool kt_event_is_unsupported(int errnum);
+
+#endif

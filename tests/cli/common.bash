@@ -1,0 +1,86 @@
+# Loaded by every bats file. Each test starts in an empty folder of its own.
+# shellcheck disable=SC2034 # the variables are for the files that load this one
+
+bats_require_minimum_version 1.5.0
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+KT_BUILD=${KT_BUILD:-$ROOT/build}
+WORKLOADS=$KT_BUILD/workloads
+PATH=$KT_BUILD:$PATH
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+}
+
+teardown() {
+    clean_up
+}
+
+fail() {
+    echo "$*" >&2
+    return 1
+}
+
+# Skips without root; in CI that is a failure.
+needs_bpf() {
+    [ "$EUID" -ne 0 ] || return 0
+    [ -z "${CI:-}" ] || fail "BPF tests need root"
+    skip "needs root"
+}
+
+# background COMMAND...: starts it, sets PID, and ends it after the test.
+background() {
+    "$@" 3>&- &
+    PID=$!
+    echo "$PID" >>"$BATS_TEST_TMPDIR/.pids"
+}
+
+# Makes a cgroup that goes after the test. Sets CGROUP (from the root) and CGROUP_DIR.
+make_cgroup() {
+    CGROUP_DIR=$(mktemp -d "$(findmnt -n -t cgroup2 -o TARGET | head -n 1)/ktally-test-XXXXXX")
+    chmod 755 "$CGROUP_DIR"
+    CGROUP=${CGROUP_DIR##*/}
+    echo "$CGROUP_DIR" >>"$BATS_TEST_TMPDIR/.cgroups"
+}
+
+# in_cgroup DIR COMMAND...: replaces the calling subshell with the command, inside that cgroup.
+in_cgroup() {
+    echo "$BASHPID" >"$1/cgroup.procs"
+    exec "${@:2}"
+}
+
+# eventually COMMAND...: retries for up to 30 seconds.
+eventually() {
+    local deadline=$((SECONDS + 30))
+    until "$@"; do
+        [ "$SECONDS" -lt "$deadline" ] || fail "never true: $*" || return
+        sleep 0.05
+    done
+}
+
+# holds EXPRESSION: asserts arithmetic on decimals, such as "$share >= 0.97".
+holds() {
+    awk "BEGIN { exit !($1) }" || fail "false: $1"
+}
+
+# near VALUE EXPECTED PERCENT
+near() {
+    holds "($1 - $2) ^ 2 <= ($2 * $3 / 100) ^ 2"
+}
+
+clean_up() {
+    local pid dir
+    if [ -f "$BATS_TEST_TMPDIR/.pids" ]; then
+        while read -r pid; do
+            kill -KILL "$pid" 2>/dev/null || true
+            wait "$pid" 2>/dev/null || true
+        done <"$BATS_TEST_TMPDIR/.pids"
+    fi
+    if [ -f "$BATS_TEST_TMPDIR/.cgroups" ]; then
+        while read -r dir; do
+            [ -d "$dir" ] || continue
+            echo 1 >"$dir/cgroup.kill"
+            eventually find "$dir" -depth -type d -delete 2>/dev/null
+        done <"$BATS_TEST_TMPDIR/.cgroups"
+    fi
+}
