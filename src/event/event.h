@@ -32,6 +32,8 @@ struct kt_event {
     bool weak_group;   /* :W */
     bool sample_reads; /* :S: members are read at the leader's overflows */
     bool wants_data_address;
+    bool highest_precision; /* :P: kt_event_open lowers precise_ip until the PMU takes it */
+    double cycles_each;     /* gprofng's cycle counters, also shown as time; 0 for the others */
 };
 
 /* Owns its events. A zeroed list is empty, and a group's events are adjacent. */
@@ -47,9 +49,30 @@ int kt_event_catalog_open(const char *sysfs, const struct kt_notices *notices,
                           struct kt_event_catalog **catalog, struct kt_error *err);
 void kt_event_catalog_free(struct kt_event_catalog *catalog);
 
+/* Adds perf JSON events (a file or a folder) or a LIKWID event table. Earlier tables win. */
+int kt_event_catalog_add_table(struct kt_event_catalog *catalog, const char *path,
+                               struct kt_error *err);
+
+/* Whether `text` parses as events. It opens nothing and gives no notices. */
+bool kt_event_catalog_has(struct kt_event_catalog *catalog, const char *text);
+
+/* A known event. The strings last for the visit; `alias` and `constant` may be NULL. */
+struct kt_event_info {
+    const char *name, *alias, *constant, *source, *description;
+};
+
+typedef void kt_event_visitor(const struct kt_event_info *info, void *context);
+
 /* Appends the events of one -e argument, in any dialect. On failure the list is unchanged. */
 int kt_event_list_parse(struct kt_event_list *list, struct kt_event_catalog *catalog,
                         const char *text, struct kt_error *err);
+
+/* The same for a gprofng counter list. */
+int kt_event_list_parse_hwc(struct kt_event_list *list, struct kt_event_catalog *catalog,
+                            const char *text, struct kt_error *err);
+
+/* Frees the events from index `count` on. */
+void kt_event_list_truncate(struct kt_event_list *list, size_t count);
 void kt_event_list_free(struct kt_event_list *list);
 
 /* cpu-clock or task-clock. */
