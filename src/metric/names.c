@@ -1,0 +1,143 @@
+#include "metric/names.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+#include "base/util.h"
+
+#define MODIFIERS "ukhIGHpPSDWebRX"
+
+static const struct {
+    const char *alias, *name;
+} aliases[] = {
+    {"cpu_cycles", "cycles"},
+    {"branch_instructions", "branches"},
+    {"idle_cycles_frontend", "stalled_cycles_frontend"},
+    {"idle_cycles_backend", "stalled_cycles_backend"},
+    {"ref_cpu_cycles", "ref_cycles"},
+    {"faults", "page_faults"},
+    {"page_faults_min", "minor_faults"},
+    {"page_faults_maj", "major_faults"},
+    {"cs", "context_switches"},
+    {"migrations", "cpu_migrations"},
+    {"inst_retired_any", "instructions"},
+    {"instr_retired_any", "instructions"},
+    {"cpu_clk_unhalted_thread", "cycles"},
+    {"cpu_clk_unhalted_core", "cycles"},
+    {"cpu_clk_unhalted_ref", "ref_cycles"},
+    {"cpu_clk_unhalted_ref_tsc", "ref_cycles"},
+    {"topdown_slots", "slots"},
+};
+
+static void fold(char *to, size_t size, const char *from, size_t length)
+{
+    length = KT_MIN(length, size - 1);
+    for (size_t i = 0; i < length; i++)
+        to[i] = from[i] == '-' || from[i] == '.' ? '_' : (char)tolower((unsigned char)from[i]);
+    to[length] = '\0';
+}
+
+static void drop_prefix(char *text, const char *prefix)
+{
+    if (kt_starts_with(text, prefix))
+        memmove(text, text + strlen(prefix), strlen(text) - strlen(prefix) + 1);
+}
+
+static bool is_modifiers(const char *text)
+{
+    return *text && !text[strspn(text, MODIFIERS)];
+}
+
+static unsigned excludes_of(const char *modifiers)
+{
+    unsigned excludes = strchr(modifiers, 'I') ? KT_EXCLUDE_IDLE : 0;
+
+    if (strpbrk(modifiers, "ukh"))
+        excludes |= (strchr(modifiers, 'u') ? 0 : KT_EXCLUDE_USER) |
+                    (strchr(modifiers, 'k') ? 0 : KT_EXCLUDE_KERNEL) |
+                    (strchr(modifiers, 'h') ? 0 : KT_EXCLUDE_HYPERVISOR);
+    if (strchr(modifiers, 'G') && !strchr(modifiers, 'H'))
+        excludes |= KT_EXCLUDE_HOST;
+    return excludes;
+}
+
+/* A core counter, such as PMC0, with no option after it: which one is used changes no count. */
+static bool is_likwid_core_counter(const char *text)
+{
+    const size_t letters = kt_starts_with(text, "PMC") ? 3 : kt_starts_with(text, "FIXC") ? 4 : 0;
+
+    return letters && text[letters] && !text[letters + strspn(text + letters, "0123456789")];
+}
+
+static void read_pmu_form(struct kt_event_name *name, const char *text, const char *first,
+                          const char *last)
+{
+    const char *given = strstr(first, ",name=");
+
+    name->excludes = excludes_of(last + 1);
+    if (given && given < last) {
+        given += strlen(",name=");
+        fold(name->base, sizeof(name->base), given, strcspn(given, ",/"));
+        return;
+    }
+    fold(name->pmu, sizeof(name->pmu), text, (size_t)(first - text));
+    fold(name->base, sizeof(name->base), first + 1, (size_t)(last - first - 1));
+    if (!strcmp(name->pmu, "cpu") || !strcmp(name->pmu, "software") || !strcmp(name->pmu, "tool"))
+        *name->pmu = '\0';
+}
+
+void kt_event_name_read(struct kt_event_name *name, const char *text)
+{
+    const char *first = strchr(text, '/'), *last = strrchr(text, '/'), *colon = strrchr(text, ':');
+    size_t length = strlen(text);
+
+    *name = (struct kt_event_name){0};
+    if (first != last) {
+        read_pmu_form(name, text, first, last);
+    } else {
+        name->likwid = colon && is_likwid_core_counter(colon + 1);
+        if (name->likwid || (colon && is_modifiers(colon + 1))) {
+            name->excludes = excludes_of(name->likwid ? "u" : colon + 1);
+            length = (size_t)(colon - text);
+        }
+        fold(name->base, sizeof(name->base), text, length);
+    }
+    drop_prefix(name->base, "perf::");
+    drop_prefix(name->base, "perf_count_hw_");
+    drop_prefix(name->base, "perf_count_sw_");
+    for (size_t i = 0; i < KT_COUNT_OF(aliases); i++)
+        if (!strcmp(name->base, aliases[i].alias))
+            snprintf(name->base, sizeof(name->base), "%s", aliases[i].name);
+}
+
+static bool share_one_mode(const struct kt_event_name *names, size_t count)
+{
+    const struct kt_event_name *first = NULL;
+
+    for (size_t i = 0; i < count; i++) {
+        if (kt_ends_with(names[i].base, "_time"))
+            continue;
+        if (first && first->excludes != names[i].excludes)
+            return false;
+        first = &names[i];
+    }
+    return true;
+}
+
+int kt_event_name_find(const struct kt_event_name *names, size_t count, const char *wanted)
+{
+    struct kt_event_name name;
+    int other_mode = -1;
+
+    kt_event_name_read(&name, wanted);
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(names[i].base, name.base) != 0 || strcmp(names[i].pmu, name.pmu) != 0)
+            continue;
+        if (names[i].excludes == name.excludes)
+            return (int)i;
+        if (other_mode < 0)
+            other_mode = (int)i;
+    }
+    const bool any_mode = name.likwid || !name.excludes;
+    return other_mode >= 0 && any_mode && share_one_mode(names, count) ? other_mode : -1;
+}
