@@ -14,4 +14,7 @@ struct kt_cpu_id kt_cpu_id(void);
 /* Whether `id` fits the first column of a mapfile.csv row, or strcmp_cpuid_str's argument. */
 bool kt_cpu_id_matches(const char *pattern, const char *id);
 
+/* The nominal clock rate, for showing cycles as time; 0 if the kernel does not say. */
+double kt_cpu_hz(void);
+
 #endif
