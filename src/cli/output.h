@@ -6,20 +6,29 @@
 
 #include "base/outfile.h"
 #include "base/vec.h"
-#include "profile/profile.h"
+#include "profile/ratio.h"
+#include "profile/view.h"
 
 /* Filled by cli_output_argp. */
 struct cli_output {
     KT_VEC(const char *) paths;
     KT_VEC(const char *) by; /* label keys, in the order given */
+    bool by_given;           /* also by `--by none`, which leaves `by` empty */
     const char *value;
     KT_VEC(struct kt_outfile) files;
+    /* For flame graphs; a command may set these before writing. Both are borrowed. */
+    const struct kt_ratio_list *asked_ratios; /* NULL for the built-in ones, not shown at first */
+    const struct kt_diff *diff;
 };
 
 extern const struct argp cli_output_argp;
 
 /* Checks each ending and opens each file, before any work is done. */
 int cli_output_open(struct cli_output *output, struct kt_error *err);
+
+/* The view that --by and --value ask for. */
+int cli_output_view(const struct cli_output *output, const struct kt_profile *profile,
+                    struct kt_view *view, struct kt_error *err);
 
 /* Writes each file. With no -o, writes ktally.pb.gz and prints the hottest functions. */
 int cli_output_write(struct cli_output *output, const struct kt_profile *profile,

@@ -9,6 +9,12 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/util.h"
+
+#define KT_PROFILE_MAX_EVENTS 128
+#define KT_PROFILE_MAX_LABELS 128  /* on one row */
+#define KT_PROFILE_MAX_DEPTH 65536 /* frames in one stack */
+#define KT_NO_COLUMN UINT32_MAX
 
 /* The labels that a sampler can give: comm, pid, tid, cgroup, cpu and data. */
 enum kt_key {
@@ -29,7 +35,7 @@ enum kt_frame_kind {
     KT_FRAME_MARKER, /* [truncated], [lost] and their like */
 };
 
-/* Strings other than `function` may be NULL. */
+/* Strings other than `function` may be NULL. The kernel's own image needs no module_path. */
 struct kt_frame {
     const char *function;     /* demangled, or FILE+0xOFFSET */
     const char *linkage_name; /* where it differs */
@@ -50,12 +56,12 @@ struct kt_label {
 /* Where an event's values go. */
 struct kt_event_columns {
     uint32_t total;
-    uint32_t samples; /* only for an event that was sampled on its own */
+    uint32_t samples; /* KT_NO_COLUMN unless the event was sampled on its own */
 };
 
 struct kt_value {
     uint32_t column;
-    int64_t amount;
+    double amount; /* never negative; whole numbers are exact up to 2^53 */
 };
 
 struct kt_sample {
@@ -67,21 +73,55 @@ struct kt_sample {
     size_t value_count;
 };
 
+struct kt_profile_event {
+    const char *name; /* the spec, as the user spelled it */
+    const char *unit; /* "nanoseconds", "count", or another tool's, such as "bytes" */
+    uint64_t period;  /* 0 if it varies */
+    struct kt_event_columns columns;
+    uint32_t evidence; /* the column that counts the samples behind its totals, or KT_NO_COLUMN */
+};
+
+/* One distinct pair of labels and stack. Valid until the profile next changes. */
+struct kt_row {
+    const uint32_t *frames; /* ids, outermost first */
+    size_t depth;
+    const struct kt_label *labels; /* sorted by key */
+    size_t label_count;
+    const double *values; /* one a column; 0 where the row lacks the event */
+    uint32_t stack_id;    /* dense: below kt_profile_stack_count */
+    uint32_t labels_id;   /* dense: below kt_profile_label_set_count */
+};
+
+struct kt_loss {
+    const char *kind, *reason;
+    uint64_t count;
+};
+
+/* Zero where unknown, as for folded files. */
+struct kt_span {
+    uint64_t start_unix_ns, duration_ns;
+};
+
 struct kt_profile;
 
 struct kt_profile *kt_profile_new(void);
 void kt_profile_free(struct kt_profile *profile);
+KT_DEFINE_CLEANUP(struct kt_profile, kt_profile_free)
 
 /* Never the same for two profiles of one process, so that frame ids can be cached against it. */
 uint64_t kt_profile_serial(const struct kt_profile *profile);
 
 /*
  * Finds or adds an event's columns. `unit` is "nanoseconds" or "count". `period` is the usual
- * amount between two samples, or 0 if it varies.
+ * amount between two samples, or 0 if it varies. An event that is not sampled is taken to be read
+ * at the samples of the last one that is, except for "off-cpu" and "runnable", which are exact.
  */
 int kt_profile_add_event(struct kt_profile *profile, const char *name, const char *unit,
                          bool sampled, uint64_t period, struct kt_event_columns *columns,
                          struct kt_error *err);
+
+/* Says which samples the event with this total column was read at; KT_NO_COLUMN for none. */
+void kt_profile_set_evidence(struct kt_profile *profile, uint32_t total, uint32_t evidence);
 
 /* Finds or adds a frame. */
 int kt_profile_add_frame(struct kt_profile *profile, const struct kt_frame *frame, uint32_t *id,
@@ -97,5 +137,48 @@ int kt_profile_add_loss(struct kt_profile *profile, const char *kind, const char
 
 /* Widens the profile's time span to cover this one. */
 void kt_profile_cover(struct kt_profile *profile, uint64_t start_unix_ns, uint64_t duration_ns);
+
+/* Keeps a line of free text, once. */
+int kt_profile_add_comment(struct kt_profile *profile, const char *text, struct kt_error *err);
+
+/*
+ * Reading. Everything is numbered from 0 in order of first sight. Strings last as long as the
+ * profile, and equal strings of one profile are the same pointer; other pointers last until it
+ * next changes.
+ */
+size_t kt_profile_event_count(const struct kt_profile *profile);
+const struct kt_profile_event *kt_profile_event(const struct kt_profile *profile, size_t index);
+
+size_t kt_profile_column_count(const struct kt_profile *profile);
+/* Each column's sum over all rows. */
+const double *kt_profile_totals(const struct kt_profile *profile);
+/* The event that a column belongs to. */
+const struct kt_profile_event *kt_profile_column_event(const struct kt_profile *profile,
+                                                       uint32_t column);
+
+size_t kt_profile_row_count(const struct kt_profile *profile);
+struct kt_row kt_profile_row(const struct kt_profile *profile, size_t index);
+size_t kt_profile_stack_count(const struct kt_profile *profile);
+size_t kt_profile_label_set_count(const struct kt_profile *profile);
+/* NULL if the row lacks the label. */
+const char *kt_row_label(const struct kt_row *row, const char *key);
+
+size_t kt_profile_frame_count(const struct kt_profile *profile);
+const struct kt_frame *kt_profile_frame(const struct kt_profile *profile, uint32_t id);
+
+/*
+ * A name is a frame as folded output shows it: with "_[k]" or " (FILE:LINE)", and ':' for ';'.
+ * Frames at different addresses of one function share a name.
+ */
+size_t kt_profile_name_count(const struct kt_profile *profile);
+const char *kt_profile_name(const struct kt_profile *profile, uint32_t name_id);
+uint32_t kt_profile_frame_name_id(const struct kt_profile *profile, uint32_t frame_id);
+const char *kt_profile_frame_name(const struct kt_profile *profile, uint32_t frame_id);
+
+size_t kt_profile_loss_count(const struct kt_profile *profile);
+const struct kt_loss *kt_profile_loss(const struct kt_profile *profile, size_t index);
+size_t kt_profile_comment_count(const struct kt_profile *profile);
+const char *kt_profile_comment(const struct kt_profile *profile, size_t index);
+struct kt_span kt_profile_span(const struct kt_profile *profile);
 
 #endif

@@ -1,0 +1,159 @@
+#include "cli/output.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/cli.h"
+#include "format/folded.h"
+
+#define USUAL_PATH "ktally.folded"
+
+enum {
+    OPTION_BY = 0x600,
+    OPTION_VALUE
+};
+
+struct job {
+    const struct cli_output *output;
+    const struct kt_profile *profile;
+    struct kt_view view;
+};
+
+static int write_folded(FILE *out, const struct job *job, struct kt_error *err)
+{
+    return kt_folded_write(out, job->profile, &job->view, err);
+}
+
+static const struct format {
+    const char *ending;
+    int (*write)(FILE *out, const struct job *job, struct kt_error *err);
+} formats[] = {
+    {".folded", write_folded},
+};
+
+static const struct format *find_format(const char *path)
+{
+    if (!strcmp(path, "-") || !strcmp(path, "/dev/stdout") || !strcmp(path, "/dev/null"))
+        return &formats[0];
+    for (size_t i = 0; i < KT_COUNT_OF(formats); i++)
+        if (kt_ends_with(path, formats[i].ending))
+            return &formats[i];
+    return NULL;
+}
+
+static void add_keys(struct cli_output *output, char *list)
+{
+    output->by_given = true;
+    if (!strcmp(list, "none"))
+        return;
+    for (char *key; (key = strsep(&list, ","));) {
+        key = kt_trim(key);
+        if (!*key)
+            cli_usage_error("--by: a key is empty; write a list like cgroup,comm");
+        KT_VEC_EACH (known, &output->by)
+            if (!strcmp(*known, key))
+                cli_usage_error("--by: '%s' is given twice", key);
+        if (!kt_vec_push(&output->by, key))
+            cli_usage_error("out of memory");
+    }
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct cli_output *output = state->input;
+
+    switch (key) {
+    case 'o':
+        return kt_vec_push(&output->paths, text) ? 0 : ENOMEM;
+    case OPTION_BY:
+        add_keys(output, text);
+        return 0;
+    case OPTION_VALUE:
+        output->value = text;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option options[] = {
+    {"output", 'o', "FILE", 0,
+     "Write FILE.folded, FILE.pb.gz, FILE.html or FILE.svg; '-' prints folded stacks. Repeatable",
+     0},
+    {"by", OPTION_BY, "KEY[,KEY]", 0,
+     "Tell stacks apart by comm (the default), pid, tid, cgroup, cpu or data; or 'none'", 0},
+    {"value", OPTION_VALUE, "EVENT", 0,
+     "Weigh stacks by this event's total, not by the first event's samples", 0},
+    {0},
+};
+
+const struct argp cli_output_argp = {.options = options, .parser = parse_option};
+
+static const char *path_at(const struct cli_output *output, size_t index)
+{
+    return output->paths.count ? output->paths.items[index] : USUAL_PATH;
+}
+
+int cli_output_open(struct cli_output *output, struct kt_error *err)
+{
+    const size_t count = KT_MAX(output->paths.count, 1);
+
+    for (size_t i = 0; i < count; i++)
+        if (!find_format(path_at(output, i)))
+            return kt_fail_usage(err,
+                                 "cannot tell the format of '%s'; end it in .folded, .pb.gz, "
+                                 ".html or .svg",
+                                 path_at(output, i));
+    if (!kt_vec_reserve(&output->files, count))
+        return kt_fail_memory(err);
+    for (; output->files.count < count; output->files.count++)
+        if (kt_outfile_open(&output->files.items[output->files.count],
+                            path_at(output, output->files.count), err))
+            return -1;
+    return 0;
+}
+
+int cli_output_view(const struct cli_output *output, const struct kt_profile *profile,
+                    struct kt_view *view, struct kt_error *err)
+{
+    static const char *const no_keys[1];
+    const char *const *keys = output->by_given ? no_keys : NULL;
+
+    if (kt_view_init(view, profile, output->by.count ? output->by.items : keys, output->by.count,
+                     output->value, err))
+        return kt_fail_within(err, "--value");
+    return 0;
+}
+
+int cli_output_write(struct cli_output *output, const struct kt_profile *profile,
+                     struct kt_error *err)
+{
+    struct job job = {.output = output, .profile = profile};
+    int result = 0;
+
+    if (cli_output_view(output, profile, &job.view, err))
+        return -1;
+    /* One file that fails must not cost the others, since a recording cannot be repeated. */
+    for (size_t i = 0; i < output->files.count; i++) {
+        struct kt_outfile *file = &output->files.items[i];
+        struct kt_error failure;
+        if (!find_format(path_at(output, i))->write(file->stream, &job, &failure) &&
+            !kt_outfile_commit(file, &failure))
+            continue;
+        if (result)
+            cli_fail(err);
+        *err = failure;
+        result = -1;
+    }
+    return result;
+}
+
+void cli_output_free(struct cli_output *output)
+{
+    KT_VEC_EACH (file, &output->files)
+        kt_outfile_discard(file);
+    kt_vec_free(&output->files);
+    kt_vec_free(&output->paths);
+    kt_vec_free(&output->by);
+}

@@ -1,0 +1,114 @@
+#include "format/folded.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/intern.h"
+
+struct line {
+    const char *stack;
+    double weight;
+};
+
+struct folder {
+    KT_VEC(char) text;
+    struct kt_intern stacks;
+    KT_VEC(struct line) lines; /* by stack */
+};
+
+static void folder_free(struct folder *folder)
+{
+    kt_vec_free(&folder->text);
+    kt_intern_free(&folder->stacks);
+    kt_vec_free(&folder->lines);
+}
+
+static bool append(struct folder *folder, const char *name)
+{
+    const size_t length = strlen(name);
+
+    if (!kt_vec_reserve(&folder->text, folder->text.count + length + 2))
+        return false;
+    if (folder->text.count)
+        folder->text.items[folder->text.count++] = ';';
+    for (size_t i = 0; i < length; i++)
+        folder->text.items[folder->text.count++] = name[i] == ';' ? ':' : name[i];
+    return true;
+}
+
+static bool fold_row(struct folder *folder, const struct kt_profile *profile,
+                     const struct kt_view *view, const struct kt_row *row)
+{
+    uint32_t id;
+
+    folder->text.count = 0;
+    for (size_t i = 0; i < view->key_count; i++) {
+        const char *key = kt_view_key(view, row, i);
+        if (key && !append(folder, key))
+            return false;
+    }
+    for (size_t i = 0; i < row->depth; i++)
+        if (!append(folder, kt_profile_frame_name(profile, row->frames[i])))
+            return false;
+    if (!folder->text.count && !append(folder, "[unknown]"))
+        return false;
+
+    const int added = kt_intern_add(&folder->stacks, folder->text.items, folder->text.count, &id);
+    if (added < 0 ||
+        (added &&
+         !kt_vec_push(&folder->lines, (struct line){kt_intern_bytes(&folder->stacks, id), 0})))
+        return false;
+    folder->lines.items[id].weight += row->values[view->column];
+    return true;
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+    return strcmp(((const struct line *)left)->stack, ((const struct line *)right)->stack);
+}
+
+/* flamegraph.pl takes such a number for the first count of a differential line. */
+static bool ends_in_number(const char *stack)
+{
+    const char *space = strrchr(stack, ' ');
+
+    return space && space[1] && !space[1 + strspn(space + 1, "0123456789.")];
+}
+
+/* With a point in every locale, and no exponent, which other tools would not read. */
+static void print_weight(FILE *out, double weight)
+{
+    const double whole = floor(weight + 0.5e-9);
+    long fraction = weight < 1e15 ? lround(fmax(weight - whole, 0) * 1e9) : 0;
+    int digits = 9;
+
+    /* A double holds 15 digits; any after them are the noise of adding fractions. */
+    for (long limit = 1000000; digits && whole >= (double)limit; limit *= 10, digits--)
+        fraction = (fraction + 5) / 10;
+    for (; digits && fraction % 10 == 0; digits--)
+        fraction /= 10;
+    fprintf(out, "%.0f", whole + (digits ? 0 : (double)fraction));
+    if (digits)
+        fprintf(out, ".%0*ld", digits, fraction);
+}
+
+int kt_folded_write(FILE *out, const struct kt_profile *profile, const struct kt_view *view,
+                    struct kt_error *err)
+{
+    KT_CLEANUP(folder_free) struct folder folder = {0};
+
+    for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
+        const struct kt_row row = kt_profile_row(profile, i);
+        if (row.values[view->column] > 0 && !fold_row(&folder, profile, view, &row))
+            return kt_fail_memory(err);
+    }
+    if (folder.lines.count)
+        qsort(folder.lines.items, folder.lines.count, sizeof(struct line), compare_lines);
+    KT_VEC_EACH (line, &folder.lines) {
+        fputs(line->stack, out);
+        fputs(ends_in_number(line->stack) ? "  " : " ", out);
+        print_weight(out, line->weight);
+        fputc('\n', out);
+    }
+    return 0;
+}

@@ -1,0 +1,45 @@
+/* Ratios of a profile's columns, with the uncertainty that sampling leaves in them. */
+#ifndef KT_PROFILE_RATIO_H
+#define KT_PROFILE_RATIO_H
+
+#include "base/vec.h"
+#include "profile/profile.h"
+
+#define KT_RATIO_MAX_TERMS 64
+
+/* A formula over columns. It owns its strings and its context, and borrows the profile. */
+struct kt_ratio {
+    char *name;
+    char *unit; /* "" for none */
+    const struct kt_profile *profile;
+    uint32_t columns[KT_RATIO_MAX_TERMS];
+    size_t term_count;
+    /* `terms` follows `columns`. NaN where the formula is undefined. */
+    double (*evaluate)(const void *context, const double *terms);
+    void *context; /* freed with free() */
+};
+
+/* A zeroed list is empty. */
+struct kt_ratio_list {
+    KT_VEC(struct kt_ratio) ratios;
+};
+
+struct kt_estimate {
+    double value;     /* NaN where undefined */
+    double low, high; /* the 95% interval; equal to the value where nothing was sampled */
+    bool reliable;    /* false with too few samples: show it grey, and do not rank it */
+};
+
+/* Adds "EVENT/EVENT", the quotient of two totals. */
+int kt_ratio_list_parse(struct kt_ratio_list *list, const struct kt_profile *profile,
+                        const char *text, struct kt_error *err);
+
+/* Adds each built-in ratio whose events the profile has. */
+int kt_ratio_list_add_builtin(struct kt_ratio_list *list, const struct kt_profile *profile,
+                              struct kt_error *err);
+void kt_ratio_list_free(struct kt_ratio_list *list);
+
+/* `values` has one sum for each of the profile's columns, over any set of its rows. */
+struct kt_estimate kt_ratio_estimate(const struct kt_ratio *ratio, const double *values);
+
+#endif

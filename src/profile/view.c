@@ -1,0 +1,174 @@
+#include "profile/view.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/intern.h"
+#include "base/text.h"
+
+struct name_list {
+    char text[512];
+};
+
+static void list_name(struct name_list *list, const char *name)
+{
+    const size_t length = strlen(list->text);
+
+    snprintf(list->text + length, sizeof(list->text) - length, "%s%s", length ? ", " : "", name);
+}
+
+static int fold_case(char letter)
+{
+    return letter == '_' ? '-' : tolower((unsigned char)letter);
+}
+
+/* Whether `name` is `wanted`, loosely spelled, with perhaps modifiers or terms after it. */
+static bool is_spelling(const char *name, const char *wanted)
+{
+    while (*wanted && fold_case(*name) == fold_case(*wanted)) {
+        name++;
+        wanted++;
+    }
+    return !*wanted && (!*name || *name == ':' || *name == '/');
+}
+
+static uint32_t first_weight(const struct kt_profile *profile)
+{
+    if (!kt_profile_event_count(profile))
+        return KT_NO_COLUMN;
+    const struct kt_event_columns columns = kt_profile_event(profile, 0)->columns;
+    return columns.samples != KT_NO_COLUMN ? columns.samples : columns.total;
+}
+
+const char *kt_profile_column_unit(const struct kt_profile *profile, uint32_t column)
+{
+    const struct kt_profile_event *event = kt_profile_column_event(profile, column);
+
+    if (!event || event->columns.samples == column || !strcmp(event->name, "samples"))
+        return "samples";
+    return event->unit;
+}
+
+uint32_t kt_profile_cpu_column(const struct kt_profile *profile)
+{
+    for (size_t i = 0; i < kt_profile_event_count(profile); i++) {
+        const struct kt_profile_event *event = kt_profile_event(profile, i);
+        if (is_spelling(event->name, "cpu-clock") || is_spelling(event->name, "task-clock") ||
+            kt_starts_with(event->name, "PERF_COUNT_SW_CPU_CLOCK") ||
+            kt_starts_with(event->name, "PERF_COUNT_SW_TASK_CLOCK"))
+            return event->columns.total;
+    }
+    return KT_NO_COLUMN;
+}
+
+static uint32_t find_alias(const struct kt_profile *profile, const char *name)
+{
+    const uint32_t first = first_weight(profile);
+
+    if (!strcmp(name, "samples") && !strcmp(kt_profile_column_unit(profile, first), "samples"))
+        return first;
+    return strcmp(name, "cpu") ? KT_NO_COLUMN : kt_profile_cpu_column(profile);
+}
+
+int kt_profile_find_column(const struct kt_profile *profile, const char *name, uint32_t *column,
+                           struct kt_error *err)
+{
+    struct name_list known = {""};
+    size_t matches = 0;
+
+    *column = find_alias(profile, name);
+    const bool aliased = *column != KT_NO_COLUMN;
+    for (size_t i = 0; i < kt_profile_event_count(profile); i++) {
+        const struct kt_profile_event *event = kt_profile_event(profile, i);
+        if (!strcmp(event->name, name)) {
+            *column = event->columns.total;
+            return 0;
+        }
+        if (!aliased && is_spelling(event->name, name)) {
+            *column = event->columns.total;
+            matches++;
+        }
+        list_name(&known, event->name);
+    }
+    if (aliased || matches == 1)
+        return 0;
+    return kt_fail_usage(err, "the profile has %s event '%s'; it has %s",
+                         matches ? "more than one" : "no", name, *known.text ? known.text : "none");
+}
+
+int kt_profile_check_key(const struct kt_profile *profile, const char *key, struct kt_error *err)
+{
+    KT_CLEANUP(kt_intern_free) struct kt_intern seen = {0};
+    struct name_list known = {""};
+    uint32_t id;
+
+    for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
+        const struct kt_row row = kt_profile_row(profile, i);
+        if (kt_row_label(&row, key))
+            return 0;
+        for (const struct kt_label *label = row.labels; label < row.labels + row.label_count;
+             label++)
+            if (kt_intern_add(&seen, &label->key, sizeof(label->key), &id) > 0)
+                list_name(&known, label->key);
+    }
+    if (!kt_profile_row_count(profile))
+        return 0;
+    return kt_fail_usage(err, "no sample has the key '%s' (keys here: %s); record with --by %s",
+                         key, *known.text ? known.text : "none", key);
+}
+
+int kt_view_init(struct kt_view *view, const struct kt_profile *profile, const char *const *keys,
+                 size_t key_count, const char *value, struct kt_error *err)
+{
+    static const char *const usual_keys[] = {"comm"};
+
+    *view = (struct kt_view){keys ? keys : usual_keys, keys ? key_count : 1, !keys,
+                             first_weight(profile)};
+    if (!value || view->column == KT_NO_COLUMN)
+        return 0;
+    return kt_profile_find_column(profile, value, &view->column, err);
+}
+
+const char *kt_view_key(const struct kt_view *view, const struct kt_row *row, size_t index)
+{
+    const char *value = kt_row_label(row, view->keys[index]);
+
+    if (!value)
+        return view->keys_optional ? NULL : "[none]";
+    if (!*value)
+        return strcmp(view->keys[index], "cgroup") ? "[none]" : "/";
+    return value;
+}
+
+/* Folded stacks name no event, so their counts compare with any event's samples. */
+static bool is_nameless(const struct kt_profile_event *event)
+{
+    return !strcmp(event->name, "samples");
+}
+
+int kt_diff_init(struct kt_diff *diff, const struct kt_profile *profile, const struct kt_view *view,
+                 const struct kt_profile *base, struct kt_error *err)
+{
+    const struct kt_profile_event *event = kt_profile_column_event(profile, view->column);
+    uint32_t *column = &diff->view.column;
+
+    *diff = (struct kt_diff){.base = base, .view = *view};
+    *column = first_weight(base);
+    if (!event || *column == KT_NO_COLUMN)
+        return kt_fail(err, "the %s has no samples to compare", event ? "base" : "profile");
+    if (!is_nameless(event) && !is_nameless(kt_profile_event(base, 0))) {
+        if (kt_profile_find_column(base, event->name, column, err))
+            return kt_fail_within(err, "in the base");
+        const uint32_t samples = kt_profile_column_event(base, *column)->columns.samples;
+        if (view->column == event->columns.samples && samples != KT_NO_COLUMN)
+            *column = samples;
+    }
+
+    const double total = kt_profile_totals(profile)[view->column];
+    const double base_total = kt_profile_totals(base)[*column];
+    if (total <= 0 || base_total <= 0)
+        return kt_fail(err, "the %s has no '%s' to compare", total > 0 ? "base" : "profile",
+                       event->name);
+    diff->scale = total / base_total;
+    return 0;
+}

@@ -1,0 +1,50 @@
+/* How a profile is shown: which column is the weight, and which labels head each stack. */
+#ifndef KT_PROFILE_VIEW_H
+#define KT_PROFILE_VIEW_H
+
+#include "profile/profile.h"
+
+struct kt_view {
+    const char *const *keys; /* borrowed */
+    size_t key_count;
+    bool keys_optional; /* a row that lacks a key goes without it, rather than under [none] */
+    uint32_t column;    /* KT_NO_COLUMN only for a profile with no events, and so no rows */
+};
+
+/*
+ * Sets up the view for --by and --value. With `keys` NULL the key is comm, where rows have it.
+ * With `value` NULL the weight is the first event's samples, or its total if it was not sampled.
+ */
+int kt_view_init(struct kt_view *view, const struct kt_profile *profile, const char *const *keys,
+                 size_t key_count, const char *value, struct kt_error *err);
+
+/* What stands for the row's key number `index`: never empty, and NULL to leave it out. */
+const char *kt_view_key(const struct kt_view *view, const struct kt_row *row, size_t index);
+
+/*
+ * The total column of the event with this name, or else of the only one that matches without
+ * regard to case, modifiers, or '-' and '_'. "samples" is the first event's count of samples.
+ */
+int kt_profile_find_column(const struct kt_profile *profile, const char *name, uint32_t *column,
+                           struct kt_error *err);
+
+/* Fails, naming the labels that there are, if the profile has rows and none has this one. */
+int kt_profile_check_key(const struct kt_profile *profile, const char *key, struct kt_error *err);
+
+/* "samples" for a column that counts samples, and otherwise its event's unit. */
+const char *kt_profile_column_unit(const struct kt_profile *profile, uint32_t column);
+
+/* The total column of the first CPU clock, or KT_NO_COLUMN. */
+uint32_t kt_profile_cpu_column(const struct kt_profile *profile);
+
+/* A base to compare with: its values times `scale` add up to the same as the profile's. */
+struct kt_diff {
+    const struct kt_profile *base; /* borrowed */
+    struct kt_view view;           /* the same keys and the same event, in the base */
+    double scale;
+};
+
+int kt_diff_init(struct kt_diff *diff, const struct kt_profile *profile, const struct kt_view *view,
+                 const struct kt_profile *base, struct kt_error *err);
+
+#endif
