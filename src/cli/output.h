@@ -6,7 +6,7 @@
 
 #include "base/outfile.h"
 #include "base/vec.h"
-#include "profile/ratio.h"
+#include "profile/formula.h"
 #include "profile/view.h"
 
 /* Filled by cli_output_argp. */
@@ -17,7 +17,7 @@ struct cli_output {
     const char *value;
     KT_VEC(struct kt_outfile) files;
     /* For flame graphs; a command may set these before writing. Both are borrowed. */
-    const struct kt_ratio_list *asked_ratios; /* NULL for the built-in ones, not shown at first */
+    const struct kt_formula_list *asked_ratios; /* NULL for the built-in ones, not shown at first */
     const struct kt_diff *diff;
 };
 

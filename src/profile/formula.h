@@ -1,18 +1,18 @@
 /* Ratios of a profile's columns, with the uncertainty that sampling leaves in them. */
-#ifndef KT_PROFILE_RATIO_H
-#define KT_PROFILE_RATIO_H
+#ifndef KT_PROFILE_FORMULA_H
+#define KT_PROFILE_FORMULA_H
 
 #include "base/vec.h"
 #include "profile/profile.h"
 
-#define KT_RATIO_MAX_TERMS 64
+#define KT_FORMULA_MAX_TERMS 64
 
 /* A formula over columns. It owns its strings and its context, and borrows the profile. */
-struct kt_ratio {
+struct kt_formula {
     char *name;
     char *unit; /* "" for none */
     const struct kt_profile *profile;
-    uint32_t columns[KT_RATIO_MAX_TERMS];
+    uint32_t columns[KT_FORMULA_MAX_TERMS];
     size_t term_count;
     /* `terms` follows `columns`. NaN where the formula is undefined. */
     double (*evaluate)(const void *context, const double *terms);
@@ -20,8 +20,8 @@ struct kt_ratio {
 };
 
 /* A zeroed list is empty. */
-struct kt_ratio_list {
-    KT_VEC(struct kt_ratio) ratios;
+struct kt_formula_list {
+    KT_VEC(struct kt_formula) formulas;
 };
 
 struct kt_estimate {
@@ -31,15 +31,15 @@ struct kt_estimate {
 };
 
 /* Adds "EVENT/EVENT", the quotient of two totals. */
-int kt_ratio_list_parse(struct kt_ratio_list *list, const struct kt_profile *profile,
-                        const char *text, struct kt_error *err);
+int kt_formula_list_parse(struct kt_formula_list *list, const struct kt_profile *profile,
+                          const char *text, struct kt_error *err);
 
 /* Adds each built-in ratio whose events the profile has. */
-int kt_ratio_list_add_builtin(struct kt_ratio_list *list, const struct kt_profile *profile,
-                              struct kt_error *err);
-void kt_ratio_list_free(struct kt_ratio_list *list);
+int kt_formula_list_add_builtin(struct kt_formula_list *list, const struct kt_profile *profile,
+                                struct kt_error *err);
+void kt_formula_list_free(struct kt_formula_list *list);
 
 /* `values` has one sum for each of the profile's columns, over any set of its rows. */
-struct kt_estimate kt_ratio_estimate(const struct kt_ratio *ratio, const double *values);
+struct kt_estimate kt_formula_estimate(const struct kt_formula *formula, const double *values);
 
 #endif
