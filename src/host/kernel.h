@@ -1,0 +1,23 @@
+/* Facts about the running kernel, and about what it lets this process do. */
+#ifndef KT_HOST_KERNEL_H
+#define KT_HOST_KERNEL_H
+
+#include <stdbool.h>
+#include <sys/utsname.h>
+
+struct kt_kernel_version {
+    unsigned major, minor, patch;
+};
+
+/* The upstream stable version, which Debian keeps in `version` rather than in `release`. */
+struct kt_kernel_version kt_kernel_version_of(const struct utsname *names);
+struct kt_kernel_version kt_kernel_version(void);
+
+/*
+ * False where bpf_probe_read_user in a perf interrupt can freeze the machine. It is the one fact
+ * taken from the version, because a probe would be the freeze.
+ */
+bool kt_kernel_user_reads_are_safe(void);
+bool kt_kernel_version_reads_safely(struct kt_kernel_version version);
+
+#endif

@@ -1,0 +1,14 @@
+/* What a cgroup's path says about who runs in it. No runtime or API server is asked. */
+#ifndef KT_HOST_WORKLOAD_H
+#define KT_HOST_WORKLOAD_H
+
+/* What the path does not name is "". Where they nest, the innermost one counts. */
+struct kt_workload {
+    char unit[256];     /* a systemd service, scope, socket, mount or swap */
+    char container[65]; /* the full id, from Docker, containerd, CRI-O or Podman */
+    char pod[37];       /* a Kubernetes pod's UID, as the API server spells it */
+};
+
+void kt_workload_recognise(const char *cgroup, struct kt_workload *workload);
+
+#endif
