@@ -1,0 +1,42 @@
+#include "cli/prices.h"
+
+#include <stdio.h>
+
+#include "cli/cli.h"
+#include "metric/price.h"
+
+enum {
+    CPU_HOUR = 0x500,
+    GIB_HOUR,
+    HOST_HOUR,
+    EVENT_PRICE,
+    SHEET
+};
+
+static const struct argp_option options[] = {
+    {"cpu-hour", CPU_HOUR, "PRICE", 0, "The price of one CPU for an hour", 0},
+    {"gib-hour", GIB_HOUR, "PRICE", 0, "The price of one GiB of memory for an hour", 0},
+    {"host-hour", HOST_HOUR, "PRICE", 0,
+     "The machine's price for an hour, split between cgroups and an idle row", 0},
+    {"event-price", EVENT_PRICE, "EVENT=PRICE[/N]", 0,
+     "Count EVENT, and charge PRICE for each one or for each N; repeatable", 0},
+    {"prices", SHEET, "FILE", 0, "Take the prices that no option gives from an INI sheet", 0},
+    {0},
+};
+
+static error_t parse_option(int key, char *value, struct argp_state *state)
+{
+    struct kt_error err;
+    char option[32];
+
+    if (key < CPU_HOUR || key > SHEET)
+        return ARGP_ERR_UNKNOWN;
+    const char *name = options[key - CPU_HOUR].name;
+    snprintf(option, sizeof(option), "--%s", name);
+    cli_check_option(key == SHEET ? kt_prices_load(state->input, value, &err)
+                                  : kt_prices_set(state->input, name, value, &err),
+                     option, &err);
+    return 0;
+}
+
+const struct argp cli_prices_argp = {.options = options, .parser = parse_option};

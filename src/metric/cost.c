@@ -1,0 +1,237 @@
+#include "metric/cost.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/util.h"
+
+#define SECONDS_PER_HOUR 3600.0
+#define BYTES_PER_GIB 0x1p30
+
+/* The prices as they apply to one span. */
+struct rates {
+    struct kt_prices hourly; /* only cpu_hour and gib_hour */
+    double *events;          /* of one raw count of each event */
+};
+
+static double to_seconds(uint64_t ns)
+{
+    return (double)ns / KT_NS_PER_SECOND;
+}
+
+static bool find_event(const struct kt_event_list *events, const char *name, size_t *index)
+{
+    for (*index = 0; *index < events->events.count; ++*index) {
+        if (!strcmp(events->events.items[*index].name, name))
+            return true;
+    }
+    return false;
+}
+
+int kt_prices_add_events(const struct kt_prices *prices, struct kt_event_list *events,
+                         struct kt_event_catalog *catalog, struct kt_error *err)
+{
+    KT_VEC_EACH (price, &prices->events) {
+        size_t index;
+        if (!find_event(events, price->event, &index) &&
+            kt_event_list_parse(events, catalog, price->event, err))
+            return -1;
+        if (!find_event(events, price->event, &index))
+            return kt_fail_usage(err,
+                                 "cannot price '%s': give each event its own price, under the "
+                                 "name that 'ktally stat' shows for it",
+                                 price->event);
+        if (events->events.items[index].kind != KT_EVENT_CORE)
+            return kt_fail_usage(err, "cannot price '%s': it is not counted for each cgroup",
+                                 price->event);
+    }
+    return 0;
+}
+
+void kt_bill_init(struct kt_bill *bill, unsigned depth, size_t event_count)
+{
+    *bill = (struct kt_bill){.depth = depth, .event_count = event_count};
+}
+
+void kt_bill_free(struct kt_bill *bill)
+{
+    KT_VEC_EACH (row, &bill->rows)
+        free(row->counts);
+    kt_vec_free(&bill->rows);
+    kt_intern_free(&bill->names);
+    kt_bill_init(bill, bill->depth, bill->event_count);
+}
+
+static size_t length_at_depth(const char *path, unsigned depth)
+{
+    size_t length = 0;
+
+    while (depth && path[length] && (path[length] != '/' || --depth))
+        length++;
+    return length;
+}
+
+struct kt_bill_row *kt_bill_row(struct kt_bill *bill, const char *name, bool is_cgroup)
+{
+    /* The other rows' keys include their NUL, so a cgroup called "[idle]" has its own row. */
+    const size_t size = is_cgroup ? length_at_depth(name, bill->depth) : strlen(name) + 1;
+    uint32_t id;
+
+    if (kt_intern_find(&bill->names, name, size, &id))
+        return &bill->rows.items[id];
+    KT_AUTO_FREE struct kt_count *counts = calloc(bill->event_count + 1, sizeof(*counts));
+    if (!counts || !kt_vec_reserve(&bill->rows, bill->rows.count + 1) ||
+        kt_intern_add(&bill->names, name, size, &id) < 0)
+        return NULL;
+    bill->rows.items[bill->rows.count++] = (struct kt_bill_row){
+        .name = kt_intern_bytes(&bill->names, id),
+        .is_cgroup = is_cgroup,
+        .counts = KT_TAKE(counts),
+    };
+    return &bill->rows.items[id];
+}
+
+double kt_usage_cost(const struct kt_prices *prices, double cpu_seconds, double gib_hours)
+{
+    return cpu_seconds / SECONDS_PER_HOUR * prices->cpu_hour.amount +
+           gib_hours * prices->gib_hour.amount;
+}
+
+/* With no price of their own, the CPUs share what the memory leaves of the host's. */
+static int set_hourly_rates(struct rates *rates, const struct kt_tariff *tariff,
+                            const struct kt_counts *span, struct kt_error *err)
+{
+    const struct kt_prices *prices = tariff->prices;
+
+    rates->hourly.cpu_hour = prices->cpu_hour;
+    rates->hourly.gib_hour = prices->gib_hour;
+    if (!prices->host_hour.given || prices->cpu_hour.given)
+        return 0;
+    const double memory = prices->gib_hour.amount * (double)tariff->memory_bytes / BYTES_PER_GIB;
+    if (memory > prices->host_hour.amount)
+        return kt_fail_usage(err,
+                             "this machine's memory alone costs %g an hour, more than host-hour; "
+                             "lower gib-hour",
+                             memory);
+    rates->hourly.cpu_hour.amount =
+        (prices->host_hour.amount - memory) / KT_MAX(span->cpu_count, 1);
+    return 0;
+}
+
+static int set_event_rates(struct rates *rates, const struct kt_tariff *tariff,
+                           const struct kt_counts *span, struct kt_error *err)
+{
+    KT_VEC_EACH (price, &tariff->prices->events) {
+        size_t index;
+        bool counted = find_event(tariff->events, price->event, &index);
+        KT_VEC_EACH (row, &span->rows)
+            counted = counted && row->counts[index].state != KT_COUNT_NOT_SUPPORTED;
+        if (!counted)
+            return kt_fail(err, "cannot price '%s': this machine does not count it", price->event);
+        rates->events[index] = price->amount * tariff->events->events.items[index].scale;
+    }
+    return 0;
+}
+
+static double gib_hours_of(const struct kt_count_row *row)
+{
+    return row->memory_byte_seconds / BYTES_PER_GIB / SECONDS_PER_HOUR;
+}
+
+static double cost_of(const struct kt_count_row *row, const struct rates *rates, size_t event_count)
+{
+    double cost = kt_usage_cost(&rates->hourly, to_seconds(row->cpu_ns), gib_hours_of(row));
+
+    for (size_t i = 0; i < event_count; i++) {
+        const double count = kt_count_scaled(&row->counts[i]);
+        cost += isnan(count) ? 0 : count * rates->events[i];
+    }
+    return cost;
+}
+
+static bool is_usage(const struct kt_count_row *row)
+{
+    return row->key.kind == KT_ROW_TASKS || row->key.kind == KT_ROW_LOST;
+}
+
+static bool add_usage(struct kt_bill *bill, const struct kt_count_row *usage, double cost)
+{
+    const bool lost = usage->key.kind == KT_ROW_LOST;
+    struct kt_bill_row *row = kt_bill_row(bill, lost ? KT_BILL_LOST : usage->key.cgroup, !lost);
+
+    if (!row)
+        return false;
+    row->cpu_seconds += to_seconds(usage->cpu_ns);
+    row->gib_hours += gib_hours_of(usage);
+    row->cost += cost;
+    for (size_t i = 0; i < bill->event_count; i++) {
+        struct kt_count *sum = &row->counts[i];
+        sum->value += usage->counts[i].value;
+        sum->enabled_ns += usage->counts[i].enabled_ns;
+        sum->running_ns += usage->counts[i].running_ns;
+        if (usage->counts[i].state != KT_COUNT_NOT_COUNTED)
+            sum->state = usage->counts[i].state;
+    }
+    return true;
+}
+
+static bool add_plain(struct kt_bill *bill, const char *name, double cpu_seconds, double cost)
+{
+    struct kt_bill_row *row = kt_bill_row(bill, name, false);
+
+    if (row) {
+        row->cpu_seconds += cpu_seconds;
+        row->cost += cost;
+    }
+    return row;
+}
+
+/* Charges `rest`, the part of the host's price that the target did not use. */
+static bool add_rest(struct kt_bill *bill, const struct kt_tariff *tariff,
+                     const struct kt_counts *span, uint64_t idle_ns, double rest)
+{
+    uint64_t used_ns = 0, counted_idle_ns = 0;
+
+    KT_VEC_EACH (row, &span->rows) {
+        used_ns += is_usage(row) ? row->cpu_ns : 0;
+        counted_idle_ns += row->key.kind == KT_ROW_IDLE ? row->cpu_ns : 0;
+    }
+    if (tariff->whole_machine)
+        return add_plain(bill, KT_BILL_IDLE, to_seconds(counted_idle_ns), rest);
+
+    const double spare =
+        fmax(to_seconds(span->elapsed_ns) * span->cpu_count - to_seconds(used_ns), 0);
+    const double idle = fmin(to_seconds(idle_ns), spare);
+    const double idle_cost = spare > 0 ? rest * (idle / spare) : rest;
+    return add_plain(bill, KT_BILL_IDLE, idle, idle_cost) &&
+           add_plain(bill, KT_BILL_OTHER, spare - idle, rest - idle_cost);
+}
+
+int kt_bill_charge(struct kt_bill *bill, const struct kt_tariff *tariff,
+                   const struct kt_counts *span, uint64_t idle_ns, struct kt_error *err)
+{
+    KT_AUTO_FREE double *event_rates = calloc(span->event_count + 1, sizeof(*event_rates));
+    struct rates rates = {.events = event_rates};
+    const struct kt_price host_hour = tariff->prices->host_hour;
+    const double host = host_hour.amount * to_seconds(span->elapsed_ns) / SECONDS_PER_HOUR;
+    double asked = 0;
+
+    if (!event_rates)
+        return kt_fail_memory(err);
+    if (set_hourly_rates(&rates, tariff, span, err) || set_event_rates(&rates, tariff, span, err))
+        return -1;
+    KT_VEC_EACH (row, &span->rows)
+        asked += is_usage(row) ? cost_of(row, &rates, span->event_count) : 0;
+
+    const double share = host_hour.given && asked > host ? host / asked : 1;
+    KT_VEC_EACH (row, &span->rows) {
+        if (is_usage(row) && !add_usage(bill, row, share * cost_of(row, &rates, span->event_count)))
+            return kt_fail_memory(err);
+    }
+    if (host_hour.given && !add_rest(bill, tariff, span, idle_ns, fmax(host - asked, 0)))
+        return kt_fail_memory(err);
+    bill->discount += asked * (1 - share);
+    bill->elapsed_ns += span->elapsed_ns;
+    bill->has_memory |= span->has_memory;
+    return 0;
+}

@@ -1,0 +1,64 @@
+/* Turns counts into a bill. A row excludes descendants that have a row, so rows add up. */
+#ifndef KT_METRIC_COST_H
+#define KT_METRIC_COST_H
+
+#include "event/event.h"
+#include "metric/counts.h"
+#include "metric/price.h"
+
+/* The rows that are no cgroup. */
+#define KT_BILL_IDLE "[idle]"   /* with a host price: the CPUs' idle time */
+#define KT_BILL_OTHER "[other]" /* with a host price: all that ran outside the target */
+#define KT_BILL_LOST "[lost]"   /* usage that found no room in the kernel's maps */
+
+#define KT_BILL_ANY_DEPTH (~0U)
+
+struct kt_bill_row {
+    const char *name; /* a cgroup's path, "" for the root, or one of the names above */
+    bool is_cgroup;
+    double cpu_seconds, gib_hours;
+    double cost;
+    struct kt_count *counts; /* one an event */
+};
+
+/* Owns its rows, which are in order of first sight. */
+struct kt_bill {
+    unsigned depth; /* a cgroup with more names in its path is charged to its ancestor */
+    size_t event_count;
+    KT_VEC(struct kt_bill_row) rows;
+    struct kt_intern names;
+    uint64_t elapsed_ns;
+    bool has_memory;
+    double discount; /* taken off the rows in all, so that they do not exceed the host's price */
+};
+
+/* How a machine is billed. It borrows both lists. */
+struct kt_tariff {
+    const struct kt_prices *prices;
+    const struct kt_event_list *events; /* the ones that were counted */
+    bool whole_machine;                 /* the target is -a */
+    uint64_t memory_bytes;              /* the machine's, from kt_machine_memory_bytes */
+};
+
+/* Appends each event that has a price to `events`, unless it is there. */
+int kt_prices_add_events(const struct kt_prices *prices, struct kt_event_list *events,
+                         struct kt_event_catalog *catalog, struct kt_error *err);
+
+void kt_bill_init(struct kt_bill *bill, unsigned depth, size_t event_count);
+void kt_bill_free(struct kt_bill *bill);
+
+/* Finds or adds the row, which stays in place until the next call. NULL when memory runs out. */
+struct kt_bill_row *kt_bill_row(struct kt_bill *bill, const char *name, bool is_cgroup);
+
+/*
+ * Adds one span of a counter whose keys include KT_BY_CGROUP. No cost is ever negative. With a
+ * host price, the span's costs add up to that price for its time. `idle_ns` matters only then, and
+ * only for a target short of the whole machine: it is how far kt_machine_idle_ns moved.
+ */
+int kt_bill_charge(struct kt_bill *bill, const struct kt_tariff *tariff,
+                   const struct kt_counts *span, uint64_t idle_ns, struct kt_error *err);
+
+/* The cost of usage at the CPU and memory prices alone. */
+double kt_usage_cost(const struct kt_prices *prices, double cpu_seconds, double gib_hours);
+
+#endif

@@ -1,0 +1,252 @@
+#include "metric/price.h"
+
+#include <ctype.h>
+#include <ini.h>
+#include <stddef.h>
+#include <strings.h>
+
+#include "base/infile.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "base/util.h"
+
+#define MAX_SHEET_BYTES (1 << 20)
+#define MAX_EVENT_PRICES 256
+#define MAX_PRICE 1e15
+
+static const struct hourly {
+    const char *name;
+    size_t offset;
+} hourly_prices[] = {
+    {"cpu-hour", offsetof(struct kt_prices, cpu_hour)},
+    {"gib-hour", offsetof(struct kt_prices, gib_hour)},
+    {"host-hour", offsetof(struct kt_prices, host_hour)},
+};
+
+static struct kt_price *hourly_price(struct kt_prices *prices, size_t index)
+{
+    return (struct kt_price *)((char *)prices + hourly_prices[index].offset);
+}
+
+int kt_price_parse(const char *text, double *amount, struct kt_error *err)
+{
+    char *end;
+
+    *amount = kt_strtod(text, &end);
+    if (strchr(text, ','))
+        return kt_fail_usage(err, "'%s' has a comma; write prices like 0.04 or 1200", text);
+    if (end == text || *end || text[strspn(text, "0123456789.eE+- ")])
+        return kt_fail_usage(err, "'%s' is not a price; write a plain number such as 0.04", text);
+    if (strchr(text, '-') == text + strspn(text, " "))
+        return kt_fail_usage(err, "'%s' is negative; a price must be 0 or more", text);
+    if (*amount > MAX_PRICE)
+        return kt_fail_usage(err, "'%s' is above the highest price, %g", text, MAX_PRICE);
+    return 0;
+}
+
+static struct kt_event_price *find_event(const struct kt_prices *prices, const char *event)
+{
+    KT_VEC_EACH (price, &prices->events) {
+        if (!strcmp(price->event, event))
+            return price;
+    }
+    return NULL;
+}
+
+static int put_event(struct kt_prices *prices, const char *event, double amount,
+                     struct kt_error *err)
+{
+    struct kt_event_price *known = find_event(prices, event);
+
+    if (known) {
+        known->amount = amount;
+        return 0;
+    }
+    if (prices->events.count == MAX_EVENT_PRICES)
+        return kt_fail_usage(err, "at most %d events can have a price", MAX_EVENT_PRICES);
+    KT_AUTO_FREE char *name = strdup(event);
+    if (!name || !kt_vec_reserve(&prices->events, prices->events.count + 1))
+        return kt_fail_memory(err);
+    prices->events.items[prices->events.count++] = (struct kt_event_price){KT_TAKE(name), amount};
+    return 0;
+}
+
+/* An event's name may hold '=' itself, so the price follows the last one. */
+static int set_event(struct kt_prices *prices, const char *text, struct kt_error *err)
+{
+    KT_AUTO_FREE char *copy = strdup(text);
+    double amount, count = 1;
+
+    if (!copy)
+        return kt_fail_memory(err);
+    char *price = strrchr(copy, '=');
+    if (!price || price == copy)
+        return kt_fail_usage(err, "'%s' is not EVENT=PRICE or EVENT=PRICE/COUNT", text);
+    *price++ = '\0';
+
+    char *per = strchr(price, '/');
+    if (per) {
+        *per++ = '\0';
+        per = kt_trim(per);
+        if (kt_price_parse(per, &count, err) || count < 1)
+            return kt_fail_usage(err, "'%s' is not a count; write one like 1000 or 1e9", per);
+    }
+    if (kt_price_parse(kt_trim(price), &amount, err))
+        return -1;
+    return put_event(prices, kt_trim(copy), amount / count, err);
+}
+
+static int set_currency(struct kt_prices *prices, const char *text, struct kt_error *err)
+{
+    if (!*text || strlen(text) >= sizeof(prices->currency))
+        return kt_fail_usage(err, "'%s' is not a currency; write a code such as USD", text);
+    snprintf(prices->currency, sizeof(prices->currency), "%s", text);
+    kt_clean_text(prices->currency);
+    return 0;
+}
+
+int kt_prices_set(struct kt_prices *prices, const char *name, const char *value,
+                  struct kt_error *err)
+{
+    if (!strcmp(name, "event-price"))
+        return set_event(prices, value, err);
+    if (!strcmp(name, "currency"))
+        return set_currency(prices, value, err);
+    for (size_t i = 0; i < KT_COUNT_OF(hourly_prices); i++) {
+        double amount;
+        if (strcmp(name, hourly_prices[i].name) != 0)
+            continue;
+        if (kt_price_parse(value, &amount, err))
+            return -1;
+        *hourly_price(prices, i) = (struct kt_price){true, amount};
+        return 0;
+    }
+    return kt_fail_usage(err,
+                         "unknown price '%s'; use cpu-hour, gib-hour, host-hour or currency, and "
+                         "put events under [events]",
+                         name);
+}
+
+static size_t count_prices(const struct kt_prices *prices)
+{
+    return prices->events.count + prices->cpu_hour.given + prices->gib_hour.given +
+           prices->host_hour.given;
+}
+
+bool kt_prices_given(const struct kt_prices *prices)
+{
+    return count_prices(prices) > 0;
+}
+
+void kt_prices_free(struct kt_prices *prices)
+{
+    KT_VEC_EACH (price, &prices->events)
+        free(price->event);
+    kt_vec_free(&prices->events);
+    *prices = (struct kt_prices){0};
+}
+
+struct sheet {
+    struct kt_prices prices;
+    char *rest;       /* the text that inih has not had yet */
+    const char *line; /* the current one, without its comment */
+    int line_number;
+    bool failed;
+    struct kt_error *err;
+};
+
+/* Feeds inih, which reports no line to a handler and takes indented lines as continuations. */
+static char *next_line(char *buffer, int size, void *context)
+{
+    struct sheet *sheet = context;
+
+    if (sheet->failed || !sheet->rest)
+        return NULL;
+    char *line = strsep(&sheet->rest, "\n");
+    line[strcspn(line, "#;")] = '\0';
+    sheet->line = kt_trim(line);
+    sheet->line_number++;
+    if (snprintf(buffer, (size_t)size, "%s", sheet->line) < size - 1)
+        return buffer;
+    kt_error_set(sheet->err, true, 0, "the line is longer than %d bytes", size - 2);
+    sheet->failed = true;
+    return NULL;
+}
+
+static int set_plain(struct sheet *sheet, const char *name, const char *value)
+{
+    KT_AUTO_FREE char *key = strdup(name);
+    const size_t length = strlen(value);
+    const bool quoted = length > 1 && strchr("\"'", *value) && value[length - 1] == *value;
+    KT_AUTO_FREE char *bare = quoted ? strndup(value + 1, length - 2) : strdup(value);
+
+    if (!key || !bare)
+        return kt_fail_memory(sheet->err);
+    for (char *at = key; *at; at++)
+        *at = *at == '_' || *at == ' ' ? '-' : (char)tolower((unsigned char)*at);
+    return kt_prices_set(&sheet->prices, key, bare, sheet->err);
+}
+
+static int set_entry(struct sheet *sheet, const char *section, const char *name, const char *value)
+{
+    const bool is_event = !strcasecmp(section, "events");
+    const size_t before = count_prices(&sheet->prices) + !!*sheet->prices.currency;
+
+    if (!is_event && *section && strcasecmp(section, "prices") != 0)
+        return kt_fail_usage(sheet->err, "unknown section [%s]; use [prices] or [events]", section);
+    /* inih splits at the first ':' or '=', which may lie within an event's name. */
+    if (is_event ? set_event(&sheet->prices, sheet->line, sheet->err)
+                 : set_plain(sheet, name, value))
+        return -1;
+    if (count_prices(&sheet->prices) + !!*sheet->prices.currency == before)
+        return kt_fail_usage(sheet->err, "'%s' is set twice; keep one", name);
+    return 0;
+}
+
+static int handle_entry(void *context, const char *section, const char *name, const char *value)
+{
+    struct sheet *sheet = context;
+
+    sheet->failed = set_entry(sheet, section, name, value) != 0;
+    return !sheet->failed;
+}
+
+static int fill_in(struct kt_prices *prices, struct kt_prices *from, struct kt_error *err)
+{
+    for (size_t i = 0; i < KT_COUNT_OF(hourly_prices); i++) {
+        if (!hourly_price(prices, i)->given)
+            *hourly_price(prices, i) = *hourly_price(from, i);
+    }
+    if (!*prices->currency)
+        memcpy(prices->currency, from->currency, sizeof(prices->currency));
+    KT_VEC_EACH (price, &from->events) {
+        if (!find_event(prices, price->event) &&
+            put_event(prices, price->event, price->amount, err))
+            return -1;
+    }
+    return 0;
+}
+
+static void free_sheet(struct sheet *sheet)
+{
+    kt_prices_free(&sheet->prices);
+}
+
+int kt_prices_load(struct kt_prices *prices, const char *path, struct kt_error *err)
+{
+    KT_AUTO_FREE char *text = NULL;
+
+    if (kt_read_text(path, MAX_SHEET_BYTES, &text, err))
+        return -1;
+    KT_CLEANUP(free_sheet) struct sheet sheet = {.rest = text, .err = err};
+    const int bad_line = ini_parse_stream(next_line, &sheet, handle_entry, &sheet);
+
+    if (bad_line && (!sheet.failed || bad_line < sheet.line_number))
+        return kt_fail_usage(err, "%s:%d: expected NAME = PRICE, [SECTION] or a # comment", path,
+                             bad_line);
+    if (sheet.failed)
+        return kt_fail_within(err, "%s:%d", path, sheet.line_number);
+    if (!kt_prices_given(&sheet.prices))
+        return kt_fail_usage(err, "'%s' holds no price; add a line such as cpu-hour = 0.04", path);
+    return fill_in(prices, &sheet.prices, err);
+}
