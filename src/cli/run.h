@@ -40,7 +40,23 @@ int cli_run_start(struct cli_run *run, struct kt_error *err);
  */
 bool cli_run_wait(struct cli_run *run, uint64_t tick_ns);
 
-/* Frees the run and its scope. Returns the command's exit status, or 0. */
+enum cli_wake {
+    CLI_WAKE_OVER,
+    CLI_WAKE_TICK,
+    CLI_WAKE_INPUT, /* the descriptor is readable, or a signal handler ran */
+};
+
+/* The same wait, which `fd` can cut short. The tick that was due stays due. */
+enum cli_wake cli_run_poll(struct cli_run *run, uint64_t tick_ns, int fd);
+
+/* The time since cli_run_start. */
+uint64_t cli_run_elapsed_ns(const struct cli_run *run);
+
+/*
+ * Frees the run, which may be NULL, and its scope. A command that still runs gets SIGTERM and is
+ * waited for, until another signal comes. Returns the command's exit status, 128 plus the signal
+ * that killed it, or 0 if that was our own SIGTERM or there is no command.
+ */
 int cli_run_close(struct cli_run *run);
 
 #endif

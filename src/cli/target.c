@@ -1,0 +1,82 @@
+/* The target options of run.h. */
+#include "cli/run.h"
+
+#include <limits.h>
+
+#include "base/number.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "cli/cli.h"
+
+static const struct argp_option options[] = {
+    {"all-cpus", 'a', NULL, 0, "Measure the whole machine", 0},
+    {"pid", 'p', "PID[,PID]", 0, "Measure these processes, and children born later", 0},
+    {"cgroup", 'G', "CGROUP[,CGROUP]", 0, "Measure these cgroups and all below them", 0},
+    {"duration", 'd', "DURATION", 0, "Stop after this long, such as 500ms, 10s or 5m", 0},
+    {0},
+};
+
+static int add_pids(struct cli_target *target, char *list, struct kt_error *err)
+{
+    for (char *item; (item = strsep(&list, ","));) {
+        uint64_t pid;
+        if (kt_parse_u64(kt_trim(item), 1, INT_MAX, &pid, err))
+            return kt_fail_usage(err, "'%s' is not a process id", item);
+        if (!kt_vec_push(&target->pids, (pid_t)pid))
+            return kt_fail_memory(err);
+    }
+    return 0;
+}
+
+static int add_cgroups(struct cli_target *target, char *list, struct kt_error *err)
+{
+    for (char *item; (item = strsep(&list, ","));) {
+        /* An unset shell variable must not turn into the whole machine. */
+        if (!*item)
+            return kt_fail_usage(err, "a cgroup's name is empty; the root is /");
+        if (!kt_vec_push(&target->cgroups, item))
+            return kt_fail_memory(err);
+    }
+    return 0;
+}
+
+static error_t parse_option(int key, char *value, struct argp_state *state)
+{
+    struct cli_target *target = state->input;
+    struct kt_error err;
+
+    switch (key) {
+    case 'a':
+        target->machine = true;
+        return 0;
+    case 'p':
+        cli_check_option(add_pids(target, value, &err), "-p", &err);
+        return 0;
+    case 'G':
+        cli_check_option(add_cgroups(target, value, &err), "-G", &err);
+        return 0;
+    case 'd':
+        cli_check_option(kt_parse_duration(value, KT_NS_PER_SECOND, &target->duration_ns, &err),
+                         "-d", &err);
+        return 0;
+    case ARGP_KEY_ARG:
+        target->command = &state->argv[state->next - 1];
+        state->next = state->argc;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+const struct argp cli_target_argp = {.options = options, .parser = parse_option};
+
+bool cli_target_given(const struct cli_target *target)
+{
+    return target->machine || target->pids.count || target->cgroups.count || target->command;
+}
+
+void cli_target_free(struct cli_target *target)
+{
+    kt_vec_free(&target->pids);
+    kt_vec_free(&target->cgroups);
+}
