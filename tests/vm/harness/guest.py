@@ -1,0 +1,90 @@
+"""The kinds of guest, and the QEMU command line of each."""
+
+import platform
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    debian: str
+    machine: str
+    console: str
+    cpus: int
+    qemu_options: str
+
+    @property
+    def triple(self) -> str:
+        return f"{self.machine}-linux-gnu"
+
+    @property
+    def foreign(self) -> bool:
+        return self.machine != platform.machine()
+
+
+# Multi-threaded emulation hangs now and then while the kernel patches its own code. With -icount
+# the arm64 PMU counts instructions, at two cycles each.
+ARCHITECTURES = {
+    "x86": Architecture("x86", "amd64", "x86_64", "ttyS0", 2, "-cpu max"),
+    "arm64": Architecture(
+        "arm64", "arm64", "aarch64", "ttyAMA0", 1,
+        "-M virt -cpu max,pauth-impdef=on -icount shift=1,sleep=off",
+    ),
+}
+KERNELS = {"6.1": "linux-image-cloud", "6.12": "linux-image-6.12-cloud"}
+OPTIONS = {"v1", "hybrid", "tracefs", "cpus", "possible", "memory"}
+
+
+@dataclass
+class Guest:
+    name: str
+    architecture: Architecture
+    kernel_package: str | None  # None on this machine
+    options: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def cgroups(self) -> str:
+        return next((kind for kind in ("v1", "hybrid") if kind in self.options), "v2")
+
+    def qemu(self, kernel: Path, initramfs: Path) -> list[str]:
+        arch = self.architecture
+        smp = self.options.get("cpus", str(arch.cpus))
+        # Words of the form NAME=VALUE that the kernel does not know become init's environment.
+        boot = (
+            f"console={arch.console} quiet loglevel=3 panic=-1 oops=panic mitigations=off "
+            f"cryptomgr.notests no_timer_check GUEST={self.name} CGROUPS={self.cgroups}"
+        )
+        if "tracefs" in self.options:
+            boot += " TRACEFS=1"
+        if possible := self.options.get("possible"):
+            boot += f" possible_cpus={possible}"
+        return [
+            f"qemu-system-{arch.machine}",
+            *arch.qemu_options.split(),
+            *"-accel tcg,thread=single -nic none -nodefaults -display none".split(),
+            *("-serial", "stdio", "-no-reboot", "-smp", smp),
+            *("-m", self.options.get("memory", "1024")),
+            *("-kernel", str(kernel), "-initrd", str(initramfs), "-append", boot),
+        ]
+
+
+def parse_guest(name: str) -> Guest:
+    if name == "native":
+        return Guest(name, next(a for a in ARCHITECTURES.values() if not a.foreign), None)
+    base, *words = name.split("+")
+    arch, _, kernel = base.partition("-")
+    options = {key: value for key, _, value in (word.partition("=") for word in words)}
+    if arch not in ARCHITECTURES or kernel not in KERNELS or not OPTIONS.issuperset(options):
+        raise ValueError(f"no guest is called '{name}'; see --help")
+    architecture = ARCHITECTURES[arch]
+    return Guest(name, architecture, f"{KERNELS[kernel]}-{architecture.debian}", options)
+
+
+def parse_guests(names: list[str]) -> list[Guest]:
+    guests = []
+    for name in names:
+        base, plus, options = name.partition("+")
+        bases = [f"{a}-{k}" for a in ARCHITECTURES for k in KERNELS] if base == "all" else [base]
+        guests += [parse_guest(each + plus + options) for each in bases]
+    return guests
