@@ -38,11 +38,26 @@ int kt_scope_load(const struct kt_scope *scope, struct bpf_object *object, struc
 
 /*
  * The path of a cgroup whose id BPF got from scope_cgroup(), even if it has been removed since.
- * Never NULL; valid until the next kt_scope_tidy.
+ * Never NULL; valid until the next kt_scope_tidy. Any thread may call it.
  */
 const char *kt_scope_cgroup_path(struct kt_scope *scope, uint64_t id);
 
 /* Forgets cgroups that are long gone. A long run calls it after each round of drains. */
 void kt_scope_tidy(struct kt_scope *scope);
+
+enum kt_target_kind kt_scope_kind(const struct kt_scope *scope);
+
+/* The paths of the cgroups that were named as the target, by index; NULL past the last. */
+const char *kt_scope_target_cgroup(const struct kt_scope *scope, size_t index);
+
+/*
+ * Finds the cgroup with this path in the hierarchy that has `controller`. The caller frees the
+ * folder's name. NULL if that controller is not mounted or the path lies outside the mount.
+ */
+char *kt_scope_cgroup_folder(const struct kt_scope *scope, const char *controller,
+                             const char *path);
+
+/* The kernel memory of the scope's own maps. */
+uint64_t kt_scope_map_bytes(const struct kt_scope *scope);
 
 #endif

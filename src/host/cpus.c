@@ -44,13 +44,23 @@ int kt_cpu_set_parse(struct kt_cpu_set *set, const char *list, struct kt_error *
     return 0;
 }
 
-int kt_cpus_online(struct kt_cpu_set *set, struct kt_error *err)
+static int read_cpu_list(struct kt_cpu_set *set, const char *name, struct kt_error *err)
 {
     char list[4 * KT_MAX_CPUS];
 
-    if (!kt_read_value(list, sizeof(list), CPU_FOLDER "/online"))
-        return kt_fail_errno(err, errno, "cannot read " CPU_FOLDER "/online");
+    if (!kt_read_value(list, sizeof(list), CPU_FOLDER "/%s", name))
+        return kt_fail_errno(err, errno, "cannot read " CPU_FOLDER "/%s", name);
     return kt_cpu_set_parse(set, list, err);
+}
+
+int kt_cpus_online(struct kt_cpu_set *set, struct kt_error *err)
+{
+    return read_cpu_list(set, "online", err);
+}
+
+int kt_cpus_possible(struct kt_cpu_set *set, struct kt_error *err)
+{
+    return read_cpu_list(set, "possible", err);
 }
 
 static int topology_id(int cpu, const char *name)

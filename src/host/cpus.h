@@ -28,6 +28,7 @@ int kt_cpu_set_count(const struct kt_cpu_set *set);
 /* Reads the kernel's list form, such as "0-3,8". */
 int kt_cpu_set_parse(struct kt_cpu_set *set, const char *list, struct kt_error *err);
 int kt_cpus_online(struct kt_cpu_set *set, struct kt_error *err);
+int kt_cpus_possible(struct kt_cpu_set *set, struct kt_error *err);
 
 /* Where an online CPU sits. What the kernel does not say is 0. */
 struct kt_cpu_place kt_cpu_place(int cpu);

@@ -67,14 +67,22 @@ struct kt_counts {
 void kt_counts_init(struct kt_counts *counts, unsigned by, size_t event_count);
 void kt_counts_free(struct kt_counts *counts);
 
-/* Finds or adds the row, which stays in place until the next call. NULL when memory runs out. */
+/*
+ * Finds or adds the row, ignoring the fields outside `by`. It stays in place until the next call.
+ * NULL when memory runs out.
+ */
 struct kt_count_row *kt_counts_row(struct kt_counts *counts, const struct kt_count_key *key);
 
 /* Adds a later span to `total`, dropping the parts of each key that `total->by` lacks. */
 int kt_counts_add(struct kt_counts *total, const struct kt_counts *span, struct kt_error *err);
 
-/* A collector's cgroup rows exclude descendants. This fills `tree` with rows that include them. */
+/*
+ * A collector's cgroup rows exclude descendants. This initialises `tree` and fills it with rows
+ * that include them, for every ancestor up to the root. Free it after a failure too.
+ */
 int kt_counts_roll_up(const struct kt_counts *leaves, struct kt_counts *tree, struct kt_error *err);
+
+void kt_count_add(struct kt_count *sum, const struct kt_count *part);
 
 /* The value scaled for multiplexing, or NaN unless it was counted. */
 double kt_count_scaled(const struct kt_count *count);

@@ -1,0 +1,98 @@
+/* Keeps the set of measured processes, and tells the loader about its own namespaces. */
+#include "scope.h"
+
+#include <bpf/bpf_tracing.h>
+
+#define MAX_CONTROLLERS 32
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+const volatile int hierarchy_id;
+const volatile bool from_next_exec;
+
+struct scope_self self;
+__u64 unfollowed; /* children that found no room in scope_processes */
+
+/* The pids that the user named, in ktally's namespace. Each is removed once it is found. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u8);
+} wanted SEC(".maps");
+
+static __always_inline int controller_of_hierarchy(struct css_set *set)
+{
+    const int count = bpf_core_field_size(set->subsys) / sizeof(void *);
+
+    for (int i = 0; i < MAX_CONTROLLERS && i < count; i++) {
+        struct cgroup *cgroup = scope_cgroup_in(set, i);
+        if (BPF_CORE_READ(cgroup, root, hierarchy_id) == hierarchy_id)
+            return i;
+    }
+    return SCOPE_UNIFIED;
+}
+
+SEC("raw_tp")
+int describe_self(void *context)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    const __u32 level = BPF_CORE_READ(pid, level);
+    struct upid *number = scope_number_at(pid, level);
+
+    self.pid_level = level;
+    self.pid_namespace = (__u64)BPF_CORE_READ(number, ns);
+
+    struct css_set *set = task->nsproxy->cgroup_ns->root_cset;
+    const int controller = hierarchy_id ? controller_of_hierarchy(set) : SCOPE_UNIFIED;
+    if (hierarchy_id && controller == SCOPE_UNIFIED)
+        return 0;
+    struct cgroup *root = scope_cgroup_in(set, controller);
+    self.controller = controller;
+    self.root_cgroup = BPF_CORE_READ(root, kn, id);
+    scope_name_ancestry(scope_address_of(root));
+    return 0;
+}
+
+SEC("iter/task")
+int find_wanted(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+
+    if (!task)
+        return 0;
+    const __u32 tid = scope_tid_in(task, self.pid_level, self.pid_namespace);
+    if (!bpf_map_lookup_elem(&wanted, &tid) || !task->signal->live.counter)
+        return 0;
+
+    const struct scope_process process = scope_process_of(task);
+    const __u64 first_exec = task->self_exec_id + from_next_exec;
+    if (!bpf_map_update_elem(&scope_processes, &process, &first_exec, BPF_ANY))
+        bpf_map_delete_elem(&wanted, &tid);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(follow_fork, struct task_struct *parent, struct task_struct *child)
+{
+    if (child->tgid == parent->tgid || !scope_has_process(parent))
+        return 0;
+
+    const struct scope_process process = scope_process_of(child);
+    const __u64 first_exec = 0;
+    if (bpf_map_update_elem(&scope_processes, &process, &first_exec, BPF_ANY))
+        __sync_fetch_and_add(&unfollowed, 1);
+    return 0;
+}
+
+/* Later than exit: tearing a process down is its own work, and a leader is freed last. */
+SEC("tp_btf/sched_process_free")
+int BPF_PROG(follow_free, struct task_struct *task)
+{
+    const struct scope_process process = {task->start_time, task->tgid};
+
+    if (task->pid == task->tgid && bpf_map_lookup_elem(&scope_processes, &process))
+        bpf_map_delete_elem(&scope_processes, &process);
+    return 0;
+}

@@ -1,0 +1,319 @@
+#include "collect/scope.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "collect/loader.h"
+#include "collect/scope_names.h"
+#include "host/cgroup.h"
+#include "scope_format.h"
+
+#include "scope.skel.h"
+
+#define MAX_PROCESSES 32768 /* alive at once */
+#define MAX_NAMES 16384     /* cgroups that run between two drains, with their ancestors */
+#define UNNAMED "[unnamed]"
+
+struct target_cgroup {
+    struct kt_cgroup found;
+    char *path; /* from the machine's root */
+};
+
+struct kt_scope {
+    enum kt_target_kind kind;
+    struct kt_notices notices;
+    struct scope_bpf *bpf;
+    struct scope_settings settings;
+    struct kt_cgroup_mounts mounts;
+    KT_VEC(struct target_cgroup) cgroups;
+    char *namespace_root; /* these two are paths from the machine's root */
+    char *shown_root;
+    pthread_mutex_t lock; /* guards what follows */
+    struct kt_scope_names names;
+    bool told_unnamed;
+    uint64_t told_unfollowed;
+};
+
+KT_DEFINE_CLEANUP(struct kt_scope, kt_scope_free)
+KT_DEFINE_CLEANUP(struct bpf_link, bpf_link__destroy)
+
+static int fail_dead(struct kt_error *err, pid_t pid)
+{
+    return kt_fail(err, "no such process: %d; give the pid of a running one, as ps shows it", pid);
+}
+
+/* Needs no privilege, so that a slip is reported before the lack of one. */
+static int find_target(struct kt_scope *scope, const struct kt_target *target, struct kt_error *err)
+{
+    if (scope->settings.rule == SCOPE_BY_PROCESS) {
+        for (size_t i = 0; i < target->pid_count; i++)
+            if (target->pids[i] <= 0 || (kill(target->pids[i], 0) && errno == ESRCH))
+                return fail_dead(err, target->pids[i]);
+        return target->pid_count ? 0 : kt_fail_usage(err, "the target names no process");
+    }
+    if (scope->settings.rule != SCOPE_BY_CGROUP)
+        return 0;
+    if (!kt_vec_reserve(&scope->cgroups, target->cgroup_count))
+        return kt_fail_memory(err);
+    for (size_t i = 0; i < target->cgroup_count; i++) {
+        const struct kt_cgroup_mount *like = i ? scope->cgroups.items[0].found.mount : NULL;
+        struct target_cgroup cgroup = {0};
+        if (kt_cgroup_find(&scope->mounts, target->cgroups[i], like, &cgroup.found, err))
+            return -1;
+        scope->cgroups.items[scope->cgroups.count++] = cgroup;
+    }
+    return target->cgroup_count ? 0 : kt_fail_usage(err, "the target names no cgroup");
+}
+
+/* The hierarchy that names cgroups. With nothing mounted it is v2, which always exists. */
+static const struct kt_cgroup_mount *naming_mount(const struct kt_scope *scope)
+{
+    return scope->cgroups.count ? scope->cgroups.items[0].found.mount : scope->mounts.mounts.items;
+}
+
+static int load_own_programs(struct kt_scope *scope, const struct kt_target *target,
+                             struct kt_error *err)
+{
+    const bool follows = scope->settings.rule == SCOPE_BY_PROCESS;
+    const struct kt_cgroup_mount *mount = naming_mount(scope);
+
+    kt_bpf_quiet();
+    struct scope_bpf *bpf = scope->bpf = scope_bpf__open();
+    if (!bpf)
+        return kt_bpf_fail(err, errno, "open BPF programs");
+    bpf->rodata->hierarchy_id = mount ? mount->hierarchy_id : 0;
+    bpf->rodata->from_next_exec = target->kind == KT_TARGET_COMMAND;
+    bpf_program__set_autoload(bpf->progs.find_wanted, follows);
+    bpf_program__set_autoload(bpf->progs.follow_fork, follows);
+    bpf_program__set_autoload(bpf->progs.follow_free, follows);
+    bpf_program__set_autoattach(bpf->progs.find_wanted, false);
+    if (follows) {
+        bpf_map__set_max_entries(bpf->maps.wanted, target->pid_count);
+        bpf_map__set_max_entries(bpf->maps.scope_processes, MAX_PROCESSES + target->pid_count);
+    }
+    bpf_map__set_max_entries(bpf->maps.scope_targets, KT_MAX(scope->cgroups.count, 1));
+    bpf_map__set_max_entries(bpf->maps.scope_names, MAX_NAMES);
+    scope->names.recorded = bpf->maps.scope_names;
+    return kt_bpf_load(bpf->obj, err);
+}
+
+static int learn_namespaces(struct kt_scope *scope, struct kt_error *err)
+{
+    const struct scope_self *self = &scope->bpf->bss->self;
+    const struct kt_cgroup_mount *mount = naming_mount(scope);
+    struct bpf_test_run_opts run = {.sz = sizeof(run)};
+
+    if (bpf_prog_test_run_opts(bpf_program__fd(scope->bpf->progs.describe_self), &run))
+        return kt_bpf_fail(err, errno, "run a BPF program");
+    scope->settings.pid_namespace = self->pid_namespace;
+    scope->settings.pid_level = self->pid_level;
+    scope->settings.controller = self->controller;
+
+    const char *root = kt_scope_names_path(&scope->names, self->root_cgroup);
+    if (!root)
+        return kt_fail(err, "cannot find the root of the cgroup hierarchy in the kernel");
+    scope->namespace_root = strdup(root);
+    /* Paths start at the namespace's root, unless the user is looking beyond it. */
+    if (scope->kind == KT_TARGET_MACHINE)
+        scope->shown_root = strdup("");
+    else
+        scope->shown_root = kt_cgroup_path_join(
+            root, mount && kt_cgroup_mount_is_foreign(mount) ? mount->root : "");
+    return scope->namespace_root && scope->shown_root ? 0 : kt_fail_memory(err);
+}
+
+static int add_level(struct scope_settings *settings, uint32_t level, struct kt_error *err)
+{
+    for (size_t i = 0; i < settings->level_count; i++)
+        if (settings->levels[i] == level)
+            return 0;
+    if (settings->level_count == SCOPE_MAX_LEVELS)
+        return kt_fail_usage(err, "the cgroups lie at more than %d depths; name a common parent",
+                             SCOPE_MAX_LEVELS);
+    settings->levels[settings->level_count++] = level;
+    return 0;
+}
+
+static int enter_cgroups(struct kt_scope *scope, struct kt_error *err)
+{
+    const uint8_t present = 1;
+
+    KT_VEC_EACH (cgroup, &scope->cgroups) {
+        const struct kt_cgroup *found = &cgroup->found;
+        KT_AUTO_FREE char *mounted = kt_cgroup_path_join(scope->namespace_root, found->mount->root);
+        cgroup->path = mounted ? kt_cgroup_path_join(mounted, found->below_mount) : NULL;
+        if (!cgroup->path)
+            return kt_fail_memory(err);
+        if (add_level(&scope->settings, kt_cgroup_path_depth(cgroup->path), err))
+            return -1;
+        if (bpf_map_update_elem(bpf_map__fd(scope->bpf->maps.scope_targets), &found->id, &present,
+                                BPF_ANY))
+            return kt_bpf_fail(err, errno, "enter the target's cgroups");
+        scope->settings.only_cgroup = scope->cgroups.count == 1 ? found->id : 0;
+    }
+    return 0;
+}
+
+/* Forks are followed first, so that no child slips through while its parent is looked for. */
+static int enter_processes(struct kt_scope *scope, const struct kt_target *target,
+                           struct kt_error *err)
+{
+    const int wanted = bpf_map__fd(scope->bpf->maps.wanted);
+    const uint8_t present = 1;
+    char nothing;
+    pid_t missing;
+
+    if (scope_bpf__attach(scope->bpf))
+        return kt_bpf_fail(err, errno, "follow the target's children");
+    for (size_t i = 0; i < target->pid_count; i++)
+        if (bpf_map_update_elem(wanted, &target->pids[i], &present, BPF_ANY))
+            return kt_bpf_fail(err, errno, "enter the target's pids");
+
+    KT_CLEANUP(bpf_link__destroyp)
+    struct bpf_link *link = bpf_program__attach_iter(scope->bpf->progs.find_wanted, NULL);
+    KT_AUTO_CLOSE int tasks = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+    if (tasks < 0)
+        return kt_bpf_fail(err, errno, "look for the target's processes");
+    while (read(tasks, &nothing, 1) < 0)
+        if (errno != EAGAIN && errno != EINTR)
+            return kt_bpf_fail(err, errno, "look for the target's processes");
+    return bpf_map_get_next_key(wanted, NULL, &missing) ? 0 : fail_dead(err, missing);
+}
+
+int kt_scope_open(const struct kt_target *target, const struct kt_notices *notices,
+                  struct kt_scope **scope, struct kt_error *err)
+{
+    static const enum scope_rule rules[] = {
+        [KT_TARGET_COMMAND] = SCOPE_BY_PROCESS,
+        [KT_TARGET_PIDS] = SCOPE_BY_PROCESS,
+        [KT_TARGET_CGROUPS] = SCOPE_BY_CGROUP,
+        [KT_TARGET_MACHINE] = SCOPE_EVERYONE,
+    };
+    KT_CLEANUP(kt_scope_freep) struct kt_scope *made = calloc(1, sizeof(*made));
+
+    if (!made)
+        return kt_fail_memory(err);
+    pthread_mutex_init(&made->lock, NULL);
+    made->kind = target->kind;
+    made->settings.rule = rules[target->kind];
+    if (notices)
+        made->notices = *notices;
+    if (kt_cgroup_mounts_read(&made->mounts, err) || find_target(made, target, err) ||
+        load_own_programs(made, target, err) || learn_namespaces(made, err) ||
+        enter_cgroups(made, err))
+        return -1;
+    if (made->settings.rule == SCOPE_BY_PROCESS && enter_processes(made, target, err))
+        return -1;
+    *scope = KT_TAKE(made);
+    return 0;
+}
+
+static void tell_unfollowed(struct kt_scope *scope)
+{
+    const uint64_t total = scope->bpf->bss->unfollowed;
+
+    if (total > scope->told_unfollowed)
+        kt_notice(&scope->notices,
+                  "%llu processes were not measured: more than %d were alive at once; measure "
+                  "their cgroup with -G",
+                  (unsigned long long)(total - scope->told_unfollowed), MAX_PROCESSES);
+    scope->told_unfollowed = total;
+}
+
+void kt_scope_free(struct kt_scope *scope)
+{
+    if (!scope)
+        return;
+    if (scope->shown_root)
+        tell_unfollowed(scope);
+    scope_bpf__destroy(scope->bpf);
+    KT_VEC_EACH (cgroup, &scope->cgroups) {
+        free(cgroup->found.below_mount);
+        free(cgroup->path);
+    }
+    kt_vec_free(&scope->cgroups);
+    kt_cgroup_mounts_free(&scope->mounts);
+    kt_scope_names_free(&scope->names);
+    free(scope->namespace_root);
+    free(scope->shown_root);
+    pthread_mutex_destroy(&scope->lock);
+    free(scope);
+}
+
+int kt_scope_load(const struct kt_scope *scope, struct bpf_object *object, struct kt_error *err)
+{
+    const struct bpf_map *shared[] = {scope->bpf->maps.scope_processes,
+                                      scope->bpf->maps.scope_targets, scope->bpf->maps.scope_names};
+    struct bpf_map *map = bpf_object__find_map_by_name(object, SCOPE_SETTINGS_SECTION);
+
+    if (!map || bpf_map__set_initial_value(map, &scope->settings, sizeof(scope->settings)))
+        return kt_bpf_fail(err, errno, "give the scope's settings to a BPF object");
+    for (size_t i = 0; i < KT_COUNT_OF(shared); i++) {
+        map = bpf_object__find_map_by_name(object, bpf_map__name(shared[i]));
+        if (!map || bpf_map__reuse_fd(map, bpf_map__fd(shared[i])))
+            return kt_bpf_fail(err, errno, "share the scope's maps");
+    }
+    return kt_bpf_load(object, err);
+}
+
+/* A cgroup outside the namespace keeps its path from the machine's root. */
+static const char *shown(const struct kt_scope *scope, const char *path)
+{
+    const char *below = kt_cgroup_path_below(path, scope->shown_root);
+
+    return below ? below : path;
+}
+
+const char *kt_scope_cgroup_path(struct kt_scope *scope, uint64_t id)
+{
+    pthread_mutex_lock(&scope->lock);
+    const char *path = kt_scope_names_path(&scope->names, id);
+    if (!path && !scope->told_unnamed) {
+        scope->told_unnamed = true;
+        kt_notice(&scope->notices,
+                  "some cgroups are shown as " UNNAMED ": more than %d ran between two drains",
+                  MAX_NAMES);
+    }
+    pthread_mutex_unlock(&scope->lock);
+    return path ? shown(scope, path) : UNNAMED;
+}
+
+void kt_scope_tidy(struct kt_scope *scope)
+{
+    pthread_mutex_lock(&scope->lock);
+    kt_scope_names_tidy(&scope->names);
+    tell_unfollowed(scope);
+    pthread_mutex_unlock(&scope->lock);
+}
+
+enum kt_target_kind kt_scope_kind(const struct kt_scope *scope)
+{
+    return scope->kind;
+}
+
+const char *kt_scope_target_cgroup(const struct kt_scope *scope, size_t index)
+{
+    return index < scope->cgroups.count ? shown(scope, scope->cgroups.items[index].path) : NULL;
+}
+
+char *kt_scope_cgroup_folder(const struct kt_scope *scope, const char *controller, const char *path)
+{
+    const struct kt_cgroup_mount *mount = kt_cgroup_mount_with(&scope->mounts, controller);
+
+    if (!mount)
+        return NULL;
+    KT_AUTO_FREE char *mounted = kt_cgroup_path_join(scope->namespace_root, mount->root);
+    KT_AUTO_FREE char *whole = kt_cgroup_path_join(scope->shown_root, path);
+    const char *below = mounted && whole ? kt_cgroup_path_below(whole, mounted) : NULL;
+    return below ? kt_cgroup_path_join(mount->folder, below) : NULL;
+}
+
+uint64_t kt_scope_map_bytes(const struct kt_scope *scope)
+{
+    return kt_bpf_map_bytes(scope->bpf->maps.scope_processes) +
+           kt_bpf_map_bytes(scope->bpf->maps.scope_targets) +
+           kt_bpf_map_bytes(scope->bpf->maps.scope_names);
+}
