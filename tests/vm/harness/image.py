@@ -58,7 +58,7 @@ def locate(arch: Architecture, name: str, folders: list[str]) -> Path:
         for prefix in ("usr", ""):
             if (path := system_root(arch) / prefix / folder / name).exists():
                 return path
-    raise FileNotFoundError(f"no {name} for {arch.name} guests; try `sudo make setup-vm`")
+    raise FileNotFoundError(f"no {name} for {arch.name} guests; try `sudo make setup test-vm`")
 
 
 @cache

@@ -1,6 +1,6 @@
 # Runs the test_* functions of one file, in the order written, with the helpers of the bats tests.
 # $GUEST is the guest's name, and $CGROUPS its layout: v2, v1 or hybrid.
-# shellcheck disable=SC2317 # the test files call the helpers
+# shellcheck disable=SC2317,SC2034 # the helpers and their variables are for the test files
 
 SKIPPED=77
 
