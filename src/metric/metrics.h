@@ -5,6 +5,8 @@
 #ifndef KT_METRIC_METRICS_H
 #define KT_METRIC_METRICS_H
 
+#include "base/util.h"
+#include "metric/literal.h"
 #include "metric/names.h"
 #include "metric/ratio.h"
 
@@ -23,7 +25,8 @@ struct kt_reading {
     const char *missing; /* then why, to follow the event's name: "is not supported"; may be NULL */
     double scale;        /* the event's own; 0 means 1 */
     double running;      /* the share of the time that it was counted; 0 means 1 */
-    unsigned sources;    /* how many PMUs were summed; 0 means 1 */
+    unsigned sources;    /* how many PMUs were summed; 0 means #source_count */
+    bool known;          /* the event exists even if it has no value, for has_event() */
 };
 
 /* One row. `read` is asked for events as -e spells them; the *_time events are in nanoseconds. */
@@ -46,6 +49,7 @@ struct kt_metrics;
 int kt_metrics_open(const struct kt_notices *notices, struct kt_metrics **metrics,
                     struct kt_error *err);
 void kt_metrics_free(struct kt_metrics *metrics);
+KT_DEFINE_CLEANUP(struct kt_metrics, kt_metrics_free)
 
 /*
  * Reads a perf JSON file or folder, or a LIKWID group file or folder. A broken formula fails only
@@ -72,6 +76,26 @@ int kt_metrics_select_all(struct kt_metrics *metrics, unsigned origins, struct k
 /* The selected metrics, in order. NULL is a set with none. */
 size_t kt_metrics_count(const struct kt_metrics *metrics);
 const struct kt_metric *kt_metrics_get(const struct kt_metrics *metrics, size_t index);
+
+/* Sets a literal that depends on what is measured, unless the user gave it. */
+void kt_metrics_suggest_literal(struct kt_metrics *metrics, enum kt_literal literal, double value);
+
+/* What the selected metrics take from this machine, as "#smt_on=1, #num_cores=8"; or "". */
+void kt_metrics_assumptions(const struct kt_metrics *metrics, char *text, size_t size);
+
+struct kt_metric_query {
+    struct kt_event_catalog *catalog; /* NULL for any machine: both sides of each condition */
+    bool threshold;                   /* the threshold's events instead of the value's */
+};
+
+/* The caller frees the vector; the names belong to the set. */
+struct kt_metric_events {
+    KT_VEC(const char *) names;
+};
+
+/* Adds the events that a selected metric needs, unless they are there. */
+int kt_metrics_events(const struct kt_metrics *metrics, size_t index, struct kt_metric_query query,
+                      struct kt_metric_events *events, struct kt_error *err);
 
 /* Changes nothing, so threads may evaluate at once. */
 void kt_metrics_evaluate(const struct kt_metrics *metrics, size_t index,
