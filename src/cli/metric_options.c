@@ -2,7 +2,10 @@
 
 #include "cli/cli.h"
 
-enum { OPTION_METRICS = 0x4d00, OPTION_METRIC };
+enum {
+    OPTION_METRICS = 0x4d00,
+    OPTION_METRIC
+};
 
 static const struct argp_option option_table[] = {
     {NULL, 'M', "NAME[,NAME]", 0,
@@ -43,21 +46,23 @@ int cli_metrics_open(const struct cli_metric_options *options, struct kt_metrics
         return 0;
     if (kt_metrics_open(&cli_notices, &made, err))
         return -1;
-    KT_VEC_EACH(path, &options->paths)
+    KT_VEC_EACH (path, &options->paths)
         if (kt_metrics_load(made, *path, err))
             return -1;
-    KT_VEC_EACH(definition, &options->definitions)
+    KT_VEC_EACH (definition, &options->definitions)
         if (kt_metrics_define(made, *definition, err))
             return -1;
-    KT_VEC_EACH(names, &options->names)
+    KT_VEC_EACH (names, &options->names)
         if (kt_metrics_select(made, *names, err))
             return -1;
     if (kt_metrics_select_all(
             made, KT_METRICS_DEFINED | (options->names.count ? 0 : KT_METRICS_FROM_FILE), err))
         return -1;
     if (!kt_metrics_count(made) && options->paths.count)
-        return kt_fail_usage(err, "no metric is chosen: name some with -M; "
-                                  "'ktally list --metrics %s' shows them", *options->paths.items);
+        return kt_fail_usage(err,
+                             "no metric is chosen: name some with -M; "
+                             "'ktally list --metrics %s' shows them",
+                             *options->paths.items);
     *metrics = KT_TAKE(made);
     return 0;
 }

@@ -15,7 +15,7 @@ static int write_json(FILE *out, const struct kt_metric *metric,
 {
     json_t *detail = metric->error ? json_string(metric->error) : json_array();
 
-    KT_VEC_EACH(name, &events->names) {
+    KT_VEC_EACH (name, &events->names) {
         KT_AUTO_FREE char *clean = strdup(*name);
         if (clean)
             kt_clean_text(clean);
@@ -25,9 +25,9 @@ static int write_json(FILE *out, const struct kt_metric *metric,
         }
     }
 
-    json_auto_t *object = json_pack("{ss so ss ss ss}", "metric", metric->name,
-                                    metric->error ? "error" : "events", detail, "unit", metric->unit,
-                                    "groups", metric->groups, "description", metric->description);
+    json_auto_t *object = json_pack(
+        "{ss so ss ss ss}", "metric", metric->name, metric->error ? "error" : "events", detail,
+        "unit", metric->unit, "groups", metric->groups, "description", metric->description);
     if (!object)
         return kt_fail_memory(err);
     json_dumpf(object, out, 0);

@@ -23,9 +23,9 @@ struct kt_definition {
     const char *core_pmu; /* the core type of a hybrid CPU that it is meant for, or NULL */
     enum kt_constraint constraint;
     enum kt_metric_origin origin;
-    size_t load;    /* which call brought it */
+    size_t load;     /* which call brought it */
     size_t namesake; /* the index of the one before it with this name, plus 1; or 0 */
-    size_t cohort;  /* equal and not 0 for the metrics of one LIKWID group */
+    size_t cohort;   /* equal and not 0 for the metrics of one LIKWID group */
     bool needs_smt_off;
     bool hidden, selected;
 };

@@ -72,9 +72,18 @@ static double reciprocal(double value)
     return 1 / value;
 }
 
-#define FUNCTION(f) {.op = KT_OP_FUNCTION, .function = (f)}
-#define REDUCE(f) {.op = KT_OP_REDUCE, .reduce = (f)}
-#define LITERAL(l) {.op = KT_OP_LITERAL, .literal = (l)}
+#define FUNCTION(f)                                                                                \
+    {                                                                                              \
+        .op = KT_OP_FUNCTION, .function = (f)                                                      \
+    }
+#define REDUCE(f)                                                                                  \
+    {                                                                                              \
+        .op = KT_OP_REDUCE, .reduce = (f)                                                          \
+    }
+#define LITERAL(l)                                                                                 \
+    {                                                                                              \
+        .op = KT_OP_LITERAL, .literal = (l)                                                        \
+    }
 
 static const struct {
     const char *name;

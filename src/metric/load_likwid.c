@@ -8,11 +8,19 @@
 #define BLANKS " \t"
 #define MAX_COUNTERS 1024
 
-enum section { OUTSIDE, SHORT, REQUIRE_NOHT, EVENTSET, METRICS, LONG, LUA };
+enum section {
+    OUTSIDE,
+    SHORT,
+    REQUIRE_NOHT,
+    EVENTSET,
+    METRICS,
+    LONG,
+    LUA
+};
 
-static const char *const keywords[] = {
-    [SHORT] = "SHORT",     [REQUIRE_NOHT] = "REQUIRE_NOHT", [EVENTSET] = "EVENTSET",
-    [METRICS] = "METRICS", [LONG] = "LONG",                 [LUA] = "LUA"};
+static const char *const keywords[] = {[SHORT] = "SHORT",       [REQUIRE_NOHT] = "REQUIRE_NOHT",
+                                       [EVENTSET] = "EVENTSET", [METRICS] = "METRICS",
+                                       [LONG] = "LONG",         [LUA] = "LUA"};
 
 struct line {
     char *text; /* trimmed */
@@ -61,7 +69,7 @@ static int add_counter(struct group *group, char *line, struct kt_error *err)
     if (group->counters.count == MAX_COUNTERS)
         return kt_fail(err, "more than %d counters", MAX_COUNTERS);
     line[length] = '\0';
-    KT_VEC_EACH(counter, &group->counters)
+    KT_VEC_EACH (counter, &group->counters)
         if (!strcasecmp(counter->name, line))
             return kt_fail(err, "the counter %s is given twice", line);
     if (snprintf(spec, sizeof(spec), "%s:%s", event, line) >= (int)sizeof(spec))
@@ -142,10 +150,9 @@ static int add_metric(struct group *group, const struct line *line, struct kt_er
     char *formula = formula_of(line->text);
     struct kt_error fault;
     char unit[64];
-    struct kt_definition definition = {
-        .about = {line->text, unit, group->title, group->name, NULL},
-        .scale = 1,
-        .needs_smt_off = group->needs_smt_off};
+    struct kt_definition definition = {.about = {line->text, unit, group->title, group->name, NULL},
+                                       .scale = 1,
+                                       .needs_smt_off = group->needs_smt_off};
 
     if (formula == line->text
             ? kt_fail(&fault, "expected a name and then a formula")
@@ -174,7 +181,7 @@ int kt_metrics_load_likwid(struct kt_metrics *metrics, const char *path, char *t
     if (!group.has_event_set)
         return kt_fail(err, "'%s' is neither perf's JSON nor a LIKWID group: it has no EVENTSET",
                        path);
-    KT_VEC_EACH(line, &group.formulas)
+    KT_VEC_EACH (line, &group.formulas)
         if (add_metric(&group, line, err))
             return -1;
     return 0;

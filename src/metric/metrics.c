@@ -1,8 +1,5 @@
 /* The set of metrics: what is defined, and the values of what is selected. */
-#include <ctype.h>
-#include <dirent.h>
 #include <errno.h>
-#include <limits.h>
 #include <math.h>
 #include <sys/stat.h>
 
@@ -10,6 +7,7 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "event/folder.h"
 #include "metric/definition.h"
 #include "metric/evaluate.h"
 
@@ -99,9 +97,9 @@ void kt_metrics_free(struct kt_metrics *metrics)
 {
     if (!metrics)
         return;
-    KT_VEC_EACH(definition, &metrics->definitions)
+    KT_VEC_EACH (definition, &metrics->definitions)
         free_definition(definition);
-    KT_VEC_EACH(selection, &metrics->selections)
+    KT_VEC_EACH (selection, &metrics->selections)
         kt_vec_free(&selection->program.nodes);
     kt_vec_free(&metrics->definitions);
     kt_vec_free(&metrics->selections);
@@ -127,33 +125,29 @@ static int load_file(struct kt_metrics *metrics, const char *path, struct kt_err
     return kt_metrics_load_likwid(metrics, path, text, err);
 }
 
-static int is_visible(const struct dirent *entry)
+static bool holds(const char *path, const char *ending)
 {
-    return *entry->d_name != '.';
+    KT_AUTO_FOLDER struct kt_folder folder;
+
+    kt_folder_open(&folder, "%s", path);
+    for (const char *name; (name = kt_folder_next(&folder));)
+        if (kt_ends_with(name, ending))
+            return true;
+    return false;
 }
 
-/* A folder is LIKWID's if it holds text files and nothing of perf's. */
 static int load_folder(struct kt_metrics *metrics, const char *path, struct kt_error *err)
 {
-    KT_AUTO_FREE struct dirent **entries = NULL;
-    const int count = scandir(path, &entries, is_visible, alphasort);
-    bool perf = false, likwid = false;
-    char file[PATH_MAX];
-    int result = 0;
+    if (!holds(path, ".txt") || holds(path, ".json") || holds(path, ".csv"))
+        return kt_metrics_load_json(metrics, path, err);
 
-    if (count < 0)
+    KT_AUTO_FOLDER struct kt_folder folder;
+    if (!kt_folder_open(&folder, "%s", path))
         return kt_fail_errno(err, errno, "cannot read '%s'", path);
-    for (int i = 0; i < count; i++) {
-        perf |= kt_ends_with(entries[i]->d_name, ".json") || kt_ends_with(entries[i]->d_name, ".csv");
-        likwid |= kt_ends_with(entries[i]->d_name, ".txt");
-    }
-    for (int i = 0; i < count; i++) {
-        snprintf(file, sizeof(file), "%s/%s", path, entries[i]->d_name);
-        if (!perf && !result && kt_ends_with(file, ".txt"))
-            result = load_file(metrics, file, err);
-        free(entries[i]);
-    }
-    return likwid && !perf ? result : kt_metrics_load_json(metrics, path, err);
+    for (const char *name; (name = kt_folder_next(&folder));)
+        if (kt_ends_with(name, ".txt") && load_file(metrics, folder.path, err))
+            return -1;
+    return 0;
 }
 
 int kt_metrics_load(struct kt_metrics *metrics, const char *path, struct kt_error *err)
@@ -197,7 +191,8 @@ int kt_metrics_define(struct kt_metrics *metrics, const char *text, struct kt_er
 
     struct kt_definition definition = {.about.name = kt_trim(copy), .scale = 1};
     if (!text[length] || !*definition.about.name || strchr(copy, '\\'))
-        return kt_fail_usage(err, "'%.80s' is not NAME=EXPR, as in 'cpi=cycles/instructions'", text);
+        return kt_fail_usage(err, "'%.80s' is not NAME=EXPR, as in 'cpi=cycles/instructions'",
+                             text);
     if (*definition.about.name == '#')
         return define_literal(metrics, definition.about.name, text + length + 1, err);
     if (kt_expr_parse_perf(&definition.formula, text + length + 1, length + 2, &metrics->strings,
@@ -235,8 +230,8 @@ void kt_metrics_assumptions(const struct kt_metrics *metrics, char *text, size_t
         if ((metrics->probed & ~metrics->given) >> each & 1 && !isnan(metrics->literals[each]))
             used += (size_t)snprintf(text + used, size - used, "%s#%s=%.10g", used ? ", " : "",
                                      kt_literal_name(each), metrics->literals[each]);
-    KT_VEC_EACH(selection, &metrics->selections)
-        KT_VEC_EACH(node, &selection->program.nodes)
+    KT_VEC_EACH (selection, &metrics->selections)
+        KT_VEC_EACH (node, &selection->program.nodes)
             if (node->op == KT_OP_CPU_ID && used < size && !getenv("PERF_CPUID")) {
                 snprintf(text + used, size - used, "%sPERF_CPUID=%s", used ? ", " : "",
                          metrics->cpu_id.text);

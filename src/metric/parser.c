@@ -97,8 +97,8 @@ static int read_signed(struct kt_parser *parser)
     }
     if (!negative)
         return 0;
-    return kt_parser_push(parser, (struct kt_node){.op = KT_OP_NEGATE,
-                                                   .operands = {kt_parser_last(parser)}});
+    return kt_parser_push(
+        parser, (struct kt_node){.op = KT_OP_NEGATE, .operands = {kt_parser_last(parser)}});
 }
 
 static const struct kt_operator *accept_operator(struct kt_parser *parser, int loosest)

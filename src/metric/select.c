@@ -84,8 +84,10 @@ static int select_name(struct kt_metrics *metrics, const char *name, struct kt_e
     if (*nearest.best)
         return kt_fail_usage(err, "unknown metric or group '%s'; did you mean '%s'?", name,
                              nearest.best);
-    return kt_fail_usage(err, "unknown metric or group '%s'; 'ktally list' shows the built-in "
-                              "ones, and --metrics loads more", name);
+    return kt_fail_usage(err,
+                         "unknown metric or group '%s'; 'ktally list' shows the built-in "
+                         "ones, and --metrics loads more",
+                         name);
 }
 
 int kt_metrics_select(struct kt_metrics *metrics, const char *names, struct kt_error *err)
@@ -107,13 +109,13 @@ static struct kt_reading read_nothing(void *context, const char *event)
 {
     const struct kt_metric_query *query = context;
 
-    return (struct kt_reading){.value = NAN,
-                               .known = query->catalog && kt_event_catalog_has(query->catalog, event)};
+    return (struct kt_reading){
+        .value = NAN, .known = query->catalog && kt_event_catalog_has(query->catalog, event)};
 }
 
 static bool add_name(struct kt_metric_events *events, const char *name)
 {
-    KT_VEC_EACH(known, &events->names)
+    KT_VEC_EACH (known, &events->names)
         if (!strcmp(*known, name))
             return true;
     return kt_vec_push(&events->names, name);
@@ -136,8 +138,8 @@ int kt_metrics_events(const struct kt_metrics *metrics, size_t index, struct kt_
     if (!slots || !needed)
         return kt_fail_memory(err);
     kt_expr_evaluate(program, &world, slots);
-    kt_expr_mark_needed(program, slots, query.threshold ? selection->threshold_root : selection->root,
-                        needed);
+    kt_expr_mark_needed(program, slots,
+                        query.threshold ? selection->threshold_root : selection->root, needed);
     for (size_t i = 0; i < program->nodes.count; i++) {
         const struct kt_node *node = &program->nodes.items[i];
         if (needed[i] && node->op >= KT_OP_EVENT && node->op <= KT_OP_SOURCE_COUNT &&
