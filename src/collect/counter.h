@@ -9,7 +9,7 @@
 struct kt_counter_options {
     const struct kt_event_list *events; /* may be empty; must outlive the counter */
     unsigned by;                        /* a set of enum kt_count_by */
-    bool memory;                        /* also measure each cgroup's memory */
+    bool memory;                        /* also measure memory, if the target is made of cgroups */
     uint32_t max_rows;                  /* between two drains; 0 for the default */
     struct kt_notices notices;
 };
@@ -23,8 +23,13 @@ void kt_counter_free(struct kt_counter *counter);
 
 /*
  * Adds all since the last drain to `counts`, which kt_counts_init made for these events. No gap
- * lies between two drains. Drain about once a second, so that the maps stay small.
+ * lies between two drains. Drain about once a second, so that the maps stay small. Memory has no
+ * process or CPU: it goes to the row whose key has the cgroup alone. duration_time is not counted
+ * in rows, since it does not add up across them: it is the table's elapsed_ns.
  */
 int kt_counter_drain(struct kt_counter *counter, struct kt_counts *counts, struct kt_error *err);
+
+/* The kernel memory of the counter's maps. */
+uint64_t kt_counter_map_bytes(const struct kt_counter *counter);
 
 #endif

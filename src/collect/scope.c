@@ -299,16 +299,27 @@ const char *kt_scope_target_cgroup(const struct kt_scope *scope, size_t index)
     return index < scope->cgroups.count ? shown(scope, scope->cgroups.items[index].path) : NULL;
 }
 
-char *kt_scope_cgroup_folder(const struct kt_scope *scope, const char *controller, const char *path)
+static char *folder_in(const struct kt_scope *scope, const struct kt_cgroup_mount *mount,
+                       const char *path)
 {
-    const struct kt_cgroup_mount *mount = kt_cgroup_mount_with(&scope->mounts, controller);
-
     if (!mount)
         return NULL;
     KT_AUTO_FREE char *mounted = kt_cgroup_path_join(scope->namespace_root, mount->root);
     KT_AUTO_FREE char *whole = kt_cgroup_path_join(scope->shown_root, path);
     const char *below = mounted && whole ? kt_cgroup_path_below(whole, mounted) : NULL;
     return below ? kt_cgroup_path_join(mount->folder, below) : NULL;
+}
+
+char *kt_scope_cgroup_folder(const struct kt_scope *scope, const char *controller, const char *path)
+{
+    return folder_in(scope, kt_cgroup_mount_with(&scope->mounts, controller), path);
+}
+
+bool kt_scope_cgroup_exists(const struct kt_scope *scope, const char *path)
+{
+    KT_AUTO_FREE char *folder = folder_in(scope, naming_mount(scope), path);
+
+    return folder && !access(folder, F_OK);
 }
 
 uint64_t kt_scope_map_bytes(const struct kt_scope *scope)

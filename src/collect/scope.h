@@ -57,6 +57,9 @@ const char *kt_scope_target_cgroup(const struct kt_scope *scope, size_t index);
 char *kt_scope_cgroup_folder(const struct kt_scope *scope, const char *controller,
                              const char *path);
 
+/* Whether the cgroup is still there. One that lies outside every mount counts as gone. */
+bool kt_scope_cgroup_exists(const struct kt_scope *scope, const char *path);
+
 /* The kernel memory of the scope's own maps. */
 uint64_t kt_scope_map_bytes(const struct kt_scope *scope);
 

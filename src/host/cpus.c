@@ -38,7 +38,7 @@ int kt_cpu_set_parse(struct kt_cpu_set *set, const char *list, struct kt_error *
         if (!isdigit((unsigned char)*at) || first > last || last >= KT_MAX_CPUS)
             return kt_fail(err, "'%s' is not a list of CPUs below %d", list, KT_MAX_CPUS);
         for (unsigned long cpu = first; cpu <= last; cpu++)
-            set->words[cpu / 64] |= 1ULL << (cpu % 64);
+            kt_cpu_set_add(set, (int)cpu);
         at = end + (*end == ',');
     }
     return 0;

@@ -21,6 +21,16 @@ static inline bool kt_cpu_set_has(const struct kt_cpu_set *set, int cpu)
     return cpu >= 0 && cpu < KT_MAX_CPUS && (set->words[cpu / 64] >> (cpu % 64) & 1);
 }
 
+static inline void kt_cpu_set_add(struct kt_cpu_set *set, int cpu)
+{
+    set->words[cpu / 64] |= 1ULL << (cpu % 64);
+}
+
+static inline void kt_cpu_set_remove(struct kt_cpu_set *set, int cpu)
+{
+    set->words[cpu / 64] &= ~(1ULL << (cpu % 64));
+}
+
 /* The first CPU after `cpu`, or -1. Start from -1. */
 int kt_cpu_set_next(const struct kt_cpu_set *set, int cpu);
 int kt_cpu_set_count(const struct kt_cpu_set *set);

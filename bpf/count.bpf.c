@@ -1,0 +1,356 @@
+/*
+ * Exact counting. Each CPU has one set of counters and an owner: the row of the task that runs.
+ * When the owner changes, the counters are read and the old owner is charged the difference.
+ */
+#include "scope.h"
+
+#include <bpf/bpf_tracing.h>
+
+#include "count_format.h"
+
+#define MAX_ERRNO 4095
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+const volatile struct count_settings settings;
+
+/* The loader sets every max_entries, and the size of a row. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __type(key, __u32);
+    __type(value, struct count_cpu);
+} cpus SEC(".maps");
+
+/* These two are indexed by cpu * slots + slot. */
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+} counters SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __type(key, __u32);
+    __type(value, struct count_baseline);
+} baselines SEC(".maps");
+
+struct rows {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(key_size, sizeof(struct count_key));
+    __uint(value_size, sizeof(struct count_row));
+} rows_0 SEC(".maps"), rows_1 SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, COUNT_SPARES);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct count_row));
+} spare_rows SEC(".maps");
+
+/* Rows are shared between CPUs. */
+static __always_inline void add(__u64 *total, __u64 amount)
+{
+    if (amount)
+        __sync_fetch_and_add(total, amount);
+}
+
+static __always_inline struct count_row *spare_row(__u32 index)
+{
+    return bpf_map_lookup_elem(&spare_rows, &index);
+}
+
+static __always_inline struct count_row *row_in(void *rows, const struct count_key *key)
+{
+    struct count_row *row = bpf_map_lookup_elem(rows, key);
+
+    if (row)
+        return row;
+    row = spare_row(COUNT_SPARE_ZERO);
+    if (row)
+        bpf_map_update_elem(rows, key, row, BPF_NOEXIST);
+    return bpf_map_lookup_elem(rows, key);
+}
+
+static __always_inline struct count_row *owner_row(const struct count_cpu *cpu)
+{
+    struct count_row *row =
+        cpu->generation ? row_in(&rows_1, &cpu->owner) : row_in(&rows_0, &cpu->owner);
+
+    return row ? row : spare_row(COUNT_SPARE_LOST + cpu->generation);
+}
+
+/* Without the timing, a counter looks as if it always ran; user space corrects that. */
+static __always_inline bool read_counter(__u32 index, const struct count_baseline *last,
+                                         struct bpf_perf_event_value *now)
+{
+    if (settings.reads_timing)
+        return !bpf_perf_event_read_value(&counters, index, now, sizeof(*now));
+    now->counter = bpf_perf_event_read(&counters, index);
+    now->enabled = now->running = last->running + 1;
+    return now->counter < (__u64)-MAX_ERRNO;
+}
+
+/*
+ * Moves one baseline on, and adds what happened during `wall_ns` to `sum`. It is global so that
+ * the verifier checks it once rather than once a slot.
+ */
+__noinline int count_read_slot(__u32 index, __u64 wall_ns, bool switching, struct count_sum *sum,
+                               struct count_cpu *cpu)
+{
+    struct count_baseline *last = bpf_map_lookup_elem(&baselines, &index);
+    struct bpf_perf_event_value now;
+    __u64 value = 0, off_ns = wall_ns;
+
+    if (!last || !cpu || last->mode == COUNT_UNSUPPORTED)
+        return 0;
+    if (last->mode == COUNT_ABSENT) {
+        if (sum)
+            add(&sum->absent_ns, wall_ns);
+        return 0;
+    }
+    if (last->mode != COUNT_OPEN) {
+        /* All of the time was off. */
+    } else if (!read_counter(index, last, &now)) {
+        cpu->failed_reads++;
+    } else {
+        const __u64 enabled = now.enabled - last->enabled, running = now.running - last->running;
+        /* The kernel counts a switch just after this tracepoint, yet it is the outgoing task's. */
+        now.counter += switching & last->counts_switches;
+        if (running)
+            off_ns = (__s64)(enabled - running) > 0 ? enabled - running : 0;
+        if ((__s64)(now.counter - last->value) > 0)
+            value = now.counter - last->value;
+        last->value += value;
+        last->enabled = now.enabled;
+        last->running = now.running;
+    }
+    if (sum) {
+        add(&sum->value, value);
+        add(&sum->off_ns, off_ns < wall_ns ? off_ns : wall_ns);
+    }
+    return 0;
+}
+
+/* Charges the owner, if there is one, and starts afresh. */
+static __noinline void settle(struct count_cpu *cpu, bool switching)
+{
+    const __u64 now = bpf_ktime_get_ns(), wall_ns = now - cpu->settled_ns;
+    const __u32 first = bpf_get_smp_processor_id() * settings.slots;
+    struct count_row *row = cpu->owner.owner == COUNT_NOBODY ? NULL : owner_row(cpu);
+
+    /* The scheduler's total lags, so the first reading after an exec includes time before it. */
+    if (cpu->joined_running && cpu->pending.run_ns > wall_ns)
+        cpu->pending.run_ns = wall_ns;
+    if (!row) {
+        for (__u32 slot = 0; slot < settings.slots; slot++)
+            count_read_slot(first + slot, wall_ns, switching, NULL, cpu);
+    } else {
+        for (__u32 slot = 0; slot < settings.slots; slot++)
+            count_read_slot(first + slot, wall_ns, switching, &row->sums[slot], cpu);
+        add(&row->wall_ns, wall_ns);
+        add(&row->times.run_ns, cpu->pending.run_ns);
+        add(&row->times.user_ns, cpu->pending.user_ns);
+        add(&row->times.system_ns, cpu->pending.system_ns);
+        cpu->unclaimed_ns += wall_ns - cpu->pending.run_ns;
+    }
+    cpu->pending = (struct count_times){0};
+    cpu->settled_ns = now;
+    cpu->joined_running = false;
+}
+
+static __always_inline struct count_times times_of(struct task_struct *task)
+{
+    return (struct count_times){task->se.sum_exec_runtime, settings.split_modes ? task->utime : 0,
+                                settings.split_modes ? task->stime : 0};
+}
+
+/* Takes in the time that `task` has run since the last look, and turns to `next`. */
+static __always_inline void pass_time(struct count_cpu *cpu, struct task_struct *task,
+                                      struct task_struct *next)
+{
+    const struct count_times times = times_of(task);
+
+    if (cpu->task == (__u64)task && task->pid) {
+        cpu->pending.run_ns += times.run_ns - cpu->marks.run_ns;
+        if (settings.split_modes) {
+            cpu->pending.user_ns += times.user_ns - cpu->marks.user_ns;
+            cpu->pending.system_ns += times.system_ns - cpu->marks.system_ns;
+        }
+    }
+    cpu->marks = task == next ? times : times_of(next);
+    cpu->task = (__u64)next;
+}
+
+/* Whose name the task's row bears: a process goes by its leader's. */
+static __always_inline struct task_struct *namesake(struct task_struct *task)
+{
+    return settings.by_pid && !settings.by_tid ? task->group_leader : task;
+}
+
+static __always_inline struct count_likeness likeness_of(struct task_struct *task)
+{
+    const bool by_process = settings.by_pid || scope_settings.rule == SCOPE_BY_PROCESS;
+    struct count_likeness likeness = {.id = task->pid};
+
+    if (!settings.by_tid)
+        likeness.id = by_process ? task->tgid : !!task->tgid;
+    if (scope_settings.rule == SCOPE_BY_PROCESS)
+        likeness.exec_count = task->self_exec_id;
+    if (settings.by_cgroup || scope_settings.rule == SCOPE_BY_CGROUP)
+        likeness.cgroups = (__u64)task->cgroups;
+    if (settings.by_comm)
+        bpf_core_read_str(&likeness.comm, sizeof(likeness.comm), &namesake(task)->comm);
+    return likeness;
+}
+
+static __always_inline bool same_words(const void *a, const void *b, __u32 size)
+{
+    __u64 difference = 0;
+
+#pragma unroll
+    for (__u32 i = 0; i < size / sizeof(__u64); i++)
+        difference |= ((const __u64 *)a)[i] ^ ((const __u64 *)b)[i];
+    return !difference;
+}
+
+static __always_inline void make_key(struct count_key *key, struct task_struct *task,
+                                     const struct count_likeness *likeness)
+{
+    if (!scope_contains(task))
+        return;
+    key->owner = task->pid ? COUNT_TASKS : COUNT_IDLE;
+    key->cpu = settings.by_cpu ? bpf_get_smp_processor_id() : 0;
+    if (key->owner == COUNT_IDLE)
+        return;
+    key->comm = likeness->comm;
+    if (settings.by_cgroup)
+        key->cgroup = scope_cgroup(task);
+    if (settings.by_pid) {
+        struct scope_ids ids;
+        scope_identify(task, &ids);
+        key->pid = ids.pid;
+        key->tid = settings.by_tid ? ids.tid : 0;
+        key->started = settings.by_tid ? task->start_time : ids.start_time;
+    }
+}
+
+/* Makes `task` the owner. Tasks that share a row pass the CPU on without a counter being read. */
+static __noinline void hand_over(struct count_cpu *cpu, struct task_struct *task,
+                                 const struct count_likeness *likeness, bool switching)
+{
+    struct count_key key = {0};
+
+    make_key(&key, task, likeness);
+    cpu->likeness = *likeness;
+    if (same_words(&key, &cpu->owner, sizeof(key)))
+        return;
+    settle(cpu, switching);
+    cpu->joined_running =
+        scope_settings.rule == SCOPE_BY_PROCESS && !switching && cpu->owner.owner == COUNT_NOBODY;
+    cpu->owner = key;
+}
+
+static __always_inline struct count_cpu *this_cpu(void)
+{
+    const __u32 number = bpf_get_smp_processor_id();
+
+    return bpf_map_lookup_elem(&cpus, &number);
+}
+
+/* These programs can interrupt each other, but never run side by side on one CPU's state. */
+static __always_inline bool take(struct count_cpu *cpu)
+{
+    if (cpu->busy)
+        return false;
+    cpu->busy = true;
+    barrier();
+    return true;
+}
+
+static __always_inline int give_back(struct count_cpu *cpu)
+{
+    barrier();
+    cpu->busy = false;
+    return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(count_switch, bool preempt, struct task_struct *previous, struct task_struct *next)
+{
+    struct count_cpu *cpu = this_cpu();
+
+    if (!cpu)
+        return 0;
+    if (!take(cpu)) {
+        cpu->failed_reads++;
+        return 0;
+    }
+    const struct count_likeness likeness = likeness_of(next);
+    const bool known = cpu->task;
+    pass_time(cpu, previous, next);
+    if (!known || !same_words(&likeness, &cpu->likeness, sizeof(likeness)))
+        hand_over(cpu, next, &likeness, true);
+    return give_back(cpu);
+}
+
+/* Catches what changes a task's row while it runs: an exec, a move, a move made from afar. */
+SEC("raw_tp")
+int count_check(void *context)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct count_cpu *cpu = this_cpu();
+
+    if (!cpu || !take(cpu))
+        return 0;
+    const struct count_likeness likeness = likeness_of(task);
+    if (!same_words(&likeness, &cpu->likeness, sizeof(likeness))) {
+        pass_time(cpu, task, task);
+        hand_over(cpu, task, &likeness, false);
+    }
+    return give_back(cpu);
+}
+
+/* The tracepoint comes before the name is stored. */
+SEC("raw_tp/task_rename")
+int BPF_PROG(count_rename, void *renamed, const char *name)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct count_cpu *cpu = this_cpu();
+
+    if (renamed != namesake(task) || !cpu || !take(cpu))
+        return 0;
+    struct count_likeness likeness = likeness_of(task);
+    likeness.comm = (union count_comm){0};
+    bpf_probe_read_kernel_str(&likeness.comm, sizeof(likeness.comm), name);
+    pass_time(cpu, task, task);
+    hand_over(cpu, task, &likeness, false);
+    return give_back(cpu);
+}
+
+/*
+ * User space runs this on each CPU before a drain. It charges a task that never sleeps, and turns
+ * the CPU to the other generation at that very instant, so there is neither a gap nor a wait.
+ */
+SEC("raw_tp")
+int BPF_PROG(count_flush, __u64 generation)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct count_cpu *cpu = this_cpu();
+
+    if (!cpu)
+        return 0;
+    if (!take(cpu))
+        return COUNT_FLUSH_AGAIN;
+    pass_time(cpu, task, task);
+    settle(cpu, false);
+    cpu->generation = generation;
+    cpu->idle_ns = cpu->unclaimed_ns > 0 ? cpu->unclaimed_ns : 0;
+    cpu->unclaimed_ns -= cpu->idle_ns;
+
+    const struct count_likeness likeness = likeness_of(task);
+    hand_over(cpu, task, &likeness, false);
+    return give_back(cpu);
+}

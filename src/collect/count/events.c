@@ -1,0 +1,327 @@
+#include "collect/count/events.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+
+#include "base/util.h"
+
+/* A group on one CPU, while it is being opened. */
+struct opening {
+    size_t first, end; /* in the event list */
+    int cpu;
+    KT_VEC(struct kt_count_handle) handles;
+};
+
+int kt_count_events_plan(struct kt_count_events *events, const struct kt_counter_options *options,
+                         struct kt_error *err)
+{
+    const struct kt_event_list *list = options->events;
+
+    events->list = list;
+    events->notices = options->notices;
+    events->states = calloc(list->events.count + 1, sizeof(*events->states));
+    if (!events->states)
+        return kt_fail_memory(err);
+    for (size_t i = 0; i < list->events.count; i++) {
+        const struct kt_event *event = &list->events.items[i];
+        /* The clocks are the wall time of a row, which BPF keeps anyway. */
+        const bool read = event->kind == KT_EVENT_CORE && !kt_event_is_clock(event);
+        events->states[i].slot = read ? (int)events->slots++ : -1;
+        events->states[i].needs_opening = event->kind == KT_EVENT_UNCORE || read;
+    }
+    if (events->slots > COUNT_MAX_SLOTS)
+        return kt_fail_usage(err, "%u events are too many; count at most %d in one run",
+                             events->slots, COUNT_MAX_SLOTS);
+    return 0;
+}
+
+static int open_counting(const struct kt_event *event, struct perf_event_attr attr, int cpu,
+                         int group_fd, struct kt_error *err)
+{
+    attr.sample_period = attr.sample_type = 0;
+    attr.freq = attr.precise_ip = attr.inherit = attr.enable_on_exec = 0;
+    attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+    attr.disabled = group_fd < 0;
+    if (group_fd >= 0)
+        attr.pinned = attr.exclusive = 0;
+    return kt_event_open(event, &attr, cpu, group_fd, err);
+}
+
+static void close_handles(struct opening *group)
+{
+    KT_VEC_EACH (handle, &group->handles)
+        kt_close_descriptor(&handle->fd);
+    kt_vec_free(&group->handles);
+}
+
+static bool opens_alone(const struct kt_event *event, const struct perf_event_attr *attr, int cpu)
+{
+    struct kt_error ignored;
+    KT_AUTO_CLOSE int fd = open_counting(event, *attr, cpu, -1, &ignored);
+
+    return fd >= 0;
+}
+
+/* Opens the members that this machine has. Returns 1 if the group must be taken apart. */
+static int open_members(struct kt_count_events *events, struct opening *group, struct kt_error *err)
+{
+    const struct kt_event *list = events->list->events.items;
+    const bool apart = events->states[group->first].ungrouped;
+
+    for (size_t i = group->first; i < group->end; i++) {
+        const struct perf_event_attr *attr =
+            events->states[i].slot < 0 ? NULL : kt_event_attr_on(&list[i], group->cpu);
+        if (!attr)
+            continue;
+        if (!kt_vec_reserve(&group->handles, group->handles.count + 1))
+            return kt_fail_memory(err);
+
+        const int leader = apart || !group->handles.count ? -1 : group->handles.items[0].fd;
+        const int fd = open_counting(&list[i], *attr, group->cpu, leader, err);
+        if (fd >= 0) {
+            group->handles.items[group->handles.count++] =
+                (struct kt_count_handle){.fd = fd, .cpu = group->cpu, .event = i};
+        } else if (!kt_event_is_unsupported(errno)) {
+            return -1;
+        } else if (leader >= 0 && opens_alone(&list[i], attr, group->cpu)) {
+            if (list[group->first].weak_group || list[i].weak_group)
+                return 1;
+            if (!kt_cpu_set_count(&events->open_on))
+                kt_notice(&events->notices, "%s", err->message);
+        }
+    }
+    return 0;
+}
+
+static bool counts_switches(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES &&
+           !attr->exclude_kernel;
+}
+
+/*
+ * The BPF map keeps an event alive, so most descriptors are closed. One a CPU stays, to show
+ * whether the CPU has been offline, and so do those whose timing BPF cannot read.
+ */
+static int install(struct kt_count_events *events, struct kt_count_handle *handle,
+                   struct kt_error *err)
+{
+    const struct perf_event_attr *attr =
+        kt_event_attr_on(&events->list->events.items[handle->event], handle->cpu);
+    struct kt_count_event *state = &events->states[handle->event];
+    struct count_baseline *baseline = kt_count_baseline(events->programs, handle->cpu, state->slot);
+    const bool first =
+        !events->core.count || events->core.items[events->core.count - 1].cpu != handle->cpu;
+
+    if (kt_count_programs_install(events->programs, handle->cpu, state->slot, handle->fd, err))
+        return -1;
+    ioctl(handle->fd, PERF_EVENT_IOC_ENABLE, 0);
+    *baseline = (struct count_baseline){.counts_switches = counts_switches(attr)};
+    __atomic_store_n(&baseline->mode, COUNT_OPEN, __ATOMIC_RELEASE);
+    state->opened = true;
+    if (!first && (events->programs->settings.reads_timing || attr->type == PERF_TYPE_SOFTWARE))
+        return 0;
+    if (!kt_vec_push(&events->core, *handle))
+        return kt_fail_memory(err);
+    handle->fd = -1;
+    return 0;
+}
+
+static int open_group(struct kt_count_events *events, size_t first, size_t end, int cpu,
+                      struct kt_error *err)
+{
+    KT_CLEANUP(close_handles) struct opening group = {.first = first, .end = end, .cpu = cpu};
+    int status = open_members(events, &group, err);
+
+    if (status > 0) {
+        events->states[first].ungrouped = true;
+        close_handles(&group);
+        status = open_members(events, &group, err);
+    }
+    if (status)
+        return -1;
+    KT_VEC_EACH (handle, &group.handles)
+        if (install(events, handle, err))
+            return -1;
+    return 0;
+}
+
+static int open_cpu(struct kt_count_events *events, int cpu, struct kt_error *err)
+{
+    const struct kt_event *list = events->list->events.items;
+    const size_t count = events->list->events.count;
+
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (++end < count && list[end].leader == first)
+            ;
+        if (open_group(events, first, end, cpu, err))
+            return -1;
+    }
+    kt_cpu_set_add(&events->open_on, cpu);
+    return 0;
+}
+
+/* What did not open is absent from that CPU, unless no CPU has it: then BPF can ignore it. */
+static void mark_unopened(const struct kt_count_events *events)
+{
+    for (size_t i = 0; i < events->list->events.count; i++) {
+        const struct kt_count_event *state = &events->states[i];
+        for (int cpu = 0; state->slot >= 0 && cpu < events->programs->cpu_limit; cpu++) {
+            struct count_baseline *baseline = kt_count_baseline(events->programs, cpu, state->slot);
+            if (!state->opened)
+                baseline->mode = COUNT_UNSUPPORTED;
+            else if (baseline->mode != COUNT_OPEN)
+                baseline->mode =
+                    kt_cpu_set_has(&events->open_on, cpu) ? COUNT_ABSENT : COUNT_CLOSED;
+        }
+    }
+}
+
+/* The same box's descriptor for the event's leader, or -1. */
+static int uncore_leader(const struct kt_count_events *events, size_t event, uint32_t type, int cpu)
+{
+    KT_VEC_EACH (handle, &events->uncore)
+        if (handle->event == events->list->events.items[event].leader && handle->event != event &&
+            handle->cpu == cpu && handle->pmu == type)
+            return handle->fd;
+    return -1;
+}
+
+static int open_uncore_box(struct kt_count_events *events, size_t index,
+                           const struct perf_event_attr *attr, int cpu, struct kt_error *err)
+{
+    const struct kt_event *event = &events->list->events.items[index];
+    const int leader = uncore_leader(events, index, attr->type, cpu);
+
+    if (!kt_vec_reserve(&events->uncore, events->uncore.count + 1))
+        return kt_fail_memory(err);
+    int fd = open_counting(event, *attr, cpu, leader, err);
+    if (fd < 0 && leader >= 0 && event->weak_group)
+        fd = open_counting(event, *attr, cpu, -1, err);
+    if (fd < 0)
+        return kt_event_is_unsupported(errno) ? 0 : -1;
+    ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
+    events->uncore.items[events->uncore.count++] =
+        (struct kt_count_handle){.fd = fd,
+                                 .cpu = cpu,
+                                 .socket = kt_cpu_place(cpu).socket,
+                                 .pmu = attr->type,
+                                 .event = index};
+    events->states[index].opened = true;
+    return 0;
+}
+
+/* The kernel moves these events to another CPU of the socket when theirs goes offline. */
+static int open_uncore(struct kt_count_events *events, size_t index,
+                       const struct kt_cpu_set *online, struct kt_error *err)
+{
+    KT_VEC_EACH (box, &events->list->events.items[index].instances) {
+        const struct kt_cpu_set *cpus = box->cpus ? box->cpus : online;
+        for (int cpu = -1; (cpu = kt_cpu_set_next(cpus, cpu)) >= 0;)
+            if (open_uncore_box(events, index, &box->attr, cpu, err))
+                return -1;
+    }
+    return 0;
+}
+
+int kt_count_events_open(struct kt_count_events *events, const struct kt_count_programs *programs,
+                         const struct kt_cpu_set *online, struct kt_error *err)
+{
+    events->programs = programs;
+    kt_raise_descriptor_limit();
+    for (int cpu = -1; (cpu = kt_cpu_set_next(online, cpu)) >= 0;)
+        if (open_cpu(events, cpu, err))
+            return -1;
+    mark_unopened(events);
+    for (size_t i = 0; i < events->list->events.count; i++)
+        if (events->list->events.items[i].kind == KT_EVENT_UNCORE &&
+            open_uncore(events, i, online, err))
+            return -1;
+    return 0;
+}
+
+void kt_count_events_close(struct kt_count_events *events)
+{
+    KT_VEC_EACH (handle, &events->core)
+        close(handle->fd);
+    KT_VEC_EACH (handle, &events->uncore)
+        close(handle->fd);
+    kt_vec_free(&events->core);
+    kt_vec_free(&events->uncore);
+    free(events->states);
+}
+
+bool kt_count_handle_advance(struct kt_count_handle *handle, struct kt_count_reading *change)
+{
+    const struct kt_count_reading last = handle->last;
+    struct kt_count_reading now;
+
+    if (read(handle->fd, &now, sizeof(now)) != sizeof(now))
+        return false;
+    *change = (struct kt_count_reading){now.value - last.value, now.enabled_ns - last.enabled_ns,
+                                        now.running_ns - last.running_ns};
+    handle->last = now;
+    return true;
+}
+
+/* An event whose CPU has been offline reads without an error, but its clock stands still. */
+static bool is_alive(struct kt_count_events *events, struct kt_count_handle *handle)
+{
+    struct kt_count_event *state = &events->states[handle->event];
+    const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC), wall_ns = now - handle->read_ns;
+    struct kt_count_reading change, again;
+
+    handle->read_ns = now;
+    if (!kt_count_handle_advance(handle, &change))
+        return true; /* a pinned event that found no counter */
+    if (!events->programs->settings.reads_timing) {
+        state->enabled_ns += change.enabled_ns;
+        state->running_ns += change.running_ns;
+    }
+    if (change.enabled_ns >= wall_ns - wall_ns / 16)
+        return true;
+    return !kt_count_handle_advance(handle, &again) || again.enabled_ns;
+}
+
+static void forget_cpu(struct kt_count_events *events, int cpu)
+{
+    size_t kept = 0;
+
+    KT_VEC_EACH (handle, &events->core) {
+        if (handle->cpu == cpu)
+            close(handle->fd);
+        else
+            events->core.items[kept++] = *handle;
+    }
+    events->core.count = kept;
+    kt_cpu_set_remove(&events->open_on, cpu);
+    for (uint32_t slot = 0; slot < events->slots; slot++)
+        kt_count_baseline(events->programs, cpu, slot)->mode = COUNT_CLOSED;
+}
+
+int kt_count_events_poll(struct kt_count_events *events, const struct kt_cpu_set *online,
+                         struct kt_error *err)
+{
+    struct kt_cpu_set alive = events->open_on;
+
+    for (size_t i = 0; i < events->list->events.count; i++)
+        events->states[i].enabled_ns = events->states[i].running_ns = 0;
+    KT_VEC_EACH (handle, &events->core)
+        if (!is_alive(events, handle))
+            kt_cpu_set_remove(&alive, handle->cpu);
+
+    for (int cpu = 0; events->slots && cpu < events->programs->cpu_limit; cpu++) {
+        const bool is_online = kt_cpu_set_has(online, cpu);
+        if (is_online && kt_cpu_set_has(&alive, cpu))
+            continue;
+        if (kt_cpu_set_has(&events->open_on, cpu))
+            forget_cpu(events, cpu);
+        if (!is_online)
+            continue;
+        kt_notice(&events->notices, "CPU %d came online; its events are counted from now on", cpu);
+        if (open_cpu(events, cpu, err))
+            return -1;
+        mark_unopened(events);
+    }
+    return 0;
+}

@@ -1,0 +1,63 @@
+/* The perf events behind a counter: opened in their groups on each CPU, and kept alive. */
+#ifndef KT_COLLECT_COUNT_EVENTS_H
+#define KT_COLLECT_COUNT_EVENTS_H
+
+#include "collect/count/programs.h"
+
+/* One for each event of the list. */
+struct kt_count_event {
+    int slot; /* -1 unless BPF reads it */
+    bool needs_opening;
+    bool opened;    /* on some CPU */
+    bool ungrouped; /* of a leader: its weak group did not fit */
+    /* Since the last poll, on all CPUs; only on kernels where BPF cannot read the timing. */
+    uint64_t enabled_ns, running_ns;
+};
+
+struct kt_count_reading {
+    uint64_t value, enabled_ns, running_ns;
+};
+
+/* A descriptor that user space reads too. */
+struct kt_count_handle {
+    int fd, cpu, socket;
+    uint32_t pmu; /* of an uncore box */
+    size_t event;
+    struct kt_count_reading last;
+    uint64_t read_ns;
+};
+
+/* A zeroed one may be closed. It borrows the list and the programs. */
+struct kt_count_events {
+    const struct kt_event_list *list;
+    const struct kt_count_programs *programs;
+    struct kt_notices notices;
+    struct kt_count_event *states;
+    uint32_t slots;
+    struct kt_cpu_set open_on;
+    KT_VEC(struct kt_count_handle) core, uncore;
+};
+
+/* Gives out the slots; nothing is opened yet. */
+int kt_count_events_plan(struct kt_count_events *events, const struct kt_counter_options *options,
+                         struct kt_error *err);
+int kt_count_events_open(struct kt_count_events *events, const struct kt_count_programs *programs,
+                         const struct kt_cpu_set *online, struct kt_error *err);
+void kt_count_events_close(struct kt_count_events *events);
+
+/*
+ * Reads the timing, and opens events on CPUs that are new or have been offline, whose old ones
+ * stay dead.
+ */
+int kt_count_events_poll(struct kt_count_events *events, const struct kt_cpu_set *online,
+                         struct kt_error *err);
+
+/* What the handle has counted since this was last called. False if it cannot be read. */
+bool kt_count_handle_advance(struct kt_count_handle *handle, struct kt_count_reading *change);
+
+static inline bool kt_count_event_unsupported(const struct kt_count_event *state)
+{
+    return state->needs_opening && !state->opened;
+}
+
+#endif

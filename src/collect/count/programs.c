@@ -1,0 +1,170 @@
+#include "collect/count/programs.h"
+
+#include <errno.h>
+#include <sched.h>
+
+#include "base/util.h"
+#include "scope_format.h"
+
+#include "count.skel.h"
+
+#define DEFAULT_ROWS 16384
+#define ROW_BUDGET (64 << 20) /* bytes of values in one generation, unless max_rows says more */
+
+static bool wants_modes(const struct kt_event_list *list)
+{
+    KT_VEC_EACH (event, &list->events)
+        if (event->kind == KT_EVENT_USER_TIME || event->kind == KT_EVENT_SYSTEM_TIME)
+            return true;
+    return false;
+}
+
+static uint32_t row_count(const struct kt_count_programs *programs, uint32_t asked)
+{
+    const struct count_settings *settings = &programs->settings;
+    const uint32_t places = settings->by_cpu ? programs->cpu_limit : 1;
+
+    if (asked)
+        return asked;
+    if (!settings->by_cgroup && !settings->by_comm)
+        return 2 * places; /* tasks and idle */
+    /* More CPUs start more tasks, and spread each key over more rows. */
+    const uint32_t growth = settings->by_pid || settings->by_cpu ? programs->cpu_limit / 16 : 0;
+    return KT_MIN((size_t)DEFAULT_ROWS * (1 + growth), ROW_BUDGET / programs->row_size);
+}
+
+static int try_load(struct kt_count_programs *programs, const struct kt_scope *scope, uint32_t rows,
+                    struct kt_error *err)
+{
+    const uint32_t counters = KT_MAX(programs->cpu_limit * programs->settings.slots, 1);
+
+    count_bpf__destroy(programs->bpf);
+    struct count_bpf *bpf = programs->bpf = count_bpf__open();
+    if (!bpf)
+        return kt_bpf_fail(err, errno, "open BPF programs");
+    bpf->rodata->settings = programs->settings;
+    bpf_map__set_max_entries(bpf->maps.cpus, programs->cpu_limit);
+    bpf_map__set_max_entries(bpf->maps.counters, counters);
+    bpf_map__set_max_entries(bpf->maps.baselines, counters);
+    bpf_map__set_max_entries(bpf->maps.rows_0, rows);
+    bpf_map__set_max_entries(bpf->maps.rows_1, rows);
+    bpf_map__set_value_size(bpf->maps.rows_0, programs->row_size);
+    bpf_map__set_value_size(bpf->maps.rows_1, programs->row_size);
+    bpf_map__set_value_size(bpf->maps.spare_rows, programs->row_size);
+    bpf_program__set_autoload(bpf->progs.count_rename, programs->settings.by_comm);
+    return kt_scope_load(scope, bpf->obj, err);
+}
+
+int kt_count_programs_load(struct kt_count_programs *programs, const struct kt_scope *scope,
+                           const struct kt_counter_options *options, uint32_t slots,
+                           struct kt_error *err)
+{
+    const unsigned by = options->by;
+
+    programs->settings = (struct count_settings){
+        .slots = slots,
+        .by_cgroup = !!(by & KT_BY_CGROUP),
+        .by_pid = !!(by & (KT_BY_PID | KT_BY_TID)),
+        .by_tid = !!(by & KT_BY_TID),
+        .by_comm = !!(by & (KT_BY_PID | KT_BY_TID | KT_BY_COMM)),
+        .by_cpu = !!(by & (KT_BY_CPU | KT_BY_CORE | KT_BY_SOCKET)),
+        .split_modes = wants_modes(options->events),
+        .reads_timing = true,
+    };
+    programs->row_size = sizeof(struct count_row) + slots * sizeof(struct count_sum);
+    programs->cpu_limit = kt_bpf_possible_cpus(err);
+    if (programs->cpu_limit < 0)
+        return -1;
+
+    const uint32_t rows = row_count(programs, options->max_rows);
+    if (try_load(programs, scope, rows, err)) {
+        /* Linux 6.12.122 refuses bpf_perf_event_read_value, and only the verifier can tell. */
+        programs->settings.reads_timing = false;
+        if (try_load(programs, scope, rows, err))
+            return -1;
+    }
+    if (kt_bpf_view_open(&programs->cpus, programs->bpf->maps.cpus, err) ||
+        kt_bpf_view_open(&programs->baselines, programs->bpf->maps.baselines, err))
+        return -1;
+    return kt_bpf_view_open(&programs->spare_rows, programs->bpf->maps.spare_rows, err);
+}
+
+int kt_count_programs_attach(struct kt_count_programs *programs, const struct kt_scope *scope,
+                             struct kt_error *err)
+{
+    const struct count_bpf *bpf = programs->bpf;
+    const enum kt_target_kind kind = kt_scope_kind(scope);
+    const bool cgroups = programs->settings.by_cgroup || kind == KT_TARGET_CGROUPS;
+    const bool names = programs->settings.by_comm;
+    const struct {
+        bool needed;
+        const struct bpf_program *program;
+        const char *tracepoint; /* NULL for the one in its section's name */
+    } hooks[KT_COUNT_HOOKS] = {
+        {true, bpf->progs.count_switch, NULL},
+        {names, bpf->progs.count_rename, NULL},
+        {kind == KT_TARGET_COMMAND, bpf->progs.count_check, "sched_process_exec"},
+        {cgroups, bpf->progs.count_check, "cgroup_attach_task"},
+        /* The scheduler's tick: a busy CPU has it anyway, and an idle one is left asleep. */
+        {cgroups || names, bpf->progs.count_check, "hrtimer_expire_entry"},
+    };
+
+    for (size_t i = 0; i < KT_COUNT_HOOKS; i++) {
+        if (!hooks[i].needed)
+            continue;
+        programs->links[i] =
+            hooks[i].tracepoint
+                ? bpf_program__attach_raw_tracepoint(hooks[i].program, hooks[i].tracepoint)
+                : bpf_program__attach(hooks[i].program);
+        if (!programs->links[i])
+            return kt_bpf_fail(err, errno, "attach to the scheduler's tracepoints");
+    }
+    return 0;
+}
+
+void kt_count_programs_close(struct kt_count_programs *programs)
+{
+    for (size_t i = 0; i < KT_COUNT_HOOKS; i++)
+        bpf_link__destroy(programs->links[i]);
+    kt_bpf_view_close(&programs->cpus);
+    kt_bpf_view_close(&programs->baselines);
+    kt_bpf_view_close(&programs->spare_rows);
+    count_bpf__destroy(programs->bpf);
+}
+
+int kt_count_programs_flush(const struct kt_count_programs *programs, int cpu, uint64_t generation,
+                            struct kt_error *err)
+{
+    for (;; sched_yield()) {
+        struct bpf_test_run_opts run = {.sz = sizeof(run),
+                                        .ctx_in = &generation,
+                                        .ctx_size_in = sizeof(generation),
+                                        .flags = BPF_F_TEST_RUN_ON_CPU,
+                                        .cpu = cpu};
+        if (bpf_prog_test_run_opts(bpf_program__fd(programs->bpf->progs.count_flush), &run))
+            return errno == ENXIO ? 0 : kt_bpf_fail(err, errno, "read the counters of a CPU");
+        if (run.retval != COUNT_FLUSH_AGAIN)
+            return 1;
+    }
+}
+
+int kt_count_programs_install(const struct kt_count_programs *programs, int cpu, uint32_t slot,
+                              int fd, struct kt_error *err)
+{
+    const uint32_t index = cpu * programs->settings.slots + slot;
+
+    if (bpf_map_update_elem(bpf_map__fd(programs->bpf->maps.counters), &index, &fd, BPF_ANY))
+        return kt_bpf_fail(err, errno, "give a counter to BPF");
+    return 0;
+}
+
+const struct bpf_map *kt_count_programs_rows(const struct kt_count_programs *programs,
+                                             unsigned generation)
+{
+    return generation ? programs->bpf->maps.rows_1 : programs->bpf->maps.rows_0;
+}
+
+uint64_t kt_count_programs_bytes(const struct kt_count_programs *programs)
+{
+    return kt_bpf_object_bytes(programs->bpf->obj);
+}

@@ -1,0 +1,62 @@
+/* The counter's BPF object: sized for the run, loaded, attached, and flushed CPU by CPU. */
+#ifndef KT_COLLECT_COUNT_PROGRAMS_H
+#define KT_COLLECT_COUNT_PROGRAMS_H
+
+#include "collect/counter.h"
+#include "collect/loader.h"
+#include "count_format.h"
+
+#define KT_COUNT_HOOKS 5
+
+/* A zeroed one may be closed. */
+struct kt_count_programs {
+    struct count_bpf *bpf;
+    struct bpf_link *links[KT_COUNT_HOOKS];
+    struct count_settings settings;
+    int cpu_limit; /* above every possible CPU's number */
+    size_t row_size;
+    struct kt_bpf_view cpus, baselines, spare_rows;
+};
+
+int kt_count_programs_load(struct kt_count_programs *programs, const struct kt_scope *scope,
+                           const struct kt_counter_options *options, uint32_t slots,
+                           struct kt_error *err);
+int kt_count_programs_attach(struct kt_count_programs *programs, const struct kt_scope *scope,
+                             struct kt_error *err);
+void kt_count_programs_close(struct kt_count_programs *programs);
+
+/*
+ * Charges what is pending on `cpu`, which writes `generation` from then on. Returns 1, 0 if the
+ * CPU is offline, or -1.
+ */
+int kt_count_programs_flush(const struct kt_count_programs *programs, int cpu, uint64_t generation,
+                            struct kt_error *err);
+
+/* Makes an open event the counter of this slot. Its descriptor may be closed afterwards. */
+int kt_count_programs_install(const struct kt_count_programs *programs, int cpu, uint32_t slot,
+                              int fd, struct kt_error *err);
+
+const struct bpf_map *kt_count_programs_rows(const struct kt_count_programs *programs,
+                                             unsigned generation);
+uint64_t kt_count_programs_bytes(const struct kt_count_programs *programs);
+
+static inline struct count_cpu *kt_count_cpu(const struct kt_count_programs *programs, int cpu)
+{
+    return (struct count_cpu *)programs->cpus.values + cpu;
+}
+
+static inline struct count_baseline *kt_count_baseline(const struct kt_count_programs *programs,
+                                                       int cpu, uint32_t slot)
+{
+    return (struct count_baseline *)programs->baselines.values + cpu * programs->settings.slots +
+           slot;
+}
+
+static inline struct count_row *kt_count_lost_row(const struct kt_count_programs *programs,
+                                                  unsigned generation)
+{
+    return (struct count_row *)((char *)programs->spare_rows.values +
+                                (COUNT_SPARE_LOST + generation) * programs->row_size);
+}
+
+#endif

@@ -1,0 +1,332 @@
+#include "collect/counter.h"
+
+#include <string.h>
+
+#include "base/util.h"
+#include "collect/count/events.h"
+#include "collect/count/memory.h"
+#include "collect/count/programs.h"
+
+#define BY_PLACE (KT_BY_CPU | KT_BY_CORE | KT_BY_SOCKET)
+
+struct cpu {
+    struct kt_cpu_place place;
+    bool placed;
+    uint64_t failed_reads; /* that have been reported */
+};
+
+struct kt_counter {
+    struct kt_scope *scope;
+    struct kt_counter_options options;
+    struct kt_count_programs programs;
+    struct kt_count_events events;
+    struct kt_count_memory memory;
+    struct cpu *cpus;
+    struct kt_cpu_set online; /* at the last drain */
+    unsigned generation;
+    uint64_t drained_ns, drained_unix_ns;
+    bool told_shares;
+};
+
+struct drain {
+    struct kt_counter *counter;
+    struct kt_counts *counts;
+};
+
+KT_DEFINE_CLEANUP(struct kt_counter, kt_counter_free)
+
+static struct kt_count_key key_on(const struct kt_counter *counter, enum kt_row_kind kind, int cpu)
+{
+    const struct kt_cpu_place *place = &counter->cpus[cpu].place;
+
+    return (struct kt_count_key){
+        .kind = kind, .cpu = cpu, .socket = place->socket, .die = place->die, .core = place->core};
+}
+
+static struct kt_count whole(uint64_t value, uint64_t ns)
+{
+    return (struct kt_count){value, ns, ns, KT_COUNT_COUNTED};
+}
+
+static struct kt_count from_slot(const struct kt_count_event *state, const struct count_row *row)
+{
+    const struct count_sum *sum = &row->sums[state->slot];
+    struct kt_count count = {.value = sum->value, .enabled_ns = row->wall_ns - sum->absent_ns};
+
+    count.running_ns = count.enabled_ns - sum->off_ns;
+    if (state->running_ns < state->enabled_ns)
+        count.running_ns = (uint64_t)((double)count.running_ns * (double)state->running_ns /
+                                      (double)state->enabled_ns);
+    count.state = count.running_ns || count.value ? KT_COUNT_COUNTED : KT_COUNT_NOT_COUNTED;
+    return count;
+}
+
+/* Ticks say only how the exact time divides. With none it is user time, as in getrusage. */
+static uint64_t system_ns(const struct count_times *times)
+{
+    if (!times->system_ns)
+        return 0;
+    const double share = (double)times->system_ns / (double)(times->system_ns + times->user_ns);
+    return (uint64_t)(share * (double)times->run_ns);
+}
+
+static struct kt_count count_of(const struct kt_event *event, const struct kt_count_event *state,
+                                const struct count_row *row)
+{
+    if (kt_count_event_unsupported(state))
+        return (struct kt_count){.state = KT_COUNT_NOT_SUPPORTED};
+    switch (event->kind) {
+    case KT_EVENT_CORE:
+        return state->slot < 0 ? whole(row->wall_ns, row->wall_ns) : from_slot(state, row);
+    case KT_EVENT_USER_TIME:
+        return whole(row->times.run_ns - system_ns(&row->times), row->wall_ns);
+    case KT_EVENT_SYSTEM_TIME:
+        return whole(system_ns(&row->times), row->wall_ns);
+    default:
+        return (struct kt_count){0};
+    }
+}
+
+static int add_row(const struct drain *drain, const struct kt_count_key *key,
+                   const struct count_row *from, struct kt_error *err)
+{
+    const struct kt_count_events *events = &drain->counter->events;
+    struct kt_count_row *row = kt_counts_row(drain->counts, key);
+
+    if (!row)
+        return kt_fail_memory(err);
+    row->cpu_ns += from->times.run_ns;
+    for (size_t i = 0; i < drain->counts->event_count; i++) {
+        const struct kt_count count =
+            count_of(&events->list->events.items[i], &events->states[i], from);
+        kt_count_add(&row->counts[i], &count);
+    }
+    return 0;
+}
+
+static int take_row(void *context, const void *key_bytes, const void *value, struct kt_error *err)
+{
+    const struct drain *drain = context;
+    const struct count_key *from = key_bytes;
+    const bool idle = from->owner == COUNT_IDLE;
+    struct kt_count_key key =
+        key_on(drain->counter, idle ? KT_ROW_IDLE : KT_ROW_TASKS, (int)from->cpu);
+    char comm[sizeof(from->comm.text) + 1] = "";
+
+    if (!idle) {
+        key.comm = memcpy(comm, from->comm.text, sizeof(from->comm.text));
+        key.cgroup =
+            from->cgroup ? kt_scope_cgroup_path(drain->counter->scope, from->cgroup) : NULL;
+        key.pid = (int)from->pid;
+        key.tid = (int)from->tid;
+        key.started = from->started;
+    }
+    return add_row(drain, &key, value, err);
+}
+
+static int take_rows(struct drain *drain, unsigned generation, struct kt_error *err)
+{
+    const struct kt_count_programs *programs = &drain->counter->programs;
+    struct count_row *lost = kt_count_lost_row(programs, generation);
+
+    if (kt_bpf_drain(kt_count_programs_rows(programs, generation), take_row, drain, err))
+        return -1;
+    if (lost->wall_ns && add_row(drain, &(struct kt_count_key){.kind = KT_ROW_LOST}, lost, err))
+        return -1;
+    memset(lost, 0, programs->row_size);
+    return 0;
+}
+
+/* Turns every CPU to the other generation, and learns which are online. */
+static int flush(struct kt_counter *counter, struct kt_error *err)
+{
+    if (kt_cpus_online(&counter->online, err))
+        return -1;
+    counter->generation ^= 1;
+    for (int cpu = 0; cpu < counter->programs.cpu_limit; cpu++) {
+        struct count_cpu *state = kt_count_cpu(&counter->programs, cpu);
+        const int flushed =
+            kt_cpu_set_has(&counter->online, cpu)
+                ? kt_count_programs_flush(&counter->programs, cpu, counter->generation, err)
+                : 0;
+        if (flushed < 0)
+            return -1;
+        if (!flushed) {
+            /* It starts anew when it returns, so that its absence is not charged as idle. */
+            kt_cpu_set_remove(&counter->online, cpu);
+            state->generation = counter->generation;
+            state->owner = (struct count_key){0};
+            state->task = 0;
+        } else if (!counter->cpus[cpu].placed && counter->programs.settings.by_cpu) {
+            counter->cpus[cpu].place = kt_cpu_place(cpu);
+            counter->cpus[cpu].placed = true;
+        }
+    }
+    return 0;
+}
+
+static int take_cpus(const struct drain *drain, struct kt_error *err)
+{
+    struct kt_counter *counter = drain->counter;
+
+    for (int cpu = -1; (cpu = kt_cpu_set_next(&counter->online, cpu)) >= 0;) {
+        const struct count_cpu *state = kt_count_cpu(&counter->programs, cpu);
+        const uint64_t failed_reads = state->failed_reads;
+        drain->counts->failed_reads += failed_reads - counter->cpus[cpu].failed_reads;
+        counter->cpus[cpu].failed_reads = failed_reads;
+        if (kt_scope_kind(counter->scope) != KT_TARGET_MACHINE)
+            continue;
+
+        const struct kt_count_key key = key_on(counter, KT_ROW_IDLE, cpu);
+        struct kt_count_row *idle = kt_counts_row(drain->counts, &key);
+        if (!idle)
+            return kt_fail_memory(err);
+        idle->cpu_ns += state->idle_ns;
+    }
+    return 0;
+}
+
+static int take_uncore(const struct drain *drain, struct kt_error *err)
+{
+    KT_VEC_EACH (handle, &drain->counter->events.uncore) {
+        const struct kt_count_key key = {.kind = KT_ROW_UNCORE, .socket = handle->socket};
+        struct kt_count_row *row = kt_counts_row(drain->counts, &key);
+        struct kt_count_reading change;
+        if (!row)
+            return kt_fail_memory(err);
+        if (!kt_count_handle_advance(handle, &change)) {
+            drain->counts->failed_reads++;
+            continue;
+        }
+        const struct kt_count count = {change.value, change.enabled_ns, change.running_ns,
+                                       change.running_ns ? KT_COUNT_COUNTED : KT_COUNT_NOT_COUNTED};
+        kt_count_add(&row->counts[handle->event], &count);
+    }
+    return 0;
+}
+
+/* Rows that are known without anything having run: the total, each CPU, each named cgroup. */
+static int add_expected_rows(const struct drain *drain, struct kt_error *err)
+{
+    const struct kt_counter *counter = drain->counter;
+    const unsigned by = drain->counts->by;
+    struct kt_count_key key = {0};
+
+    if (by == KT_BY_CGROUP) {
+        for (size_t i = 0; (key.cgroup = kt_scope_target_cgroup(counter->scope, i)); i++)
+            if (!kt_counts_row(drain->counts, &key))
+                return kt_fail_memory(err);
+    } else if (!(by & ~BY_PLACE)) {
+        for (int cpu = -1; (cpu = kt_cpu_set_next(&counter->online, cpu)) >= 0;) {
+            key = key_on(counter, KT_ROW_TASKS, cpu);
+            if (!kt_counts_row(drain->counts, &key))
+                return kt_fail_memory(err);
+        }
+    }
+    return 0;
+}
+
+static void mark_unsupported(const struct drain *drain)
+{
+    for (size_t i = 0; i < drain->counts->event_count; i++)
+        if (kt_count_event_unsupported(&drain->counter->events.states[i]))
+            KT_VEC_EACH (row, &drain->counts->rows)
+                row->counts[i].state = KT_COUNT_NOT_SUPPORTED;
+}
+
+static void tell_shares(struct kt_counter *counter)
+{
+    for (size_t i = 0; i < counter->options.events->events.count && !counter->told_shares; i++) {
+        const struct kt_count_event *state = &counter->events.states[i];
+        if (state->running_ns >= state->enabled_ns)
+            continue;
+        counter->told_shares = true;
+        kt_notice(&counter->options.notices,
+                  "this kernel hides from BPF when an event ran, so all rows are scaled by the "
+                  "machine's running share; count fewer events to avoid scaling");
+    }
+}
+
+int kt_counter_drain(struct kt_counter *counter, struct kt_counts *counts, struct kt_error *err)
+{
+    struct drain drain = {counter, counts};
+    const unsigned generation = counter->generation;
+
+    if (counts->event_count != counter->options.events->events.count)
+        return kt_fail(err, "the table of counts was made for other events");
+    if (flush(counter, err))
+        return -1;
+
+    const uint64_t span_ns = kt_clock_ns(CLOCK_MONOTONIC) - counter->drained_ns;
+    if (!counts->start_unix_ns)
+        counts->start_unix_ns = counter->drained_unix_ns;
+    counts->elapsed_ns += span_ns;
+    counts->cpu_count = KT_MAX(counts->cpu_count, kt_cpu_set_count(&counter->online));
+    counter->drained_ns += span_ns;
+    counter->drained_unix_ns = kt_clock_ns(CLOCK_REALTIME);
+
+    if (take_uncore(&drain, err) || kt_count_events_poll(&counter->events, &counter->online, err) ||
+        add_expected_rows(&drain, err) || take_rows(&drain, generation, err) ||
+        take_cpus(&drain, err))
+        return -1;
+    if (counter->options.memory &&
+        kt_count_memory_charge(&counter->memory, counter->scope, span_ns, counts, err))
+        return -1;
+    mark_unsupported(&drain);
+    tell_shares(counter);
+    return 0;
+}
+
+/* The first drain sets every baseline, and what it finds is from before the start. */
+static int start(struct kt_counter *counter, struct kt_error *err)
+{
+    KT_CLEANUP(kt_counts_free) struct kt_counts before;
+
+    kt_counts_init(&before, 0, counter->options.events->events.count);
+    if (counter->options.memory &&
+        kt_count_memory_charge(&counter->memory, counter->scope, 0, &before, err))
+        return -1;
+    return kt_counter_drain(counter, &before, err);
+}
+
+int kt_counter_open(struct kt_scope *scope, const struct kt_counter_options *options,
+                    struct kt_counter **counter, struct kt_error *err)
+{
+    static const struct kt_event_list no_events;
+    KT_CLEANUP(kt_counter_freep) struct kt_counter *made = calloc(1, sizeof(*made));
+
+    if (!made)
+        return kt_fail_memory(err);
+    made->scope = scope;
+    made->options = *options;
+    if (!options->events)
+        made->options.events = &no_events;
+    if (kt_count_events_plan(&made->events, &made->options, err) ||
+        kt_count_programs_load(&made->programs, scope, &made->options, made->events.slots, err))
+        return -1;
+    made->cpus = calloc(made->programs.cpu_limit, sizeof(*made->cpus));
+    if (!made->cpus)
+        return kt_fail_memory(err);
+    if (kt_cpus_online(&made->online, err) ||
+        kt_count_events_open(&made->events, &made->programs, &made->online, err) ||
+        kt_count_programs_attach(&made->programs, scope, err) || start(made, err))
+        return -1;
+    *counter = KT_TAKE(made);
+    return 0;
+}
+
+void kt_counter_free(struct kt_counter *counter)
+{
+    if (!counter)
+        return;
+    kt_count_programs_close(&counter->programs);
+    kt_count_events_close(&counter->events);
+    kt_count_memory_free(&counter->memory);
+    free(counter->cpus);
+    free(counter);
+}
+
+uint64_t kt_counter_map_bytes(const struct kt_counter *counter)
+{
+    return kt_count_programs_bytes(&counter->programs);
+}
