@@ -2,6 +2,9 @@
 #ifndef KT_HOST_WORKLOAD_H
 #define KT_HOST_WORKLOAD_H
 
+/* As much of a container's id as runtimes show. */
+#define KT_SHORT_CONTAINER_ID 12
+
 /* What the path does not name is "". Where they nest, the innermost one counts. */
 struct kt_workload {
     char unit[256];     /* a systemd service, scope, socket, mount or swap */

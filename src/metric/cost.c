@@ -1,6 +1,7 @@
 #include "metric/cost.h"
 
 #include <math.h>
+#include <sched.h>
 #include <string.h>
 
 #include "base/util.h"
@@ -28,6 +29,17 @@ static bool find_event(const struct kt_event_list *events, const char *name, siz
     return false;
 }
 
+int kt_event_try(const struct kt_event *event, struct kt_error *err)
+{
+    if (!event->instances.count)
+        return 0;
+    const struct kt_event_instance *first = event->instances.items;
+    const int cpu = first->cpus ? kt_cpu_set_next(first->cpus, -1) : sched_getcpu();
+    KT_AUTO_CLOSE int fd = kt_event_open(event, &first->attr, cpu, -1, err);
+
+    return fd < 0 ? -1 : 0;
+}
+
 int kt_prices_add_events(const struct kt_prices *prices, struct kt_event_list *events,
                          struct kt_event_catalog *catalog, struct kt_error *err)
 {
@@ -44,6 +56,8 @@ int kt_prices_add_events(const struct kt_prices *prices, struct kt_event_list *e
         if (events->events.items[index].kind != KT_EVENT_CORE)
             return kt_fail_usage(err, "cannot price '%s': it is not counted for each cgroup",
                                  price->event);
+        if (kt_event_try(&events->events.items[index], err))
+            return -1;
     }
     return 0;
 }
@@ -51,6 +65,11 @@ int kt_prices_add_events(const struct kt_prices *prices, struct kt_event_list *e
 void kt_bill_init(struct kt_bill *bill, unsigned depth, size_t event_count)
 {
     *bill = (struct kt_bill){.depth = depth, .event_count = event_count};
+}
+
+const char *kt_bill_row_label(const struct kt_bill_row *row)
+{
+    return *row->name ? row->name : "/";
 }
 
 void kt_bill_free(struct kt_bill *bill)
@@ -62,8 +81,9 @@ void kt_bill_free(struct kt_bill *bill)
     kt_bill_init(bill, bill->depth, bill->event_count);
 }
 
-static size_t length_at_depth(const char *path, unsigned depth)
+size_t kt_bill_name_length(const struct kt_bill *bill, const char *path)
 {
+    unsigned depth = bill->depth;
     size_t length = 0;
 
     while (depth && path[length] && (path[length] != '/' || --depth))
@@ -74,7 +94,7 @@ static size_t length_at_depth(const char *path, unsigned depth)
 struct kt_bill_row *kt_bill_row(struct kt_bill *bill, const char *name, bool is_cgroup)
 {
     /* The other rows' keys include their NUL, so a cgroup called "[idle]" has its own row. */
-    const size_t size = is_cgroup ? length_at_depth(name, bill->depth) : strlen(name) + 1;
+    const size_t size = is_cgroup ? kt_bill_name_length(bill, name) : strlen(name) + 1;
     uint32_t id;
 
     if (kt_intern_find(&bill->names, name, size, &id))
@@ -97,25 +117,34 @@ double kt_usage_cost(const struct kt_prices *prices, double cpu_seconds, double 
            gib_hours * prices->gib_hour.amount;
 }
 
-/* With no price of their own, the CPUs share what the memory leaves of the host's. */
-static int set_hourly_rates(struct rates *rates, const struct kt_tariff *tariff,
-                            const struct kt_counts *span, struct kt_error *err)
+static double memory_hour(const struct kt_tariff *tariff)
+{
+    return tariff->prices->gib_hour.amount * (double)tariff->memory_bytes / BYTES_PER_GIB;
+}
+
+int kt_tariff_check(const struct kt_tariff *tariff, struct kt_error *err)
 {
     const struct kt_prices *prices = tariff->prices;
 
-    rates->hourly.cpu_hour = prices->cpu_hour;
-    rates->hourly.gib_hour = prices->gib_hour;
-    if (!prices->host_hour.given || prices->cpu_hour.given)
-        return 0;
-    const double memory = prices->gib_hour.amount * (double)tariff->memory_bytes / BYTES_PER_GIB;
-    if (memory > prices->host_hour.amount)
+    if (prices->host_hour.given && !prices->cpu_hour.given &&
+        memory_hour(tariff) > prices->host_hour.amount)
         return kt_fail_usage(err,
                              "this machine's memory alone costs %g an hour, more than host-hour; "
                              "lower gib-hour",
-                             memory);
-    rates->hourly.cpu_hour.amount =
-        (prices->host_hour.amount - memory) / KT_MAX(span->cpu_count, 1);
+                             memory_hour(tariff));
     return 0;
+}
+
+/* With no price of their own, the CPUs share what the memory leaves of the host's. */
+static struct kt_prices hourly_rates(const struct kt_tariff *tariff, int cpu_count)
+{
+    const struct kt_prices *prices = tariff->prices;
+    struct kt_prices rates = {.cpu_hour = prices->cpu_hour, .gib_hour = prices->gib_hour};
+
+    if (prices->host_hour.given && !prices->cpu_hour.given)
+        rates.cpu_hour.amount =
+            (prices->host_hour.amount - memory_hour(tariff)) / KT_MAX(cpu_count, 1);
+    return rates;
 }
 
 static int set_event_rates(struct rates *rates, const struct kt_tariff *tariff,
@@ -211,14 +240,14 @@ int kt_bill_charge(struct kt_bill *bill, const struct kt_tariff *tariff,
                    const struct kt_counts *span, uint64_t idle_ns, struct kt_error *err)
 {
     KT_AUTO_FREE double *event_rates = calloc(span->event_count + 1, sizeof(*event_rates));
-    struct rates rates = {.events = event_rates};
+    struct rates rates = {hourly_rates(tariff, span->cpu_count), event_rates};
     const struct kt_price host_hour = tariff->prices->host_hour;
     const double host = host_hour.amount * to_seconds(span->elapsed_ns) / SECONDS_PER_HOUR;
     double asked = 0;
 
     if (!event_rates)
         return kt_fail_memory(err);
-    if (set_hourly_rates(&rates, tariff, span, err) || set_event_rates(&rates, tariff, span, err))
+    if (kt_tariff_check(tariff, err) || set_event_rates(&rates, tariff, span, err))
         return -1;
     KT_VEC_EACH (row, &span->rows)
         asked += is_usage(row) ? cost_of(row, &rates, span->event_count) : 0;

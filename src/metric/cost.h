@@ -40,15 +40,29 @@ struct kt_tariff {
     uint64_t memory_bytes;              /* the machine's, from kt_machine_memory_bytes */
 };
 
-/* Appends each event that has a price to `events`, unless it is there. */
+/* Fails, with the cause, unless this machine can count the event. */
+int kt_event_try(const struct kt_event *event, struct kt_error *err);
+
+/* Appends each priced event to `events`, unless it is there. Fails if one cannot be counted. */
 int kt_prices_add_events(const struct kt_prices *prices, struct kt_event_list *events,
                          struct kt_event_catalog *catalog, struct kt_error *err);
 
+/* Fails if the prices contradict each other on this machine. Call it before measuring. */
+int kt_tariff_check(const struct kt_tariff *tariff, struct kt_error *err);
+
 void kt_bill_init(struct kt_bill *bill, unsigned depth, size_t event_count);
+
+/* Leaves an empty bill, which can be used again. */
 void kt_bill_free(struct kt_bill *bill);
+
+/* How much of a cgroup's path names the row that it is charged to. */
+size_t kt_bill_name_length(const struct kt_bill *bill, const char *path);
 
 /* Finds or adds the row, which stays in place until the next call. NULL when memory runs out. */
 struct kt_bill_row *kt_bill_row(struct kt_bill *bill, const char *name, bool is_cgroup);
+
+/* The row's name as it is shown: the root is "/". */
+const char *kt_bill_row_label(const struct kt_bill_row *row);
 
 /*
  * Adds one span of a counter whose keys include KT_BY_CGROUP. No cost is ever negative. With a

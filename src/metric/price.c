@@ -44,7 +44,7 @@ int kt_price_parse(const char *text, double *amount, struct kt_error *err)
     return 0;
 }
 
-static struct kt_event_price *find_event(const struct kt_prices *prices, const char *event)
+struct kt_event_price *kt_prices_find_event(const struct kt_prices *prices, const char *event)
 {
     KT_VEC_EACH (price, &prices->events) {
         if (!strcmp(price->event, event))
@@ -56,7 +56,7 @@ static struct kt_event_price *find_event(const struct kt_prices *prices, const c
 static int put_event(struct kt_prices *prices, const char *event, double amount,
                      struct kt_error *err)
 {
-    struct kt_event_price *known = find_event(prices, event);
+    struct kt_event_price *known = kt_prices_find_event(prices, event);
 
     if (known) {
         known->amount = amount;
@@ -220,7 +220,7 @@ static int fill_in(struct kt_prices *prices, struct kt_prices *from, struct kt_e
     if (!*prices->currency)
         memcpy(prices->currency, from->currency, sizeof(prices->currency));
     KT_VEC_EACH (price, &from->events) {
-        if (!find_event(prices, price->event) &&
+        if (!kt_prices_find_event(prices, price->event) &&
             put_event(prices, price->event, price->amount, err))
             return -1;
     }

@@ -35,6 +35,9 @@ int kt_prices_set(struct kt_prices *prices, const char *name, const char *value,
 /* Fills in, from a price sheet, the prices that are not set yet. An error names the line. */
 int kt_prices_load(struct kt_prices *prices, const char *path, struct kt_error *err);
 
+/* NULL if the event has no price. */
+struct kt_event_price *kt_prices_find_event(const struct kt_prices *prices, const char *event);
+
 bool kt_prices_given(const struct kt_prices *prices);
 void kt_prices_free(struct kt_prices *prices);
 

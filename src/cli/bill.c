@@ -1,0 +1,181 @@
+#include "cli/bill.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "host/workload.h"
+
+/* What the whole bill decides about its columns. */
+struct page {
+    const struct kt_bill *bill;
+    const struct cli_bill_style *style;
+    struct kt_bill_row total;
+    bool for_people; /* who get only the columns that say something */
+    bool has_unit, has_container, has_pod, has_scaled;
+    struct kt_table table;
+    bool heading; /* the row being added gives the columns, rather than cells */
+};
+
+int cli_bill_decimals(double amount)
+{
+    return amount > 0 ? (int)fmin(fmax(3 - floor(log10(amount)), 2), 15) : 2;
+}
+
+static void put_real(struct page *page, struct kt_column column, double value)
+{
+    if (page->heading)
+        kt_table_column(&page->table, column);
+    else
+        kt_table_real(&page->table, value);
+}
+
+static void put_text(struct page *page, const char *name, const char *heading, const char *text)
+{
+    if (page->heading)
+        kt_table_column(&page->table, (struct kt_column){.name = name, .heading = heading});
+    else
+        kt_table_text(&page->table, *text || page->for_people ? text : NULL);
+}
+
+static void put_usage(struct page *page, const struct kt_bill_row *row)
+{
+    const struct kt_bill_row *total = &page->total;
+    const char *currency = page->style->currency;
+    char heading[32];
+
+    snprintf(heading, sizeof(heading), "COST%s%s", *currency ? " " : "", currency);
+    put_real(page, (struct kt_column){"cpu_seconds", "CPU SECONDS", .decimals = 3},
+             row->cpu_seconds);
+    if (page->bill->has_memory || !page->for_people)
+        put_real(page,
+                 (struct kt_column){"gib_hours", "GiB HOURS",
+                                    .decimals = cli_bill_decimals(total->gib_hours)},
+                 page->bill->has_memory ? row->gib_hours : NAN);
+    put_real(page, (struct kt_column){"cost", heading, .decimals = cli_bill_decimals(total->cost)},
+             row->cost);
+    if (page->for_people)
+        put_real(page, (struct kt_column){"share", "SHARE", "%", 1}, 100 * row->cost / total->cost);
+    else
+        put_text(page, "currency", NULL, currency);
+}
+
+static void put_events(struct page *page, const struct kt_bill_row *row)
+{
+    const struct cli_meter *meter = page->style->meter;
+
+    for (size_t i = 0; i < page->bill->event_count; i++) {
+        const struct kt_event *event = &meter->tariff.events->events.items[i];
+        const double value = row->counts ? cli_meter_event(meter, row, i) : NAN;
+        if (page->for_people && i < meter->own_event_count &&
+            !kt_prices_find_event(meter->tariff.prices, event->name))
+            continue;
+        if (!page->heading && event->scale == 1 && value < 0x1p63)
+            kt_table_integer(&page->table, llround(value));
+        else
+            put_real(page, (struct kt_column){event->name, .decimals = 2}, value);
+    }
+    for (size_t i = 0; i < meter->ratios.count; i++)
+        put_real(page, (struct kt_column){meter->ratios.items[i].key, .decimals = 2},
+                 row->counts ? cli_meter_ratio(meter, page->bill, row, i) : NAN);
+    if (page->for_people ? page->has_scaled : page->bill->event_count > 0)
+        put_real(page, (struct kt_column){"counted_pct", "COUNTED", "%", 1},
+                 row->counts ? cli_meter_counted_pct(meter, row) : NAN);
+}
+
+static void put_workload(struct page *page, const struct kt_bill_row *row)
+{
+    struct kt_workload workload;
+
+    kt_workload_recognise(row->name, &workload);
+    if (page->for_people)
+        workload.container[KT_SHORT_CONTAINER_ID] = '\0';
+    if (page->has_unit || !page->for_people)
+        put_text(page, "unit", "UNIT", workload.unit);
+    if (page->has_container || !page->for_people)
+        put_text(page, "container", "CONTAINER", workload.container);
+    if (page->has_pod || !page->for_people)
+        put_text(page, "pod", "POD", workload.pod);
+}
+
+static void put_row(struct page *page, const struct kt_bill_row *row)
+{
+    const struct cli_bill_style *style = page->style;
+
+    if (style->interval_end_ns)
+        put_real(page, (struct kt_column){"interval", "TIME", .decimals = 3},
+                 (double)style->interval_end_ns / KT_NS_PER_SECOND);
+    if (!page->for_people)
+        put_text(page, "cgroup", NULL, kt_bill_row_label(row));
+    put_usage(page, row);
+    if (style->meter && !page->for_people)
+        put_real(page, (struct kt_column){.name = "elapsed_seconds"},
+                 (double)page->bill->elapsed_ns / KT_NS_PER_SECOND);
+    if (style->meter)
+        put_events(page, row);
+    put_workload(page, row);
+    /* A container's path can be longer than a terminal is wide. */
+    if (page->for_people)
+        put_text(page, "cgroup", "CGROUP", kt_bill_row_label(row));
+}
+
+static void survey(struct page *page, const struct kt_bill_row *row)
+{
+    struct kt_workload workload;
+
+    kt_workload_recognise(row->name, &workload);
+    page->has_unit |= *workload.unit != 0;
+    page->has_container |= *workload.container != 0;
+    page->has_pod |= *workload.pod != 0;
+    page->has_scaled |=
+        page->style->meter && cli_meter_counted_pct(page->style->meter, row) < 99.95;
+    page->total.cpu_seconds += row->cpu_seconds;
+    page->total.gib_hours += row->gib_hours;
+    page->total.cost += row->cost;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct kt_bill_row *a = left, *b = right;
+
+    if (a->is_cgroup != b->is_cgroup)
+        return b->is_cgroup - a->is_cgroup;
+    if (a->cost != b->cost)
+        return KT_COMPARE(b->cost, a->cost);
+    if (a->cpu_seconds != b->cpu_seconds)
+        return KT_COMPARE(b->cpu_seconds, a->cpu_seconds);
+    return strcmp(a->name, b->name);
+}
+
+int cli_bill_write(const struct kt_bill *bill, const struct cli_bill_style *style, FILE *out,
+                   struct kt_error *err)
+{
+    KT_AUTO_FREE struct kt_bill_row *rows = calloc(bill->rows.count + 1, sizeof(*rows));
+    struct page page = {.bill = bill,
+                        .style = style,
+                        .total = {.name = "[total]"},
+                        .for_people = style->format == KT_TABLE_TEXT,
+                        .heading = true};
+
+    if (!rows)
+        return kt_fail_memory(err);
+    for (size_t i = 0; i < bill->rows.count; i++) {
+        rows[i] = bill->rows.items[i];
+        survey(&page, &rows[i]);
+    }
+    qsort(rows, bill->rows.count, sizeof(*rows), compare_rows);
+
+    put_row(&page, &page.total);
+    page.heading = false;
+    for (size_t i = 0; i < bill->rows.count; i++)
+        put_row(&page, &rows[i]);
+    if (page.for_people)
+        put_row(&page, &page.total);
+    if (page.for_people && style->continues)
+        fputc('\n', out);
+
+    const int result =
+        kt_table_write(&page.table, style->format, page.for_people || !style->continues, out, err);
+    kt_table_free(&page.table);
+    return result;
+}

@@ -1,0 +1,23 @@
+/* A bill as `cost` prints it. */
+#ifndef KT_CLI_BILL_H
+#define KT_CLI_BILL_H
+
+#include "cli/meter.h"
+#include "format/table.h"
+
+struct cli_bill_style {
+    enum kt_table_format format;
+    const char *currency;          /* may be "" */
+    const struct cli_meter *meter; /* for events and ratios; NULL for a bill from stored usage */
+    uint64_t interval_end_ns;      /* with -I, the time since the start; otherwise 0 */
+    bool continues;                /* an earlier interval has been written */
+};
+
+/* Writes the rows, dearest first. */
+int cli_bill_write(const struct kt_bill *bill, const struct cli_bill_style *style, FILE *out,
+                   struct kt_error *err);
+
+/* How many decimals show four digits of a small amount. */
+int cli_bill_decimals(double amount);
+
+#endif

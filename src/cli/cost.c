@@ -1,0 +1,134 @@
+/* ktally cost: prices each cgroup's usage. */
+#include <errno.h>
+
+#include "base/number.h"
+#include "base/outfile.h"
+#include "base/util.h"
+#include "cli/bill.h"
+#include "cli/cli.h"
+
+enum {
+    FORMAT = 0x540
+};
+
+struct options {
+    struct cli_meter_options meter;
+    uint64_t interval_ns;
+    enum kt_table_format format;
+    const char *output;
+};
+
+static const struct argp_option option_list[] = {
+    {"interval", 'I', "INTERVAL", 0, "Print a bill for each interval; a bare number is ms", 0},
+    {"format", FORMAT, "FORMAT", 0, "table (the default), csv or json", 0},
+    {"output", 'o', "FILE", 0, "Write the bill to FILE", 0},
+    {0},
+};
+
+static error_t parse_option(int key, char *value, struct argp_state *state)
+{
+    struct options *options = state->input;
+    struct kt_error err;
+
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->meter;
+        return 0;
+    case 'I':
+        cli_check_option(kt_parse_duration(value, KT_NS_PER_MS, &options->interval_ns, &err), "-I",
+                         &err);
+        return 0;
+    case FORMAT:
+        cli_check_option(kt_table_parse_format(value, &options->format, &err), "--format", &err);
+        return 0;
+    case 'o':
+        options->output = value;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp parser = {
+    .options = option_list,
+    .parser = parse_option,
+    .args_doc = "[-- COMMAND [ARG...]]",
+    .doc = "Price each cgroup's usage, counted exactly. A row excludes descendants that have their "
+           "own row, so the rows add up."
+           "\vExamples:\n"
+           "  ktally cost --cpu-hour 0.04 -- make -j8\n"
+           "  ktally cost -G system.slice --cpu-hour 0.04 --gib-hour 0.005 -d 1m\n"
+           "  ktally cost -a --host-hour 1.536 --depth 2 -I 1h --format csv\n"
+           "  ktally cost -G kubepods.slice --prices prices.ini -d 10m -o bill.txt",
+    .children = (const struct argp_child[]){{&cli_meter_argp, 0, NULL, 0}, {0}},
+};
+
+/* Says what a reader of the bill could not see from its rows. */
+static void warn_about(const struct kt_bill *bill, const struct kt_prices *prices)
+{
+    const double host =
+        prices->host_hour.amount * (double)bill->elapsed_ns / KT_NS_PER_SECOND / 3600;
+
+    if (!kt_prices_given(prices))
+        cli_say("no price was given, so every cost is 0; add --cpu-hour, --host-hour or --prices");
+    if (prices->gib_hour.given && !bill->has_memory)
+        cli_say("memory is not in this bill: it needs -G or -a, and cgroups with the memory "
+                "controller");
+    if (bill->discount > host / 100)
+        cli_say("the other prices came to more than host-hour, so costs were cut by %.1f%% to fit",
+                100 * bill->discount / (host + bill->discount));
+}
+
+static int print_bills(struct cli_meter *meter, const struct options *options, FILE *out,
+                       struct kt_error *err)
+{
+    struct cli_bill_style style = {options->format, options->meter.prices.currency, .meter = meter};
+    KT_CLEANUP(kt_bill_free) struct kt_bill bill;
+    uint64_t due_ns = options->interval_ns;
+
+    kt_bill_init(&bill, options->meter.depth, meter->span.event_count);
+    for (bool running = true; running;) {
+        running = cli_meter_poll(meter, options->interval_ns, -1) == CLI_WAKE_TICK;
+        const bool due = !running || cli_meter_interval_ends(meter, options->interval_ns, &due_ns);
+        style.interval_end_ns = options->interval_ns ? cli_run_elapsed_ns(meter->run) : 0;
+        if (cli_meter_charge(meter, &bill, err))
+            return -1;
+        if (!due)
+            continue;
+        if (!style.continues)
+            warn_about(&bill, &options->meter.prices);
+        if (cli_bill_write(&bill, &style, out, err))
+            return -1;
+        if (fflush(out))
+            return kt_fail_errno(err, errno, "cannot write '%s'", options->output);
+        style.continues = true;
+        kt_bill_free(&bill);
+    }
+    return 0;
+}
+
+static int bill_target(struct options *options, struct kt_outfile *file)
+{
+    struct cli_meter meter;
+    struct kt_error err;
+    const bool failed = cli_meter_open(&meter, &options->meter, KT_BY_CGROUP, &err) ||
+                        cli_run_start(meter.run, &err) ||
+                        print_bills(&meter, options, file->stream, &err) ||
+                        kt_outfile_commit(file, &err);
+    const int status = cli_meter_close(&meter);
+
+    return failed ? cli_fail(&err) : status;
+}
+
+int cli_cost(int argc, char **argv)
+{
+    struct options options = {.output = "-"};
+    KT_CLEANUP(kt_outfile_discard) struct kt_outfile file = {0};
+    struct kt_error err;
+
+    cli_parse(&parser, argc, argv, &options);
+    const int status = kt_outfile_open(&file, options.output, &err) ? cli_fail(&err)
+                                                                    : bill_target(&options, &file);
+    cli_meter_options_free(&options.meter);
+    return status;
+}
