@@ -39,7 +39,9 @@ const struct argp cli_events_argp = {.options = options, .parser = parse_option}
 
 int cli_events_resolve(struct cli_events *events, const char *fallback, struct kt_error *err)
 {
-    if (kt_event_catalog_open("/sys", &cli_notices, &events->catalog, err))
+    const char *sysfs = secure_getenv("SYSFS_PATH"); /* perf's name for another machine's tree */
+
+    if (kt_event_catalog_open(sysfs ? sysfs : "/sys", &cli_notices, &events->catalog, err))
         return -1;
     KT_VEC_EACH (path, &events->tables)
         if (kt_event_catalog_add_table(events->catalog, *path, err))
@@ -48,9 +50,10 @@ int cli_events_resolve(struct cli_events *events, const char *fallback, struct k
         if ((spec->hwc ? kt_event_list_parse_hwc
                        : kt_event_list_parse)(&events->list, events->catalog, spec->text, err))
             return -1;
-    if (fallback && !events->list.events.count)
-        return kt_event_list_parse(&events->list, events->catalog, fallback, err);
-    return 0;
+    if (fallback && !events->list.events.count &&
+        kt_event_list_parse(&events->list, events->catalog, fallback, err))
+        return -1;
+    return events->encode_only ? 0 : kt_event_list_check(&events->list, err);
 }
 
 void cli_events_free(struct cli_events *events)

@@ -15,6 +15,7 @@ struct cli_event_spec {
 struct cli_events {
     KT_VEC(struct cli_event_spec) specs;
     KT_VEC(const char *) tables;
+    bool encode_only;                 /* skip the check that the groups can be scheduled */
     struct kt_event_catalog *catalog; /* set by cli_events_resolve, as is the list */
     struct kt_event_list list;
 };

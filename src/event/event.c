@@ -27,6 +27,12 @@ bool kt_event_is_clock(const struct kt_event *event)
            (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
 }
 
+bool kt_event_attr_is_hardware(const struct perf_event_attr *attr)
+{
+    return attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_TRACEPOINT &&
+           attr->type != PERF_TYPE_BREAKPOINT;
+}
+
 const struct perf_event_attr *kt_event_attr_on(const struct kt_event *event, int cpu)
 {
     KT_VEC_EACH (instance, &event->instances)

@@ -33,6 +33,7 @@ struct kt_event {
     bool sample_reads; /* :S: members are read at the leader's overflows */
     bool wants_data_address;
     bool highest_precision; /* :P: kt_event_open lowers precise_ip until the PMU takes it */
+    bool rate_yields;       /* gprofng's "auto": a rate given for the whole run replaces its own */
     double cycles_each;     /* gprofng's cycle counters, also shown as time; 0 for the others */
 };
 
@@ -59,9 +60,14 @@ bool kt_event_catalog_has(struct kt_event_catalog *catalog, const char *text);
 /* A known event. The strings last for the visit; `alias` and `constant` may be NULL. */
 struct kt_event_info {
     const char *name, *alias, *constant, *source, *description;
+    bool absent; /* this machine cannot count it */
 };
 
 typedef void kt_event_visitor(const struct kt_event_info *info, void *context);
+
+/* Visits the generic events, then those of sysfs, the tables, libpfm4 and tracefs. */
+int kt_event_catalog_each(struct kt_event_catalog *catalog, kt_event_visitor *visit, void *context,
+                          struct kt_error *err);
 
 /* Appends the events of one -e argument, in any dialect. On failure the list is unchanged. */
 int kt_event_list_parse(struct kt_event_list *list, struct kt_event_catalog *catalog,
@@ -75,8 +81,17 @@ int kt_event_list_parse_hwc(struct kt_event_list *list, struct kt_event_catalog 
 void kt_event_list_truncate(struct kt_event_list *list, size_t count);
 void kt_event_list_free(struct kt_event_list *list);
 
+/*
+ * Tries the hardware groups and pinned events on this machine, and explains one that could never
+ * get its counters. Weak groups, and events that do not open even alone, are left to the collector.
+ */
+int kt_event_list_check(const struct kt_event_list *list, struct kt_error *err);
+
 /* cpu-clock or task-clock. */
 bool kt_event_is_clock(const struct kt_event *event);
+
+/* Whether an encoding needs a PMU, rather than the kernel alone. */
+bool kt_event_attr_is_hardware(const struct perf_event_attr *attr);
 
 /* The encoding of a core event on `cpu`, or NULL where no PMU counts it. */
 const struct perf_event_attr *kt_event_attr_on(const struct kt_event *event, int cpu);

@@ -5,9 +5,21 @@
 
 #include "base/util.h"
 
-#define HARDWARE(id) "PERF_COUNT_HW_" #id, {PERF_TYPE_HARDWARE, PERF_COUNT_HW_##id, KT_EVENT_CORE}
-#define SOFTWARE(id) "PERF_COUNT_SW_" #id, {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##id, KT_EVENT_CORE}
-#define TIMER(id) NULL, {.kind = KT_EVENT_##id}
+#define HARDWARE(id)                                                                               \
+    "PERF_COUNT_HW_" #id,                                                                          \
+    {                                                                                              \
+        PERF_TYPE_HARDWARE, PERF_COUNT_HW_##id, KT_EVENT_CORE                                      \
+    }
+#define SOFTWARE(id)                                                                               \
+    "PERF_COUNT_SW_" #id,                                                                          \
+    {                                                                                              \
+        PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##id, KT_EVENT_CORE                                      \
+    }
+#define TIMER(id)                                                                                  \
+    NULL,                                                                                          \
+    {                                                                                              \
+        .kind = KT_EVENT_##id                                                                      \
+    }
 
 static const struct named_event {
     const char *name, *alias, *constant;

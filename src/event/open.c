@@ -24,10 +24,15 @@ static bool opens_plainly(struct perf_event_attr attr, int cpu, bool sampling)
     return fd >= 0;
 }
 
-static bool is_hardware(const struct perf_event_attr *attr)
+/* Intel's topdown-* events, which the kernel derives from the slots counter. */
+static bool is_topdown_metric(const struct perf_event_attr *attr)
 {
-    return attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_TRACEPOINT &&
-           attr->type != PERF_TYPE_BREAKPOINT;
+#ifdef __x86_64__
+    return attr->type == PERF_TYPE_RAW && (attr->config & ~0x700ULL) == 0x8000;
+#else
+    (void)attr;
+    return false;
+#endif
 }
 
 static bool exceeds_sample_rate(const struct perf_event_attr *attr)
@@ -63,8 +68,9 @@ static const char *explain_refusal(const struct perf_event_attr *attr, int cpu, 
         return "the CPU cannot watch this; align the address to the length, and use :w or :rw";
     if (generic && !opens_plainly(cycles, cpu, false))
         return "this machine exposes no hardware counters; try -e cpu-clock";
-    return is_hardware(attr) ? "this CPU lacks the event; 'ktally list' shows those that it has"
-                             : "this kernel lacks the event; 'ktally list' shows those that it has";
+    if (is_topdown_metric(attr))
+        return "it counts only in a group that slots leads, as in '{slots,topdown-retiring}'";
+    return "this machine lacks the event; 'ktally list' shows those that it has";
 }
 
 static const char *explain(int errnum, const struct perf_event_attr *attr, int cpu, int group_fd)
