@@ -2,6 +2,7 @@
 #ifndef KT_SYMBOL_MODULE_H
 #define KT_SYMBOL_MODULE_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "base/error.h"

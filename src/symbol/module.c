@@ -1,0 +1,354 @@
+#include "symbol/module.h"
+
+#include <sys/stat.h>
+
+#include "base/util.h"
+#include "symbol/cfi.h"
+#include "symbol/debug_file.h"
+#include "symbol/dwarf.h"
+#include "symbol/go_table.h"
+#include "symbol/plt.h"
+#include "symbol/symtab.h"
+
+/* A full table, or else MiniDebugInfo and .dynsym, each of which omits what the other has. */
+struct symbols {
+    struct kt_symtab tables[2];
+    bool loaded;
+};
+
+/* All that is read on demand, and given back by kt_module_trim. */
+struct tables {
+    struct symbols by_kind[2];
+    struct kt_elf mini_debug;
+    struct kt_cfi functions;
+    struct kt_go_table *go;
+    struct kt_dwarf *dwarf;
+    bool functions_loaded, go_loaded, dwarf_loaded;
+};
+
+struct kt_module {
+    struct kt_elf elf, debug, shared_debug;
+    struct timespec modified;
+    bool overwritten;
+    bool debug_info;
+    bool may_fetch;
+    struct tables tables;
+    KT_VEC(char *) strings; /* of the last lookup */
+};
+
+static bool has_dwarf(const struct kt_elf *elf)
+{
+    return kt_elf_section(elf, ".debug_info") || kt_elf_section(elf, ".zdebug_info");
+}
+
+static const struct kt_elf *dwarf_file(const struct kt_module *module)
+{
+    return has_dwarf(&module->elf) ? &module->elf : &module->debug;
+}
+
+static bool lacks_names(const struct kt_module *module)
+{
+    return !kt_elf_is_open(&module->debug) && (!kt_elf_section_of_type(&module->elf, SHT_SYMTAB) ||
+                                               (module->debug_info && !has_dwarf(&module->elf)));
+}
+
+int kt_module_open(int fd, const char *path, const struct kt_module_options *options,
+                   struct kt_module **module, struct kt_error *err)
+{
+    KT_AUTO_FREE struct kt_module *opened = calloc(1, sizeof(*opened));
+    struct stat status;
+
+    if (!opened)
+        return kt_fail_memory(err);
+    if (!fstat(fd, &status))
+        opened->modified = status.st_mtim;
+    if (kt_elf_open(&opened->elf, fd, err))
+        return kt_fail_within(err, "cannot read names from '%s'", path);
+    opened->debug_info = options->debug_info;
+    opened->may_fetch = options->debuginfod;
+
+    /* Looking now spares us holding the root, which would keep a dead container's mounts. */
+    if (lacks_names(opened))
+        kt_debug_file_find(&opened->elf, path, options->root_fd, &opened->debug);
+    if (opened->debug_info)
+        kt_debug_file_find_shared(dwarf_file(opened), path, options->root_fd,
+                                  &opened->shared_debug);
+    *module = KT_TAKE(opened);
+    return 0;
+}
+
+static void forget_strings(struct kt_module *module)
+{
+    KT_VEC_EACH (string, &module->strings)
+        free(*string);
+    module->strings.count = 0;
+}
+
+void kt_module_trim(struct kt_module *module)
+{
+    struct tables *tables = &module->tables;
+
+    for (size_t kind = 0; kind < KT_COUNT_OF(tables->by_kind); kind++)
+        for (size_t i = 0; i < KT_COUNT_OF(tables->by_kind[kind].tables); i++)
+            kt_symtab_free(&tables->by_kind[kind].tables[i]);
+    kt_elf_close(&tables->mini_debug);
+    kt_cfi_free(&tables->functions);
+    free(tables->go);
+    kt_dwarf_free(tables->dwarf);
+    *tables = (struct tables){0};
+    forget_strings(module);
+    kt_vec_free(&module->strings);
+}
+
+void kt_module_free(struct kt_module *module)
+{
+    if (!module)
+        return;
+    kt_module_trim(module);
+    kt_elf_close(&module->elf);
+    kt_elf_close(&module->debug);
+    kt_elf_close(&module->shared_debug);
+    free(module);
+}
+
+const char *kt_module_build_id(const struct kt_module *module)
+{
+    return module->elf.build_id;
+}
+
+bool kt_module_address_of(const struct kt_module *module, uint64_t offset, uint64_t *address)
+{
+    const struct kt_elf_segment *segment = kt_elf_segment_at_offset(&module->elf, offset);
+
+    if (segment)
+        *address = offset - segment->offset + segment->address;
+    return segment;
+}
+
+/* Names are read late, and `cp` puts another program into the same file. `touch` does not. */
+static bool is_overwritten(struct kt_module *module)
+{
+    KT_CLEANUP(kt_elf_close) struct kt_elf now = {0};
+    struct kt_error ignored;
+    struct stat status;
+
+    if (module->overwritten || fstat(module->elf.fd, &status))
+        return true;
+    if ((uint64_t)status.st_size == module->elf.size &&
+        !memcmp(&status.st_mtim, &module->modified, sizeof(status.st_mtim)))
+        return false;
+    module->modified = status.st_mtim;
+    module->overwritten = kt_elf_open(&now, module->elf.fd, &ignored) || !*now.build_id ||
+                          now.size != module->elf.size ||
+                          strcmp(now.build_id, module->elf.build_id) != 0;
+    return module->overwritten;
+}
+
+static void fetch_debug_files(struct kt_module *module)
+{
+    char id[2 * KT_ELF_MAX_BUILD_ID + 1];
+
+    module->may_fetch = false;
+    if (lacks_names(module))
+        kt_debug_file_fetch(module->elf.build_id, &module->debug);
+    if (module->debug_info && !kt_elf_is_open(&module->shared_debug) &&
+        kt_debug_file_shared_id(dwarf_file(module), id))
+        kt_debug_file_fetch(id, &module->shared_debug);
+}
+
+static bool begin_lookup(struct kt_module *module)
+{
+    forget_strings(module);
+    if (is_overwritten(module))
+        return false;
+    if (module->may_fetch)
+        fetch_debug_files(module);
+    return true;
+}
+
+/* A copy that lasts until the next lookup, or NULL. */
+static const char *keep(struct kt_module *module, const char *text, const char *suffix)
+{
+    char *copy;
+
+    if (asprintf(&copy, "%s%s", text, suffix) < 0)
+        return NULL;
+    if (kt_vec_push(&module->strings, copy))
+        return copy;
+    free(copy);
+    return NULL;
+}
+
+static struct kt_symbol make_symbol(struct kt_module *module, const char *name, const char *suffix)
+{
+    struct kt_symbol symbol = {.name = keep(module, name, suffix)};
+    char demangled[KT_MAX_NAME];
+
+    if (symbol.name && kt_demangle(name, demangled)) {
+        symbol.linkage_name = symbol.name;
+        symbol.name = keep(module, demangled, suffix);
+    }
+    return symbol;
+}
+
+static void load_symbols(struct kt_module *module, enum kt_symbol_kind kind)
+{
+    struct symbols *symbols = &module->tables.by_kind[kind];
+    struct kt_elf *mini_debug = &module->tables.mini_debug;
+    struct kt_symbol_source source;
+
+    symbols->loaded = true;
+    if (kt_symbol_source_find(&module->debug, SHT_SYMTAB, &source) ||
+        kt_symbol_source_find(&module->elf, SHT_SYMTAB, &source)) {
+        kt_symtab_load(&symbols->tables[0], &source, kind);
+        if (symbols->tables[0].entries.count)
+            return;
+    }
+    if (kt_symbol_source_find(&module->elf, SHT_DYNSYM, &source))
+        kt_symtab_load(&symbols->tables[0], &source, kind);
+    if ((kt_elf_is_open(mini_debug) || kt_debug_file_unpack(&module->elf, mini_debug)) &&
+        kt_symbol_source_find(mini_debug, SHT_SYMTAB, &source))
+        kt_symtab_load(&symbols->tables[1], &source, kind);
+}
+
+static const struct kt_symtab_entry *find_symbol(struct kt_module *module, enum kt_symbol_kind kind,
+                                                 uint64_t address, char name[KT_MAX_NAME])
+{
+    const struct symbols *symbols = &module->tables.by_kind[kind];
+
+    if (!symbols->loaded)
+        load_symbols(module, kind);
+    const struct kt_symtab_entry *entry = kt_symtab_find(&symbols->tables[0], address, name);
+    return entry ? entry : kt_symtab_find(&symbols->tables[1], address, name);
+}
+
+static const struct kt_cfi_range *function_before(struct kt_module *module, uint64_t offset)
+{
+    struct tables *tables = &module->tables;
+    struct kt_error ignored;
+
+    if (!tables->functions_loaded) {
+        tables->functions_loaded = true;
+        if (kt_cfi_read(&tables->functions, &module->elf, true, &ignored))
+            kt_cfi_free(&tables->functions);
+        kt_cfi_drop_programs(&tables->functions);
+    }
+    return kt_cfi_range_before(&tables->functions, offset);
+}
+
+/* Each of these sets the first symbol and the function's offset, if it knows them. */
+
+static bool name_from_go(struct kt_module *module, uint64_t address, struct kt_code_names *names)
+{
+    struct tables *tables = &module->tables;
+    struct kt_symbol *symbol = &names->symbols[0];
+    struct kt_go_function function;
+    char text[KT_MAX_NAME];
+    uint64_t file;
+
+    if (!tables->go_loaded)
+        tables->go = kt_go_table_open(&module->elf);
+    tables->go_loaded = true;
+    if (!tables->go || !kt_go_function_at(tables->go, address, &function))
+        return false;
+    kt_elf_read_string(&module->elf, function.name_offset, text, sizeof(text));
+    if (!*text)
+        return false;
+    symbol->name = keep(module, text, "");
+    names->function_offset -= address - function.address;
+    if (module->debug_info &&
+        (symbol->line = kt_go_source(tables->go, &function, address, &file))) {
+        kt_elf_read_string(&module->elf, file, text, sizeof(text));
+        symbol->source_file = keep(module, text, "");
+    }
+    return true;
+}
+
+static bool name_from_plt(struct kt_module *module, struct kt_code_names *names)
+{
+    struct kt_symbol_source source;
+    struct kt_plt_entry entry;
+    char name[KT_MAX_NAME];
+
+    if (!kt_plt_entry_at(&module->elf, names->function_offset, &entry))
+        return false;
+    names->function_offset = entry.offset;
+    if (entry.symbol && kt_symbol_source_find(&module->elf, SHT_DYNSYM, &source))
+        kt_symbol_source_name(&source, entry.symbol, name);
+    else if (!entry.resolver || !find_symbol(module, KT_SYMBOLS_CODE, entry.resolver, name))
+        return true;
+    if (*name)
+        names->symbols[0] = make_symbol(module, name, "@plt");
+    return true;
+}
+
+static bool name_from_symbols(struct kt_module *module, uint64_t address,
+                              struct kt_code_names *names)
+{
+    char name[KT_MAX_NAME];
+    const struct kt_symtab_entry *entry = find_symbol(module, KT_SYMBOLS_CODE, address, name);
+
+    if (!entry)
+        return false;
+    const uint64_t start = names->function_offset - (address - entry->address);
+    if (entry->unsized) {
+        /* A label's code ends where an FDE shows that another function begins. */
+        const struct kt_cfi_range *function = function_before(module, names->function_offset);
+        if (function && function->start > start)
+            return false;
+    }
+    names->symbols[0] = make_symbol(module, name, "");
+    names->function_offset = start;
+    return true;
+}
+
+static void add_debug_info(struct kt_module *module, uint64_t address, struct kt_code_names *names)
+{
+    struct tables *tables = &module->tables;
+    struct kt_symbol found[KT_MAX_INLINE_DEPTH];
+
+    if (!tables->dwarf_loaded && has_dwarf(dwarf_file(module)))
+        tables->dwarf = kt_dwarf_open(dwarf_file(module), &module->shared_debug);
+    tables->dwarf_loaded = true;
+
+    const size_t count = tables->dwarf ? kt_dwarf_describe(tables->dwarf, address, found) : 0;
+    for (size_t i = 0; i < count; i++) {
+        struct kt_symbol *symbol = &names->symbols[i];
+        if ((i || !symbol->name) && found[i].name)
+            *symbol = make_symbol(module, found[i].name, "");
+        if (!symbol->name)
+            return;
+        symbol->source_file = found[i].source_file;
+        symbol->line = found[i].line;
+        names->count = i + 1;
+    }
+}
+
+void kt_module_name_code(struct kt_module *module, uint64_t offset, struct kt_code_names *names)
+{
+    uint64_t address;
+
+    names->count = 0;
+    names->symbols[0] = (struct kt_symbol){0};
+    names->function_offset = offset;
+    if (!begin_lookup(module) || !kt_module_address_of(module, offset, &address))
+        return;
+    if (!name_from_go(module, address, names) && !name_from_plt(module, names) &&
+        !name_from_symbols(module, address, names)) {
+        const struct kt_cfi_range *function = function_before(module, offset);
+        if (function && offset < function->end)
+            names->function_offset = function->start;
+    }
+    names->count = names->symbols[0].name != NULL;
+    if (module->debug_info)
+        add_debug_info(module, address, names);
+}
+
+const char *kt_module_name_data(struct kt_module *module, uint64_t address)
+{
+    char name[KT_MAX_NAME];
+
+    if (!begin_lookup(module) || !find_symbol(module, KT_SYMBOLS_DATA, address, name))
+        return NULL;
+    return make_symbol(module, name, "").name;
+}
