@@ -208,12 +208,10 @@ static __always_inline struct count_likeness likeness_of(struct task_struct *tas
 
 static __always_inline bool same_words(const void *a, const void *b, __u32 size)
 {
-    __u64 difference = 0;
-
-#pragma unroll
     for (__u32 i = 0; i < size / sizeof(__u64); i++)
-        difference |= ((const __u64 *)a)[i] ^ ((const __u64 *)b)[i];
-    return !difference;
+        if (((const __u64 *)a)[i] != ((const __u64 *)b)[i])
+            return false;
+    return true;
 }
 
 static __always_inline void make_key(struct count_key *key, struct task_struct *task,
