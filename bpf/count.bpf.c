@@ -97,7 +97,7 @@ static __always_inline bool read_counter(__u32 index, const struct count_baselin
  * Moves one baseline on, and adds what happened during `wall_ns` to `sum`. It is global so that
  * the verifier checks it once rather than once a slot.
  */
-__noinline int count_read_slot(__u32 index, __u64 wall_ns, bool switching, struct count_sum *sum,
+__noinline int count_read_slot(__u32 index, __u64 wall_ns, struct count_sum *sum,
                                struct count_cpu *cpu)
 {
     struct count_baseline *last = bpf_map_lookup_elem(&baselines, &index);
@@ -117,13 +117,10 @@ __noinline int count_read_slot(__u32 index, __u64 wall_ns, bool switching, struc
         cpu->failed_reads++;
     } else {
         const __u64 enabled = now.enabled - last->enabled, running = now.running - last->running;
-        /* The kernel counts a switch just after this tracepoint, yet it is the outgoing task's. */
-        now.counter += switching & last->counts_switches;
         if (running)
             off_ns = (__s64)(enabled - running) > 0 ? enabled - running : 0;
-        if ((__s64)(now.counter - last->value) > 0)
-            value = now.counter - last->value;
-        last->value += value;
+        value = now.counter - last->value;
+        last->value = now.counter;
         last->enabled = now.enabled;
         last->running = now.running;
     }
@@ -135,7 +132,7 @@ __noinline int count_read_slot(__u32 index, __u64 wall_ns, bool switching, struc
 }
 
 /* Charges the owner, if there is one, and starts afresh. */
-static __noinline void settle(struct count_cpu *cpu, bool switching)
+static __noinline void settle(struct count_cpu *cpu)
 {
     const __u64 now = bpf_ktime_get_ns(), wall_ns = now - cpu->settled_ns;
     const __u32 first = bpf_get_smp_processor_id() * settings.slots;
@@ -146,17 +143,19 @@ static __noinline void settle(struct count_cpu *cpu, bool switching)
         cpu->pending.run_ns = wall_ns;
     if (!row) {
         for (__u32 slot = 0; slot < settings.slots; slot++)
-            count_read_slot(first + slot, wall_ns, switching, NULL, cpu);
+            count_read_slot(first + slot, wall_ns, NULL, cpu);
     } else {
         for (__u32 slot = 0; slot < settings.slots; slot++)
-            count_read_slot(first + slot, wall_ns, switching, &row->sums[slot], cpu);
+            count_read_slot(first + slot, wall_ns, &row->sums[slot], cpu);
         add(&row->wall_ns, wall_ns);
+        add(&row->switches, cpu->switches);
         add(&row->times.run_ns, cpu->pending.run_ns);
         add(&row->times.user_ns, cpu->pending.user_ns);
         add(&row->times.system_ns, cpu->pending.system_ns);
         cpu->unclaimed_ns += wall_ns - cpu->pending.run_ns;
     }
     cpu->pending = (struct count_times){0};
+    cpu->switches = 0;
     cpu->settled_ns = now;
     cpu->joined_running = false;
 }
@@ -245,7 +244,7 @@ static __noinline void hand_over(struct count_cpu *cpu, struct task_struct *task
     cpu->likeness = *likeness;
     if (same_words(&key, &cpu->owner, sizeof(key)))
         return;
-    settle(cpu, switching);
+    settle(cpu);
     cpu->joined_running =
         scope_settings.rule == SCOPE_BY_PROCESS && !switching && cpu->owner.owner == COUNT_NOBODY;
     cpu->owner = key;
@@ -288,6 +287,7 @@ int BPF_PROG(count_switch, bool preempt, struct task_struct *previous, struct ta
     }
     const struct count_likeness likeness = likeness_of(next);
     const bool known = cpu->task;
+    cpu->switches++;
     pass_time(cpu, previous, next);
     if (!known || !same_words(&likeness, &cpu->likeness, sizeof(likeness)))
         hand_over(cpu, next, &likeness, true);
@@ -343,7 +343,7 @@ int BPF_PROG(count_flush, __u64 generation)
     if (!take(cpu))
         return COUNT_FLUSH_AGAIN;
     pass_time(cpu, task, task);
-    settle(cpu, false);
+    settle(cpu);
     cpu->generation = generation;
     cpu->idle_ns = cpu->unclaimed_ns > 0 ? cpu->unclaimed_ns : 0;
     cpu->unclaimed_ns -= cpu->idle_ns;

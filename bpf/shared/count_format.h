@@ -51,6 +51,7 @@ struct count_sum {
 
 struct count_row {
     __u64 wall_ns;
+    __u64 switches;
     struct count_times times;
     struct count_sum sums[];
 };
@@ -72,8 +73,7 @@ enum count_mode {
 /* One slot on one CPU, as it was last read. */
 struct count_baseline {
     __u64 value, enabled, running;
-    __u32 mode;
-    __u32 counts_switches;
+    __u64 mode;
 };
 
 /* What can be told about a task without a look-up. While it is the same, so is the key. */
@@ -88,6 +88,7 @@ struct count_cpu {
     struct count_likeness likeness;
     struct count_times marks;   /* the running task's totals at the last look */
     struct count_times pending; /* not yet charged to the owner */
+    __u64 switches;             /* likewise */
     struct count_key owner;
     __u64 settled_ns;
     __s64 unclaimed_ns; /* wall time that no task was charged for */

@@ -70,17 +70,18 @@ static uint64_t system_ns(const struct count_times *times)
     return (uint64_t)(share * (double)times->run_ns);
 }
 
-static struct kt_count count_of(const struct kt_event *event, const struct kt_count_event *state,
-                                const struct count_row *row)
+static struct kt_count count_of(const struct kt_count_event *state, const struct count_row *row)
 {
-    if (kt_count_event_unsupported(state))
-        return (struct kt_count){.state = KT_COUNT_NOT_SUPPORTED};
-    switch (event->kind) {
-    case KT_EVENT_CORE:
-        return state->slot < 0 ? whole(row->wall_ns, row->wall_ns) : from_slot(state, row);
-    case KT_EVENT_USER_TIME:
+    switch (state->source) {
+    case KT_SOURCE_SLOT:
+        return state->opened ? from_slot(state, row) : (struct kt_count){0};
+    case KT_SOURCE_WALL_TIME:
+        return whole(row->wall_ns, row->wall_ns);
+    case KT_SOURCE_SWITCHES:
+        return whole(row->switches, row->wall_ns);
+    case KT_SOURCE_USER_TIME:
         return whole(row->times.run_ns - system_ns(&row->times), row->wall_ns);
-    case KT_EVENT_SYSTEM_TIME:
+    case KT_SOURCE_SYSTEM_TIME:
         return whole(system_ns(&row->times), row->wall_ns);
     default:
         return (struct kt_count){0};
@@ -97,8 +98,7 @@ static int add_row(const struct drain *drain, const struct kt_count_key *key,
         return kt_fail_memory(err);
     row->cpu_ns += from->times.run_ns;
     for (size_t i = 0; i < drain->counts->event_count; i++) {
-        const struct kt_count count =
-            count_of(&events->list->events.items[i], &events->states[i], from);
+        const struct kt_count count = count_of(&events->states[i], from);
         kt_count_add(&row->counts[i], &count);
     }
     return 0;

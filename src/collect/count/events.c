@@ -12,6 +12,32 @@ struct opening {
     KT_VEC(struct kt_count_handle) handles;
 };
 
+static bool counts_switches(const struct kt_event *event)
+{
+    const struct kt_event_instance *only = event->instances.items;
+
+    return event->instances.count == 1 && !only->cpus && only->attr.type == PERF_TYPE_SOFTWARE &&
+           only->attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES && !only->attr.exclude_kernel;
+}
+
+/* What BPF knows anyway needs no counter, which would slow every switch. */
+static enum kt_count_source source_of(const struct kt_event *event)
+{
+    static const enum kt_count_source by_kind[] = {
+        [KT_EVENT_CORE] = KT_SOURCE_SLOT,
+        [KT_EVENT_UNCORE] = KT_SOURCE_UNCORE,
+        [KT_EVENT_DURATION_TIME] = KT_SOURCE_NONE,
+        [KT_EVENT_USER_TIME] = KT_SOURCE_USER_TIME,
+        [KT_EVENT_SYSTEM_TIME] = KT_SOURCE_SYSTEM_TIME,
+    };
+
+    if (event->kind == KT_EVENT_CORE && kt_event_is_clock(event))
+        return KT_SOURCE_WALL_TIME;
+    if (event->kind == KT_EVENT_CORE && counts_switches(event))
+        return KT_SOURCE_SWITCHES;
+    return by_kind[event->kind];
+}
+
 int kt_count_events_plan(struct kt_count_events *events, const struct kt_counter_options *options,
                          struct kt_error *err)
 {
@@ -23,11 +49,9 @@ int kt_count_events_plan(struct kt_count_events *events, const struct kt_counter
     if (!events->states)
         return kt_fail_memory(err);
     for (size_t i = 0; i < list->events.count; i++) {
-        const struct kt_event *event = &list->events.items[i];
-        /* The clocks are the wall time of a row, which BPF keeps anyway. */
-        const bool read = event->kind == KT_EVENT_CORE && !kt_event_is_clock(event);
-        events->states[i].slot = read ? (int)events->slots++ : -1;
-        events->states[i].needs_opening = event->kind == KT_EVENT_UNCORE || read;
+        struct kt_count_event *state = &events->states[i];
+        state->source = source_of(&list->events.items[i]);
+        state->slot = state->source == KT_SOURCE_SLOT ? (int)events->slots++ : -1;
     }
     if (events->slots > COUNT_MAX_SLOTS)
         return kt_fail_usage(err, "%u events are too many; count at most %d in one run",
@@ -93,12 +117,6 @@ static int open_members(struct kt_count_events *events, struct opening *group, s
     return 0;
 }
 
-static bool counts_switches(const struct perf_event_attr *attr)
-{
-    return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES &&
-           !attr->exclude_kernel;
-}
-
 /*
  * The BPF map keeps an event alive, so most descriptors are closed. One a CPU stays, to show
  * whether the CPU has been offline, and so do those whose timing BPF cannot read.
@@ -116,7 +134,7 @@ static int install(struct kt_count_events *events, struct kt_count_handle *handl
     if (kt_count_programs_install(events->programs, handle->cpu, state->slot, handle->fd, err))
         return -1;
     ioctl(handle->fd, PERF_EVENT_IOC_ENABLE, 0);
-    *baseline = (struct count_baseline){.counts_switches = counts_switches(attr)};
+    *baseline = (struct count_baseline){0};
     __atomic_store_n(&baseline->mode, COUNT_OPEN, __ATOMIC_RELEASE);
     state->opened = true;
     if (!first && (events->programs->settings.reads_timing || attr->type == PERF_TYPE_SOFTWARE))

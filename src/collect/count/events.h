@@ -4,10 +4,20 @@
 
 #include "collect/count/programs.h"
 
+enum kt_count_source {
+    KT_SOURCE_NONE,
+    KT_SOURCE_SLOT,
+    KT_SOURCE_UNCORE,
+    KT_SOURCE_WALL_TIME,
+    KT_SOURCE_SWITCHES,
+    KT_SOURCE_USER_TIME,
+    KT_SOURCE_SYSTEM_TIME,
+};
+
 /* One for each event of the list. */
 struct kt_count_event {
-    int slot; /* -1 unless BPF reads it */
-    bool needs_opening;
+    enum kt_count_source source;
+    int slot;       /* -1 unless BPF reads it */
     bool opened;    /* on some CPU */
     bool ungrouped; /* of a leader: its weak group did not fit */
     /* Since the last poll, on all CPUs; only on kernels where BPF cannot read the timing. */
@@ -57,7 +67,7 @@ bool kt_count_handle_advance(struct kt_count_handle *handle, struct kt_count_rea
 
 static inline bool kt_count_event_unsupported(const struct kt_count_event *state)
 {
-    return state->needs_opening && !state->opened;
+    return (state->source == KT_SOURCE_SLOT || state->source == KT_SOURCE_UNCORE) && !state->opened;
 }
 
 #endif
