@@ -1,9 +1,11 @@
 """What exact counting adds to a context switch, beside perf; and how it scales with cgroups."""
 
+import resource
 import subprocess
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Iterator, Sequence
 
@@ -11,7 +13,7 @@ from harness import KTALLY, ROUNDS, WORKLOADS, Figure, alternate, heading, repor
 
 EVENTS = "task-clock,context-switches,page-faults,cpu-migrations"
 SWITCH_CGROUPS = 1000
-SWITCH_ROUNDS = 100_000
+BATCHES = 500
 SIZES = (1250, 2500, 5000, 10_000)
 
 
@@ -43,21 +45,25 @@ def perf_stat(parent: Path) -> list[object]:
             "-e", EVENTS, "-o", "/dev/null", "--"]
 
 
-def switch_ns(tool: Sequence[object], first: Path, second: Path) -> float:
-    command = [*tool, WORKLOADS / "tally_pingpong", first, second, SWITCH_ROUNDS]
-    return float(subprocess.check_output([str(word) for word in command]))
-
-
 def switches(parent: Path, title: str, second: str, target: str) -> None:
+    references: list[float] = []
+
+    def relative_cost(tool: Sequence[object]) -> float:
+        command = [*tool, WORKLOADS / "tally_pingpong", parent / "0", parent / second, BATCHES]
+        ratio, reference = map(float, subprocess.check_output(list(map(str, command))).split())
+        references.append(reference)
+        return ratio
+
     heading(title)
     tools = {"alone": [], "ktally": ktally_stat(parent), "perf": perf_stat(parent)}
-    figures = alternate({name: lambda tool=tool: switch_ns(tool, parent / "0", parent / second)
-                         for name, tool in tools.items()})
-    for name, figure in figures.items():
+    ratios = alternate({name: partial(relative_cost, tool) for name, tool in tools.items()})
+    unit_ns = Figure(references).median
+    figures = [Figure([unit_ns * ratio for ratio in ratios[name].values]) for name in tools]
+    for name, figure in zip(tools, figures):
         report(f"ns a switch, {name}", f"{figure:.0f}")
-    # Noise only ever adds time, so each tool's best round is the nearest to its cost.
-    alone, ours, perfs = (min(figure.values) for figure in figures.values())
-    report("ns added: ktally, perf stat --for-each-cgroup", f"{ours - alone:.0f}, {perfs - alone:.0f}")
+    alone, ours, perfs = (figure.median for figure in figures)
+    report("ns added: ktally; perf stat --for-each-cgroup",
+           f"{ours - alone:.0f}; {perfs - alone:.0f}")
     if second == "0":
         report("ktally's slowdown", f"{ours / alone - 1:.1%}", target)
     else:
@@ -95,6 +101,9 @@ def scaling() -> None:
 
 
 def main() -> None:
+    # perf opens each event for each cgroup on each CPU.
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
     with cgroup_tree(SWITCH_CGROUPS) as parent:
         switches(parent, f"Pipe ping-pong between two of {SWITCH_CGROUPS} cgroups, four counters",
                  "1", "at most 0.50")

@@ -1,12 +1,14 @@
 /*
- * tally_pingpong CGROUP CGROUP ROUNDS: two processes on one CPU pass a byte back and forth. Prints
- * the nanoseconds a switch in the fastest of its batches, which noise has touched least.
+ * tally_pingpong CGROUP CGROUP BATCHES: two processes on one CPU pass a byte back and forth. A
+ * shared machine's speed drifts, so each batch is set against the same calls without a switch.
+ * Prints the median of that ratio, and the median nanoseconds of those calls.
  */
 #include <sys/wait.h>
 
 #include "tally.h"
 
-#define BATCH 1000
+#define BATCH 100
+#define MAX_BATCHES 10000
 
 static void pass(int to, int from)
 {
@@ -16,14 +18,37 @@ static void pass(int to, int from)
         exit(0);
 }
 
+static double ns_a_pass(int to, int from)
+{
+    const uint64_t start = clock_ns(CLOCK_MONOTONIC);
+
+    for (int i = 0; i < BATCH; i++)
+        pass(to, from);
+    return (double)(clock_ns(CLOCK_MONOTONIC) - start) / BATCH;
+}
+
+static int compare(const void *left, const void *right)
+{
+    const double a = *(const double *)left, b = *(const double *)right;
+
+    return (a > b) - (a < b);
+}
+
+static double median(double *values, long count)
+{
+    qsort(values, count, sizeof(*values), compare);
+    return values[count / 2];
+}
+
 int main(int argc, char **argv)
 {
-    int there[2], back[2];
-    uint64_t best = UINT64_MAX;
+    static double ratios[MAX_BATCHES], references[MAX_BATCHES];
+    const long batches = argc == 4 ? strtol(argv[3], NULL, 10) : 0;
+    int there[2], back[2], loop[2];
     char byte;
 
-    if (argc != 4 || pipe(there) || pipe(back))
-        errx(2, "usage: tally_pingpong CGROUP CGROUP ROUNDS");
+    if (batches < 1 || batches > MAX_BATCHES || pipe(there) || pipe(back) || pipe(loop))
+        errx(2, "usage: tally_pingpong CGROUP CGROUP BATCHES");
     pin(sched_getcpu());
     if (!fork()) {
         close(there[1]);
@@ -34,15 +59,12 @@ int main(int argc, char **argv)
         return 1;
     }
     join(argv[1]);
-    for (long rounds = strtol(argv[3], NULL, 10); rounds > 0; rounds -= BATCH) {
-        const uint64_t start = clock_ns(CLOCK_MONOTONIC);
-        for (int i = 0; i < BATCH; i++)
-            pass(there[1], back[0]);
-        const uint64_t took = clock_ns(CLOCK_MONOTONIC) - start;
-        best = took < best ? took : best;
+    for (long i = 0; i < batches; i++) {
+        references[i] = ns_a_pass(loop[1], loop[0]);
+        ratios[i] = ns_a_pass(there[1], back[0]) / 2 / references[i];
     }
     close(there[1]);
     wait(NULL);
-    printf("%.1f\n", (double)best / (2 * BATCH));
+    printf("%.4f %.1f\n", median(ratios, batches), median(references, batches));
     return 0;
 }
