@@ -4,10 +4,29 @@
 
 #include <stdio.h>
 
+#include "base/intern.h"
 #include "profile/view.h"
 
 /* Writes one line for each distinct stack of names, sorted. The caller checks the stream. */
 int kt_folded_write(FILE *out, const struct kt_profile *profile, const struct kt_view *view,
                     struct kt_error *err);
+
+#define KT_FOLDED_MAX_LINE ((size_t)16 << 20)
+
+/* Reads text that arrives in pieces. Its counts become the event "samples". */
+struct kt_folded_reader {
+    struct kt_profile *profile; /* borrowed; set it and zero the rest */
+    KT_VEC(char) line;
+    size_t lines_read;
+    bool after_return;
+    struct kt_intern names;
+    KT_VEC(uint32_t) frames; /* by name */
+    KT_VEC(uint32_t) stack;
+};
+
+/* An empty piece ends the text. Errors name the line. */
+int kt_folded_read(struct kt_folded_reader *reader, const char *piece, size_t size,
+                   struct kt_error *err);
+void kt_folded_reader_free(struct kt_folded_reader *reader);
 
 #endif

@@ -3,9 +3,10 @@
 #define KT_PROFILE_FORMULA_H
 
 #include "base/vec.h"
+#include "metric/metrics.h"
 #include "profile/profile.h"
 
-#define KT_FORMULA_MAX_TERMS 64
+#define KT_FORMULA_MAX_TERMS KT_PROFILE_MAX_EVENTS
 
 /* A formula over columns. It owns its strings and its context, and borrows the profile. */
 struct kt_formula {
@@ -17,6 +18,7 @@ struct kt_formula {
     /* `terms` follows `columns`. NaN where the formula is undefined. */
     double (*evaluate)(const void *context, const double *terms);
     void *context; /* freed with free() */
+    double ceiling; /* what no interval reaches past; 0 for no limit */
 };
 
 /* A zeroed list is empty. */
@@ -36,6 +38,11 @@ int kt_formula_list_parse(struct kt_formula_list *list, const struct kt_profile 
 
 /* Adds each built-in ratio whose events the profile has. */
 int kt_formula_list_add_builtin(struct kt_formula_list *list, const struct kt_profile *profile,
+                                struct kt_error *err);
+
+/* Adds the selected metrics, which must outlive the list. One with no value is a notice. */
+int kt_formula_list_add_metrics(struct kt_formula_list *list, const struct kt_profile *profile,
+                                const struct kt_metrics *metrics, const struct kt_notices *notices,
                                 struct kt_error *err);
 void kt_formula_list_free(struct kt_formula_list *list);
 

@@ -1,10 +1,9 @@
 #include "profile/view.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "base/intern.h"
-#include "base/text.h"
+#include "metric/names.h"
 
 struct name_list {
     char text[512];
@@ -17,19 +16,13 @@ static void list_name(struct name_list *list, const char *name)
     snprintf(list->text + length, sizeof(list->text) - length, "%s%s", length ? ", " : "", name);
 }
 
-static int fold_case(char letter)
-{
-    return letter == '_' ? '-' : tolower((unsigned char)letter);
-}
-
-/* Whether `name` is `wanted`, loosely spelled, with perhaps modifiers or terms after it. */
+/* Whether `name` is the event `wanted` in any spelling, with perhaps modifiers or a rate. */
 static bool is_spelling(const char *name, const char *wanted)
 {
-    while (*wanted && fold_case(*name) == fold_case(*wanted)) {
-        name++;
-        wanted++;
-    }
-    return !*wanted && (!*name || *name == ':' || *name == '/');
+    struct kt_event_name read;
+
+    kt_event_name_read(&read, name);
+    return kt_event_name_find(&read, 1, wanted) == 0;
 }
 
 static uint32_t first_weight(const struct kt_profile *profile)
@@ -53,9 +46,7 @@ uint32_t kt_profile_cpu_column(const struct kt_profile *profile)
 {
     for (size_t i = 0; i < kt_profile_event_count(profile); i++) {
         const struct kt_profile_event *event = kt_profile_event(profile, i);
-        if (is_spelling(event->name, "cpu-clock") || is_spelling(event->name, "task-clock") ||
-            kt_starts_with(event->name, "PERF_COUNT_SW_CPU_CLOCK") ||
-            kt_starts_with(event->name, "PERF_COUNT_SW_TASK_CLOCK"))
+        if (is_spelling(event->name, "cpu-clock") || is_spelling(event->name, "task-clock"))
             return event->columns.total;
     }
     return KT_NO_COLUMN;

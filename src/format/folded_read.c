@@ -1,0 +1,160 @@
+#include "format/folded.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/number.h"
+#include "base/text.h"
+
+#define DIGITS "0123456789"
+
+/* Splits "QUALNAME (FILE:LINE)" in place, if joining the parts would give the same text. */
+static void split_python(char *name, struct kt_frame *frame)
+{
+    char *open = strstr(name, " ("), *colon = strrchr(name, ':');
+
+    if (!open || open == name || !colon || colon < open + 5)
+        return;
+
+    const size_t digits = strspn(colon + 1, DIGITS);
+    const bool python = !strncmp(colon - 3, ".py", 3) || (open[2] == '<' && colon[-1] == '>');
+    if (!python || !digits || digits > 9 || (digits > 1 && colon[1] == '0') ||
+        strcmp(colon + 1 + digits, ")") != 0)
+        return;
+    *open = *colon = '\0';
+    frame->kind = KT_FRAME_PYTHON;
+    frame->source_file = open + 2;
+    frame->line = (uint32_t)strtoul(colon + 1, NULL, 10);
+}
+
+static struct kt_frame parse_frame(char *name)
+{
+    struct kt_frame frame = {.function = name};
+
+    if (kt_ends_with(name, "_[k]") && name[4]) {
+        name[strlen(name) - 4] = '\0';
+        frame.kind = KT_FRAME_KERNEL;
+    } else if (kt_ends_with(name, "_[j]")) {
+        frame.kind = KT_FRAME_JIT;
+    } else if (!strcmp(name, "[truncated]") || !strcmp(name, "[lost]")) {
+        frame.kind = KT_FRAME_MARKER;
+    } else {
+        split_python(name, &frame);
+    }
+    return frame;
+}
+
+static int push_frame(struct kt_folded_reader *reader, char *name, size_t length,
+                      struct kt_error *err)
+{
+    uint32_t id;
+    const int added = kt_intern_add(&reader->names, name, length, &id);
+
+    if (added < 0 || (added && !kt_vec_push(&reader->frames, 0)))
+        return kt_fail_memory(err);
+    if (added) {
+        const struct kt_frame frame = parse_frame(name);
+        if (kt_profile_add_frame(reader->profile, &frame, &reader->frames.items[id], err))
+            return -1;
+    }
+    return kt_vec_push(&reader->stack, reader->frames.items[id]) ? 0 : kt_fail_memory(err);
+}
+
+/* Why `word` is not a count, or NULL. */
+static const char *parse_count(const char *word, double *count)
+{
+    char *end;
+
+    *count = kt_strtod(word, &end);
+    if (end != word && *end == ',' && !end[strspn(end, DIGITS ",.")])
+        return "has a comma in its count; write counts like 1234 or 0.5";
+    if (end == word || *end || word[strspn(word, DIGITS ".eE+-")])
+        return "does not end in a space and a count, as 'main;work 12' does";
+    if (*count < 0)
+        return "has a negative count; compare two profiles with --diff";
+    return *count < 0x1p63 ? NULL : "has a count past the limit of 2^63";
+}
+
+static int read_line(struct kt_folded_reader *reader, char *line, struct kt_error *err)
+{
+    struct kt_event_columns columns;
+    struct kt_value value;
+
+    line = kt_trim(line + (kt_starts_with(line, "\xef\xbb\xbf") ? 3 : 0));
+    char *word = line + strlen(line);
+    while (word > line && !isspace((unsigned char)word[-1]))
+        word--;
+    const char *fault = parse_count(word, &value.amount);
+    if (!*line || (*line == '#' && (fault || (line[1] == ' ' && !strchr(line, ';')))))
+        return 0;
+    if (fault)
+        return kt_fail(err, "'%.60s%s' %s", line, strlen(line) > 60 ? "..." : "", fault);
+
+    *word = '\0';
+    reader->stack.count = 0;
+    for (char *name = kt_trim(line), *end; name; name = end) {
+        end = strchrnul(name, ';');
+        const size_t length = (size_t)(end - name);
+        end = *end ? end + 1 : NULL;
+        name[length] = '\0';
+        if (push_frame(reader, name, length, err))
+            return -1;
+    }
+    if (kt_profile_add_event(reader->profile, "samples", "count", false, 0, &columns, err))
+        return -1;
+    value.column = columns.total;
+    const struct kt_sample sample = {reader->stack.items, reader->stack.count, .values = &value,
+                                     .value_count = 1};
+    return kt_profile_add_sample(reader->profile, &sample, err);
+}
+
+static int end_line(struct kt_folded_reader *reader, struct kt_error *err)
+{
+    const size_t length = reader->line.count;
+
+    reader->lines_read++;
+    reader->line.count = 0;
+    if (!length)
+        return 0;
+    reader->line.items[length] = '\0';
+    if (strlen(reader->line.items) != length)
+        return kt_fail(err, "line %zu holds a NUL byte, so the file is corrupt", reader->lines_read);
+    if (read_line(reader, reader->line.items, err))
+        return kt_fail_within(err, "line %zu", reader->lines_read);
+    return 0;
+}
+
+int kt_folded_read(struct kt_folded_reader *reader, const char *piece, size_t size,
+                   struct kt_error *err)
+{
+    if (!size)
+        return end_line(reader, err);
+    for (const char *end = piece + size, *stop; piece < end; piece = stop + 1) {
+        for (stop = piece; stop < end && *stop != '\n' && *stop != '\r';)
+            stop++;
+        const size_t length = (size_t)(stop - piece);
+        if (reader->line.count + length > KT_FOLDED_MAX_LINE)
+            return kt_fail(err, "line %zu is longer than the limit of %zu MiB",
+                           reader->lines_read + 1, KT_FOLDED_MAX_LINE >> 20);
+        if (!kt_vec_reserve(&reader->line, reader->line.count + length + 1))
+            return kt_fail_memory(err);
+        memcpy(reader->line.items + reader->line.count, piece, length);
+        reader->line.count += length;
+
+        const bool ends_pair = reader->after_return && *piece == '\n';
+        reader->after_return = stop < end && *stop == '\r';
+        if (stop == end)
+            break;
+        if (!ends_pair && end_line(reader, err))
+            return -1;
+    }
+    return 0;
+}
+
+void kt_folded_reader_free(struct kt_folded_reader *reader)
+{
+    kt_vec_free(&reader->line);
+    kt_intern_free(&reader->names);
+    kt_vec_free(&reader->frames);
+    kt_vec_free(&reader->stack);
+}

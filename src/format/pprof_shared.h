@@ -1,0 +1,43 @@
+/* What the pprof reader and writer agree on, and the arena that their messages live in. */
+#ifndef KT_FORMAT_PPROF_SHARED_H
+#define KT_FORMAT_PPROF_SHARED_H
+
+#include "base/vec.h"
+#include "format/pprof.h"
+#include "pprof.pb-c.h"
+
+#define KT_PPROF_FORMAT_COMMENT "ktally.format "
+#define KT_PPROF_EVENT_COMMENT "ktally.event "
+#define KT_PPROF_LOSS_COMMENT "ktally.loss "
+#define KT_PPROF_MAX_TYPES (2 * KT_PROFILE_MAX_EVENTS)
+
+/* A mapping's file name starts with its frames' kind, which so survives other tools' merges. */
+const char *kt_pprof_kind_prefix(enum kt_frame_kind kind);
+
+/* Many small zeroed blocks, freed together. A zeroed arena is empty. */
+struct kt_pprof_arena {
+    KT_VEC(char *) chunks;
+    char *spare;
+    size_t spare_size, total;
+    bool exhausted; /* memory ran out, or the total passed 2 GiB */
+};
+
+/* `arena` is a struct kt_pprof_arena, untyped to suit protobuf-c. NULL once it is exhausted. */
+void *kt_pprof_allocate(void *arena, size_t size);
+void kt_pprof_arena_free(struct kt_pprof_arena *arena);
+
+/* Where one sample type's values go. */
+struct kt_pprof_column {
+    uint32_t column;
+    double divisor;
+};
+
+/*
+ * Adds a message's events, losses, comments and span, and fills one of `columns` for each of its
+ * sample types. `strings` is its string table, already checked to cover its types and comments.
+ */
+int kt_pprof_read_header(const Kt__Pb__Profile *message, const char *const *strings,
+                         struct kt_profile *profile, struct kt_pprof_column *columns,
+                         struct kt_error *err);
+
+#endif

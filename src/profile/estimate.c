@@ -1,0 +1,147 @@
+/*
+ * The interval of a formula. Each term's samples are taken as a Poisson count. The formula is
+ * evaluated at each term's own bounds, and the departures are added in quadrature, which holds up
+ * for small and zero counts where a standard error does not.
+ */
+#include <math.h>
+
+#include "profile/formula.h"
+
+#define Z_95 1.959964
+#define FEWEST_SAMPLES 10
+
+struct bounds {
+    double low, high;
+    double samples; /* behind the term; INFINITY where it is exact */
+};
+
+/* Sums of squared departures from the value, below it and above it. */
+struct spread {
+    double linear[2], logarithmic[2];
+    bool crosses_zero, negative;
+};
+
+/* Byar's approximation; `z` is signed. */
+static double poisson_bound(double count, double z)
+{
+    if (count <= 0)
+        return 0;
+    return fmax(0, count * pow(1 - 1 / (9 * count) + z / (3 * sqrt(count)), 3));
+}
+
+/* What one sample adds to the column, where there is none at hand to tell. */
+static double usual_weight(const struct kt_profile *profile, const struct kt_profile_event *event,
+                           uint32_t column)
+{
+    const double *totals = kt_profile_totals(profile);
+
+    if (event->evidence != event->columns.samples || column == event->columns.samples)
+        return 1;
+    if (totals[event->evidence] > 0)
+        return totals[column] / totals[event->evidence];
+    return fmax((double)event->period, 1);
+}
+
+static struct bounds term_bounds(const struct kt_profile *profile, uint32_t column,
+                                 const double *values)
+{
+    const struct kt_profile_event *event = kt_profile_column_event(profile, column);
+    const double value = values[column];
+
+    if (event->evidence == KT_NO_COLUMN)
+        return (struct bounds){value, value, INFINITY};
+
+    /* An event read at another's samples is no surer than those, nor than its own count. */
+    const double count = fmin(values[event->evidence], value);
+    const double weight = count > 0 ? value / count : usual_weight(profile, event, column);
+    return (struct bounds){fmin(value, weight * poisson_bound(count, -Z_95)),
+                           fmax(value, weight * poisson_bound(count + 1, Z_95)),
+                           values[event->evidence]};
+}
+
+static double evaluate_with(const struct kt_formula *formula, double *terms, size_t index,
+                            double term)
+{
+    const double saved = terms[index];
+
+    terms[index] = term;
+    const double result = formula->evaluate(formula->context, terms);
+    terms[index] = saved;
+    return result;
+}
+
+static void add_departures(struct spread *spread, double value, double first, double second)
+{
+    const double ends[] = {fmin(value, fmin(first, second)), fmax(value, fmax(first, second))};
+
+    for (size_t side = 0; side < 2; side++) {
+        spread->linear[side] += pow(ends[side] - value, 2);
+        if (ends[0] > 0)
+            spread->logarithmic[side] += pow(log(ends[side] / value), 2);
+    }
+    spread->crosses_zero |= ends[0] <= 0;
+    spread->negative |= ends[0] < 0;
+}
+
+static void set_interval(struct kt_estimate *estimate, const struct spread *spread, double ceiling)
+{
+    if (spread->crosses_zero) {
+        estimate->low -= sqrt(spread->linear[0]);
+        estimate->high += sqrt(spread->linear[1]);
+    } else {
+        estimate->low /= exp(sqrt(spread->logarithmic[0]));
+        estimate->high *= exp(sqrt(spread->logarithmic[1]));
+    }
+    if (!spread->negative && estimate->value >= 0)
+        estimate->low = fmax(estimate->low, 0);
+    if (ceiling > 0)
+        estimate->high = fmax(fmin(estimate->high, ceiling), estimate->value);
+}
+
+/* The most samples behind any term that the formula uses; INFINITY if all those are exact. */
+static double most_samples(const struct kt_formula *formula, const struct bounds *bounds)
+{
+    double highs[KT_FORMULA_MAX_TERMS] = {0}, most = -1;
+
+    /* At the upper bounds no term is zero, so none hides another. */
+    for (size_t i = 0; i < formula->term_count; i++)
+        highs[i] = bounds[i].high;
+    const double usual = formula->evaluate(formula->context, highs);
+    for (size_t i = 0; i < formula->term_count; i++)
+        if (isfinite(bounds[i].samples) && bounds[i].samples > most &&
+            evaluate_with(formula, highs, i, 2 * highs[i]) != usual)
+            most = bounds[i].samples;
+    return most < 0 ? INFINITY : most;
+}
+
+static double evaluate_on(const struct kt_formula *formula, const double *values, double *terms)
+{
+    for (size_t i = 0; i < formula->term_count; i++)
+        terms[i] = values[formula->columns[i]];
+    return formula->evaluate(formula->context, terms);
+}
+
+struct kt_estimate kt_formula_estimate(const struct kt_formula *formula, const double *values)
+{
+    struct bounds bounds[KT_FORMULA_MAX_TERMS];
+    double terms[KT_FORMULA_MAX_TERMS] = {0};
+    struct spread spread = {0};
+    const double value = evaluate_on(formula, values, terms);
+    struct kt_estimate estimate = {value, value, value, false};
+
+    if (!isfinite(value))
+        return (struct kt_estimate){NAN, NAN, NAN, false};
+    for (size_t i = 0; i < formula->term_count; i++) {
+        bounds[i] = term_bounds(formula->profile, formula->columns[i], values);
+        if (isfinite(bounds[i].samples))
+            add_departures(&spread, value, evaluate_with(formula, terms, i, bounds[i].low),
+                           evaluate_with(formula, terms, i, bounds[i].high));
+    }
+    set_interval(&estimate, &spread, formula->ceiling);
+
+    /* "Next to none" is worth knowing, so a small value is judged by the whole profile's. */
+    const double whole = evaluate_on(formula, kt_profile_totals(formula->profile), terms);
+    estimate.reliable = estimate.high - estimate.low <= fmax(fabs(value), fabs(whole)) &&
+                        most_samples(formula, bounds) >= FEWEST_SAMPLES;
+    return estimate;
+}

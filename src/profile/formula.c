@@ -1,0 +1,221 @@
+#include "profile/formula.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "profile/view.h"
+
+struct quotient {
+    const char *name, *unit;
+    uint32_t numerator, denominator;
+    double factor, ceiling;
+};
+
+struct metric_context {
+    const struct kt_metrics *metrics;
+    size_t index, count;
+    double seconds;
+    struct kt_event_name names[];
+};
+
+/* Takes over the formula's context, even on failure. */
+static int add_formula(struct kt_formula_list *list, struct kt_formula *formula, const char *name,
+                       const char *unit, struct kt_error *err)
+{
+    formula->name = strdup(name);
+    formula->unit = strdup(unit);
+    if (formula->name && formula->unit && formula->context && kt_vec_push(&list->formulas, *formula))
+        return 0;
+    free(formula->name);
+    free(formula->unit);
+    free(formula->context);
+    return kt_fail_memory(err);
+}
+
+static double evaluate_quotient(const void *factor, const double *terms)
+{
+    return terms[1] > 0 ? terms[0] * *(const double *)factor / terms[1] : NAN;
+}
+
+static int add_quotient(struct kt_formula_list *list, const struct kt_profile *profile,
+                        const struct quotient *quotient, struct kt_error *err)
+{
+    double *factor = malloc(sizeof(*factor));
+    struct kt_formula formula = {.profile = profile,
+                                 .columns = {quotient->numerator, quotient->denominator},
+                                 .term_count = 2,
+                                 .evaluate = evaluate_quotient,
+                                 .context = factor,
+                                 .ceiling = quotient->ceiling};
+
+    if (factor)
+        *factor = quotient->factor;
+    return add_formula(list, &formula, quotient->name, quotient->unit, err);
+}
+
+static int find_terms(const struct kt_profile *profile, const char *numerator,
+                      const char *denominator, struct quotient *quotient, struct kt_error *err)
+{
+    if (kt_profile_find_column(profile, numerator, &quotient->numerator, err))
+        return -1;
+    /* In "issued/samples", the samples meant are those that the numerator was read at. */
+    quotient->denominator = kt_profile_column_event(profile, quotient->numerator)->evidence;
+    if (!strcmp(denominator, "samples") && quotient->denominator != KT_NO_COLUMN)
+        return 0;
+    return kt_profile_find_column(profile, denominator, &quotient->denominator, err);
+}
+
+int kt_formula_list_parse(struct kt_formula_list *list, const struct kt_profile *profile,
+                          const char *text, struct kt_error *err)
+{
+    struct quotient quotient = {text, "", .factor = 1};
+    KT_AUTO_FREE char *copy = strdup(text);
+
+    if (!copy)
+        return kt_fail_memory(err);
+    kt_error_set(err, true, 0, "'%s' is not EVENT/EVENT, such as page-faults/cpu-clock", text);
+    /* Events such as cpu/event=0x3c/ have slashes of their own, so try each. */
+    for (char *slash = copy; (slash = strchr(slash, '/')); *slash++ = '/') {
+        *slash = '\0';
+        if (*copy && slash[1] && !find_terms(profile, copy, slash + 1, &quotient, err))
+            return add_quotient(list, profile, &quotient, err);
+    }
+    return -1;
+}
+
+static bool has_formula(const struct kt_formula_list *list, const char *name)
+{
+    KT_VEC_EACH (formula, &list->formulas)
+        if (!strcmp(formula->name, name))
+            return true;
+    return false;
+}
+
+static int add_gpu_ratios(struct kt_formula_list *list, const struct kt_profile *profile,
+                          struct kt_error *err)
+{
+    static const char *const ratios[][3] = {
+        {"issue_rate", "issued", "gpu-samples"},
+        {"stall_share", "stalled", "gpu-samples"},
+        {"lane_utilisation", "active-lanes", "lanes"},
+    };
+
+    for (size_t i = 0; i < KT_COUNT_OF(ratios); i++) {
+        struct quotient quotient = {ratios[i][0], "%", .factor = 100, .ceiling = 100};
+        struct kt_error absent;
+        if (!find_terms(profile, ratios[i][1], ratios[i][2], &quotient, &absent) &&
+            add_quotient(list, profile, &quotient, err))
+            return -1;
+    }
+    return 0;
+}
+
+static bool is_counted_on_cpu(const struct kt_profile *profile,
+                              const struct kt_profile_event *event)
+{
+    const struct kt_profile_event *sampled = kt_profile_column_event(profile, event->evidence);
+
+    return sampled && strcmp(sampled->name, "gpu-samples") != 0 && !strcmp(event->unit, "count");
+}
+
+/* Adds the ratio that `stat` would show for the event, had it only this partner; 1 if it has one. */
+static int add_stat_ratio(struct kt_formula_list *list, const struct kt_profile *profile,
+                          const struct kt_profile_event *event,
+                          const struct kt_profile_event *partner, struct kt_error *err)
+{
+    const struct kt_ratio_event pair[] = {kt_ratio_event_named(event->name),
+                                          kt_ratio_event_named(partner->name)};
+    struct kt_ratio ratios[KT_MAX_RATIOS];
+    char name[320];
+
+    if (!kt_ratios_of(pair, (const double[]){1, 1}, 2, 0, 0, ratios))
+        return 0;
+
+    const char *key = ratios[0].key;
+    if (key && !kt_ratio_key(pair, 2, 0))
+        return 0;
+    if (!key)
+        snprintf(name, sizeof(name), "%s/cpu-second", event->name);
+    else if (has_formula(list, key))
+        snprintf(name, sizeof(name), "%s(%s)", key, event->name);
+    else
+        snprintf(name, sizeof(name), "%s", key);
+    const struct quotient quotient = {name, ratios[0].percent ? "%" : "", event->columns.total,
+                                      partner->columns.total,
+                                      .factor = key ? ratios[0].value : KT_NS_PER_SECOND};
+    return add_quotient(list, profile, &quotient, err) ? -1 : 1;
+}
+
+int kt_formula_list_add_builtin(struct kt_formula_list *list, const struct kt_profile *profile,
+                                struct kt_error *err)
+{
+    const size_t count = kt_profile_event_count(profile);
+
+    for (size_t i = 0; i < count; i++) {
+        const struct kt_profile_event *event = kt_profile_event(profile, i);
+        int added = 0;
+        for (size_t j = 0; j < count && !added && is_counted_on_cpu(profile, event); j++)
+            added = add_stat_ratio(list, profile, event, kt_profile_event(profile, j), err);
+        if (added < 0)
+            return -1;
+    }
+    return add_gpu_ratios(list, profile, err);
+}
+
+static double evaluate_metric(const void *context, const double *terms)
+{
+    const struct metric_context *metric = context;
+    struct kt_metric_value value;
+
+    kt_metrics_evaluate_named(metric->metrics, metric->index, metric->names, terms, metric->count,
+                              metric->seconds, &value);
+    return value.value;
+}
+
+static int add_metric(struct kt_formula_list *list, const struct kt_profile *profile,
+                      const struct kt_metrics *metrics, size_t index,
+                      const struct kt_notices *notices, struct kt_error *err)
+{
+    const size_t count = kt_profile_event_count(profile);
+    const struct kt_metric *metric = kt_metrics_get(metrics, index);
+    struct metric_context *context = malloc(sizeof(*context) + count * sizeof(*context->names));
+    struct kt_formula formula = {
+        .profile = profile, .term_count = count, .evaluate = evaluate_metric, .context = context};
+    double totals[KT_FORMULA_MAX_TERMS] = {0};
+    struct kt_metric_value whole;
+
+    if (!context)
+        return kt_fail_memory(err);
+    *context = (struct metric_context){
+        metrics, index, count, (double)kt_profile_span(profile).duration_ns / KT_NS_PER_SECOND};
+    for (size_t i = 0; i < count; i++) {
+        kt_event_name_read(&context->names[i], kt_profile_event(profile, i)->name);
+        formula.columns[i] = kt_profile_event(profile, i)->columns.total;
+        totals[i] = kt_profile_totals(profile)[formula.columns[i]];
+    }
+    kt_metrics_evaluate_named(metrics, index, context->names, totals, count, context->seconds,
+                              &whole);
+    if (isnan(whole.value))
+        kt_notice(notices, "%s is n/a: %s", metric->name, whole.why);
+    return add_formula(list, &formula, metric->name, metric->unit, err);
+}
+
+int kt_formula_list_add_metrics(struct kt_formula_list *list, const struct kt_profile *profile,
+                                const struct kt_metrics *metrics, const struct kt_notices *notices,
+                                struct kt_error *err)
+{
+    for (size_t i = 0; i < kt_metrics_count(metrics); i++)
+        if (add_metric(list, profile, metrics, i, notices, err))
+            return -1;
+    return 0;
+}
+
+void kt_formula_list_free(struct kt_formula_list *list)
+{
+    KT_VEC_EACH (formula, &list->formulas) {
+        free(formula->name);
+        free(formula->unit);
+        free(formula->context);
+    }
+    kt_vec_free(&list->formulas);
+}
