@@ -5,9 +5,15 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
+#include "format/flame/flame.h"
 #include "format/folded.h"
+#include "format/function_table.h"
+#include "format/pprof.h"
 
-#define USUAL_PATH "ktally.folded"
+#pragma weak kt_flame_write_html
+#pragma weak kt_flame_write_svg
+
+#define HOTTEST_COUNT 15
 
 enum {
     OPTION_BY = 0x600,
@@ -18,11 +24,46 @@ struct job {
     const struct cli_output *output;
     const struct kt_profile *profile;
     struct kt_view view;
+    struct kt_formula_list builtin_ratios;
 };
+
+static void job_free(struct job *job)
+{
+    kt_formula_list_free(&job->builtin_ratios);
+}
 
 static int write_folded(FILE *out, const struct job *job, struct kt_error *err)
 {
-    return kt_folded_write(out, job->profile, &job->view, err);
+    return kt_folded_write_diff(out, job->profile, &job->view, job->output->diff, err);
+}
+
+static int write_pprof(FILE *out, const struct job *job, struct kt_error *err)
+{
+    return kt_pprof_write(out, job->profile, err);
+}
+
+static struct kt_flame_options flame_options(const struct job *job)
+{
+    const struct kt_formula_list *asked = job->output->asked_ratios;
+
+    return (struct kt_flame_options){.view = &job->view,
+                                     .formulas = asked ? asked : &job->builtin_ratios,
+                                     .colour_by_first_formula = asked != NULL,
+                                     .diff = job->output->diff};
+}
+
+static int write_html(FILE *out, const struct job *job, struct kt_error *err)
+{
+    const struct kt_flame_options options = flame_options(job);
+
+    return kt_flame_write_html(out, job->profile, &options, err);
+}
+
+static int write_svg(FILE *out, const struct job *job, struct kt_error *err)
+{
+    const struct kt_flame_options options = flame_options(job);
+
+    return kt_flame_write_svg(out, job->profile, &options, err);
 }
 
 static const struct format {
@@ -30,11 +71,14 @@ static const struct format {
     int (*write)(FILE *out, const struct job *job, struct kt_error *err);
 } formats[] = {
     {".folded", write_folded},
+    {".pb.gz", write_pprof},
+    {".html", write_html},
+    {".svg", write_svg},
 };
 
 static const struct format *find_format(const char *path)
 {
-    if (!strcmp(path, "-") || !strcmp(path, "/dev/stdout") || !strcmp(path, "/dev/null"))
+    if (cli_output_is_standard(path) || !strcmp(path, "/dev/null"))
         return &formats[0];
     for (size_t i = 0; i < KT_COUNT_OF(formats); i++)
         if (kt_ends_with(path, formats[i].ending))
@@ -92,7 +136,7 @@ const struct argp cli_output_argp = {.options = options, .parser = parse_option}
 
 static const char *path_at(const struct cli_output *output, size_t index)
 {
-    return output->paths.count ? output->paths.items[index] : USUAL_PATH;
+    return output->paths.count ? output->paths.items[index] : CLI_USUAL_PROFILE;
 }
 
 int cli_output_open(struct cli_output *output, struct kt_error *err)
@@ -126,13 +170,35 @@ int cli_output_view(const struct cli_output *output, const struct kt_profile *pr
     return 0;
 }
 
+bool cli_output_is_standard(const char *path)
+{
+    return !strcmp(path, "-") || !strcmp(path, "/dev/stdout");
+}
+
+static int print_hottest(const struct job *job, struct kt_error *err)
+{
+    struct kt_function_table table = {.profile = job->profile,
+                                      .view = job->view,
+                                      .formulas = &job->builtin_ratios,
+                                      .limit = HOTTEST_COUNT};
+
+    if (!job->output->by_given)
+        table.view.key_count = 0;
+    if (kt_function_table_write(stdout, &table, err))
+        return -1;
+    if (fflush(stdout))
+        return kt_fail_errno(err, errno, "cannot write to standard output");
+    cli_say("wrote " CLI_USUAL_PROFILE "; 'ktally report " CLI_USUAL_PROFILE " -o flame.html' draws it");
+    return 0;
+}
+
 int cli_output_write(struct cli_output *output, const struct kt_profile *profile,
                      struct kt_error *err)
 {
-    struct job job = {.output = output, .profile = profile};
+    KT_CLEANUP(job_free) struct job job = {.output = output, .profile = profile};
     int result = 0;
 
-    if (cli_output_view(output, profile, &job.view, err))
+    if (cli_output_view(output, profile, &job.view, err) || kt_formula_list_add_builtin(&job.builtin_ratios, profile, err))
         return -1;
     /* One file that fails must not cost the others, since a recording cannot be repeated. */
     for (size_t i = 0; i < output->files.count; i++) {
@@ -146,7 +212,7 @@ int cli_output_write(struct cli_output *output, const struct kt_profile *profile
         *err = failure;
         result = -1;
     }
-    return result;
+    return result || output->paths.count ? result : print_hottest(&job, err);
 }
 
 void cli_output_free(struct cli_output *output)

@@ -9,6 +9,8 @@
 #include "profile/formula.h"
 #include "profile/view.h"
 
+#define CLI_USUAL_PROFILE "ktally.pb.gz"
+
 /* Filled by cli_output_argp. */
 struct cli_output {
     KT_VEC(const char *) paths;
@@ -25,6 +27,8 @@ extern const struct argp cli_output_argp;
 
 /* Checks each ending and opens each file, before any work is done. */
 int cli_output_open(struct cli_output *output, struct kt_error *err);
+
+bool cli_output_is_standard(const char *path);
 
 /* The view that --by and --value ask for. */
 int cli_output_view(const struct cli_output *output, const struct kt_profile *profile,

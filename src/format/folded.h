@@ -11,6 +11,10 @@
 int kt_folded_write(FILE *out, const struct kt_profile *profile, const struct kt_view *view,
                     struct kt_error *err);
 
+/* The same with two counts a line, as flamegraph.pl takes them: the scaled base's, then its own. */
+int kt_folded_write_diff(FILE *out, const struct kt_profile *profile, const struct kt_view *view,
+                         const struct kt_diff *diff, struct kt_error *err);
+
 #define KT_FOLDED_MAX_LINE ((size_t)16 << 20)
 
 /* Reads text that arrives in pieces. Its counts become the event "samples". */

@@ -7,7 +7,7 @@
 
 struct line {
     const char *stack;
-    double weight;
+    double weight, base_weight;
 };
 
 struct folder {
@@ -36,7 +36,8 @@ static bool append(struct folder *folder, const char *name)
     return true;
 }
 
-static bool fold_row(struct folder *folder, const struct kt_profile *profile,
+/* NULL when memory runs out. */
+static struct line *find_line(struct folder *folder, const struct kt_profile *profile,
                      const struct kt_view *view, const struct kt_row *row)
 {
     uint32_t id;
@@ -45,20 +46,34 @@ static bool fold_row(struct folder *folder, const struct kt_profile *profile,
     for (size_t i = 0; i < view->key_count; i++) {
         const char *key = kt_view_key(view, row, i);
         if (key && !append(folder, key))
-            return false;
+            return NULL;
     }
     for (size_t i = 0; i < row->depth; i++)
         if (!append(folder, kt_profile_frame_name(profile, row->frames[i])))
-            return false;
+            return NULL;
     if (!folder->text.count && !append(folder, "[unknown]"))
-        return false;
+        return NULL;
 
     const int added = kt_intern_add(&folder->stacks, folder->text.items, folder->text.count, &id);
     if (added < 0 ||
         (added &&
-         !kt_vec_push(&folder->lines, (struct line){kt_intern_bytes(&folder->stacks, id), 0})))
-        return false;
-    folder->lines.items[id].weight += row->values[view->column];
+         !kt_vec_push(&folder->lines, (struct line){kt_intern_bytes(&folder->stacks, id), 0, 0})))
+        return NULL;
+    return &folder->lines.items[id];
+}
+
+static bool fold(struct folder *folder, const struct kt_profile *profile, const struct kt_view *view,
+                 bool is_base)
+{
+    for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
+        const struct kt_row row = kt_profile_row(profile, i);
+        if (row.values[view->column] <= 0)
+            continue;
+        struct line *line = find_line(folder, profile, view, &row);
+        if (!line)
+            return false;
+        *(is_base ? &line->base_weight : &line->weight) += row.values[view->column];
+    }
     return true;
 }
 
@@ -92,23 +107,30 @@ static void print_weight(FILE *out, double weight)
         fprintf(out, ".%0*ld", digits, fraction);
 }
 
-int kt_folded_write(FILE *out, const struct kt_profile *profile, const struct kt_view *view,
-                    struct kt_error *err)
+int kt_folded_write_diff(FILE *out, const struct kt_profile *profile, const struct kt_view *view,
+                         const struct kt_diff *diff, struct kt_error *err)
 {
     KT_CLEANUP(folder_free) struct folder folder = {0};
 
-    for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
-        const struct kt_row row = kt_profile_row(profile, i);
-        if (row.values[view->column] > 0 && !fold_row(&folder, profile, view, &row))
-            return kt_fail_memory(err);
-    }
+    if (!fold(&folder, profile, view, false) || (diff && !fold(&folder, diff->base, &diff->view, true)))
+        return kt_fail_memory(err);
     if (folder.lines.count)
         qsort(folder.lines.items, folder.lines.count, sizeof(struct line), compare_lines);
     KT_VEC_EACH (line, &folder.lines) {
         fputs(line->stack, out);
         fputs(ends_in_number(line->stack) ? "  " : " ", out);
+        if (diff) {
+            print_weight(out, line->base_weight * diff->scale);
+            fputc(' ', out);
+        }
         print_weight(out, line->weight);
         fputc('\n', out);
     }
     return 0;
+}
+
+int kt_folded_write(FILE *out, const struct kt_profile *profile, const struct kt_view *view,
+                    struct kt_error *err)
+{
+    return kt_folded_write_diff(out, profile, view, NULL, err);
 }

@@ -11,24 +11,22 @@ struct quotient {
     double factor, ceiling;
 };
 
-struct metric_context {
-    const struct kt_metrics *metrics;
-    size_t index, count;
-    double seconds;
-    struct kt_event_name names[];
-};
+static void formula_free(struct kt_formula *formula)
+{
+    free(formula->name);
+    free(formula->unit);
+    free(formula->postfix);
+    free(formula->context);
+}
 
-/* Takes over the formula's context, even on failure. */
-static int add_formula(struct kt_formula_list *list, struct kt_formula *formula, const char *name,
+int kt_formula_list_add(struct kt_formula_list *list, struct kt_formula *formula, const char *name,
                        const char *unit, struct kt_error *err)
 {
     formula->name = strdup(name);
     formula->unit = strdup(unit);
-    if (formula->name && formula->unit && formula->context && kt_vec_push(&list->formulas, *formula))
+    if (formula->name && formula->unit && kt_vec_push(&list->formulas, *formula))
         return 0;
-    free(formula->name);
-    free(formula->unit);
-    free(formula->context);
+    formula_free(formula);
     return kt_fail_memory(err);
 }
 
@@ -48,9 +46,12 @@ static int add_quotient(struct kt_formula_list *list, const struct kt_profile *p
                                  .context = factor,
                                  .ceiling = quotient->ceiling};
 
-    if (factor)
-        *factor = quotient->factor;
-    return add_formula(list, &formula, quotient->name, quotient->unit, err);
+    if (!factor || asprintf(&formula.postfix, "$0 %.0f * $1 /", quotient->factor) < 0) {
+        free(factor);
+        return kt_fail_memory(err);
+    }
+    *factor = quotient->factor;
+    return kt_formula_list_add(list, &formula, quotient->name, quotient->unit, err);
 }
 
 static int find_terms(const struct kt_profile *profile, const char *numerator,
@@ -162,60 +163,9 @@ int kt_formula_list_add_builtin(struct kt_formula_list *list, const struct kt_pr
     return add_gpu_ratios(list, profile, err);
 }
 
-static double evaluate_metric(const void *context, const double *terms)
-{
-    const struct metric_context *metric = context;
-    struct kt_metric_value value;
-
-    kt_metrics_evaluate_named(metric->metrics, metric->index, metric->names, terms, metric->count,
-                              metric->seconds, &value);
-    return value.value;
-}
-
-static int add_metric(struct kt_formula_list *list, const struct kt_profile *profile,
-                      const struct kt_metrics *metrics, size_t index,
-                      const struct kt_notices *notices, struct kt_error *err)
-{
-    const size_t count = kt_profile_event_count(profile);
-    const struct kt_metric *metric = kt_metrics_get(metrics, index);
-    struct metric_context *context = malloc(sizeof(*context) + count * sizeof(*context->names));
-    struct kt_formula formula = {
-        .profile = profile, .term_count = count, .evaluate = evaluate_metric, .context = context};
-    double totals[KT_FORMULA_MAX_TERMS] = {0};
-    struct kt_metric_value whole;
-
-    if (!context)
-        return kt_fail_memory(err);
-    *context = (struct metric_context){
-        metrics, index, count, (double)kt_profile_span(profile).duration_ns / KT_NS_PER_SECOND};
-    for (size_t i = 0; i < count; i++) {
-        kt_event_name_read(&context->names[i], kt_profile_event(profile, i)->name);
-        formula.columns[i] = kt_profile_event(profile, i)->columns.total;
-        totals[i] = kt_profile_totals(profile)[formula.columns[i]];
-    }
-    kt_metrics_evaluate_named(metrics, index, context->names, totals, count, context->seconds,
-                              &whole);
-    if (isnan(whole.value))
-        kt_notice(notices, "%s is n/a: %s", metric->name, whole.why);
-    return add_formula(list, &formula, metric->name, metric->unit, err);
-}
-
-int kt_formula_list_add_metrics(struct kt_formula_list *list, const struct kt_profile *profile,
-                                const struct kt_metrics *metrics, const struct kt_notices *notices,
-                                struct kt_error *err)
-{
-    for (size_t i = 0; i < kt_metrics_count(metrics); i++)
-        if (add_metric(list, profile, metrics, i, notices, err))
-            return -1;
-    return 0;
-}
-
 void kt_formula_list_free(struct kt_formula_list *list)
 {
-    KT_VEC_EACH (formula, &list->formulas) {
-        free(formula->name);
-        free(formula->unit);
-        free(formula->context);
-    }
+    KT_VEC_EACH (formula, &list->formulas)
+        formula_free(formula);
     kt_vec_free(&list->formulas);
 }

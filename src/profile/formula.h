@@ -12,6 +12,7 @@
 struct kt_formula {
     char *name;
     char *unit; /* "" for none */
+    char *postfix; /* for pages that evaluate it, such as "$0 $1 /"; may be NULL */
     const struct kt_profile *profile;
     uint32_t columns[KT_FORMULA_MAX_TERMS];
     size_t term_count;
@@ -31,6 +32,10 @@ struct kt_estimate {
     double low, high; /* the 95% interval; equal to the value where nothing was sampled */
     bool reliable;    /* false with too few samples: show it grey, and do not rank it */
 };
+
+/* Names the formula and takes over its postfix and its context, even on failure. */
+int kt_formula_list_add(struct kt_formula_list *list, struct kt_formula *formula, const char *name,
+                        const char *unit, struct kt_error *err);
 
 /* Adds "EVENT/EVENT", the quotient of two totals. */
 int kt_formula_list_parse(struct kt_formula_list *list, const struct kt_profile *profile,

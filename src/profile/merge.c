@@ -1,9 +1,11 @@
 #include "profile/merge.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "base/vec.h"
+#include "profile/view.h"
 
 enum name_match {
     MATCH_KNOWN = 1 << 0,
@@ -19,6 +21,7 @@ struct merge {
     uint32_t *frame_ids;                               /* by frame of `from`: its new id + 1 */
     uint8_t *matches;                                  /* by name of `from` */
     KT_VEC(uint32_t) stack;
+    double adopted_period; /* of the event that takes in folded counts, or 0 */
 };
 
 static void merge_free(struct merge *merge)
@@ -44,10 +47,13 @@ static bool label_matches(const struct kt_label *wanted, const char *value)
            (kt_starts_with(value, wanted->value) && (!value[length] || value[length] == '/'));
 }
 
-static bool labels_pass(const struct kt_filter *filter, const struct kt_row *row)
+bool kt_filter_passes_labels(const struct kt_filter *filter, const struct kt_label *labels,
+                             size_t count)
 {
+    const struct kt_row row = {.labels = labels, .label_count = count};
+
     for (size_t i = 0; i < filter->where_count; i++) {
-        const char *key = filter->where[i].key, *value = kt_row_label(row, key);
+        const char *key = filter->where[i].key, *value = kt_row_label(&row, key);
         bool passed = false;
         for (size_t j = 0; value && !passed && j < filter->where_count; j++)
             passed = !strcmp(filter->where[j].key, key) && label_matches(&filter->where[j], value);
@@ -115,13 +121,44 @@ static int merge_row(struct merge *merge, const struct kt_row *row, struct kt_er
             labels[sample.label_count++] = row->labels[i];
     for (size_t i = 0; i < sample.value_count; i++)
         merge->values[i].amount = row->values[i];
+    if (merge->adopted_period > 0)
+        merge->values[sample.value_count++].amount = round(row->values[0] * merge->adopted_period);
     return kt_profile_add_sample(merge->into, &sample, err);
+}
+
+const struct kt_profile_event *kt_profile_adopting_event(const struct kt_profile *into,
+                                                         const struct kt_profile *from)
+{
+    if (!kt_profile_is_nameless(from))
+        return NULL;
+    for (size_t i = 0; i < kt_profile_event_count(into); i++) {
+        const struct kt_profile_event *event = kt_profile_event(into, i);
+        if (event->columns.samples != KT_NO_COLUMN && strcmp(event->name, "gpu-samples") != 0)
+            return event;
+    }
+    return NULL;
+}
+
+static void adopt(struct merge *merge, const struct kt_profile_event *event)
+{
+    const double *totals = kt_profile_totals(merge->into);
+
+    merge->values[0].column = event->columns.samples;
+    merge->values[1].column = event->columns.total;
+    merge->adopted_period = totals[event->columns.samples] > 0
+                                ? totals[event->columns.total] / totals[event->columns.samples]
+                                : (double)event->period;
 }
 
 static int merge_events(struct merge *merge, struct kt_error *err)
 {
     const size_t count = kt_profile_event_count(merge->from);
+    const struct kt_profile_event *adopting = kt_profile_adopting_event(merge->into, merge->from);
 
+    if (adopting) {
+        adopt(merge, adopting);
+        return 0;
+    }
     for (size_t i = 0; i < count; i++) {
         const struct kt_profile_event *event = kt_profile_event(merge->from, i);
         const bool sampled = event->columns.samples != KT_NO_COLUMN;
@@ -175,7 +212,7 @@ int kt_profile_merge(struct kt_profile *into, const struct kt_profile *from,
         return -1;
     for (size_t i = 0; i < kt_profile_row_count(from); i++) {
         const struct kt_row row = kt_profile_row(from, i);
-        if (labels_pass(merge.filter, &row) && frames_pass(&merge, &row) &&
+        if (kt_filter_passes_labels(merge.filter, row.labels, row.label_count) && frames_pass(&merge, &row) &&
             merge_row(&merge, &row, err))
             return -1;
     }

@@ -22,6 +22,16 @@ struct kt_filter {
 /* A profile counts whole if any of its span lies between the bounds. */
 bool kt_filter_covers(const struct kt_filter *filter, struct kt_span span);
 
+bool kt_filter_passes_labels(const struct kt_filter *filter, const struct kt_label *labels,
+                             size_t count);
+
+/*
+ * The sampled event of `into` that a merge would add the counts of `from` to, or NULL. That is
+ * only for folded stacks, which name no event; each count adds the event's mean period too.
+ */
+const struct kt_profile_event *kt_profile_adopting_event(const struct kt_profile *into,
+                                                         const struct kt_profile *from);
+
 /*
  * Adds the events, rows, losses, comments and span of `from`; nothing if the filter, which may be
  * NULL, does not cover its span. Events are matched by name.

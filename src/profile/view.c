@@ -131,10 +131,9 @@ const char *kt_view_key(const struct kt_view *view, const struct kt_row *row, si
     return value;
 }
 
-/* Folded stacks name no event, so their counts compare with any event's samples. */
-static bool is_nameless(const struct kt_profile_event *event)
+bool kt_profile_is_nameless(const struct kt_profile *profile)
 {
-    return !strcmp(event->name, "samples");
+    return kt_profile_column_count(profile) == 1 && !strcmp(kt_profile_event(profile, 0)->name, "samples");
 }
 
 int kt_diff_init(struct kt_diff *diff, const struct kt_profile *profile, const struct kt_view *view,
@@ -147,7 +146,7 @@ int kt_diff_init(struct kt_diff *diff, const struct kt_profile *profile, const s
     *column = first_weight(base);
     if (!event || *column == KT_NO_COLUMN)
         return kt_fail(err, "the %s has no samples to compare", event ? "base" : "profile");
-    if (!is_nameless(event) && !is_nameless(kt_profile_event(base, 0))) {
+    if (!kt_profile_is_nameless(profile) && !kt_profile_is_nameless(base)) {
         if (kt_profile_find_column(base, event->name, column, err))
             return kt_fail_within(err, "in the base");
         const uint32_t samples = kt_profile_column_event(base, *column)->columns.samples;

@@ -34,6 +34,9 @@ int kt_profile_check_key(const struct kt_profile *profile, const char *key, stru
 /* "samples" for a column that counts samples, and otherwise its event's unit. */
 const char *kt_profile_column_unit(const struct kt_profile *profile, uint32_t column);
 
+/* Whether it holds only counts of an event that has no name, as from folded stacks. */
+bool kt_profile_is_nameless(const struct kt_profile *profile);
+
 /* The total column of the first CPU clock, or KT_NO_COLUMN. */
 uint32_t kt_profile_cpu_column(const struct kt_profile *profile);
 

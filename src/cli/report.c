@@ -1,0 +1,183 @@
+/* ktally report: read, merge, filter, compare and convert profiles. */
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/report_options.h"
+#include "cli/report_sources.h"
+
+#define TERMINAL_ROWS 40
+
+struct report {
+    struct cli_report_options options;
+    struct kt_metrics *metrics;
+    struct kt_profile *profile, *base;
+    struct kt_view view;
+    struct kt_diff diff;
+    struct kt_formula_list formulas;
+    size_t asked_count;
+};
+
+static void report_free(struct report *report)
+{
+    kt_formula_list_free(&report->formulas);
+    kt_profile_free(report->profile);
+    kt_profile_free(report->base);
+    if (report->metrics)
+        kt_metrics_free(report->metrics);
+    cli_report_options_free(&report->options);
+}
+
+static void say_losses(const struct kt_profile *profile, const char *whose)
+{
+    for (size_t i = 0; i < kt_profile_loss_count(profile); i++) {
+        const struct kt_loss *loss = kt_profile_loss(profile, i);
+        cli_say("%s was recorded with %" PRIu64 " %s (%s)", whose, loss->count, loss->kind,
+                loss->reason);
+    }
+}
+
+static int load_base(struct report *report, struct kt_error *err)
+{
+    struct cli_report_options *options = &report->options;
+
+    if (cli_report_load(options->base ? &options->base : options->sources.items,
+                        options->base ? 1 : options->sources.count, &options->base_filter.filter,
+                        &report->base, err) ||
+        kt_diff_init(&report->diff, report->profile, &report->view, report->base, err))
+        return kt_fail_within(err, "--diff");
+    say_losses(report->base, "the base");
+    options->output.diff = options->table.diff = &report->diff;
+    return 0;
+}
+
+static int add_formulas(struct report *report, struct kt_error *err)
+{
+    if (!kt_profile_event_count(report->profile))
+        return 0;
+    KT_VEC_EACH (text, &report->options.ratios)
+        if (kt_formula_list_parse(&report->formulas, report->profile, *text, err))
+            return kt_fail_within(err, "--ratio");
+    if (kt_formula_list_add_metrics(&report->formulas, report->profile, report->metrics,
+                                    &cli_notices, err))
+        return -1;
+    report->asked_count = report->formulas.formulas.count;
+    if (!report->asked_count)
+        return kt_formula_list_add_builtin(&report->formulas, report->profile, err);
+    report->options.output.asked_ratios = &report->formulas;
+    return 0;
+}
+
+struct name_search {
+    struct kt_nearest nearest;
+    const char *exact, *partial, *other_partial;
+};
+
+/* "f" stands for "f(int)", "f_[k]" or "f (a.py:1)", if there is only one such. */
+static void search_names(struct name_search *search, const struct kt_profile *profile)
+{
+    const char *wanted = search->nearest.wanted;
+
+    for (uint32_t id = 0; profile && id < kt_profile_name_count(profile); id++) {
+        const char *name = kt_profile_name(profile, id);
+        kt_nearest_offer(&search->nearest, name);
+        if (!kt_starts_with(name, wanted))
+            continue;
+        const char *rest = name + strlen(wanted);
+        if (!*rest)
+            search->exact = name;
+        else if (*rest == '(' || kt_starts_with(rest, " (") || !strcmp(rest, "_[k]"))
+            *(search->partial && strcmp(search->partial, name) != 0 ? &search->other_partial
+                                                                    : &search->partial) = name;
+    }
+}
+
+static int find_pivot(const struct report *report, const char **pivot, struct kt_error *err)
+{
+    struct name_search search = {.nearest.wanted = *pivot};
+
+    search_names(&search, report->profile);
+    search_names(&search, report->base);
+    if (!search.exact && search.other_partial)
+        return kt_fail_usage(err, "'%s' could be '%s' or '%s'; give the whole name", *pivot,
+                             search.partial, search.other_partial);
+    if (!search.exact && !search.partial && *search.nearest.best)
+        return kt_fail(err, "no stack has '%s'; did you mean '%s'?", *pivot, search.nearest.best);
+    if (!search.exact && !search.partial)
+        return kt_fail(err, "no stack has '%s'; write it as the table of functions does", *pivot);
+    *pivot = search.exact ? search.exact : search.partial;
+    return 0;
+}
+
+static enum kt_function_order usual_order(const struct report *report)
+{
+    if (report->asked_count)
+        return KT_ORDER_RATIO;
+    if (report->base)
+        return KT_ORDER_CHANGE;
+    return report->options.table.pivot ? KT_ORDER_TOTAL : KT_ORDER_SELF;
+}
+
+static int prepare_table(struct report *report, struct kt_error *err)
+{
+    struct cli_report_options *options = &report->options;
+    struct kt_function_table *table = &options->table;
+    const bool terminal = table->format == KT_TABLE_TEXT && isatty(STDOUT_FILENO);
+    const char *no_colour = getenv("NO_COLOR");
+
+    table->profile = report->profile;
+    table->view = report->view;
+    table->view.key_count = options->output.by.count;
+    table->formulas = &report->formulas;
+    table->asked_count = report->asked_count;
+    table->colour = terminal && !(no_colour && *no_colour);
+    if (!options->order_given)
+        table->order = usual_order(report);
+    if (!options->limit_given && terminal)
+        table->limit = TERMINAL_ROWS;
+    if (!kt_profile_event_count(report->profile)) {
+        table->cpu_hour = NULL;
+        return 0;
+    }
+    if (table->cpu_hour && kt_profile_cpu_column(report->profile) == KT_NO_COLUMN)
+        return kt_fail_usage(err, "--cpu-hour: the profile has no CPU time; record cpu-clock or "
+                                  "task-clock, and keep it as .pb.gz");
+    if (table->order == KT_ORDER_RATIO && !report->formulas.formulas.count)
+        return kt_fail_usage(err, "--sort ratio needs --ratio or -M");
+    return table->pivot ? find_pivot(report, &table->pivot, err) : 0;
+}
+
+static int run(struct report *report, struct kt_error *err)
+{
+    struct cli_report_options *options = &report->options;
+    const bool writes_files = options->output.paths.count;
+
+    if (cli_metrics_open(&options->metrics, &report->metrics, err) ||
+        (writes_files && cli_output_open(&options->output, err)) ||
+        cli_report_load(options->sources.items, options->sources.count, &options->filter.filter,
+                        &report->profile, err) ||
+        cli_output_view(&options->output, report->profile, &report->view, err) ||
+        (options->compares && load_base(report, err)) || add_formulas(report, err) ||
+        prepare_table(report, err))
+        return -1;
+    say_losses(report->profile, "the profile");
+    if (!kt_profile_row_count(report->profile))
+        cli_say("no samples: the sources have none, or none pass the filters");
+    if ((writes_files && cli_output_write(&options->output, report->profile, err)) ||
+        (options->wants_table && kt_function_table_write(stdout, &options->table, err)))
+        return -1;
+    if (fflush(stdout) || ferror(stdout))
+        return kt_fail_errno(err, errno, "cannot write to standard output");
+    return 0;
+}
+
+int cli_report(int argc, char **argv)
+{
+    KT_CLEANUP(report_free) struct report report = {0};
+    struct kt_error err;
+
+    cli_report_parse(&report.options, argc, argv);
+    return run(&report, &err) ? cli_fail(&err) : 0;
+}
