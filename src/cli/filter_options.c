@@ -6,7 +6,11 @@
 #include "base/text.h"
 #include "cli/cli.h"
 
-enum { OPTION_WHERE = 0x680, OPTION_SINCE, OPTION_UNTIL };
+enum {
+    OPTION_WHERE = 0x680,
+    OPTION_SINCE,
+    OPTION_UNTIL
+};
 
 void cli_filter_add_label(struct cli_filter *options, struct kt_label label)
 {
@@ -67,7 +71,8 @@ uint64_t cli_parse_time(const char *option, const char *text)
     if (date >= 0 && (uint64_t)date <= latest)
         return KT_MAX((uint64_t)date * KT_NS_PER_SECOND, 1);
     /* Nobody means a billion seconds ago, so such a number is a Unix time even without its '@'. */
-    if (!kt_parse_u64(text + (*text == '@'), *text == '@' ? 0 : 1000000000, latest, &number, &ignored))
+    if (!kt_parse_u64(text + (*text == '@'), *text == '@' ? 0 : 1000000000, latest, &number,
+                      &ignored))
         return KT_MAX(number * KT_NS_PER_SECOND, 1);
     if (kt_parse_duration(text, KT_NS_PER_SECOND, &number, &ignored))
         cli_usage_error("%s: '%s' is not a time; write one like 10m (ago), 2025-03-01, "

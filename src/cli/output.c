@@ -49,7 +49,8 @@ static struct kt_flame_options flame_options(const struct job *job)
     return (struct kt_flame_options){.view = &job->view,
                                      .formulas = asked ? asked : &job->builtin_ratios,
                                      .colour_by_first_formula = asked != NULL,
-                                     .diff = job->output->diff};
+                                     .diff = job->output->diff,
+                                     .title = job->output->title};
 }
 
 static int write_html(FILE *out, const struct job *job, struct kt_error *err)
@@ -188,7 +189,8 @@ static int print_hottest(const struct job *job, struct kt_error *err)
         return -1;
     if (fflush(stdout))
         return kt_fail_errno(err, errno, "cannot write to standard output");
-    cli_say("wrote " CLI_USUAL_PROFILE "; 'ktally report " CLI_USUAL_PROFILE " -o flame.html' draws it");
+    cli_say("wrote " CLI_USUAL_PROFILE "; 'ktally report " CLI_USUAL_PROFILE
+            " -o flame.html' draws it");
     return 0;
 }
 
@@ -198,7 +200,8 @@ int cli_output_write(struct cli_output *output, const struct kt_profile *profile
     KT_CLEANUP(job_free) struct job job = {.output = output, .profile = profile};
     int result = 0;
 
-    if (cli_output_view(output, profile, &job.view, err) || kt_formula_list_add_builtin(&job.builtin_ratios, profile, err))
+    if (cli_output_view(output, profile, &job.view, err) ||
+        kt_formula_list_add_builtin(&job.builtin_ratios, profile, err))
         return -1;
     /* One file that fails must not cost the others, since a recording cannot be repeated. */
     for (size_t i = 0; i < output->files.count; i++) {

@@ -18,7 +18,8 @@ struct cli_output {
     bool by_given;           /* also by `--by none`, which leaves `by` empty */
     const char *value;
     KT_VEC(struct kt_outfile) files;
-    /* For flame graphs; a command may set these before writing. Both are borrowed. */
+    /* For flame graphs; a command may set these before writing. All are borrowed. */
+    const char *title;
     const struct kt_formula_list *asked_ratios; /* NULL for the built-in ones, not shown at first */
     const struct kt_diff *diff;
 };

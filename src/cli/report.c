@@ -162,6 +162,9 @@ static int run(struct report *report, struct kt_error *err)
         (options->compares && load_base(report, err)) || add_formulas(report, err) ||
         prepare_table(report, err))
         return -1;
+    /* Not a URL, which may hold a password. */
+    if (options->sources.count == 1 && !cli_report_is_url(options->sources.items[0]))
+        options->output.title = basename(options->sources.items[0]);
     say_losses(report->profile, "the profile");
     if (!kt_profile_row_count(report->profile))
         cli_say("no samples: the sources have none, or none pass the filters");

@@ -40,11 +40,12 @@ static const struct argp_option report_options[] = {
     {"base-since", OPTION_BASE_SINCE, "TIME", 0, "Start the base at this time", 0},
     {"base-until", OPTION_BASE_UNTIL, "TIME", 0, "End the base at this time", 0},
     {.doc = "The table of functions:", .group = 4},
-    {"format", OPTION_FORMAT, "FORMAT", 0, "table (the default), csv or json", 0},
+    {"format", OPTION_FORMAT, "table|csv|json", 0, "Print in this layout", 0},
     {"callers", OPTION_CALLERS, "FUNCTION", 0, "List what calls this function", 0},
     {"callees", OPTION_CALLEES, "FUNCTION", 0, "List what this function calls", 0},
-    {"sort", OPTION_SORT, "ORDER", 0, "self, total, ratio or change", 0},
-    {"limit", 'n', "ROWS", 0, "Print this many rows; 0 for all. On a terminal the default is 40", 0},
+    {"sort", OPTION_SORT, "self|total|ratio|change", 0, "Order the rows by this", 0},
+    {"limit", 'n', "ROWS", 0, "Print this many rows; 0 for all. On a terminal the default is 40",
+     0},
     {"self", OPTION_SELF, NULL, 0, "Leave a function's callees out of its ratios", 0},
     {"cpu-hour", OPTION_CPU_HOUR, "PRICE", 0, "Price each function's CPU time", 0},
     {.doc = "Output:", .group = 5},
@@ -206,8 +207,10 @@ static void check_options(const struct cli_report_options *options)
 
 void cli_report_parse(struct cli_report_options *options, int argc, char **argv)
 {
-    static const struct argp_child children[] = {
-        {&cli_filter_argp, .group = 1}, {&cli_metric_argp, .group = 2}, {&cli_output_argp, .group = 5}, {0}};
+    static const struct argp_child children[] = {{&cli_filter_argp, .group = 1},
+                                                 {&cli_metric_argp, .group = 2},
+                                                 {&cli_output_argp, .group = 5},
+                                                 {0}};
     static const struct argp parser = {
         report_options, parse_option, "[SOURCE...]",
         "Read, merge, filter, compare and convert profiles. A source is a pprof or folded file, "

@@ -86,8 +86,8 @@ static int add_profile(struct loader *loader, struct kt_profile **source, const 
     if (!kt_profile_event_count(*source))
         return 0;
     if ((filter->since_unix_ns || filter->until_unix_ns) && !kt_profile_span(*source).start_unix_ns)
-        return kt_fail(err, "'%s' does not say when it was recorded, which --since and --until need",
-                       path);
+        return kt_fail(
+            err, "'%s' does not say when it was recorded, which --since and --until need", path);
     if (!kt_filter_covers(filter, kt_profile_span(*source)))
         return 0;
 

@@ -118,7 +118,8 @@ static int end_line(struct kt_folded_reader *reader, struct kt_error *err)
         return 0;
     reader->line.items[length] = '\0';
     if (strlen(reader->line.items) != length)
-        return kt_fail(err, "line %zu holds a NUL byte, so the file is corrupt", reader->lines_read);
+        return kt_fail(err, "line %zu holds a NUL byte, so the file is corrupt",
+                       reader->lines_read);
     if (read_line(reader, reader->line.items, err))
         return kt_fail_within(err, "line %zu", reader->lines_read);
     return 0;

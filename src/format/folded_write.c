@@ -38,7 +38,7 @@ static bool append(struct folder *folder, const char *name)
 
 /* NULL when memory runs out. */
 static struct line *find_line(struct folder *folder, const struct kt_profile *profile,
-                     const struct kt_view *view, const struct kt_row *row)
+                              const struct kt_view *view, const struct kt_row *row)
 {
     uint32_t id;
 
@@ -62,8 +62,8 @@ static struct line *find_line(struct folder *folder, const struct kt_profile *pr
     return &folder->lines.items[id];
 }
 
-static bool fold(struct folder *folder, const struct kt_profile *profile, const struct kt_view *view,
-                 bool is_base)
+static bool fold(struct folder *folder, const struct kt_profile *profile,
+                 const struct kt_view *view, bool is_base)
 {
     for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
         const struct kt_row row = kt_profile_row(profile, i);
@@ -112,7 +112,8 @@ int kt_folded_write_diff(FILE *out, const struct kt_profile *profile, const stru
 {
     KT_CLEANUP(folder_free) struct folder folder = {0};
 
-    if (!fold(&folder, profile, view, false) || (diff && !fold(&folder, diff->base, &diff->view, true)))
+    if (!fold(&folder, profile, view, false) ||
+        (diff && !fold(&folder, diff->base, &diff->view, true)))
         return kt_fail_memory(err);
     if (folder.lines.count)
         qsort(folder.lines.items, folder.lines.count, sizeof(struct line), compare_lines);

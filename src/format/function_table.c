@@ -115,7 +115,8 @@ static void rank(const struct kt_function_table *options, struct line *line)
     else if (options->order == KT_ORDER_CHANGE)
         line->rank = fabs(function->self_weight - line->base_self);
     else
-        line->rank = options->order == KT_ORDER_TOTAL ? function->total_weight : function->self_weight;
+        line->rank =
+            options->order == KT_ORDER_TOTAL ? function->total_weight : function->self_weight;
 }
 
 static int compare_lines(const void *left_item, const void *right_item)
@@ -222,7 +223,8 @@ static void put_changes(struct writer *writer, const struct line *line)
         put_weight(writer, "base_self", line->base_self);
         put_weight(writer, "base_total", line->base_total);
     }
-    put_share(writer, "self_change_pct", "self change", line->function->self_weight - line->base_self);
+    put_share(writer, "self_change_pct", "self change",
+              line->function->self_weight - line->base_self);
     put_share(writer, "total_change_pct", "total change",
               line->function->total_weight - line->base_total);
 }
@@ -293,7 +295,8 @@ static void put_ratios(struct writer *writer, const struct line *line)
         put_ratio_fields(writer, "ratio", line->first_ratio);
     for (size_t i = 0; i < formula_count(options); i++) {
         const struct kt_formula *formula = &options->formulas->formulas.items[i];
-        const struct kt_estimate ratio = i ? estimate(options, i, line->function) : line->first_ratio;
+        const struct kt_estimate ratio =
+            i ? estimate(options, i, line->function) : line->first_ratio;
         if (writer->text)
             put_ratio_text(writer, formula, ratio);
         else
@@ -387,7 +390,8 @@ static int print_text(FILE *out, const struct writer *writer, size_t shown, stru
     return 0;
 }
 
-int kt_function_table_write(FILE *out, const struct kt_function_table *options, struct kt_error *err)
+int kt_function_table_write(FILE *out, const struct kt_function_table *options,
+                            struct kt_error *err)
 {
     static const struct kt_function nothing = {.self = no_sums, .total = no_sums};
     KT_CLEANUP(writer_free)
@@ -400,7 +404,8 @@ int kt_function_table_write(FILE *out, const struct kt_function_table *options, 
     put_line(&writer, &(struct line){.function = &nothing});
     writer.naming = false;
 
-    const size_t shown = options->limit ? KT_MIN(options->limit, writer.lines.count) : writer.lines.count;
+    const size_t shown =
+        options->limit ? KT_MIN(options->limit, writer.lines.count) : writer.lines.count;
     for (size_t i = 0; i < shown; i++)
         put_line(&writer, &writer.lines.items[i]);
     if (writer.text)

@@ -7,7 +7,8 @@
 #include "base/text.h"
 #include "format/pprof_shared.h"
 
-/* References let a small file stand for a vast one: it may grow this much when they are followed. */
+/* References let a small file stand for a vast one: it may grow this much when they are followed.
+ */
 #define MAX_GROWTH 256
 #define FREE_GROWTH ((uint64_t)64 << 20)
 
@@ -223,7 +224,8 @@ static int read_sample(struct reader *reader, const Kt__Pb__Sample *source, stru
     }
     for (size_t i = 0; i < source->n_labels; i++) {
         const Kt__Pb__Label *label = source->labels[i];
-        labels[i] = (struct kt_label){string_at(reader, label->key), string_at(reader, label->text)};
+        labels[i] =
+            (struct kt_label){string_at(reader, label->key), string_at(reader, label->text)};
         if (!label->text && (label->number || label->number_unit)) {
             snprintf(numbers[i], sizeof(numbers[i]), "%" PRId64, label->number);
             labels[i].value = numbers[i];
@@ -231,8 +233,9 @@ static int read_sample(struct reader *reader, const Kt__Pb__Sample *source, stru
     }
     if (read_stack(reader, source, err) || check(reader, err))
         return -1;
-    const struct kt_sample sample = {reader->stack.items, reader->stack.count, labels,
-                                     source->n_labels,    values,              source->n_values};
+    const struct kt_sample sample = {
+        reader->stack.items, reader->stack.count, labels, source->n_labels, values,
+        source->n_values};
     return kt_profile_add_sample(reader->profile, &sample, err);
 }
 

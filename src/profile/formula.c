@@ -20,7 +20,7 @@ static void formula_free(struct kt_formula *formula)
 }
 
 int kt_formula_list_add(struct kt_formula_list *list, struct kt_formula *formula, const char *name,
-                       const char *unit, struct kt_error *err)
+                        const char *unit, struct kt_error *err)
 {
     formula->name = strdup(name);
     formula->unit = strdup(unit);
@@ -119,7 +119,8 @@ static bool is_counted_on_cpu(const struct kt_profile *profile,
     return sampled && strcmp(sampled->name, "gpu-samples") != 0 && !strcmp(event->unit, "count");
 }
 
-/* Adds the ratio that `stat` would show for the event, had it only this partner; 1 if it has one. */
+/* Adds the ratio that `stat` would show for the event, had it only this partner; 1 if it has one.
+ */
 static int add_stat_ratio(struct kt_formula_list *list, const struct kt_profile *profile,
                           const struct kt_profile_event *event,
                           const struct kt_profile_event *partner, struct kt_error *err)

@@ -11,14 +11,14 @@
 /* A formula over columns. It owns its strings and its context, and borrows the profile. */
 struct kt_formula {
     char *name;
-    char *unit; /* "" for none */
+    char *unit;    /* "" for none */
     char *postfix; /* for pages that evaluate it, such as "$0 $1 /"; may be NULL */
     const struct kt_profile *profile;
     uint32_t columns[KT_FORMULA_MAX_TERMS];
     size_t term_count;
     /* `terms` follows `columns`. NaN where the formula is undefined. */
     double (*evaluate)(const void *context, const double *terms);
-    void *context; /* freed with free() */
+    void *context;  /* freed with free() */
     double ceiling; /* what no interval reaches past; 0 for no limit */
 };
 

@@ -46,7 +46,8 @@ static int add_metric(struct kt_formula_list *list, const struct kt_profile *pro
                               &whole);
     if (isnan(whole.value))
         kt_notice(notices, "%s is n/a: %s", metric->name, whole.why);
-    if (kt_metrics_postfix(metrics, index, context->names, count, context->seconds, &formula.postfix, err)) {
+    if (kt_metrics_postfix(metrics, index, context->names, count, context->seconds,
+                           &formula.postfix, err)) {
         free(context);
         return -1;
     }

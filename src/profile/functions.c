@@ -3,7 +3,11 @@
 #include <string.h>
 
 /* Names of our own, numbered on from the profile's. */
-enum { NAME_UNKNOWN, NAME_ROOT, NAME_SELF };
+enum {
+    NAME_UNKNOWN,
+    NAME_ROOT,
+    NAME_SELF
+};
 static const char *const own_names[] = {"[unknown]", "[root]", "[self]"};
 
 struct entry_key {

@@ -212,8 +212,8 @@ int kt_profile_merge(struct kt_profile *into, const struct kt_profile *from,
         return -1;
     for (size_t i = 0; i < kt_profile_row_count(from); i++) {
         const struct kt_row row = kt_profile_row(from, i);
-        if (kt_filter_passes_labels(merge.filter, row.labels, row.label_count) && frames_pass(&merge, &row) &&
-            merge_row(&merge, &row, err))
+        if (kt_filter_passes_labels(merge.filter, row.labels, row.label_count) &&
+            frames_pass(&merge, &row) && merge_row(&merge, &row, err))
             return -1;
     }
     return 0;

@@ -133,7 +133,8 @@ const char *kt_view_key(const struct kt_view *view, const struct kt_row *row, si
 
 bool kt_profile_is_nameless(const struct kt_profile *profile)
 {
-    return kt_profile_column_count(profile) == 1 && !strcmp(kt_profile_event(profile, 0)->name, "samples");
+    return kt_profile_column_count(profile) == 1 &&
+           !strcmp(kt_profile_event(profile, 0)->name, "samples");
 }
 
 int kt_diff_init(struct kt_diff *diff, const struct kt_profile *profile, const struct kt_view *view,
