@@ -3,3 +3,5 @@
 .PHONY: test-vm
 test-vm: $(BUILD)/ktally
 	+KT_BUILD=$(abspath $(BUILD)) tests/vm/run
+
+$(BUILD)/workloads/verifier_log: WORKLOAD_CFLAGS += -shared -fPIC

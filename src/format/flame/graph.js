@@ -1,0 +1,162 @@
+// Draws a tree on a canvas as large as the window, which stays in place while its parent scrolls.
+/* global cssColour */
+/* exported Graph */
+"use strict";
+
+const ROW = 19;
+const PADDING = 8;
+const NARROWEST = 0.5;
+const ZOOM_MS = 160;
+
+class Graph {
+    constructor(scroller, canvas) {
+        Object.assign(this, { scroller, canvas, context: canvas.getContext("2d") });
+        this.tree = this.zoom = this.colouring = this.matches = this.current = null;
+        this.span = [0, 1];
+        this.rows = [];
+        this.animation = 0;
+        scroller.addEventListener("scroll", () => this.draw());
+        new ResizeObserver(() => this.tree && this.show(this.zoom)).observe(scroller);
+    }
+
+    /** Makes `zoom`, a frame of any tree, as wide as the graph. */
+    show(zoom, animate = false) {
+        const [from, to] = [this.span, [zoom.start, zoom.start + zoom.weight]];
+        const sameTree = zoom.tree === this.tree;
+        const offset = sameTree ? this.offset : 0;
+        const begun = performance.now();
+        const smooth = animate && sameTree && !matchMedia("(prefers-reduced-motion)").matches;
+        [this.tree, this.zoom] = [zoom.tree, zoom];
+        this.resize();
+        this.rows = this.layOut(to);
+        this.canvas.parentNode.style.height = `${this.rows.length * ROW + 2 * PADDING}px`;
+        this.offset = offset;
+        if (animate || !sameTree) this.reveal(zoom);
+
+        const step = () => {
+            const rest = smooth ? Math.max(0, 1 - (performance.now() - begun) / ZOOM_MS) ** 3 : 0;
+            this.span = to.map((end, i) => end + (from[i] - end) * rest);
+            this.moving = rest ? this.layOut(this.span) : null;
+            this.draw();
+            if (rest) this.animation = requestAnimationFrame(step);
+        };
+        cancelAnimationFrame(this.animation);
+        step();
+    }
+
+    resize() {
+        const { canvas, scroller } = this;
+        [this.width, this.height] = [scroller.clientWidth, scroller.clientHeight];
+        canvas.width = Math.round(this.width * devicePixelRatio);
+        canvas.height = Math.round(this.height * devicePixelRatio);
+        Object.assign(canvas.style, { width: `${this.width}px`, height: `${this.height}px` });
+    }
+
+    /** How far the root's edge is scrolled out of sight. */
+    get offset() {
+        const { scrollTop, scrollHeight } = this.scroller;
+        return this.tree.inverted ? scrollTop : scrollHeight - this.height - scrollTop;
+    }
+
+    set offset(offset) {
+        const far = this.scroller.scrollHeight - this.height;
+        this.scroller.scrollTop = this.tree.inverted ? offset : far - offset;
+    }
+
+    reveal(frame) {
+        const near = frame.depth * ROW;
+        const far = near + 2 * (ROW + PADDING) - this.height;
+        this.offset = Math.min(Math.max(this.offset, far), Math.max(0, near - ROW));
+    }
+
+    /** Boxes by depth. Siblings too narrow to draw make one box with no frame. */
+    layOut([from, to]) {
+        const scale = (this.width - 2 * PADDING) / (to - from);
+        const x = position => PADDING + (Math.min(Math.max(position, from), to) - from) * scale;
+        const rows = [];
+        for (let frames = to > from ? [this.tree.root] : []; frames.length;) {
+            const boxes = [];
+            for (const frame of frames) {
+                const [left, right] = [x(frame.start), x(frame.start + frame.weight)];
+                const last = boxes.at(-1);
+                if (right - left >= NARROWEST) boxes.push({ left, right, frame });
+                else if (last && !last.frame && left - last.right < NARROWEST) last.right = right;
+                else if (right > left) boxes.push({ left, right, frame: null });
+            }
+            rows.push(boxes);
+            frames = boxes.flatMap(box => box.frame?.children ?? []);
+        }
+        return rows;
+    }
+
+    rowTop(depth, offset = this.offset) {
+        const distance = PADDING + depth * ROW - offset;
+        return this.tree.inverted ? distance : this.height - distance - ROW;
+    }
+
+    frameAt(x, y) {
+        const distance = (this.tree.inverted ? y : this.height - y) + this.offset - PADDING;
+        const boxes = this.rows[Math.floor(distance / ROW)];
+        return boxes?.find(box => box.left <= x && x < box.right)?.frame ?? null;
+    }
+
+    boxOf(frame) {
+        return this.rows[frame.depth]?.find(box => box.frame === frame);
+    }
+
+    /** The drawn frame beside this one, to the left for -1 and to the right for 1. */
+    neighbour(frame, direction) {
+        const frames = (this.rows[frame.depth] ?? []).flatMap(box => box.frame ?? []);
+        return frames[frames.indexOf(frame) + direction];
+    }
+
+    draw() {
+        if (!this.tree) return;
+        const { context, offset } = this;
+        const style = getComputedStyle(this.canvas);
+        const [ink, line, shade, mono] = ["--ink", "--line", "--shade", "--mono"]
+            .map(name => style.getPropertyValue(name));
+        context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+        context.clearRect(0, 0, this.width, this.height);
+        context.font = `12px ${mono}`;
+        context.textBaseline = "middle";
+        const theme = { ink, line, shade: Number(shade), letter: context.measureText("m").width };
+        const first = Math.max(0, Math.floor((offset - PADDING) / ROW));
+        (this.moving ?? this.rows).slice(first, first + Math.ceil(this.height / ROW) + 1)
+            .forEach((boxes, i) => {
+                const top = Math.round(this.rowTop(first + i, offset));
+                for (const box of boxes) this.drawBox(box, top, theme);
+            });
+    }
+
+    drawBox({ left, right, frame }, top, theme) {
+        const { context, colouring, matches, current } = this;
+        const width = right - left > 3 ? right - left - 1 : right - left;
+        if (!frame) {
+            context.fillStyle = theme.line;
+            context.fillRect(left, top + ROW / 3, width, ROW / 3);
+            return;
+        }
+        const faint = matches ? !matches[frame.name] : frame.depth < this.zoom.depth;
+        const tint = colouring.varies ? (Math.imul(frame.name, 0x9e3779b1) >>> 28) / 50 : 0;
+        context.globalAlpha = faint ? 0.25 : 1;
+        context.fillStyle = cssColour(colouring.colourOf(frame), theme.shade, tint);
+        context.fillRect(left, top, width, ROW - 1);
+        context.globalAlpha = faint ? 0.7 : 1;
+        context.fillStyle = faint ? theme.ink : "#111";
+        this.drawText(frame.text, left + 4, top + ROW / 2, width - 6, theme.letter);
+        context.globalAlpha = 1;
+        if (frame.name === current?.name) {
+            context.strokeStyle = theme.ink;
+            context.lineWidth = frame === current ? 2 : 1;
+            context.strokeRect(left + 0.5, top + 0.5, Math.max(width - 1, 0), ROW - 2);
+        }
+    }
+
+    drawText(text, x, y, width, letter) {
+        const room = Math.floor(width / letter);
+        if (room < 3) return;
+        const shown = text.length > room ? `${text.slice(0, room - 1)}…` : text;
+        this.context.fillText(shown, x, y, width);
+    }
+}

@@ -1,0 +1,22 @@
+#!/usr/bin/env bats
+# Flame graphs are tested in a real browser, by tests/browser.
+
+load common
+
+in_browser() {
+    PYTHONPATH=$ROOT/tests/browser /usr/bin/python3 -B -m unittest "$@" 3>&-
+}
+
+@test "flame graphs of folded files work in Chromium" {
+    in_browser test_flame
+}
+
+@test "flame graphs of a recording show each event, ratio and cgroup" {
+    needs_bpf
+    make_cgroup
+    mkdir -p "$CGROUP_DIR/a" "$CGROUP_DIR/b/inner"
+    ktally record -F 999 -e cpu-clock -e page-faults/period=50/ --by cgroup,comm -o two.pb.gz -- \
+        "$WORKLOADS/tally_steps" join "$CGROUP_DIR/a" name busy spin 400 \
+        join "$CGROUP_DIR/b/inner" name faulting touch 200000
+    PROFILE=$PWD/two.pb.gz CGROUP=$CGROUP in_browser test_flame_recorded
+}
