@@ -10,9 +10,6 @@
 #include "format/function_table.h"
 #include "format/pprof.h"
 
-#pragma weak kt_flame_write_html
-#pragma weak kt_flame_write_svg
-
 #define HOTTEST_COUNT 15
 
 enum {
