@@ -9,6 +9,7 @@
 #include "base/util.h"
 #include "cli/cli.h"
 #include "cli/prices.h"
+#include "event/probe.h"
 #include "host/machine.h"
 
 enum {
@@ -60,20 +61,6 @@ void cli_meter_options_free(struct cli_meter_options *options)
     kt_prices_free(&options->prices);
 }
 
-static bool machine_counts(struct kt_event_catalog *catalog, const char *spec)
-{
-    KT_CLEANUP(kt_event_list_free) struct kt_event_list list = {0};
-    struct kt_error ignored;
-
-    if (kt_event_list_parse(&list, catalog, spec, &ignored))
-        return false;
-    KT_VEC_EACH (event, &list.events) {
-        if (kt_event_try(event, &ignored))
-            return false;
-    }
-    return true;
-}
-
 static int choose_events(struct cli_meter *meter, struct cli_meter_options *options,
                          struct kt_error *err)
 {
@@ -87,7 +74,7 @@ static int choose_events(struct cli_meter *meter, struct cli_meter_options *opti
     if (cli_events_resolve(events, NULL, err))
         return -1;
     for (size_t i = 0; !events->specs.count && i < KT_COUNT_OF(pairs); i++) {
-        if (machine_counts(events->catalog, pairs[i]) &&
+        if (kt_events_can_be_counted(events->catalog, pairs[i]) &&
             kt_event_list_parse(&events->list, events->catalog, pairs[i], err))
             return -1;
     }

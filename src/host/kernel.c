@@ -1,5 +1,9 @@
 #include "host/kernel.h"
 
+#include <bpf/bpf.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+
 #include "base/text.h"
 #include "base/util.h"
 
@@ -48,4 +52,43 @@ bool kt_kernel_version_reads_safely(struct kt_kernel_version version)
 bool kt_kernel_user_reads_are_safe(void)
 {
     return kt_kernel_version_reads_safely(kt_kernel_version());
+}
+
+bool kt_kernel_grants(int capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    return !syscall(SYS_capget, &header, sets) &&
+           (sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
+}
+
+bool kt_kernel_shows_addresses(void)
+{
+    KT_AUTO_FCLOSE FILE *symbols = fopen("/proc/kallsyms", "re");
+    char line[1024];
+
+    /* Per-CPU variables come first, and the first of them really is at 0. */
+    while (symbols && fgets(line, sizeof(line), symbols)) {
+        if (strstr(line, " T "))
+            return strtoull(line, NULL, 16) != 0;
+    }
+    return false;
+}
+
+/* libbpf 1.1 has such a probe, but takes the words that newer kernels refuse with for a yes. */
+int kt_kernel_has_helper(enum bpf_prog_type type, enum bpf_func_id helper)
+{
+    const struct bpf_insn call[] = {{.code = BPF_JMP | BPF_CALL, .imm = (int)helper},
+                                    {.code = BPF_JMP | BPF_EXIT}};
+    char log[4096] = "";
+    struct bpf_prog_load_opts options = {
+        .sz = sizeof(options), .log_buf = log, .log_size = sizeof(log)};
+    KT_AUTO_CLOSE int fd = bpf_prog_load(type, NULL, "GPL", call, KT_COUNT_OF(call), &options);
+
+    if (fd < 0 && !*log)
+        return -1;
+    /* A helper that is allowed may still be refused here, for its missing arguments. */
+    return !strstr(log, "invalid func") && !strstr(log, "unknown func") &&
+           !strstr(log, "cannot use helper");
 }

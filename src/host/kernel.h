@@ -2,6 +2,7 @@
 #ifndef KT_HOST_KERNEL_H
 #define KT_HOST_KERNEL_H
 
+#include <linux/bpf.h>
 #include <stdbool.h>
 #include <sys/utsname.h>
 
@@ -19,5 +20,14 @@ struct kt_kernel_version kt_kernel_version(void);
  */
 bool kt_kernel_user_reads_are_safe(void);
 bool kt_kernel_version_reads_safely(struct kt_kernel_version version);
+
+/* Whether this process holds a capability, such as CAP_BPF. */
+bool kt_kernel_grants(int capability);
+
+/* Whether /proc/kallsyms shows this process real addresses. */
+bool kt_kernel_shows_addresses(void);
+
+/* Asks the verifier: 1 if such programs may call the helper, 0 if not, -1 if it cannot be asked. */
+int kt_kernel_has_helper(enum bpf_prog_type type, enum bpf_func_id helper);
 
 #endif

@@ -1,10 +1,10 @@
 #include "metric/cost.h"
 
 #include <math.h>
-#include <sched.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "event/probe.h"
 
 #define SECONDS_PER_HOUR 3600.0
 #define BYTES_PER_GIB 0x1p30
@@ -27,17 +27,6 @@ static bool find_event(const struct kt_event_list *events, const char *name, siz
             return true;
     }
     return false;
-}
-
-int kt_event_try(const struct kt_event *event, struct kt_error *err)
-{
-    if (!event->instances.count)
-        return 0;
-    const struct kt_event_instance *first = event->instances.items;
-    const int cpu = first->cpus ? kt_cpu_set_next(first->cpus, -1) : sched_getcpu();
-    KT_AUTO_CLOSE int fd = kt_event_open(event, &first->attr, cpu, -1, err);
-
-    return fd < 0 ? -1 : 0;
 }
 
 int kt_prices_add_events(const struct kt_prices *prices, struct kt_event_list *events,

@@ -40,9 +40,6 @@ struct kt_tariff {
     uint64_t memory_bytes;              /* the machine's, from kt_machine_memory_bytes */
 };
 
-/* Fails, with the cause, unless this machine can count the event. */
-int kt_event_try(const struct kt_event *event, struct kt_error *err);
-
 /* Appends each priced event to `events`, unless it is there. Fails if one cannot be counted. */
 int kt_prices_add_events(const struct kt_prices *prices, struct kt_event_list *events,
                          struct kt_event_catalog *catalog, struct kt_error *err);

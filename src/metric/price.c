@@ -163,7 +163,12 @@ static char *next_line(char *buffer, int size, void *context)
     if (sheet->failed || !sheet->rest)
         return NULL;
     char *line = strsep(&sheet->rest, "\n");
-    line[strcspn(line, "#;")] = '\0';
+    for (char *mark = line; (mark = strpbrk(mark, "#;")); mark++) {
+        if (mark == line || isblank((unsigned char)mark[-1])) {
+            *mark = '\0';
+            break;
+        }
+    }
     sheet->line = kt_trim(line);
     sheet->line_number++;
     if (snprintf(buffer, (size_t)size, "%s", sheet->line) < size - 1)
