@@ -36,9 +36,16 @@ if [ "${CGROUPS:-}" = v1 ]; then
     }
 fi
 
+say_where() {
+    local i
+    for i in "${!FUNCNAME[@]}"; do
+        [[ ${FUNCNAME[i]} != test_* ]] || echo "failed at line ${BASH_LINENO[i - 1]}" >&2
+    done
+}
+
 run_test() (
     set -eE
-    trap 'echo "line $LINENO: $BASH_COMMAND"' ERR
+    trap say_where ERR
     trap 'set +e; trap - ERR; teardown' EXIT
     setup
     "$1"
