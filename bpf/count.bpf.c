@@ -9,6 +9,7 @@
 #include "count_format.h"
 
 #define MAX_ERRNO 4095
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -132,7 +133,7 @@ __noinline int count_read_slot(__u32 index, __u64 wall_ns, struct count_sum *sum
 }
 
 /* Charges the owner, if there is one, and starts afresh. */
-static __noinline void settle(struct count_cpu *cpu)
+static __always_inline void settle(struct count_cpu *cpu)
 {
     const __u64 now = bpf_ktime_get_ns(), wall_ns = now - cpu->settled_ns;
     const __u32 first = bpf_get_smp_processor_id() * settings.slots;
@@ -213,18 +214,46 @@ static __always_inline bool same_words(const void *a, const void *b, __u32 size)
     return true;
 }
 
-static __always_inline void make_key(struct count_key *key, struct task_struct *task,
+/*
+ * The id of the task's cgroup, or 0 if the target is other cgroups. The answer is remembered until
+ * the next flush, which spares most switches a walk up the tree and a look-up of the name.
+ */
+static __always_inline __u64 admitted_cgroup(struct count_cpu *cpu, struct task_struct *task)
+{
+    const __u64 id = scope_id_of(scope_cgroup_in(task->cgroups, scope_settings.controller));
+    __u64 *verdict = &cpu->verdicts[(id * GOLDEN_RATIO >> 32) % COUNT_VERDICTS];
+
+    if (*verdict >> 1 != id) {
+        const bool admitted = scope_settings.rule != SCOPE_BY_CGROUP || scope_has_cgroup(task);
+        /* A task that has just been moved from afar would leave a verdict on the wrong cgroup. */
+        const __u64 after =
+            admitted && settings.by_cgroup
+                ? scope_cgroup(task)
+                : scope_id_of(scope_cgroup_in(task->cgroups, scope_settings.controller));
+        if (after != id)
+            return admitted ? after : 0;
+        *verdict = id << 1 | admitted;
+    }
+    return *verdict & 1 ? id : 0;
+}
+
+static __always_inline void make_key(struct count_cpu *cpu, struct count_key *key,
+                                     struct task_struct *task,
                                      const struct count_likeness *likeness)
 {
-    if (!scope_contains(task))
+    const bool cgroup_rule = scope_settings.rule == SCOPE_BY_CGROUP;
+    __u64 cgroup = 0;
+
+    if (cgroup_rule ? !task->pid : !scope_contains(task))
+        return;
+    if (task->pid && (cgroup_rule || settings.by_cgroup) && !(cgroup = admitted_cgroup(cpu, task)))
         return;
     key->owner = task->pid ? COUNT_TASKS : COUNT_IDLE;
     key->cpu = settings.by_cpu ? bpf_get_smp_processor_id() : 0;
     if (key->owner == COUNT_IDLE)
         return;
     key->comm = likeness->comm;
-    if (settings.by_cgroup)
-        key->cgroup = scope_cgroup(task);
+    key->cgroup = settings.by_cgroup ? cgroup : 0;
     if (settings.by_pid) {
         struct scope_ids ids;
         scope_identify(task, &ids);
@@ -235,12 +264,12 @@ static __always_inline void make_key(struct count_key *key, struct task_struct *
 }
 
 /* Makes `task` the owner. Tasks that share a row pass the CPU on without a counter being read. */
-static __noinline void hand_over(struct count_cpu *cpu, struct task_struct *task,
-                                 const struct count_likeness *likeness, bool switching)
+static __always_inline void hand_over(struct count_cpu *cpu, struct task_struct *task,
+                                      const struct count_likeness *likeness, bool switching)
 {
     struct count_key key = {0};
 
-    make_key(&key, task, likeness);
+    make_key(cpu, &key, task, likeness);
     cpu->likeness = *likeness;
     if (same_words(&key, &cpu->owner, sizeof(key)))
         return;
@@ -345,6 +374,7 @@ int BPF_PROG(count_flush, __u64 generation)
     pass_time(cpu, task, task);
     settle(cpu);
     cpu->generation = generation;
+    __builtin_memset(cpu->verdicts, 0, sizeof(cpu->verdicts));
     cpu->idle_ns = cpu->unclaimed_ns > 0 ? cpu->unclaimed_ns : 0;
     cpu->unclaimed_ns -= cpu->idle_ns;
 

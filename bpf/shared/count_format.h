@@ -7,6 +7,7 @@
 #endif
 
 #define COUNT_MAX_SLOTS 512 /* a slot is one event that is read from a counter */
+#define COUNT_VERDICTS 64
 #define COUNT_FLUSH_AGAIN 1 /* the flush interrupted another of these programs */
 
 struct count_settings {
@@ -97,6 +98,8 @@ struct count_cpu {
     __u32 generation;
     __u8 joined_running; /* the owner entered the scope in mid-run */
     volatile __u8 busy;
+    __u64
+        verdicts[COUNT_VERDICTS]; /* a cgroup's id, and in the lowest bit whether it is measured */
 } __attribute__((aligned(64)));
 
 #endif
