@@ -8,6 +8,7 @@
 
 #include "count_format.h"
 
+#define CPUHP_OFFLINE 0
 #define MAX_ERRNO 4095
 #define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
@@ -83,11 +84,11 @@ static __always_inline struct count_row *owner_row(const struct count_cpu *cpu)
     return row ? row : spare_row(COUNT_SPARE_LOST + cpu->generation);
 }
 
-/* Without the timing, a counter looks as if it always ran; user space corrects that. */
+/* Without its timing, which takes a third longer to read, a counter looks as if it always ran. */
 static __always_inline bool read_counter(__u32 index, const struct count_baseline *last,
                                          struct bpf_perf_event_value *now)
 {
-    if (settings.reads_timing)
+    if (settings.reads_timing && last->mode == COUNT_TIMED)
         return !bpf_perf_event_read_value(&counters, index, now, sizeof(*now));
     now->counter = bpf_perf_event_read(&counters, index);
     now->enabled = now->running = last->running + 1;
@@ -112,8 +113,8 @@ __noinline int count_read_slot(__u32 index, __u64 wall_ns, struct count_sum *sum
             add(&sum->absent_ns, wall_ns);
         return 0;
     }
-    if (last->mode != COUNT_OPEN) {
-        /* All of the time was off. */
+    if (last->mode == COUNT_CLOSED || cpu->hotplugs != cpu->opened_at_hotplugs) {
+        /* Events die with their CPU, yet still read without an error. All this time was off. */
     } else if (!read_counter(index, last, &now)) {
         cpu->failed_reads++;
     } else {
@@ -135,7 +136,9 @@ __noinline int count_read_slot(__u32 index, __u64 wall_ns, struct count_sum *sum
 /* Charges the owner, if there is one, and starts afresh. */
 static __always_inline void settle(struct count_cpu *cpu)
 {
-    const __u64 now = bpf_ktime_get_ns(), wall_ns = now - cpu->settled_ns;
+    const __u64 now = bpf_ktime_get_ns();
+    const bool was_offline = cpu->went_down && cpu->owner.owner == COUNT_IDLE;
+    const __u64 wall_ns = was_offline ? 0 : now - cpu->settled_ns;
     const __u32 first = bpf_get_smp_processor_id() * settings.slots;
     struct count_row *row = cpu->owner.owner == COUNT_NOBODY ? NULL : owner_row(cpu);
 
@@ -158,7 +161,7 @@ static __always_inline void settle(struct count_cpu *cpu)
     cpu->pending = (struct count_times){0};
     cpu->switches = 0;
     cpu->settled_ns = now;
-    cpu->joined_running = false;
+    cpu->joined_running = cpu->went_down = false;
 }
 
 static __always_inline struct count_times times_of(struct task_struct *task)
@@ -355,6 +358,21 @@ int BPF_PROG(count_rename, void *renamed, const char *name)
     pass_time(cpu, task, task);
     hand_over(cpu, task, &likeness, false);
     return give_back(cpu);
+}
+
+/* Runs at each step of taking a CPU down or up, mostly on another one. */
+SEC("raw_tp/cpuhp_enter")
+int BPF_PROG(count_hotplug, __u32 number, int target_state)
+{
+    const __u32 key = number;
+    struct count_cpu *cpu = bpf_map_lookup_elem(&cpus, &key);
+
+    if (cpu) {
+        cpu->hotplugs++;
+        if (target_state == CPUHP_OFFLINE)
+            cpu->went_down = true;
+    }
+    return 0;
 }
 
 /*

@@ -66,7 +66,8 @@ enum count_spare {
 
 enum count_mode {
     COUNT_CLOSED, /* the CPU is new, and user space has not opened the event yet */
-    COUNT_OPEN,
+    COUNT_TIMED,
+    COUNT_UNTIMED, /* it needs no hardware counter, so it always runs */
     COUNT_ABSENT,
     COUNT_UNSUPPORTED,
 };
@@ -95,7 +96,9 @@ struct count_cpu {
     __s64 unclaimed_ns; /* wall time that no task was charged for */
     __u64 idle_ns;      /* what the last flush made of that */
     __u64 failed_reads;
+    __u32 hotplugs, opened_at_hotplugs; /* the events are alive while these are equal */
     __u32 generation;
+    __u8 went_down;
     __u8 joined_running; /* the owner entered the scope in mid-run */
     volatile __u8 busy;
     __u64

@@ -152,11 +152,11 @@ static int flush(struct kt_counter *counter, struct kt_error *err)
         if (flushed < 0)
             return -1;
         if (!flushed) {
-            /* It starts anew when it returns, so that its absence is not charged as idle. */
+            /* No program runs there, so its flush is done from here. */
             kt_cpu_set_remove(&counter->online, cpu);
             state->generation = counter->generation;
-            state->owner = (struct count_key){0};
-            state->task = 0;
+            state->idle_ns = KT_MAX(state->unclaimed_ns, 0);
+            state->unclaimed_ns = 0;
         } else if (!counter->cpus[cpu].placed && counter->programs.settings.by_cpu) {
             counter->cpus[cpu].place = kt_cpu_place(cpu);
             counter->cpus[cpu].placed = true;
@@ -169,12 +169,13 @@ static int take_cpus(const struct drain *drain, struct kt_error *err)
 {
     struct kt_counter *counter = drain->counter;
 
-    for (int cpu = -1; (cpu = kt_cpu_set_next(&counter->online, cpu)) >= 0;) {
+    for (int cpu = 0; cpu < counter->programs.cpu_limit; cpu++) {
         const struct count_cpu *state = kt_count_cpu(&counter->programs, cpu);
         const uint64_t failed_reads = state->failed_reads;
         drain->counts->failed_reads += failed_reads - counter->cpus[cpu].failed_reads;
         counter->cpus[cpu].failed_reads = failed_reads;
-        if (kt_scope_kind(counter->scope) != KT_TARGET_MACHINE)
+        if (kt_scope_kind(counter->scope) != KT_TARGET_MACHINE ||
+            (!state->idle_ns && !kt_cpu_set_has(&counter->online, cpu)))
             continue;
 
         const struct kt_count_key key = key_on(counter, KT_ROW_IDLE, cpu);
@@ -308,8 +309,9 @@ int kt_counter_open(struct kt_scope *scope, const struct kt_counter_options *opt
     if (!made->cpus)
         return kt_fail_memory(err);
     if (kt_cpus_online(&made->online, err) ||
+        kt_count_programs_attach(&made->programs, scope, err) ||
         kt_count_events_open(&made->events, &made->programs, &made->online, err) ||
-        kt_count_programs_attach(&made->programs, scope, err) || start(made, err))
+        start(made, err))
         return -1;
     *counter = KT_TAKE(made);
     return 0;

@@ -9,6 +9,7 @@
 struct opening {
     size_t first, end; /* in the event list */
     int cpu;
+    bool timed; /* a member takes turns on the PMU, and the others with it */
     KT_VEC(struct kt_count_handle) handles;
 };
 
@@ -86,6 +87,11 @@ static bool opens_alone(const struct kt_event *event, const struct perf_event_at
     return fd >= 0;
 }
 
+static bool needs_no_counter(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE || attr->type == PERF_TYPE_TRACEPOINT;
+}
+
 /* Opens the members that this machine has. Returns 1 if the group must be taken apart. */
 static int open_members(struct kt_count_events *events, struct opening *group, struct kt_error *err)
 {
@@ -103,6 +109,7 @@ static int open_members(struct kt_count_events *events, struct opening *group, s
         const int leader = apart || !group->handles.count ? -1 : group->handles.items[0].fd;
         const int fd = open_counting(&list[i], *attr, group->cpu, leader, err);
         if (fd >= 0) {
+            group->timed |= !needs_no_counter(attr);
             group->handles.items[group->handles.count++] =
                 (struct kt_count_handle){.fd = fd, .cpu = group->cpu, .event = i};
         } else if (!kt_event_is_unsupported(errno)) {
@@ -117,27 +124,20 @@ static int open_members(struct kt_count_events *events, struct opening *group, s
     return 0;
 }
 
-/*
- * The BPF map keeps an event alive, so most descriptors are closed. One a CPU stays, to show
- * whether the CPU has been offline, and so do those whose timing BPF cannot read.
- */
-static int install(struct kt_count_events *events, struct kt_count_handle *handle,
+/* The BPF map keeps an event alive, so a descriptor stays open only to read what BPF cannot. */
+static int install(struct kt_count_events *events, struct kt_count_handle *handle, bool timed,
                    struct kt_error *err)
 {
-    const struct perf_event_attr *attr =
-        kt_event_attr_on(&events->list->events.items[handle->event], handle->cpu);
     struct kt_count_event *state = &events->states[handle->event];
     struct count_baseline *baseline = kt_count_baseline(events->programs, handle->cpu, state->slot);
-    const bool first =
-        !events->core.count || events->core.items[events->core.count - 1].cpu != handle->cpu;
 
     if (kt_count_programs_install(events->programs, handle->cpu, state->slot, handle->fd, err))
         return -1;
     ioctl(handle->fd, PERF_EVENT_IOC_ENABLE, 0);
     *baseline = (struct count_baseline){0};
-    __atomic_store_n(&baseline->mode, COUNT_OPEN, __ATOMIC_RELEASE);
+    __atomic_store_n(&baseline->mode, timed ? COUNT_TIMED : COUNT_UNTIMED, __ATOMIC_RELEASE);
     state->opened = true;
-    if (!first && (events->programs->settings.reads_timing || attr->type == PERF_TYPE_SOFTWARE))
+    if (!timed || events->programs->settings.reads_timing)
         return 0;
     if (!kt_vec_push(&events->core, *handle))
         return kt_fail_memory(err);
@@ -159,7 +159,7 @@ static int open_group(struct kt_count_events *events, size_t first, size_t end, 
     if (status)
         return -1;
     KT_VEC_EACH (handle, &group.handles)
-        if (install(events, handle, err))
+        if (install(events, handle, group.timed, err))
             return -1;
     return 0;
 }
@@ -168,7 +168,9 @@ static int open_cpu(struct kt_count_events *events, int cpu, struct kt_error *er
 {
     const struct kt_event *list = events->list->events.items;
     const size_t count = events->list->events.count;
+    struct count_cpu *state = kt_count_cpu(events->programs, cpu);
 
+    state->opened_at_hotplugs = state->hotplugs;
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (++end < count && list[end].leader == first)
             ;
@@ -188,7 +190,7 @@ static void mark_unopened(const struct kt_count_events *events)
             struct count_baseline *baseline = kt_count_baseline(events->programs, cpu, state->slot);
             if (!state->opened)
                 baseline->mode = COUNT_UNSUPPORTED;
-            else if (baseline->mode != COUNT_OPEN)
+            else if (baseline->mode == COUNT_CLOSED)
                 baseline->mode =
                     kt_cpu_set_has(&events->open_on, cpu) ? COUNT_ABSENT : COUNT_CLOSED;
         }
@@ -282,23 +284,18 @@ bool kt_count_handle_advance(struct kt_count_handle *handle, struct kt_count_rea
     return true;
 }
 
-/* An event whose CPU has been offline reads without an error, but its clock stands still. */
-static bool is_alive(struct kt_count_events *events, struct kt_count_handle *handle)
+static void read_timing(struct kt_count_events *events)
 {
-    struct kt_count_event *state = &events->states[handle->event];
-    const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC), wall_ns = now - handle->read_ns;
-    struct kt_count_reading change, again;
+    struct kt_count_reading change;
 
-    handle->read_ns = now;
-    if (!kt_count_handle_advance(handle, &change))
-        return true; /* a pinned event that found no counter */
-    if (!events->programs->settings.reads_timing) {
-        state->enabled_ns += change.enabled_ns;
-        state->running_ns += change.running_ns;
+    for (size_t i = 0; i < events->list->events.count; i++)
+        events->states[i].enabled_ns = events->states[i].running_ns = 0;
+    KT_VEC_EACH (handle, &events->core) {
+        if (!kt_count_handle_advance(handle, &change))
+            continue;
+        events->states[handle->event].enabled_ns += change.enabled_ns;
+        events->states[handle->event].running_ns += change.running_ns;
     }
-    if (change.enabled_ns >= wall_ns - wall_ns / 16)
-        return true;
-    return !kt_count_handle_advance(handle, &again) || again.enabled_ns;
 }
 
 static void forget_cpu(struct kt_count_events *events, int cpu)
@@ -320,23 +317,12 @@ static void forget_cpu(struct kt_count_events *events, int cpu)
 int kt_count_events_poll(struct kt_count_events *events, const struct kt_cpu_set *online,
                          struct kt_error *err)
 {
-    struct kt_cpu_set alive = events->open_on;
-
-    for (size_t i = 0; i < events->list->events.count; i++)
-        events->states[i].enabled_ns = events->states[i].running_ns = 0;
-    KT_VEC_EACH (handle, &events->core)
-        if (!is_alive(events, handle))
-            kt_cpu_set_remove(&alive, handle->cpu);
-
-    for (int cpu = 0; events->slots && cpu < events->programs->cpu_limit; cpu++) {
-        const bool is_online = kt_cpu_set_has(online, cpu);
-        if (is_online && kt_cpu_set_has(&alive, cpu))
+    read_timing(events);
+    for (int cpu = -1; events->slots && (cpu = kt_cpu_set_next(online, cpu)) >= 0;) {
+        const struct count_cpu *state = kt_count_cpu(events->programs, cpu);
+        if (kt_cpu_set_has(&events->open_on, cpu) && state->hotplugs == state->opened_at_hotplugs)
             continue;
-        if (kt_cpu_set_has(&events->open_on, cpu))
-            forget_cpu(events, cpu);
-        if (!is_online)
-            continue;
-        kt_notice(&events->notices, "CPU %d came online; its events are counted from now on", cpu);
+        forget_cpu(events, cpu);
         if (open_cpu(events, cpu, err))
             return -1;
         mark_unopened(events);

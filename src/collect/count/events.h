@@ -34,7 +34,6 @@ struct kt_count_handle {
     uint32_t pmu; /* of an uncore box */
     size_t event;
     struct kt_count_reading last;
-    uint64_t read_ns;
 };
 
 /* A zeroed one may be closed. It borrows the list and the programs. */

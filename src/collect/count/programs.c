@@ -102,6 +102,7 @@ int kt_count_programs_attach(struct kt_count_programs *programs, const struct kt
         const char *tracepoint; /* NULL for the one in its section's name */
     } hooks[KT_COUNT_HOOKS] = {
         {true, bpf->progs.count_switch, NULL},
+        {true, bpf->progs.count_hotplug, NULL},
         {names, bpf->progs.count_rename, NULL},
         {kind == KT_TARGET_COMMAND, bpf->progs.count_check, "sched_process_exec"},
         {cgroups, bpf->progs.count_check, "cgroup_attach_task"},
