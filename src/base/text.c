@@ -14,6 +14,19 @@ char *kt_trim(char *text)
     return text;
 }
 
+char *kt_unescape_octal(char *text)
+{
+    char *to = text;
+
+    for (const char *from = text; *from; to++) {
+        const bool escape = from[0] == '\\' && strspn(from + 1, "01234567") >= 3;
+        *to = escape ? (char)((from[1] & 7) << 6 | (from[2] & 7) << 3 | (from[3] & 7)) : *from;
+        from += escape ? 4 : 1;
+    }
+    *to = '\0';
+    return text;
+}
+
 /* The length of the valid multi-byte sequence at `text`, or 0. */
 static size_t decode(const unsigned char *text, uint32_t *code)
 {

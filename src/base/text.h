@@ -21,6 +21,9 @@ static inline bool kt_ends_with(const char *text, const char *suffix)
 /* Strips white space from both ends, in place, and returns the new start. */
 char *kt_trim(char *text);
 
+/* Undoes, in place, the octal escapes that the mount table has for spaces and backslashes. */
+char *kt_unescape_octal(char *text);
+
 /* In place: bytes that are not valid UTF-8 become '?', and control characters become spaces. */
 void kt_clean_text(char *text);
 

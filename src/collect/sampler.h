@@ -16,8 +16,10 @@ struct kt_sampler_options {
     bool frame_pointers_only;
     bool no_inline;
     bool debuginfod;
-    uint32_t max_stacks;   /* distinct stacks between two drains */
-    uint64_t table_budget; /* bytes of unwind tables in the kernel */
+    bool kernel_walk;    /* let the kernel follow frame pointers, as where user reads are unsafe */
+    bool one_profile;    /* all drains go to one profile, so JIT frames can wait for their names */
+    uint32_t max_stacks; /* distinct stacks between two drains */
+    uint64_t table_budget; /* bytes of unwind tables in the kernel; 16 MiB */
     uint64_t drain_ns;     /* the longest time between two calls of kt_sampler_drain; 1 s */
     struct kt_notices notices;
 };
@@ -40,6 +42,7 @@ struct kt_sampler;
 int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *options,
                     struct kt_sampler **sampler, struct kt_error *err);
 void kt_sampler_free(struct kt_sampler *sampler);
+KT_DEFINE_CLEANUP(struct kt_sampler, kt_sampler_free)
 
 /* Ends sampling. The next drain is complete, with the waits that were still open. */
 void kt_sampler_stop(struct kt_sampler *sampler);

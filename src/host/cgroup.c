@@ -94,20 +94,6 @@ static int hierarchy_of(const char *own_cgroups, const char *options)
     return 0;
 }
 
-/* The mount table writes spaces, tabs, newlines and backslashes in octal. */
-static char *unescape(char *text)
-{
-    char *to = text;
-
-    for (const char *from = text; *from; to++) {
-        const bool escape = from[0] == '\\' && strspn(from + 1, "01234567") >= 3;
-        *to = escape ? (char)((from[1] & 7) << 6 | (from[2] & 7) << 3 | (from[3] & 7)) : *from;
-        from += escape ? 4 : 1;
-    }
-    *to = '\0';
-    return text;
-}
-
 static void free_mount(struct kt_cgroup_mount *mount)
 {
     free(mount->folder);
@@ -149,7 +135,7 @@ static bool read_mount(struct kt_cgroup_mounts *list, char *line, const char *ow
         if (!(fields[i] = strsep(&line, " ")))
             return true;
 
-    const char *root = unescape(fields[3]), *folder = unescape(fields[4]);
+    const char *root = kt_unescape_octal(fields[3]), *folder = kt_unescape_octal(fields[4]);
     const int id = v2 ? 0 : hierarchy_of(own_cgroups, options);
     if ((!v2 && !id) || sscanf(fields[2], "%u:%u", &major, &minor) != 2 || stat(folder, &status) ||
         status.st_dev != makedev(major, minor))

@@ -1,0 +1,140 @@
+/* The sampler's programs. The loader loads only those that a run needs. */
+#include "gate.h"
+#include "sample/groups.h"
+#include "sample/rows.h"
+#include "sample/waits.h"
+
+#include <bpf/bpf_tracing.h>
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/* The answer of `identify`. */
+__u64 identified;
+
+static __always_inline void take_sample(void *ctx, struct kt_sample_cpu *cpu,
+                                        struct occasion *occasion, __u64 period)
+{
+    const __u64 began = bpf_ktime_get_ns();
+    struct gate_slot *inside = gate_enter(&occasion->generation);
+
+    if (!inside)
+        return;
+    occasion->slot = bpf_get_smp_processor_id();
+
+    struct scratch *scratch = control.stopped ? NULL : capture(ctx, occasion);
+    if (scratch) {
+        scratch->values[KT_VALUE_SAMPLES] = 1;
+        scratch->values[KT_VALUE_TOTAL] = period;
+        if (settings.read_count)
+            group_collect(cpu, scratch, occasion->event);
+        row_add(scratch, occasion->generation, occasion->event);
+        cpu->samples++;
+    }
+    gate_leave(inside);
+    cpu->busy_ns += bpf_ktime_get_ns() - began;
+}
+
+static __always_inline bool is_measured(struct task_struct *task)
+{
+    return task->pid && scope_contains(task);
+}
+
+/* The kernel never runs this inside itself or the next program, so they share their scratch. */
+SEC("perf_event")
+int on_overflow(struct bpf_perf_event_data *ctx)
+{
+    const __u64 event = bpf_get_attach_cookie(ctx) % KT_MAX_SAMPLED_EVENTS;
+    const __u64 period = ctx->sample_period;
+    struct kt_sample_cpu *cpu = this_cpu();
+
+    if (!cpu)
+        return 0;
+    cpu->overflows[event].count++;
+    cpu->overflows[event].periods += period;
+    if (is_measured(bpf_get_current_task_btf())) {
+        struct occasion occasion = {.event = event, .pc = ctx->pc};
+        if (settings.by_data)
+            occasion.data_address = ctx->addr & -(__u64)settings.events[event].data_address;
+        take_sample(ctx, cpu, &occasion, period);
+    }
+    return 0;
+}
+
+/* Returns 1, since 0 would hide the hit from every other user of the tracepoint. */
+SEC("tracepoint")
+int on_tracepoint(void *ctx)
+{
+    const __u64 event = bpf_get_attach_cookie(ctx) % KT_MAX_SAMPLED_EVENTS;
+    const __u64 period = settings.events[event].period;
+    struct kt_sample_cpu *cpu = this_cpu();
+
+    if (cpu && is_measured(bpf_get_current_task_btf()) &&
+        !(++cpu->overflows[event].count % period)) {
+        struct occasion occasion = {.event = event, .pc = ~0ULL};
+        take_sample(ctx, cpu, &occasion, period);
+    }
+    return 1;
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_scope_switch, bool preempted, struct task_struct *previous,
+             struct task_struct *next)
+{
+    const bool leaving = is_measured(previous);
+
+    if (leaving != is_measured(next))
+        groups_cross_scope(leaving);
+    return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next,
+             unsigned int state)
+{
+    const __u32 next_tid = next->pid;
+    const bool leaves = is_measured(previous) && !(state & TASK_DEAD);
+    struct kt_sample_cpu *cpu = this_cpu();
+    __u32 generation;
+
+    if (!cpu || (!leaves && !bpf_map_lookup_elem(&waits, &next_tid)))
+        return 0;
+
+    const __u64 now = bpf_ktime_get_ns();
+    struct gate_slot *inside = gate_enter(&generation);
+    if (!inside)
+        return 0;
+    if (!control.stopped) {
+        if (leaves)
+            wait_begin(ctx, previous->pid, generation, now, preempted || !state);
+        wait_end(next_tid, generation, now);
+    }
+    gate_leave(inside);
+    cpu->waits_busy_ns += bpf_ktime_get_ns() - now;
+    return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(on_wakeup, struct task_struct *task)
+{
+    const __u32 tid = task->pid;
+    struct kt_wait *wait = bpf_map_lookup_elem(&waits, &tid);
+
+    if (wait && !wait->woken_ns && !control.stopped)
+        wait->woken_ns = bpf_ktime_get_ns();
+    return 0;
+}
+
+/* Run by the loader, never attached: the identity of the file that it has mapped at args[0]. */
+SEC("raw_tp")
+int identify(struct bpf_raw_tracepoint_args *ctx)
+{
+    struct scratch *scratch = scratch_at(ctx->args[1]);
+
+    identified = 0;
+    if (!scratch)
+        return 0;
+    scratch->mm = (__u64)TASK_USER(bpf_get_current_task_btf())->mm;
+    if (!region_find(scratch, ctx->args[0]) && scratch->region.file)
+        identified = file_identity((struct file *)scratch->region.file);
+    return 0;
+}

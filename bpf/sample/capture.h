@@ -1,0 +1,211 @@
+/* Turns the current task into the key of a row: who it is, and both halves of its stack. */
+#ifndef KT_BPF_SAMPLE_CAPTURE_H
+#define KT_BPF_SAMPLE_CAPTURE_H
+
+#include "sample/data.h"
+#include "sample/late.h"
+
+#define STACK_HEADER_SIZE __builtin_offsetof(struct kt_stack, frames)
+
+/* What a program knows about its sample. */
+struct occasion {
+    __u32 slot, generation, event;
+    __u64 pc; /* where the event happened; any kernel address will do for one in the kernel */
+    __u64 data_address;
+};
+
+static __always_inline struct kt_stack *kernel_stack_of(struct scratch *scratch)
+{
+    return (struct kt_stack *)scratch->kernel_stack;
+}
+
+static __always_inline bool has_user_stack(struct task_struct *task)
+{
+    /* In exec and exit, the saved registers and the memory belong to different programs. */
+    return TASK_USER(task)->mm && !(task->flags & (PF_EXITING | PF_KTHREAD)) &&
+           !BPF_CORE_READ_BITFIELD(TASK_USER(task), in_execve);
+}
+
+static __always_inline bool is_32_bit(const struct kt_walk *walk)
+{
+#if KT_ARM64
+    return walk->registers[33] & 0x10;
+#else
+    return (__u16)walk->registers[17] == 0x23;
+#endif
+}
+
+/* Sets key.user, and key.leaf unless the kernel's half has. */
+static __always_inline void capture_user(void *ctx, struct scratch *scratch, __u64 event_pc)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct mm_struct *mm = TASK_USER(task)->mm;
+    struct kt_walk *walk = &scratch->walk;
+    struct scratch *pointer = scratch;
+
+    bpf_probe_read_kernel(walk->registers, sizeof(walk->registers), (void *)bpf_task_pt_regs(task));
+    walk->address_mask = KT_ARM64 ? (1ULL << 48) - 1 : ~0ULL;
+    walk_begin(scratch);
+    if (!walk->pc) /* a worker that the kernel runs for the process */
+        return;
+    scratch->mappings_owner =
+        walk_mix(walk_mix(scratch->context.process, regions_version(mm)), control.files_version);
+    scratch->block_size = 0;
+    scratch->interpreter_walked = false;
+
+    const __u64 first_pc = walk->pc;
+    if (settings.unwind_mode == KT_UNWIND_IN_KERNEL)
+        unwind_in_kernel(ctx, scratch);
+    else if (!is_32_bit(walk))
+        bpf_loop(2 * KT_MAX_FRAMES, unwind_step, &pointer, 0);
+    else if (!(walk->stack.end = mapping_locate(scratch, walk->pc)))
+        walk_give_up(walk, KT_WALK_UNSUPPORTED);
+
+    if (walk->stack.end == KT_WALK_NEEDS_TABLE) {
+        if (late_send(scratch)) {
+            scratch->key.user = scratch->walk_header.id;
+            return;
+        }
+        walk_give_up(walk, KT_WALK_LATE_BUDGET);
+    }
+    if (scratch->guests.count)
+        bpf_loop(KT_MAX_GUEST_FRAMES + 1, unwind_append_guest, &pointer, 0);
+
+    const __u64 leaf = walk->stack.depth ? walk->stack.frames[0] : 0;
+    walk->stack.skip = leaf && !scratch->key.leaf;
+    if (walk->stack.skip) {
+        /* A precise event names an instruction a little before the one that was interrupted. */
+        const __s64 skid = first_pc - event_pc;
+        const bool near = KT_FRAME_TAG(leaf) == KT_TAG_FILE && skid > -4096 && skid < 4096;
+        scratch->key.leaf = near && (__u32)leaf >= skid ? leaf - skid : leaf;
+    }
+    walk->stack.id = walk_mix(walk_mix(walk->hash, walk->stack.end), walk->stack.skip ? 1 : leaf);
+    scratch->key.user = walk->stack.id;
+}
+
+static long hash_kernel_frame(__u32 index, struct scratch **pointer)
+{
+    struct kt_stack *stack = kernel_stack_of(*pointer);
+    __u64 at = index + 1;
+
+    WALK_PIN(at);
+    if (at < KT_MAX_KERNEL_FRAMES)
+        stack->id = walk_mix(stack->id, stack->frames[at]);
+    return 0;
+}
+
+static __always_inline void capture_kernel(void *ctx, struct scratch *scratch)
+{
+    struct kt_stack *stack = kernel_stack_of(scratch);
+    const long bytes = bpf_get_stack(ctx, stack->frames, 8 * KT_MAX_KERNEL_FRAMES, 0);
+
+    stack->depth = bytes > 0 ? (__u64)bytes / 8 : 0;
+    stack->end = bytes <= 0                             ? KT_WALK_UNREADABLE
+                 : stack->depth == KT_MAX_KERNEL_FRAMES ? KT_WALK_TOO_DEEP
+                                                        : KT_WALK_ROOT;
+    stack->skip = bytes > 0;
+    stack->id = walk_mix(KT_TAG_KERNEL, stack->end);
+    if (bytes > 0) {
+        struct scratch *pointer = scratch;
+        scratch->key.leaf = stack->frames[0];
+        bpf_loop(stack->depth - 1, hash_kernel_frame, &pointer, 0);
+    }
+    scratch->key.kernel = stack->id;
+}
+
+/* Sets all of the context that its id depends on, but the data address. */
+__noinline int capture_context(struct scratch *scratch)
+{
+    if (!scratch)
+        return 0;
+
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct kt_context *context = &scratch->context;
+    const struct scope_process process = scope_process_of(task);
+
+    context->start_time = process.start_time;
+    context->process =
+        walk_mix(walk_mix(0, process.start_time), task->self_exec_id << 32 | process.tgid);
+    context->cgroup = scope_cgroup(task);
+    context->cpu = settings.by_cpu ? bpf_get_smp_processor_id() : 0;
+    __builtin_memcpy(context->comm, task->comm, sizeof(context->comm));
+
+    __u64 id = walk_mix(context->process, context->cgroup);
+    id = walk_mix(walk_mix(id, context->comm[0]), context->comm[1]);
+    context->id = walk_mix(id, (__u64)(settings.by_tid ? task->pid : 0) << 32 | context->cpu << 8 |
+                                   context->event);
+    /* Reading the pointer back as a number lets global functions take it. */
+    scratch->mm = (__u64)TASK_USER(task)->mm;
+    return 0;
+}
+
+/* Fills the key of the returned scratch space. */
+static __always_inline struct scratch *capture(void *ctx, const struct occasion *occasion)
+{
+    struct scratch *scratch = scratch_at(occasion->slot);
+
+    if (!scratch)
+        return NULL;
+
+    struct kt_context *context = &scratch->context;
+    scratch->slot = occasion->slot;
+    scratch->key = (struct kt_row_key){0};
+    scratch->walk.stack.id = 0;
+    context->epoch = control.epochs[occasion->generation & 1];
+    context->event = occasion->event;
+    capture_context(scratch);
+    if (KT_FRAME_TAG(occasion->pc) == KT_TAG_KERNEL)
+        capture_kernel(ctx, scratch);
+    if (has_user_stack(bpf_get_current_task_btf()))
+        capture_user(ctx, scratch, occasion->pc);
+    if (settings.by_data) {
+        context->data = 0;
+        context->data_kind =
+            occasion->data_address
+                ? data_classify(scratch, occasion->data_address,
+                                scratch->walk.registers[WALK_SAMPLED_SLOT(WALK_SP)])
+                : KT_DATA_NONE;
+        context->id = walk_mix(walk_mix(context->id, context->data_kind), context->data);
+    }
+    scratch->key.context = context->id;
+    return scratch;
+}
+
+static __always_inline bool announce_stack(struct scratch *scratch, struct kt_stack *stack,
+                                           __u64 max_depth)
+{
+    __u64 depth = stack->depth;
+
+    if (was_announced(scratch, stack->id))
+        return true;
+    stack->type = KT_RECORD_STACK;
+    stack->epoch = scratch->context.epoch;
+    WALK_PIN(depth);
+    return depth <= max_depth &&
+           announce(scratch, stack->id, stack, STACK_HEADER_SIZE + 8 * depth, false);
+}
+
+/* Makes sure that user space can read the key. Returns 1, or 0 if the ring is full. */
+__noinline int capture_announce(struct scratch *scratch)
+{
+    if (!scratch)
+        return 0;
+
+    struct kt_context *context = &scratch->context;
+    if (!was_announced(scratch, context->id)) {
+        struct scope_ids ids;
+        scope_identify(bpf_get_current_task_btf(), &ids);
+        context->type = KT_RECORD_CONTEXT;
+        context->pid = ids.pid;
+        context->tid = ids.tid;
+        if (!announce(scratch, context->id, context, sizeof(*context), false))
+            return 0;
+    }
+    /* A late stack has an id of its own, and user space defines it. */
+    return (!scratch->walk.stack.id ||
+            announce_stack(scratch, &scratch->walk.stack, KT_MAX_FRAMES)) &&
+           (!scratch->key.kernel ||
+            announce_stack(scratch, kernel_stack_of(scratch), KT_MAX_KERNEL_FRAMES));
+}
+
+#endif

@@ -1,0 +1,70 @@
+/*
+ * Counters that are read at their leader's samples. They count whoever runs on the CPU, so they
+ * are also read when a CPU enters or leaves the scope, and what others caused is dropped.
+ */
+#ifndef KT_BPF_SAMPLE_GROUPS_H
+#define KT_BPF_SAMPLE_GROUPS_H
+
+#include "sample/state.h"
+
+/* Indexed by CPU x event_count + event. */
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u32);
+} members SEC(".maps");
+
+/* A failed read keeps the old baseline, so the next one makes up for it. */
+__noinline int member_read(struct kt_sample_cpu *cpu, __u64 event, __u32 in_scope)
+{
+    if (!cpu || event >= KT_MAX_SAMPLED_EVENTS)
+        return 0;
+
+    /* A group is scheduled as one, so its members' running times would add nothing. */
+    const __s64 count =
+        bpf_perf_event_read(&members, bpf_get_smp_processor_id() * settings.event_count + event);
+    if (count < 0) {
+        if (count != -ENOENT)
+            count_drop(KT_DROP_FAILED_READ);
+        return 0;
+    }
+    if (in_scope && (__u64)count > cpu->baselines[event])
+        cpu->owed[event] += count - cpu->baselines[event];
+    cpu->baselines[event] = count;
+    return 0;
+}
+
+/* Moves what the members of `leader` have counted in scope into scratch->values. */
+__noinline int group_collect(struct kt_sample_cpu *cpu, struct scratch *scratch, __u64 leader)
+{
+    if (!cpu || !scratch || leader >= KT_MAX_SAMPLED_EVENTS)
+        return 0;
+#pragma nounroll
+    for (__u32 i = 0; i < KT_MAX_GROUP_READS && i < settings.read_count; i++) {
+        const __u64 member = (leader + 1 + i) % KT_MAX_SAMPLED_EVENTS;
+        scratch->values[KT_VALUE_READS + i] = 0;
+        /* A sample that interrupts a switch leaves the counts to the next one. */
+        if (i >= settings.events[leader].read_count || cpu->reading)
+            continue;
+        member_read(cpu, member, true);
+        scratch->values[KT_VALUE_READS + i] = cpu->owed[member];
+        cpu->owed[member] = 0;
+    }
+    return 0;
+}
+
+static __always_inline void groups_cross_scope(bool leaving)
+{
+    struct kt_sample_cpu *cpu = this_cpu();
+
+    if (!cpu)
+        return;
+    *(volatile __u64 *)&cpu->reading = true;
+#pragma nounroll
+    for (__u32 event = 1; event < KT_MAX_SAMPLED_EVENTS && event < settings.event_count; event++)
+        member_read(cpu, event, leaving);
+    *(volatile __u64 *)&cpu->reading = false;
+}
+
+#endif

@@ -1,0 +1,161 @@
+/*
+ * Hands a walk that wants a table to user space. The process may be gone by the time the table is
+ * compiled, so all that the walk can need goes with it: the rest of the stack, and the mapping of
+ * every word there that points into code.
+ */
+#ifndef KT_BPF_SAMPLE_LATE_H
+#define KT_BPF_SAMPLE_LATE_H
+
+#include "sample/unwind.h"
+
+#define LATE_MAX_PAGES 48        /* that are sent */
+#define LATE_MAX_PAGES_TRIED 512 /* untouched ones are passed over */
+#define RED_ZONE 128
+
+/* Notes the mapping that a word points into, if it is code. */
+__noinline int late_note_address(struct scratch *scratch, __u64 address)
+{
+    if (!scratch)
+        return 0;
+#pragma nounroll
+    for (int i = 0; i < OTHER_RANGES; i++)
+        if (address >= scratch->others[i].start && address < scratch->others[i].end)
+            return 0;
+#pragma nounroll
+    for (__u32 i = 0; i < KT_MAX_LATE_MAPPINGS && i < scratch->late_count; i++)
+        if (address >= scratch->late.mappings[i].start && address < scratch->late.mappings[i].end)
+            return 0;
+    if (region_find(scratch, address))
+        return 0;
+    if (!(scratch->region.flags & VM_EXEC)) {
+        const __u32 other = scratch->next_other++ % OTHER_RANGES;
+        scratch->others[other].start = scratch->region.start;
+        scratch->others[other].end = scratch->region.end;
+        return 0;
+    }
+
+    __u64 count = scratch->late_count;
+    WALK_PIN(count);
+    if (count >= KT_MAX_LATE_MAPPINGS || mapping_describe(scratch) != KT_WALK_GOING)
+        return 0;
+    scratch->late.mappings[count] = scratch->found;
+    scratch->late_count = count + 1;
+    if (scratch->found.file.runtime.kind)
+        mapping_walk_runtime(scratch, &scratch->found);
+    return 0;
+}
+
+static __always_inline void late_note_word(struct scratch *scratch, __u64 word)
+{
+    word &= scratch->walk.address_mask;
+    if (word >= KT_STACK_PAGE && word < 1ULL << 57)
+        late_note_address(scratch, word - 1);
+}
+
+static long late_scan_word(__u32 index, struct scratch **pointer)
+{
+    late_note_word(*pointer, (*pointer)->page.words[index % (KT_STACK_PAGE / 8)]);
+    return 0;
+}
+
+static long late_scan_register(__u32 index, struct scratch **pointer)
+{
+    __u64 slot = index;
+
+    WALK_PIN(slot);
+    if (slot < KT_REGISTER_WORDS)
+        late_note_word(*pointer, (*pointer)->walk.registers[slot]);
+    return 0;
+}
+
+/* Sends the stack from page.address to the end of its page. block_size counts the pages sent. */
+__noinline int late_send_page(struct scratch *scratch)
+{
+    if (!scratch)
+        return -1;
+
+    struct kt_late_page *page = &scratch->page;
+    struct scratch *pointer = scratch;
+    __u64 size = KT_STACK_PAGE - (page->address & (KT_STACK_PAGE - 8));
+
+    WALK_PIN(size);
+    if (size > KT_STACK_PAGE)
+        return -1;
+    if (!bpf_probe_read_user(page->words, size, (void *)page->address)) {
+        if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.late_ring_bytes ||
+            bpf_ringbuf_output(&ring, page, __builtin_offsetof(struct kt_late_page, words) + size,
+                               BPF_RB_NO_WAKEUP))
+            return -1;
+        scratch->block_size++;
+        bpf_loop(size / 8, late_scan_word, &pointer, 0);
+    }
+    page->address += size;
+    return 0;
+}
+
+/* block_start is where the stack ends. */
+static long late_next_page(__u32 index, struct scratch **pointer)
+{
+    struct scratch *scratch = *pointer;
+
+    return scratch->page.address >= scratch->block_start || scratch->block_size >= LATE_MAX_PAGES ||
+           late_send_page(scratch);
+}
+
+static __always_inline __u64 late_stack_end(struct scratch *scratch)
+{
+    struct mm_struct *mm = (struct mm_struct *)scratch->mm;
+    const __u64 sp = scratch->walk.sp, first_sp = BPF_CORE_READ(mm, start_stack);
+
+    if (region_find(scratch, sp) || !scratch->region.vma)
+        return 0;
+    /* The main thread's arguments and environment lie above its first frame. */
+    return first_sp >= sp && first_sp < scratch->region.end ? first_sp : scratch->region.end;
+}
+
+/* Returns 1 if user space will define the stack walk_header.id, and 0 if there was no room. */
+__noinline int late_send(struct scratch *scratch)
+{
+    if (!scratch || bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.late_ring_bytes)
+        return 0;
+
+    struct scratch *pointer = scratch;
+    struct kt_late_header header = {
+        .type = KT_RECORD_LATE_PAGE,
+        .slot = scratch->slot,
+        .id = walk_mix(walk_mix(~0ULL, scratch->slot), ++scratch->late_serial),
+    };
+
+    __builtin_memset(scratch->others, 0, sizeof(scratch->others));
+    scratch->late.mappings[0] = scratch->walk.mapping;
+    scratch->late_count = 1;
+    scratch->page.header = header;
+    scratch->page.address = (scratch->walk.sp - RED_ZONE) & ~7ULL;
+    scratch->block_start = late_stack_end(scratch);
+    scratch->block_size = 0;
+    bpf_loop(KT_REGISTER_WORDS, late_scan_register, &pointer, 0);
+    bpf_loop(LATE_MAX_PAGES_TRIED, late_next_page, &pointer, 0);
+
+    scratch->late.header = scratch->guests_header = scratch->walk_header = header;
+    scratch->late.header.type = KT_RECORD_LATE_MAPPINGS;
+    scratch->guests_header.type = KT_RECORD_LATE_GUESTS;
+    scratch->walk_header.type = KT_RECORD_LATE_WALK;
+
+    __u64 mappings = scratch->late_count, guests = scratch->guests.count;
+    __u64 depth = scratch->walk.stack.depth;
+    WALK_PIN(mappings);
+    WALK_PIN(guests);
+    WALK_PIN(depth);
+    if (mappings > KT_MAX_LATE_MAPPINGS || guests > KT_MAX_GUEST_FRAMES || depth > KT_MAX_FRAMES)
+        return 0;
+
+    const __u64 guests_size = sizeof(header) + __builtin_offsetof(struct kt_guests, frames) +
+                              guests * sizeof(struct kt_guest_frame);
+    const __u64 walk_size =
+        sizeof(header) + __builtin_offsetof(struct kt_walk, stack.frames) + depth * 8;
+    return send(&scratch->late, sizeof(header) + mappings * sizeof(struct kt_mapping), false) &&
+           (!guests || send(&scratch->guests_header, guests_size, false)) &&
+           send(&scratch->walk_header, walk_size, true);
+}
+
+#endif

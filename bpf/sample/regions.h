@@ -1,0 +1,91 @@
+/*
+ * Finds what is mapped at an address, by walking the maple tree with probe reads: bpf_find_vma
+ * works only once an interrupt. The walk takes no lock, so its result is checked, and the loader
+ * tries it on its own addresses before it trusts the layout below.
+ */
+#ifndef KT_BPF_SAMPLE_REGIONS_H
+#define KT_BPF_SAMPLE_REGIONS_H
+
+#include "sample/state.h"
+
+#define MAPLE_MAX_HEIGHT 10
+#define MAPLE_LEAF 1
+#define MAPLE_WITH_GAPS 3
+
+/*
+ * Moves region.vma from a node to its child that covers `address`, and narrows the region. A node
+ * is a parent pointer, 9 or 15 pivots (each the last address of a slot), and the slots.
+ */
+__noinline int region_descend(struct scratch *scratch, __u64 address)
+{
+    if (!scratch)
+        return -1;
+
+    struct region *region = &scratch->region;
+    const __u64 type = region->vma >> 3 & 15;
+    const __u64 pivots = type == MAPLE_WITH_GAPS ? 9 : 15;
+    __u64 slot;
+
+    if (bpf_probe_read_kernel(scratch->node, sizeof(scratch->node),
+                              (void *)(region->vma & ~255ULL)))
+        return -1;
+    for (slot = 0; slot < pivots; slot++) {
+        const __u64 last = scratch->node[1 + slot];
+        if (slot && !last)
+            break;
+        if (address <= last) {
+            region->end = last + 1;
+            break;
+        }
+        region->start = last + 1;
+    }
+    region->vma = scratch->node[(1 + pivots + slot) & 31];
+    return type == MAPLE_LEAF;
+}
+
+/* Sets scratch->region. Returns 0, or -1 if the tree was changing. */
+__noinline int region_find(struct scratch *scratch, __u64 address)
+{
+    if (!scratch)
+        return -1;
+
+    struct region *region = &scratch->region;
+    struct mm_struct *mm = (struct mm_struct *)scratch->mm;
+    int reached = 0;
+
+    *region = (struct region){.end = ~0ULL, .vma = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root)};
+#pragma nounroll
+    for (int level = 0; level < MAPLE_MAX_HEIGHT && !reached; level++)
+        reached = region_descend(scratch, address);
+    if (reached != 1)
+        return -1;
+
+    struct vm_area_struct *vma = (struct vm_area_struct *)region->vma;
+    if (!vma)
+        return 0;
+    region->start = BPF_CORE_READ(vma, vm_start);
+    region->end = BPF_CORE_READ(vma, vm_end);
+    region->flags = BPF_CORE_READ(vma, vm_flags);
+    region->file = (__u64)BPF_CORE_READ(vma, vm_file);
+    region->offset = BPF_CORE_READ(vma, vm_pgoff) << page_shift;
+    return BPF_CORE_READ(vma, vm_mm) == mm && address >= region->start && address < region->end
+               ? 0
+               : -1;
+}
+
+/* A number that changes whenever code may have been unmapped. */
+static __always_inline __u64 regions_version(struct mm_struct *mm)
+{
+    struct mm_struct___seqcount *newer = (void *)mm;
+
+    if (bpf_core_field_exists(newer->mm_lock_seq.sequence))
+        return newer->mm_lock_seq.sequence;
+    if (bpf_core_field_exists(mm->mm_lock_seq))
+        return mm->mm_lock_seq;
+    /* Code that has run cannot go without a TLB flush. */
+    if (bpf_core_field_exists(mm->context.tlb_gen))
+        return mm->context.tlb_gen.counter;
+    return bpf_ktime_get_ns();
+}
+
+#endif

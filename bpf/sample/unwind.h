@@ -1,0 +1,241 @@
+/* The kernel's side of walk.h: mappings, rules and stack words, each behind a cache. */
+#ifndef KT_BPF_SAMPLE_UNWIND_H
+#define KT_BPF_SAMPLE_UNWIND_H
+
+#include "sample/files.h"
+#include "sample/regions.h"
+#include "sample/runtime.h"
+
+#define STACK_BLOCK 1024
+/* Registers are saved just below a return address, and are not always read in order. */
+#define STACK_BLOCK_BEHIND 64
+
+/* Every table, in one value whose size the loader sets. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, 8);
+} pool SEC(".maps");
+
+static __always_inline __u32 pool_word(const __u32 *words, __u64 index)
+{
+    WALK_PIN(index);
+    return index < settings.pool_words ? words[index] : 0;
+}
+
+#define TABLE_WORD pool_word
+#include "unwind_search.h"
+
+/* Fills scratch->page with the part of the stack round `address`, short of the page's end. */
+__noinline int stack_fetch(struct scratch *scratch, __u64 address)
+{
+    if (!scratch)
+        return -1;
+
+    const __u64 in_page = address & (KT_STACK_PAGE - 1) & ~7ULL;
+    const __u64 behind = in_page < STACK_BLOCK_BEHIND ? in_page : STACK_BLOCK_BEHIND;
+    __u64 size = KT_STACK_PAGE - in_page + behind;
+
+    WALK_PIN(size);
+    if (size > STACK_BLOCK)
+        size = STACK_BLOCK;
+    scratch->block_start = (address & ~7ULL) - behind;
+    scratch->block_size = size;
+    if (!bpf_probe_read_user(scratch->page.words, size, (void *)scratch->block_start))
+        return 0;
+    scratch->block_size = 0;
+    return -1;
+}
+
+WALK_INLINE bool walk_read(struct scratch *scratch, __u64 address, __u64 *word)
+{
+    if (address - scratch->block_start >= scratch->block_size && stack_fetch(scratch, address))
+        return false;
+    *word = scratch->page.words[(address - scratch->block_start) / 8 % (STACK_BLOCK / 8)];
+    return true;
+}
+
+/* A runtime writes the names of its code to a file, which must be found while the process lives. */
+static __always_inline void announce_jit(struct scratch *scratch)
+{
+    const __u64 announcement = walk_mix(scratch->context.process, 0);
+    struct scope_ids ids;
+
+    if (was_announced(scratch, announcement))
+        return;
+    scope_identify(bpf_get_current_task_btf(), &ids);
+
+    struct kt_jit_record record = {KT_RECORD_JIT, ids.pid, scratch->context.process};
+    announce(scratch, announcement, &record, sizeof(record), true);
+}
+
+/* Turns scratch->region, which is executable, into scratch->found. */
+__noinline int mapping_describe(struct scratch *scratch)
+{
+    if (!scratch)
+        return KT_WALK_BAD_ADDRESS;
+
+    const struct region *region = &scratch->region;
+    struct mm_struct *mm = (struct mm_struct *)scratch->mm;
+    struct kt_mapping *found = &scratch->found;
+
+    found->start = region->start;
+    found->end = region->end;
+    found->base = region->file ? region->start - region->offset : region->start;
+    if (!region->file && region->start != (__u64)BPF_CORE_READ(mm, context.vdso))
+        found->file = (struct kt_file_entry){.state = KT_TABLE_NOT_A_FILE};
+    else if (file_find(scratch))
+        return KT_WALK_FILE_LIMIT;
+    if (found->file.state == KT_TABLE_NOT_A_FILE)
+        announce_jit(scratch);
+    return KT_WALK_GOING;
+}
+
+__noinline int mapping_walk_runtime(struct scratch *scratch, const struct kt_mapping *mapping)
+{
+    if (!scratch || !mapping || scratch->interpreter_walked)
+        return 0;
+    scratch->interpreter_walked = true;
+    if (settings.unwind_mode != KT_UNWIND_IN_KERNEL)
+        runtime_walk(scratch, &mapping->file.runtime,
+                     mapping->base + mapping->file.runtime.state_at);
+    return 0;
+}
+
+static __always_inline struct mapping_cache *mapping_cache_of(struct scratch *scratch)
+{
+    return &scratch->mapping_caches[scratch->context.process >> 32 & (CACHED_PROCESSES - 1)];
+}
+
+/* Adds the mapping at `address` to the process's cache, and makes it the walk's. */
+__noinline int mapping_fetch(struct scratch *scratch, __u64 address)
+{
+    if (!scratch || (region_find(scratch, address) && region_find(scratch, address)) ||
+        !(scratch->region.flags & VM_EXEC))
+        return KT_WALK_BAD_ADDRESS;
+
+    const int end = mapping_describe(scratch);
+    if (end != KT_WALK_GOING)
+        return end;
+
+    struct mapping_cache *cache = mapping_cache_of(scratch);
+    __u64 at = cache->count < CACHED_MAPPINGS ? cache->count++ : cache->next++ % CACHED_MAPPINGS;
+    WALK_PIN(at);
+    if (at < CACHED_MAPPINGS)
+        cache->mappings[at] = scratch->found;
+    scratch->walk.mapping = scratch->found;
+    return KT_WALK_GOING;
+}
+
+__noinline int mapping_locate(struct scratch *scratch, __u64 address)
+{
+    if (!scratch)
+        return KT_WALK_BAD_ADDRESS;
+
+    struct mapping_cache *cache = mapping_cache_of(scratch);
+    int end = -1;
+
+    if (cache->owner != scratch->mappings_owner) {
+        cache->owner = scratch->mappings_owner;
+        cache->count = 0;
+    }
+#pragma nounroll
+    for (__u32 i = 0; i < CACHED_MAPPINGS && i < cache->count; i++) {
+        if (address >= cache->mappings[i].start && address < cache->mappings[i].end) {
+            scratch->walk.mapping = cache->mappings[i];
+            end = KT_WALK_GOING;
+            break;
+        }
+    }
+    if (end < 0)
+        end = mapping_fetch(scratch, address);
+    if (end == KT_WALK_GOING && scratch->walk.mapping.file.runtime.kind)
+        mapping_walk_runtime(scratch, &scratch->walk.mapping);
+    return end;
+}
+
+WALK_INLINE enum kt_walk_end walk_locate(struct scratch *scratch, __u64 address)
+{
+    return mapping_locate(scratch, address);
+}
+
+__noinline int rule_fetch(struct kt_unwind_rule *rule, __u32 table, __u32 offset)
+{
+    const __u32 zero = 0;
+    const __u32 *words = bpf_map_lookup_elem(&pool, &zero);
+
+    if (!rule || !words)
+        return 0;
+
+    __u64 at = unwind_search(words, table, offset);
+    WALK_PIN(at);
+    if (at && at <= settings.pool_words - KT_UNWIND_RULE_WORDS)
+        *rule = *(const struct kt_unwind_rule *)&words[at];
+    else
+        rule->cfa_kind = KT_CFA_NO_RULE;
+    return 0;
+}
+
+/* A file's rules never change, so the cache serves every process and outlives the table. */
+WALK_INLINE const struct kt_unwind_rule *walk_rule(struct scratch *scratch, __u32 offset)
+{
+    const __u64 frame = KT_FILE_FRAME(scratch->walk.mapping.file.id, offset);
+    struct cached_rule *cached =
+        &scratch->rules[frame * 0x9e3779b97f4a7c15ULL >> 40 & (RULE_CACHE_SIZE - 1)];
+
+    if (cached->frame != frame) {
+        cached->frame = frame;
+        rule_fetch(&cached->rule, scratch->walk.mapping.file.table_at, offset);
+    }
+    return cached->rule.cfa_kind == KT_CFA_NO_RULE ? NULL : &cached->rule;
+}
+
+/* Global, so that the verifier reads it once rather than at each turn of the loop. */
+__noinline int unwind_frame(struct scratch *scratch)
+{
+    return scratch ? walk_step(scratch) : KT_WALK_BAD_ADDRESS;
+}
+
+static long unwind_step(__u32 index, struct scratch **pointer)
+{
+    const int end = unwind_frame(*pointer);
+
+    (*pointer)->walk.stack.end = end;
+    return end != KT_WALK_GOING;
+}
+
+static long unwind_append_guest(__u32 index, struct scratch **pointer)
+{
+    return !walk_append_guest(*pointer);
+}
+
+/* Turns one of the addresses that the kernel's own walk left in scratch->page into a frame. */
+static long unwind_listed_address(__u32 index, struct scratch **pointer)
+{
+    struct scratch *scratch = *pointer;
+    struct kt_walk *walk = &scratch->walk;
+
+    walk->pc = scratch->page.words[index % (KT_STACK_PAGE / 8)];
+    walk->interrupted = !index;
+    if (mapping_locate(scratch, walk_address(walk)) == KT_WALK_GOING)
+        return !walk_push(walk, walk_frame(walk));
+    walk->stack.end = KT_WALK_NO_FRAME_POINTER;
+    return 1;
+}
+
+/* For kernels on which reading user memory from an interrupt can hang. */
+static __always_inline void unwind_in_kernel(void *ctx, struct scratch *scratch)
+{
+    const long bytes =
+        bpf_get_stack(ctx, scratch->page.words, 8 * KT_MAX_KERNEL_FRAMES, BPF_F_USER_STACK);
+
+    scratch->walk.stack.end = bytes <= 0                          ? KT_WALK_UNREADABLE
+                              : bytes == 8 * KT_MAX_KERNEL_FRAMES ? KT_WALK_TOO_DEEP
+                                                                  : KT_WALK_ROOT;
+    if (bytes > 0)
+        bpf_loop((__u64)bytes / 8, unwind_listed_address, &scratch, 0);
+}
+
+#endif

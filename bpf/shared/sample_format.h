@@ -1,0 +1,174 @@
+/*
+ * What the sampler's kernel side and its loader share. Samples are summed in rows. A row's key
+ * holds hashes, and what each hash stands for is announced once, through a ring buffer.
+ */
+#ifndef KT_SHARED_SAMPLE_FORMAT_H
+#define KT_SHARED_SAMPLE_FORMAT_H
+
+#include "walk_format.h"
+
+#define KT_MAX_SAMPLED_EVENTS 32
+#define KT_OFF_CPU_EVENT KT_MAX_SAMPLED_EVENTS
+#define KT_MAX_GROUP_READS 14
+#define KT_MAX_KERNEL_FRAMES 127
+#define KT_MAX_LATE_MAPPINGS 48
+#define KT_STACK_PAGE 4096
+#define KT_PATH_BYTES 4096
+#define KT_VDSO_FILE 1 /* its id, and its identity */
+
+enum kt_unwind_mode {
+    KT_UNWIND_TABLES,
+    KT_UNWIND_FRAME_POINTERS,
+    KT_UNWIND_IN_KERNEL, /* frame pointers, followed by the kernel's own code */
+};
+
+struct kt_sampled_event {
+    __u64 period;      /* tracepoints only: the kernel runs their programs at every hit */
+    __u8 read_count;   /* the events after this one that are read at its samples */
+    __u8 data_address; /* the event has one, and it is wanted */
+};
+
+/* Constant once the programs are loaded. */
+struct kt_sample_settings {
+    __u32 unwind_mode;
+    __u32 pool_words;
+    __u32 seen_mask;
+    __u32 event_count;
+    __u32 read_count;      /* the most that any event has */
+    __u32 cpu_count;       /* possible CPUs */
+    __u32 late_ring_bytes; /* stack bytes are sent only while the ring is emptier than this */
+    __u32 wake_ring_bytes;
+    __u8 by_tid, by_cpu, by_data;
+    struct kt_sampled_event events[KT_MAX_SAMPLED_EVENTS];
+};
+
+struct kt_row_key {
+    __u64 context;
+    __u64 leaf;   /* a frame, kept apart because most leaves are new while their callers are not */
+    __u64 user;   /* a stack's id, or 0 */
+    __u64 kernel; /* the same */
+};
+
+/* A row holds the first 2 + read_count of these. */
+enum kt_row_value {
+    KT_VALUE_SAMPLES,
+    KT_VALUE_TOTAL,
+    KT_VALUE_READS,
+    KT_VALUE_COUNT = KT_VALUE_READS + KT_MAX_GROUP_READS,
+    KT_VALUE_ASLEEP = 0, /* nanoseconds, for KT_OFF_CPU_EVENT */
+    KT_VALUE_RUNNABLE = 1,
+};
+
+/* A task that is off its CPU. */
+struct kt_wait {
+    struct kt_row_key key; /* a context of 0 if its stack could not be announced */
+    __u64 left_ns;
+    __u64 woken_ns; /* 0 while it sleeps */
+};
+
+enum kt_drop {
+    KT_DROP_ROWS_FULL,
+    KT_DROP_RING_FULL,
+    KT_DROP_WAITS_FULL,
+    KT_DROP_FAILED_READ,
+    KT_DROP_COUNT,
+};
+
+/* Shared variables. The counts only grow. */
+struct kt_sample_control {
+    __u64 epochs[2];     /* for each generation; a new value has everything announced again */
+    __u64 files_version; /* a new value empties the caches of mappings */
+    __u64 stopped;
+    __u64 last_file_id;
+    __u64 drops[KT_DROP_COUNT];
+    __u64 lost[KT_MAX_SAMPLED_EVENTS + 1][KT_VALUE_COUNT]; /* the rows that found no room */
+};
+
+struct kt_sample_cpu {
+    __u64 samples;
+    __u64 busy_ns;
+    __u64 waits_busy_ns;
+    struct {
+        __u64 count, periods;
+    } overflows[KT_MAX_SAMPLED_EVENTS];     /* in scope or not */
+    __u64 baselines[KT_MAX_SAMPLED_EVENTS]; /* of group members: the count at the last read */
+    __u64 owed[KT_MAX_SAMPLED_EVENTS];      /* counted in scope, and not yet given to a sample */
+    __u64 reading;
+    __u64 rest_of_cache_line[4];
+};
+
+enum kt_record_type {
+    KT_RECORD_CONTEXT,
+    KT_RECORD_STACK, /* struct kt_stack */
+    KT_RECORD_FILE,
+    KT_RECORD_JIT,
+    KT_RECORD_RUNTIME, /* an interpreter walker's own; it begins with the type */
+    KT_RECORD_LATE_PAGE,
+    KT_RECORD_LATE_MAPPINGS,
+    KT_RECORD_LATE_GUESTS,
+    KT_RECORD_LATE_WALK, /* the last of a late sample's records */
+};
+
+enum kt_data_kind {
+    KT_DATA_NONE,
+    KT_DATA_UNMAPPED,
+    KT_DATA_HEAP,
+    KT_DATA_STACK,
+    KT_DATA_ANONYMOUS,
+    KT_DATA_FILE,
+    KT_DATA_AFTER_FILE, /* anonymous, but where the file's zeroed variables would be */
+};
+
+/* Who ran, and for which event. */
+struct kt_context {
+    __u32 type;
+    __u16 event;
+    __u16 data_kind;
+    __u64 epoch;
+    __u64 id;
+    __u64 process; /* tells apart the users of a pid, and a process's programs */
+    __u64 start_time;
+    __u64 cgroup;
+    __u64 data; /* a file frame, whose offset counts from the start of the file's image */
+    __u32 pid, tid, cpu;
+    __u32 unused;
+    __u64 comm[2];
+};
+
+/* Paths are lists of NUL-terminated names, the innermost first. */
+struct kt_file_record {
+    __u32 type;
+    __u32 id;
+    __u64 identity;
+    __u64 start, end;
+    __u32 pid, tid;
+    __u32 device;     /* the kernel's dev_t of the file system */
+    __u32 path_bytes; /* the path from the process's root; then that from the file system's */
+    char names[KT_PATH_BYTES + 256];
+};
+
+struct kt_jit_record {
+    __u32 type;
+    __u32 pid;
+    __u64 process;
+};
+
+/* A sample that user space is to finish comes in several records, from one scratch slot. */
+struct kt_late_header {
+    __u32 type;
+    __u32 slot;
+    __u64 id; /* its row names this stack already */
+};
+
+struct kt_late_page {
+    struct kt_late_header header;
+    __u64 address;
+    __u64 words[KT_STACK_PAGE / 8];
+};
+
+struct kt_late_mappings {
+    struct kt_late_header header;
+    struct kt_mapping mappings[KT_MAX_LATE_MAPPINGS];
+};
+
+#endif

@@ -1,0 +1,117 @@
+/* The state of a stack walk, which can start in the kernel and end in user space. */
+#ifndef KT_SHARED_WALK_FORMAT_H
+#define KT_SHARED_WALK_FORMAT_H
+
+#ifndef __bpf__
+#include <linux/types.h>
+#endif
+
+#include "unwind_format.h"
+
+#if defined(__TARGET_ARCH_arm64) || defined(__aarch64__)
+#define KT_ARM64 1
+#define KT_REGISTER_WORDS 34 /* x0 to x30, sp, pc, pstate */
+#else
+#define KT_ARM64 0
+#define KT_REGISTER_WORDS 21 /* struct pt_regs */
+#endif
+
+#define KT_MAX_FRAMES 768
+#define KT_MAX_GUEST_FRAMES 256
+
+/* A frame is 64 bits, of which the top two say what the rest is. */
+enum kt_frame_tag {
+    KT_TAG_ADDRESS, /* code in no file, as a JIT writes it */
+    KT_TAG_FILE,    /* a file's id << 32 | an offset in it */
+    KT_TAG_GUEST,   /* an interpreter's frame; the rest is its walker's business */
+    KT_TAG_KERNEL,  /* the whole frame is the address */
+};
+
+#define KT_FRAME_TAG(frame) ((frame) >> 62)
+#define KT_FILE_FRAME(file, offset)                                                                \
+    ((__u64)KT_TAG_FILE << 62 | (__u64)(file) << 32 | (__u32)(offset))
+#define KT_FRAME_FILE(frame) ((__u32)((frame) >> 32) & 0x3fffffff)
+
+enum kt_table_state {
+    KT_TABLE_WANTED, /* a walk that needs it is handed to user space */
+    KT_TABLE_READY,
+    KT_TABLE_NONE,       /* no rules are to be had: follow frame pointers */
+    KT_TABLE_TOO_LARGE,  /* for the budget */
+    KT_TABLE_NOT_A_FILE, /* a JIT's memfd or the like: its frames are addresses */
+};
+
+/* The interpreter that a file holds, if any. */
+struct kt_runtime {
+    __s32 state_at; /* where its global state is, from the base of the file's code mapping */
+    __u8 kind;      /* 0 for none */
+    __u8 layout;
+};
+
+/* What the kernel side knows about a file. BPF adds it, and user space keeps it up. */
+struct kt_file_entry {
+    __u32 id;       /* never used twice; 0 for memory with no file */
+    __u32 table_at; /* in words, from the start of the pool */
+    struct kt_runtime runtime;
+    __u8 state;
+    __u8 opened; /* until it is, each process that maps the file says where */
+};
+
+struct kt_mapping {
+    __u64 start, end;
+    __u64 base; /* the address that offset 0 of the file would have */
+    struct kt_file_entry file;
+};
+
+enum kt_walk_end {
+    KT_WALK_GOING,
+    KT_WALK_ROOT,
+    KT_WALK_NEEDS_TABLE, /* can be resumed */
+    KT_WALK_TOO_DEEP,
+    KT_WALK_NO_FRAME_POINTER,
+    KT_WALK_UNREADABLE,
+    KT_WALK_BAD_ADDRESS,
+    KT_WALK_UNSUPPORTED,
+    KT_WALK_TABLE_BUDGET,
+    KT_WALK_LATE_BUDGET,
+    KT_WALK_FILE_LIMIT,
+    KT_WALK_END_COUNT,
+};
+
+/* An interpreter's frame takes the place of the native frame whose stack holds its anchor. */
+struct kt_guest_frame {
+    __u64 frame;
+    __u64 anchor;
+};
+
+struct kt_guests {
+    __u32 count;
+    __u32 cut_short;                                   /* the interpreter had more */
+    struct kt_guest_frame frames[KT_MAX_GUEST_FRAMES]; /* innermost first */
+};
+
+/* It doubles as the record that announces a stack, and is sent only as far as it is filled. */
+struct kt_stack {
+    __u32 type;
+    __u16 depth;
+    __u8 end;
+    __u8 skip; /* innermost frames that are no part of the stack with this id */
+    __u64 epoch;
+    __u64 id;
+    __u64 frames[KT_MAX_FRAMES]; /* innermost first */
+};
+
+struct kt_walk {
+    __u64 registers[KT_REGISTER_WORDS]; /* of the innermost frame */
+    __u64 pc, sp, fp, aux;
+    __u64 signal_context; /* where the interrupted registers are; 0 for `registers` */
+    __u64 hash;           /* of all frames but the innermost */
+    __u64 address_mask;   /* takes off a pointer authentication code */
+    struct kt_mapping mapping;
+    __u16 next_guest;
+    __u8 interrupted;      /* the pc is exact, not a return address, and all registers are known */
+    __u8 by_frame_pointer; /* this frame was found through one */
+    __u8 replaced;         /* guest frames stand for this one */
+    struct kt_stack stack;
+};
+
+#endif

@@ -1,0 +1,198 @@
+/* ktally record: samples stacks, and writes them as a profile. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/number.h"
+#include "cli/cli.h"
+#include "cli/event_options.h"
+#include "cli/output.h"
+#include "cli/record_summary.h"
+#include "cli/run.h"
+
+enum {
+    OPTION_OFF_CPU = 0x5200,
+    OPTION_UNWIND,
+    OPTION_NO_INLINE,
+    OPTION_DEBUGINFOD,
+    OPTION_MAX_STACKS,
+    OPTION_TABLE_BUDGET,
+    OPTION_DRAIN,
+};
+
+struct record {
+    struct cli_target target;
+    struct cli_events events;
+    struct cli_output output;
+    struct kt_sampler_options sampling;
+};
+
+static const struct argp_option options[] = {
+    {"freq", 'F', "HZ", 0, "Samples a second of each event on each CPU (default 99)", 0},
+    {"count", 'c', "PERIOD", 0, "One sample every PERIOD events, or nanoseconds of a clock", 0},
+    {"off-cpu", OPTION_OFF_CPU, NULL, 0, "Add time asleep (off-cpu) and time runnable", 0},
+    {"unwind", OPTION_UNWIND, "auto|fp", 0, "Use unwind tables (default), or frame pointers only",
+     0},
+    {"no-inline", OPTION_NO_INLINE, NULL, 0, "Read no DWARF: no inlined frames, files or lines", 0},
+    {"debuginfod", OPTION_DEBUGINFOD, NULL, 0, "Fetch debug files from $DEBUGINFOD_URLS", 0},
+    {"max-stacks", OPTION_MAX_STACKS, "N", 0,
+     "Distinct stacks that the kernel holds between drains (default: by the rate)", 0},
+    {"table-budget", OPTION_TABLE_BUDGET, "SIZE", 0,
+     "Kernel memory for unwind tables (default 32M)", 0},
+    {"drain", OPTION_DRAIN, "DURATION", 0, "Time between drains of the kernel's maps (default 2s)",
+     0},
+    {0},
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct record *record = state->input;
+    struct kt_sampler_options *sampling = &record->sampling;
+    struct kt_error err;
+    uint64_t number;
+
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &record->target;
+        state->child_inputs[1] = &record->events;
+        state->child_inputs[2] = &record->output;
+        return 0;
+    case 'F':
+        cli_check_option(kt_parse_u64(text, 1, 1000000, &sampling->frequency, &err), "-F", &err);
+        return 0;
+    case 'c':
+        cli_check_option(kt_parse_u64(text, 1, INT64_MAX, &sampling->period, &err), "-c", &err);
+        return 0;
+    case OPTION_OFF_CPU:
+        sampling->off_cpu = true;
+        return 0;
+    case OPTION_UNWIND:
+        sampling->frame_pointers_only = !strcmp(text, "fp");
+        if (!sampling->frame_pointers_only && strcmp(text, "auto") != 0)
+            cli_usage_error("--unwind: '%s' is neither auto nor fp", text);
+        return 0;
+    case OPTION_NO_INLINE:
+        sampling->no_inline = true;
+        return 0;
+    case OPTION_DEBUGINFOD:
+        sampling->debuginfod = true;
+        return 0;
+    case OPTION_MAX_STACKS:
+        cli_check_option(kt_parse_u64(text, 1, 1 << 24, &number, &err), "--max-stacks", &err);
+        sampling->max_stacks = (uint32_t)number;
+        return 0;
+    case OPTION_TABLE_BUDGET:
+        cli_check_option(kt_parse_size(text, &sampling->table_budget, &err), "--table-budget",
+                         &err);
+        return 0;
+    case OPTION_DRAIN:
+        cli_check_option(kt_parse_duration(text, KT_NS_PER_SECOND, &sampling->drain_ns, &err),
+                         "--drain", &err);
+        return 0;
+    case ARGP_KEY_END:
+        if (sampling->frequency && sampling->period)
+            cli_usage_error("-F and -c both set the rate; give one of them");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_child children[] = {
+    {&cli_target_argp, 0, "Target (one is required):", 1},
+    {&cli_events_argp, 0, "Events (default cpu-clock):", 2},
+    {&cli_output_argp, 0, "Output (default ktally.pb.gz):", 3},
+    {0},
+};
+
+static const struct argp parser = {
+    .options = options,
+    .parser = parse_option,
+    .args_doc = "[-- COMMAND [ARGUMENT...]]",
+    .doc = "Sample stacks, sum them in the kernel, and write a profile.\v"
+           "Examples:\n"
+           "  ktally record -o flame.html -- xz -k big.tar\n"
+           "  ktally record -p 1234 -d 10s -F 999 -o - | flamegraph.pl > flame.svg\n"
+           "  ktally record -G system.slice -d 1m --by cgroup,comm -o services.pb.gz\n"
+           "  ktally record --off-cpu --value off-cpu -o waits.html -- make\n"
+           "  ktally record -e page-faults -c 1 --by data -o - -- ./program",
+    .children = children,
+};
+
+/* Samples always carry the cheap keys, so that a stored profile can be regrouped by them. */
+static int choose_keys(struct record *record, struct kt_error *err)
+{
+    static const struct {
+        const char *name;
+        enum kt_key key;
+    } keys[] = {{"comm", KT_KEY_COMM},     {"pid", KT_KEY_PID}, {"tid", KT_KEY_TID},
+                {"cgroup", KT_KEY_CGROUP}, {"cpu", KT_KEY_CPU}, {"data", KT_KEY_DATA}};
+
+    record->sampling.keys = KT_KEY_COMM | KT_KEY_PID | KT_KEY_CGROUP;
+    KT_VEC_EACH (name, &record->output.by) {
+        size_t i = 0;
+        while (i < KT_COUNT_OF(keys) && strcmp(*name, keys[i].name) != 0)
+            i++;
+        if (i == KT_COUNT_OF(keys))
+            return kt_fail_usage(err, "--by: '%s' is none of comm, pid, tid, cgroup, cpu and data",
+                                 *name);
+        record->sampling.keys |= keys[i].key;
+    }
+    return 0;
+}
+
+static int measure(struct record *record, struct cli_run *run, struct kt_error *err)
+{
+    KT_CLEANUP(kt_profile_freep) struct kt_profile *profile = kt_profile_new();
+    KT_CLEANUP(kt_sampler_freep) struct kt_sampler *sampler = NULL;
+    const uint64_t drain_ns = record->sampling.drain_ns;
+    struct kt_view view;
+
+    if (!profile)
+        return kt_fail_memory(err);
+    /* The first drain names the events, so a wrong --value is refused before the command runs. */
+    if (kt_sampler_open(cli_run_scope(run), &record->sampling, &sampler, err) ||
+        kt_sampler_drain(sampler, profile, err) ||
+        cli_output_view(&record->output, profile, &view, err) || cli_run_start(run, err))
+        return -1;
+
+    const bool show_progress = isatty(STDERR_FILENO);
+    while (cli_run_wait(run, drain_ns)) {
+        if (kt_sampler_drain(sampler, profile, err))
+            return -1;
+        if (show_progress)
+            cli_record_progress(sampler, cli_run_elapsed_ns(run));
+    }
+    kt_sampler_stop(sampler);
+    if (show_progress)
+        cli_record_progress_end();
+    if (kt_sampler_drain(sampler, profile, err) || cli_output_write(&record->output, profile, err))
+        return -1;
+    cli_record_summary(sampler, profile);
+    return 0;
+}
+
+int cli_record(int argc, char **argv)
+{
+    struct record record = {.sampling = {.table_budget = 32 << 20,
+                                         .drain_ns = 2 * KT_NS_PER_SECOND,
+                                         .one_profile = true,
+                                         .notices = cli_notices}};
+    struct cli_run *run = NULL;
+    struct kt_error err;
+
+    cli_parse(&parser, argc, argv, &record);
+    record.sampling.events = &record.events.list;
+    record.output.title = record.target.command ? record.target.command[0] : NULL;
+
+    const bool failed = choose_keys(&record, &err) ||
+                        cli_events_resolve(&record.events, "cpu-clock", &err) ||
+                        cli_output_open(&record.output, &err) ||
+                        cli_run_open(&record.target, &run, &err) || measure(&record, run, &err);
+    const int failure = failed ? cli_fail(&err) : 0;
+    const int status = cli_run_close(run);
+
+    cli_output_free(&record.output);
+    cli_events_free(&record.events);
+    cli_target_free(&record.target);
+    return failed ? failure : status;
+}

@@ -1,0 +1,56 @@
+#include "cli/record_summary.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "cli/cli.h"
+
+#define ERASE_LINE "\033[K"
+
+void cli_record_progress(const struct kt_sampler *sampler, uint64_t elapsed_ns)
+{
+    const struct kt_sampler_stats stats = kt_sampler_stats(sampler);
+
+    /* The cursor goes back, so that whatever the command prints replaces the line. */
+    fprintf(stderr, ERASE_LINE "ktally: %.0f s, %" PRIu64 " samples, %" PRIu64 " lost\r",
+            (double)elapsed_ns / 1e9, stats.samples, stats.lost);
+}
+
+void cli_record_progress_end(void)
+{
+    fputs(ERASE_LINE, stderr);
+}
+
+static void say_losses(const struct kt_profile *profile, const char *kind, const char *title)
+{
+    char line[512];
+    size_t used = 0;
+
+    for (size_t i = 0; i < kt_profile_loss_count(profile) && used < sizeof(line); i++) {
+        const struct kt_loss *loss = kt_profile_loss(profile, i);
+        if (!strcmp(loss->kind, kind))
+            used += (size_t)snprintf(line + used, sizeof(line) - used, "%s%s %" PRIu64,
+                                     used ? ", " : "", loss->reason, loss->count);
+    }
+    if (used)
+        cli_say("%s: %s", title, line);
+}
+
+void cli_record_summary(const struct kt_sampler *sampler, const struct kt_profile *profile)
+{
+    const struct kt_sampler_stats stats = kt_sampler_stats(sampler);
+
+    cli_say("%" PRIu64 " samples in %.2f s, %zu distinct stacks, %" PRIu64 " lost, %" PRIu64
+            " truncated",
+            stats.samples, (double)kt_profile_span(profile).duration_ns / 1e9,
+            kt_profile_stack_count(profile), stats.lost, stats.truncated);
+    say_losses(profile, "lost", "lost");
+    say_losses(profile, "truncated", "truncated");
+    say_losses(profile, "truncated_waits", "truncated stacks of waits");
+    say_losses(profile, "unsampled", "not sampled, in any task");
+    cli_say("own cost: %.3f s of CPU, %.3f ms in BPF, %.1f MiB of maps; %" PRIu64 " rows, %" PRIu64
+            " late walks and %" PRIu64 " bytes left the kernel",
+            (double)kt_clock_ns(CLOCK_PROCESS_CPUTIME_ID) / 1e9, (double)stats.kernel_ns / 1e6,
+            (double)stats.map_bytes / (1 << 20), stats.rows, stats.finished_late,
+            stats.bytes_crossed);
+}

@@ -1,0 +1,49 @@
+/*
+ * What the hashes in a row's key stand for: contexts and stacks, as the kernel announced them. Any
+ * thread may add; only the one that drains may look up and sweep.
+ */
+#ifndef KT_COLLECT_SAMPLE_DICTIONARY_H
+#define KT_COLLECT_SAMPLE_DICTIONARY_H
+
+#include <pthread.h>
+
+#include "base/map.h"
+#include "sample_format.h"
+
+/* The epoch of an entry that is never swept. */
+#define KT_EPOCH_FOREVER UINT64_MAX
+
+struct kt_known_stack {
+    uint32_t depth;
+    enum kt_walk_end end;
+    uint64_t frames[]; /* innermost first */
+};
+
+/* A zeroed one is empty. */
+struct kt_dictionary {
+    pthread_mutex_t lock;
+    struct kt_map entries;
+    size_t bytes;
+    uint64_t epoch; /* the kernel's current one */
+};
+
+/* With no memory to keep them, these do nothing, and their rows are counted as lost. */
+void kt_dictionary_add_context(struct kt_dictionary *dictionary, const struct kt_context *context);
+void kt_dictionary_add_stack(struct kt_dictionary *dictionary, const struct kt_stack *stack);
+
+/* Each is NULL if the id is unknown, and otherwise lasts until the next sweep. */
+const struct kt_context *kt_dictionary_context(struct kt_dictionary *dictionary, uint64_t id);
+const struct kt_known_stack *kt_dictionary_stack(struct kt_dictionary *dictionary, uint64_t id);
+
+/* Keeps what a key refers to through `epoch`. */
+void kt_dictionary_keep(struct kt_dictionary *dictionary, const struct kt_row_key *key,
+                        uint64_t epoch);
+
+size_t kt_dictionary_bytes(struct kt_dictionary *dictionary);
+
+/* Begins an epoch. The next sweep forgets all that has not been announced or kept since. */
+uint64_t kt_dictionary_next_epoch(struct kt_dictionary *dictionary);
+void kt_dictionary_sweep(struct kt_dictionary *dictionary);
+void kt_dictionary_free(struct kt_dictionary *dictionary);
+
+#endif

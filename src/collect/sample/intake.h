@@ -1,0 +1,30 @@
+/*
+ * Reads the ring of announcements. A thread of its own does so as soon as one is urgent, since a
+ * file is best opened while its process lives.
+ */
+#ifndef KT_COLLECT_SAMPLE_INTAKE_H
+#define KT_COLLECT_SAMPLE_INTAKE_H
+
+#include "collect/sample/jits.h"
+#include "collect/sample/late.h"
+
+/* Where announcements go, and where a drain looks them up. */
+struct kt_announced {
+    struct kt_dictionary dictionary;
+    struct kt_jits jits;
+    struct kt_runtimes *runtimes;
+    struct kt_files *files;
+    struct kt_late *late;
+};
+
+struct kt_intake;
+
+/* The arguments must outlive it. */
+int kt_intake_open(const struct kt_sample_program *program, struct kt_announced *announced,
+                   struct kt_intake **intake, struct kt_error *err);
+void kt_intake_free(struct kt_intake *intake);
+
+/* Takes all that is in the ring now. Returns the bytes that have come through it in all. */
+uint64_t kt_intake_catch_up(struct kt_intake *intake);
+
+#endif

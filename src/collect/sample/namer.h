@@ -1,0 +1,42 @@
+/* Turns the kernel side's frames into a profile's: functions, inlined calls, files and lines. */
+#ifndef KT_COLLECT_SAMPLE_NAMER_H
+#define KT_COLLECT_SAMPLE_NAMER_H
+
+#include "base/intern.h"
+#include "collect/sample/intake.h"
+#include "symbol/kernel.h"
+
+/* A frame's ids in the profile, outermost first, as a range of kt_namer's `ids`. */
+struct kt_named_frame {
+    uint32_t first, count;
+    bool tracing; /* the kernel's way from a tracepoint to our program */
+};
+
+/* Zero it, and set `announced`, which is borrowed, and `kernel`, which it owns. */
+struct kt_namer {
+    struct kt_announced *announced;
+    struct kt_kernel_symbols *kernel;
+    struct kt_profile *profile;
+    uint64_t serial;
+    struct kt_intern frames;
+    KT_VEC(struct kt_named_frame) named;
+    KT_VEC(uint32_t) ids;
+    KT_VEC(uint32_t) stack; /* the one being built, outermost first */
+    uint32_t last_file;
+};
+
+void kt_namer_free(struct kt_namer *namer);
+
+/* Names go to `profile` from now on. */
+void kt_namer_aim(struct kt_namer *namer, struct kt_profile *profile);
+
+/* Each appends to namer->stack. `process` is the context's. */
+int kt_namer_push_marker(struct kt_namer *namer, const char *name, struct kt_error *err);
+int kt_namer_push_user(struct kt_namer *namer, uint64_t frame, uint64_t process,
+                       struct kt_error *err);
+
+/* `leaf` is 0 if the stack is empty. With `traced`, the frames that led to BPF are left out. */
+int kt_namer_push_kernel(struct kt_namer *namer, const struct kt_known_stack *callers,
+                         uint64_t leaf, bool traced, struct kt_error *err);
+
+#endif

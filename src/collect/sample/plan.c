@@ -1,0 +1,190 @@
+#include "collect/sample/plan.h"
+
+#include <inttypes.h>
+
+#include "base/infile.h"
+#include "collect/loader.h"
+#include "host/kernel.h"
+#include "symbol/debug_file.h"
+
+#define MIB (1U << 20)
+#define DEFAULT_FREQUENCY 99
+#define DEFAULT_TABLE_BUDGET (16 * MIB)
+#define MIN_TABLE_BUDGET 4096
+#define MAX_TABLE_BUDGET (500 * MIB) /* the verifier allows offsets below 512 MiB */
+#define MIN_CLOCK_PERIOD_NS 10000    /* the kernel raises a shorter one without saying so */
+/* Stands in for the rate of events that come when they please. */
+#define ASSUMED_RATE 4000
+
+static uint32_t power_of_two_within(double wanted, uint32_t least, uint32_t most)
+{
+    uint32_t size = least;
+
+    while (size < wanted && size < most)
+        size *= 2;
+    return size;
+}
+
+static int check_frequency(uint64_t frequency, struct kt_error *err)
+{
+    char limit[32];
+
+    if (kt_read_value(limit, sizeof(limit), "/proc/sys/kernel/perf_event_max_sample_rate") &&
+        frequency > strtoull(limit, NULL, 10))
+        return kt_fail(err,
+                       "cannot sample at %" PRIu64 " Hz: the kernel allows %s; ask for less, or "
+                       "raise kernel.perf_event_max_sample_rate",
+                       frequency, limit);
+    return 0;
+}
+
+static int plan_rate(struct kt_planned_event *planned, const struct kt_sampler_options *options,
+                     struct kt_error *err)
+{
+    const struct perf_event_attr *attr = &planned->event->instances.items[0].attr;
+    const bool every_hit = attr->type == PERF_TYPE_TRACEPOINT || attr->type == PERF_TYPE_BREAKPOINT;
+
+    if (planned->event->rate_yields && options->period)
+        planned->period = options->period;
+    else if (planned->event->rate_yields && options->frequency)
+        planned->frequency = options->frequency;
+    else if (attr->sample_period && !attr->freq)
+        planned->period = attr->sample_period;
+    else if (attr->sample_freq && planned->role != KT_ROLE_TRACEPOINT)
+        planned->frequency = attr->sample_freq;
+    else if (options->period || every_hit)
+        planned->period = KT_MAX(options->period, 1);
+    else
+        planned->frequency = options->frequency ? options->frequency : DEFAULT_FREQUENCY;
+
+    if (check_frequency(planned->frequency, err))
+        return -1;
+    if (!kt_event_is_clock(planned->event))
+        return 0;
+    if (planned->frequency)
+        planned->period = KT_NS_PER_SECOND / planned->frequency;
+    if (planned->period < MIN_CLOCK_PERIOD_NS)
+        return kt_fail_usage(err, "the period of '%s' is in nanoseconds, and must be at least %d",
+                             planned->event->name, MIN_CLOCK_PERIOD_NS);
+    planned->frequency = KT_NS_PER_SECOND / planned->period;
+    return 0;
+}
+
+static int plan_event(struct kt_sample_plan *plan, size_t index, struct kt_error *err)
+{
+    const struct kt_event *events = plan->options.events->events.items;
+    const struct kt_event *event = &events[index];
+    struct kt_planned_event *planned = &plan->events[index];
+    struct kt_sample_settings *settings = &plan->settings;
+
+    planned->event = event;
+    if (event->kind != KT_EVENT_CORE)
+        return kt_fail_usage(err, "cannot sample '%s': it belongs to no task; count it with stat",
+                             event->name);
+    if (event->leader != index && events[event->leader].sample_reads) {
+        const uint8_t reads = ++settings->events[event->leader].read_count;
+        if (reads > KT_MAX_GROUP_READS)
+            return kt_fail_usage(err, "a :S group can read at most %d events", KT_MAX_GROUP_READS);
+        settings->read_count = KT_MAX(settings->read_count, reads);
+        planned->role = KT_ROLE_READ;
+        return 0;
+    }
+    if (event->instances.items[0].attr.type == PERF_TYPE_TRACEPOINT)
+        planned->role = KT_ROLE_TRACEPOINT;
+    if (plan_rate(planned, &plan->options, err))
+        return -1;
+    settings->events[index].period = planned->period;
+    settings->events[index].data_address =
+        (plan->options.keys & KT_KEY_DATA) && !kt_event_is_clock(event);
+    return 0;
+}
+
+/* There are never more rows than samples, so the usual rates cannot fill the maps. */
+static void plan_sizes(struct kt_sample_plan *plan, int online_cpus)
+{
+    struct kt_sampler_options *options = &plan->options;
+    double rate = options->off_cpu ? ASSUMED_RATE : 0;
+
+    for (size_t i = 0; i < plan->settings.event_count; i++) {
+        const struct kt_planned_event *planned = &plan->events[i];
+        if (planned->role != KT_ROLE_READ)
+            rate += planned->frequency ? (double)planned->frequency : ASSUMED_RATE;
+    }
+    rate *= online_cpus;
+
+    /* Four times over, for a drain that comes late. */
+    const double rows = 4 * rate * (double)options->drain_ns / KT_NS_PER_SECOND;
+    const uint32_t usual_rows = power_of_two_within(rows, 4096, 256 * 1024);
+    if (!options->max_stacks)
+        options->max_stacks = usual_rows;
+    plan->settings.seen_mask = power_of_two_within(4.0 * usual_rows, 32768, 512 * 1024) - 1;
+    plan->ring_bytes = power_of_two_within(rate * 4096, MIB, 16 * MIB);
+    plan->settings.late_ring_bytes = plan->ring_bytes / 4 * 3 - 65536;
+    plan->settings.wake_ring_bytes = plan->ring_bytes / 8;
+    plan->late_bytes = 8 * (size_t)plan->ring_bytes;
+    plan->max_files = 4096;
+    plan->max_waits = options->off_cpu ? 65536 : 1;
+}
+
+static void plan_unwinding(struct kt_sample_plan *plan)
+{
+    const bool unsafe = !kt_kernel_user_reads_are_safe();
+
+    if (unsafe)
+        kt_notice(&plan->options.notices,
+                  "reading user stacks from an interrupt can freeze this kernel, so only frame "
+                  "pointers are followed; upgrade to 6.1.36, 6.3.10 or later for whole stacks");
+    if (unsafe || plan->options.kernel_walk)
+        plan->settings.unwind_mode = KT_UNWIND_IN_KERNEL;
+    else if (plan->options.frame_pointers_only)
+        plan->settings.unwind_mode = KT_UNWIND_FRAME_POINTERS;
+    if (plan->settings.unwind_mode != KT_UNWIND_TABLES)
+        plan->options.table_budget = MIN_TABLE_BUDGET;
+    plan->settings.pool_words = (uint32_t)(plan->options.table_budget / 8 * 2);
+}
+
+int kt_sample_plan_make(struct kt_sample_plan *plan, const struct kt_sampler_options *options,
+                        struct kt_error *err)
+{
+    const size_t event_count = options->events->events.count;
+    const int possible_cpus = kt_bpf_possible_cpus(err);
+    struct kt_cpu_set online;
+
+    *plan = (struct kt_sample_plan){.options = *options};
+    if (possible_cpus < 0 || kt_cpus_online(&online, err))
+        return -1;
+    if (!options->drain_ns)
+        plan->options.drain_ns = KT_NS_PER_SECOND;
+    if (!options->table_budget)
+        plan->options.table_budget = DEFAULT_TABLE_BUDGET;
+    if (plan->options.table_budget < MIN_TABLE_BUDGET || options->table_budget > MAX_TABLE_BUDGET)
+        return kt_fail_usage(err, "the budget for unwind tables must be from 4K to 500M");
+    if (options->debuginfod && kt_debuginfod_check(err))
+        return -1;
+    if (event_count > KT_MAX_SAMPLED_EVENTS || (!event_count && !options->off_cpu))
+        return kt_fail_usage(err, "cannot sample %zu events; give from 1 to %d", event_count,
+                             KT_MAX_SAMPLED_EVENTS);
+
+    KT_VEC_EACH (event, &options->events->events)
+        if (event->wants_data_address)
+            plan->options.keys |= KT_KEY_DATA;
+    plan->settings.event_count = (uint32_t)event_count;
+    plan->settings.cpu_count = (uint32_t)possible_cpus;
+    plan->settings.by_tid = !!(plan->options.keys & KT_KEY_TID);
+    plan->settings.by_cpu = !!(plan->options.keys & KT_KEY_CPU);
+    plan->settings.by_data = !!(plan->options.keys & KT_KEY_DATA);
+    for (size_t i = 0; i < event_count; i++)
+        if (plan_event(plan, i, err))
+            return -1;
+    plan_sizes(plan, kt_cpu_set_count(&online));
+    plan_unwinding(plan);
+    return 0;
+}
+
+bool kt_sample_plan_has(const struct kt_sample_plan *plan, enum kt_event_role role)
+{
+    for (size_t i = 0; i < plan->settings.event_count; i++)
+        if (plan->events[i].role == role)
+            return true;
+    return false;
+}

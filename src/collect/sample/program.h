@@ -1,0 +1,41 @@
+/* The sampler's BPF object, loaded by a plan, and the memory that it shares with user space. */
+#ifndef KT_COLLECT_SAMPLE_PROGRAM_H
+#define KT_COLLECT_SAMPLE_PROGRAM_H
+
+#include "collect/gate.h"
+#include "collect/sample/plan.h"
+
+struct sample_bpf;
+
+/* A zeroed one may be closed. The pointers lead into the skeleton. */
+struct kt_sample_program {
+    struct sample_bpf *skeleton;
+    struct bpf_object *object;
+    struct kt_sample_control *control;
+    struct kt_gate gate;
+    struct kt_bpf_view cpus; /* of struct kt_sample_cpu */
+    struct kt_bpf_view pool;
+    const struct bpf_map *rows[2], *waits, *files, *members, *ring;
+    const struct bpf_program *on_overflow, *on_tracepoint;
+    uint32_t identify_slot;
+};
+
+/* Also attaches the programs that follow switches. Nothing is recorded until control.stopped is 0.
+ */
+int kt_sample_program_open(struct kt_sample_program *program, const struct kt_scope *scope,
+                           const struct kt_sample_plan *plan, struct kt_error *err);
+void kt_sample_program_close(struct kt_sample_program *program);
+
+/* The identity that BPF gives an open file, or 0. One thread at a time. */
+uint64_t kt_sample_program_identify(const struct kt_sample_program *program, int fd);
+
+/* Returns once every program that was running has ended. */
+void kt_sample_program_settle(const struct kt_sample_program *program);
+
+static inline struct kt_sample_cpu *kt_sample_program_cpu(const struct kt_sample_program *program,
+                                                          int cpu)
+{
+    return (struct kt_sample_cpu *)program->cpus.values + cpu;
+}
+
+#endif

@@ -1,0 +1,294 @@
+#include "collect/sample/taps.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+/* BPF swallows the samples, so an event's own ring gets only these, a pair for each pause. */
+#define THROTTLE_RECORD_SIZE 32
+
+struct reading {
+    uint64_t count, enabled_ns, running_ns;
+};
+
+struct tap {
+    int fd;
+    struct bpf_link *link; /* owns the descriptor, once it exists */
+    struct perf_event_mmap_page *notes;
+    struct reading last;
+    uint64_t skipped, throttles, multiplexed_ms; /* reported so far */
+};
+
+struct cpu_taps {
+    bool open;
+    uint64_t checked_ns;
+    struct tap *taps; /* one an event */
+};
+
+struct kt_taps {
+    const struct kt_sample_plan *plan;
+    const struct kt_sample_program *program;
+    struct bpf_link *tracepoints[KT_MAX_SAMPLED_EVENTS];
+    bool stopped;
+    struct cpu_taps cpus[];
+};
+
+static size_t notes_size(void)
+{
+    return 2 * (size_t)getpagesize();
+}
+
+static struct perf_event_attr attr_for(const struct kt_taps *taps, size_t index,
+                                       const struct perf_event_attr *encoding)
+{
+    const struct kt_planned_event *planned = &taps->plan->events[index];
+    struct perf_event_attr attr = *encoding;
+
+    attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+    attr.disabled = planned->event->leader == index;
+    attr.inherit = 0;
+    attr.freq = planned->role == KT_ROLE_OVERFLOW && !planned->period;
+    attr.sample_period = attr.freq ? planned->frequency : planned->period;
+    attr.sample_type = PERF_SAMPLE_IP;
+    if (planned->role != KT_ROLE_OVERFLOW)
+        attr.sample_period = attr.precise_ip = 0;
+    if (taps->plan->settings.events[index].data_address)
+        attr.sample_type |= PERF_SAMPLE_ADDR;
+    /* bpf_get_stack is refused on a precise event unless the kernel takes the call chain early. */
+    if (attr.precise_ip)
+        attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+    return attr;
+}
+
+static int attach(const struct bpf_program *program, size_t index, int fd, struct bpf_link **link,
+                  struct kt_error *err)
+{
+    LIBBPF_OPTS(bpf_perf_event_opts, options, .bpf_cookie = index);
+
+    *link = bpf_program__attach_perf_event_opts(program, fd, &options);
+    return *link ? 0 : kt_bpf_fail(err, errno, "attach the sampler to an event");
+}
+
+static int open_tap(struct kt_taps *taps, int cpu, size_t index, struct kt_error *err)
+{
+    const struct kt_planned_event *planned = &taps->plan->events[index];
+    const struct perf_event_attr *encoding = kt_event_attr_on(planned->event, cpu);
+    struct tap *all = taps->cpus[cpu].taps, *tap = &all[index];
+
+    if (!encoding)
+        return 0;
+
+    const struct perf_event_attr attr = attr_for(taps, index, encoding);
+    tap->fd = kt_event_open(planned->event, &attr, cpu, all[planned->event->leader].fd, err);
+    if (tap->fd < 0)
+        return -1;
+    if (planned->role == KT_ROLE_READ) {
+        const uint32_t key = (uint32_t)cpu * taps->plan->settings.event_count + (uint32_t)index;
+        if (bpf_map_update_elem(bpf_map__fd(taps->program->members), &key, &tap->fd, BPF_ANY))
+            return kt_bpf_fail(err, errno, "share a counter with the sampler");
+    }
+    return 0;
+}
+
+/* Attaching a leader starts its group, so this follows the opening of all members. */
+static int start_tap(struct kt_taps *taps, int cpu, size_t index, struct kt_error *err)
+{
+    const struct kt_planned_event *planned = &taps->plan->events[index];
+    struct tap *tap = &taps->cpus[cpu].taps[index];
+
+    if (tap->fd < 0 || planned->role == KT_ROLE_READ)
+        return 0;
+    if (planned->role == KT_ROLE_TRACEPOINT) {
+        ioctl(tap->fd, PERF_EVENT_IOC_ENABLE, 0);
+        if (taps->tracepoints[index])
+            return 0;
+        /* The program hangs on the tracepoint itself, and so serves every CPU. */
+        KT_AUTO_CLOSE int copy = dup(tap->fd);
+        if (attach(taps->program->on_tracepoint, index, copy, &taps->tracepoints[index], err))
+            return -1;
+        kt_take_descriptor(&copy);
+        return 0;
+    }
+
+    /* Without it, throttling still shows among the skipped overflows. */
+    void *notes = mmap(NULL, notes_size(), PROT_READ, MAP_SHARED, tap->fd, 0);
+    tap->notes = notes == MAP_FAILED ? NULL : notes;
+    return attach(taps->program->on_overflow, index, tap->fd, &tap->link, err);
+}
+
+static void close_cpu(struct kt_taps *taps, int cpu)
+{
+    struct cpu_taps *slot = &taps->cpus[cpu];
+
+    for (size_t i = 0; slot->taps && i < taps->plan->settings.event_count; i++) {
+        struct tap *tap = &slot->taps[i];
+        if (tap->notes)
+            munmap(tap->notes, notes_size());
+        if (tap->link)
+            bpf_link__destroy(tap->link);
+        else
+            kt_close_descriptor(&tap->fd);
+    }
+    kt_free_pointer(&slot->taps);
+    slot->open = false;
+}
+
+static int open_cpu(struct kt_taps *taps, int cpu, struct kt_error *err)
+{
+    const size_t count = taps->plan->settings.event_count;
+    struct kt_sample_cpu *shared = kt_sample_program_cpu(taps->program, cpu);
+    struct cpu_taps *slot = &taps->cpus[cpu];
+
+    slot->taps = calloc(count + 1, sizeof(*slot->taps));
+    if (!slot->taps)
+        return kt_fail_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        slot->taps[i].fd = -1;
+        shared->baselines[i] = shared->overflows[i].count = shared->overflows[i].periods = 0;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (open_tap(taps, cpu, i, err))
+            return -1;
+    for (size_t i = count; i-- > 0;)
+        if (start_tap(taps, cpu, i, err))
+            return -1;
+    slot->checked_ns = kt_clock_ns(CLOCK_MONOTONIC);
+    slot->open = true;
+    return 0;
+}
+
+/* Returns how many CPUs were added, or -1. */
+static int open_online_cpus(struct kt_taps *taps, struct kt_error *err)
+{
+    struct kt_cpu_set online;
+    int added = 0;
+
+    if (kt_cpus_online(&online, err))
+        return -1;
+    for (int cpu = 0; cpu < (int)taps->plan->settings.cpu_count; cpu++) {
+        if (taps->cpus[cpu].open || !kt_cpu_set_has(&online, cpu))
+            continue;
+        if (!open_cpu(taps, cpu, err)) {
+            added++;
+            continue;
+        }
+        /* A CPU on its way in or out refuses events; the next drain asks again. */
+        const bool in_transit = errno == ENODEV && taps->program->control->stopped == 0;
+        close_cpu(taps, cpu);
+        if (!in_transit)
+            return -1;
+    }
+    return added;
+}
+
+int kt_taps_open(const struct kt_sample_plan *plan, const struct kt_sample_program *program,
+                 struct kt_taps **taps, struct kt_error *err)
+{
+    struct kt_taps *made =
+        calloc(1, sizeof(*made) + plan->settings.cpu_count * sizeof(made->cpus[0]));
+
+    if (!made)
+        return kt_fail_memory(err);
+    made->plan = plan;
+    made->program = program;
+    if (open_online_cpus(made, err) < 0) {
+        kt_taps_free(made);
+        return -1;
+    }
+    *taps = made;
+    return 0;
+}
+
+void kt_taps_free(struct kt_taps *taps)
+{
+    if (!taps)
+        return;
+    for (size_t i = 0; i < KT_MAX_SAMPLED_EVENTS; i++)
+        bpf_link__destroy(taps->tracepoints[i]);
+    for (int cpu = 0; cpu < (int)taps->plan->settings.cpu_count; cpu++)
+        close_cpu(taps, cpu);
+    free(taps);
+}
+
+void kt_taps_stop(struct kt_taps *taps)
+{
+    taps->stopped = true;
+    for (uint32_t cpu = 0; cpu < taps->plan->settings.cpu_count; cpu++)
+        for (size_t i = 0; taps->cpus[cpu].open && i < taps->plan->settings.event_count; i++)
+            ioctl(taps->cpus[cpu].taps[i].fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+static void report_growth(uint64_t now, uint64_t *reported, uint64_t *gap)
+{
+    if (now > *reported) {
+        *gap += now - *reported;
+        *reported = now;
+    }
+}
+
+/* The overflows that the event's own count calls for, beyond those that the program saw. */
+static uint64_t skipped_overflows(const struct kt_taps *taps, int cpu, size_t index)
+{
+    const struct kt_planned_event *planned = &taps->plan->events[index];
+    const struct perf_event_attr *attr = kt_event_attr_on(planned->event, cpu);
+    const struct reading *last = &taps->cpus[cpu].taps[index].last;
+    const struct kt_sample_cpu *shared = kt_sample_program_cpu(taps->program, cpu);
+    const uint64_t seen = shared->overflows[index].count,
+                   periods = shared->overflows[index].periods;
+    const bool clock = kt_event_is_clock(planned->event);
+
+    /* A clock goes on counting in a mode that is left out, and stops while it is throttled. */
+    if (!seen || (clock && (attr->exclude_user || attr->exclude_kernel || attr->exclude_idle)))
+        return 0;
+
+    const uint64_t due = (clock ? last->enabled_ns : last->count) / KT_MAX(periods / seen, 1);
+    /* One may be on its way; and a period that the kernel adjusts may be far above its mean. */
+    const uint64_t allowed = seen + (planned->period ? 1 : seen / 8 + 64);
+    return due > allowed ? due - allowed : 0;
+}
+
+static bool read_tap(struct tap *tap)
+{
+    return read(tap->fd, &tap->last, sizeof(tap->last)) == sizeof(tap->last);
+}
+
+/* False if the CPU has been offline, which kills its events for good. */
+static bool check_cpu(struct kt_taps *taps, int cpu, struct kt_tap_gaps *gaps)
+{
+    struct cpu_taps *slot = &taps->cpus[cpu];
+    const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC), elapsed = now - slot->checked_ns;
+
+    slot->checked_ns = now;
+    for (size_t i = 0; i < taps->plan->settings.event_count; i++) {
+        struct tap *tap = &slot->taps[i];
+        const uint64_t enabled_before = tap->last.enabled_ns;
+        if (taps->plan->events[i].role == KT_ROLE_READ || tap->fd < 0 || !read_tap(tap))
+            continue;
+        if (taps->plan->events[i].role == KT_ROLE_OVERFLOW)
+            report_growth(skipped_overflows(taps, cpu, i), &tap->skipped, &gaps->skipped);
+        if (tap->notes)
+            report_growth((tap->notes->data_head / THROTTLE_RECORD_SIZE + 1) / 2, &tap->throttles,
+                          &gaps->throttles);
+        report_growth((tap->last.enabled_ns - tap->last.running_ns) / KT_NS_PER_MS,
+                      &tap->multiplexed_ms, &gaps->multiplexed_ms);
+
+        const uint64_t enabled = tap->last.enabled_ns;
+        if (!taps->stopped && enabled - enabled_before < elapsed / 100 * 99 && read_tap(tap) &&
+            tap->last.enabled_ns == enabled)
+            return false;
+    }
+    return true;
+}
+
+int kt_taps_check(struct kt_taps *taps, struct kt_tap_gaps *gaps, struct kt_error *err)
+{
+    *gaps = (struct kt_tap_gaps){0};
+    for (int cpu = 0; cpu < (int)taps->plan->settings.cpu_count; cpu++)
+        if (taps->cpus[cpu].open && !check_cpu(taps, cpu, gaps))
+            close_cpu(taps, cpu);
+
+    const int added = taps->stopped ? 0 : open_online_cpus(taps, err);
+    gaps->cpus_added = (uint64_t)KT_MAX(added, 0);
+    return added < 0 ? -1 : 0;
+}

@@ -1,0 +1,55 @@
+#include "unwind/walker.h"
+
+#define WALKER struct kt_walker
+#include "walk.h"
+
+#define TABLE_WORD(words, index) ((words)[index])
+#include "unwind_search.h"
+
+WALK_INLINE bool walk_read(struct kt_walker *walker, __u64 address, __u64 *word)
+{
+    for (size_t i = 0; i < walker->piece_count; i++) {
+        const struct kt_stack_piece *piece = &walker->pieces[i];
+        const uint64_t index = (address - piece->address) / 8;
+        if (index < piece->word_count) {
+            *word = piece->words[index];
+            return true;
+        }
+    }
+    return false;
+}
+
+WALK_INLINE enum kt_walk_end walk_locate(struct kt_walker *walker, __u64 address)
+{
+    for (size_t i = 0; i < walker->mapping_count; i++) {
+        const struct kt_mapping *mapping = &walker->mappings[i];
+        if (address < mapping->start || address >= mapping->end)
+            continue;
+        walker->walk.mapping = *mapping;
+        if (mapping->file.state != KT_TABLE_NOT_A_FILE)
+            walker->words = walker->find_table(walker->context, &walker->walk.mapping.file);
+        return KT_WALK_GOING;
+    }
+    return KT_WALK_BAD_ADDRESS;
+}
+
+WALK_INLINE const struct kt_unwind_rule *walk_rule(struct kt_walker *walker, __u32 offset)
+{
+    const __u32 at = unwind_search(walker->words, walker->walk.mapping.file.table_at, offset);
+    const struct kt_unwind_rule *rule = (const struct kt_unwind_rule *)&walker->words[at];
+
+    return at && rule->cfa_kind != KT_CFA_NO_RULE ? rule : NULL;
+}
+
+void kt_walker_finish(struct kt_walker *walker)
+{
+    enum kt_walk_end end = KT_WALK_GOING;
+
+    walker->walk.mapping.end = 0; /* so that its table is asked for */
+    while (end == KT_WALK_GOING)
+        end = walk_step(walker);
+    /* Here a word is unreadable because it was not copied. */
+    walker->walk.stack.end = end == KT_WALK_UNREADABLE ? KT_WALK_LATE_BUDGET : end;
+    for (bool more = walker->guests.count; more;)
+        more = walk_append_guest(walker);
+}
