@@ -69,15 +69,28 @@ static bool is_likwid_core_counter(const char *text)
     return letters && text[letters] && !text[letters + strspn(text + letters, "0123456789")];
 }
 
+/* Whether the terms between two slashes only set a rate, as in page-faults/period=1/. */
+static bool only_sets_rate(const char *first, const char *last)
+{
+    for (const char *term = first + 1; term < last; term += strcspn(term, ",/") + 1)
+        if (!kt_starts_with(term, "period=") && !kt_starts_with(term, "freq="))
+            return false;
+    return true;
+}
+
 static void read_pmu_form(struct kt_event_name *name, const char *text, const char *first,
                           const char *last)
 {
-    const char *given = strstr(first, ",name=");
+    const char *given = kt_starts_with(first, "/name=") ? first : strstr(first, ",name=");
 
     name->excludes = excludes_of(last + 1);
     if (given && given < last) {
         given += strlen(",name=");
         fold(name->base, sizeof(name->base), given, strcspn(given, ",/"));
+        return;
+    }
+    if (only_sets_rate(first, last)) {
+        fold(name->base, sizeof(name->base), text, (size_t)(first - text));
         return;
     }
     fold(name->pmu, sizeof(name->pmu), text, (size_t)(first - text));
