@@ -1,0 +1,156 @@
+#include "cli/top/model.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/util.h"
+
+#define BY_PROCESS (KT_BY_CGROUP | KT_BY_PID)
+
+static bool add_column(struct cli_top *top, const char *key, enum cli_top_quantity quantity,
+                       size_t index)
+{
+    return kt_vec_push(&top->columns, (struct cli_top_column){key, quantity, index});
+}
+
+static int add_columns(struct cli_top *top, struct kt_error *err)
+{
+    const struct kt_event_list *events = top->meter.tariff.events;
+    bool added =
+        add_column(top, "cpu", CLI_TOP_CPU, 0) && add_column(top, "memory", CLI_TOP_MEMORY, 0) &&
+        (!kt_prices_given(&top->options->prices) || add_column(top, "cost", CLI_TOP_COST, 0));
+
+    for (size_t i = 0; i < top->meter.ratios.count; i++)
+        added = added && add_column(top, top->meter.ratios.items[i].key, CLI_TOP_RATIO, i);
+    for (size_t i = top->meter.own_event_count; i < events->events.count; i++)
+        added = added && add_column(top, events->events.items[i].name, CLI_TOP_EVENT, i);
+    return added ? 0 : kt_fail_memory(err);
+}
+
+static int choose_sort(struct cli_top *top, const char *key, struct kt_error *err)
+{
+    char keys[512] = "";
+
+    for (top->sort = 0; top->sort < top->columns.count; top->sort++) {
+        const char *known = top->columns.items[top->sort].key;
+        const size_t used = strlen(keys);
+        if (!strcasecmp(known, key))
+            return 0;
+        snprintf(keys + used, sizeof(keys) - used, "%s%s", used ? ", " : "", known);
+    }
+    return kt_fail_usage(err, "cannot sort by '%s'; these prices and events give only %s", key,
+                         keys);
+}
+
+int cli_top_open(struct cli_top *top, struct cli_meter_options *options, const char *sort,
+                 struct kt_error *err)
+{
+    top->options = options;
+    if (cli_meter_open(&top->meter, options, BY_PROCESS, err))
+        return -1;
+    const size_t event_count = top->meter.span.event_count;
+    kt_bill_init(&top->next_bill, options->depth, event_count);
+    kt_counts_init(&top->next_processes, BY_PROCESS, event_count);
+    return add_columns(top, err) || choose_sort(top, sort, err) ? -1 : 0;
+}
+
+bool cli_top_shows(const struct cli_top *top, const struct cli_top_column *column)
+{
+    return column->quantity != CLI_TOP_MEMORY || top->bill.has_memory;
+}
+
+double cli_top_value(const struct cli_top *top, const struct cli_top_column *column,
+                     const struct kt_bill_row *row)
+{
+    const double seconds = (double)top->bill.elapsed_ns / KT_NS_PER_SECOND, hours = seconds / 3600;
+
+    switch (column->quantity) {
+    case CLI_TOP_CPU:
+        return 100 * row->cpu_seconds / seconds;
+    case CLI_TOP_MEMORY:
+        return row->is_cgroup ? 1024 * row->gib_hours / hours : NAN;
+    case CLI_TOP_COST:
+        return row->cost / hours;
+    case CLI_TOP_RATIO:
+        return cli_meter_ratio(&top->meter, &top->bill, row, column->index);
+    default:
+        return cli_meter_event(&top->meter, row, column->index) / seconds;
+    }
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+    const struct cli_top_line *a = left, *b = right;
+
+    if (a->row->is_cgroup != b->row->is_cgroup)
+        return b->row->is_cgroup - a->row->is_cgroup;
+    return a->rank != b->rank ? KT_COMPARE(b->rank, a->rank) : strcmp(a->row->name, b->row->name);
+}
+
+static const struct kt_bill_row *followed_row(const struct cli_top *top)
+{
+    return top->follows && top->lines.count ? top->lines.items[top->selected].row : NULL;
+}
+
+static void sort_lines(struct cli_top *top, const struct kt_bill_row *followed)
+{
+    KT_VEC_EACH (line, &top->lines) {
+        const double value = cli_top_value(top, &top->columns.items[top->sort], line->row);
+        line->rank = isnan(value) ? -INFINITY : top->ascending ? -value : value;
+    }
+    if (top->lines.count)
+        qsort(top->lines.items, top->lines.count, sizeof(*top->lines.items), compare_lines);
+    top->selected = top->lines.count ? KT_MIN(top->selected, top->lines.count - 1) : 0;
+    for (size_t i = 0; followed && i < top->lines.count; i++) {
+        if (!strcmp(top->lines.items[i].row->name, followed->name))
+            top->selected = i;
+    }
+}
+
+void cli_top_sort(struct cli_top *top)
+{
+    sort_lines(top, followed_row(top));
+}
+
+static int publish_interval(struct cli_top *top, struct kt_error *err)
+{
+    const struct kt_bill_row *followed = followed_row(top);
+    struct kt_bill shown = top->bill;
+
+    if (!kt_vec_reserve(&top->lines, top->next_bill.rows.count))
+        return kt_fail_memory(err);
+    top->bill = top->next_bill;
+    kt_bill_init(&top->next_bill, top->bill.depth, top->bill.event_count);
+
+    kt_counts_free(&top->processes);
+    top->processes = top->next_processes;
+    kt_counts_init(&top->next_processes, BY_PROCESS, top->bill.event_count);
+
+    top->lines.count = top->bill.rows.count;
+    for (size_t i = 0; i < top->lines.count; i++)
+        top->lines.items[i].row = &top->bill.rows.items[i];
+    sort_lines(top, followed);
+    kt_bill_free(&shown);
+    return 0;
+}
+
+int cli_top_update(struct cli_top *top, bool publish, struct kt_error *err)
+{
+    if (cli_meter_charge(&top->meter, &top->next_bill, err) ||
+        kt_counts_add(&top->next_processes, &top->meter.span, err) || cli_top_sample(top, err))
+        return -1;
+    return publish ? publish_interval(top, err) : 0;
+}
+
+int cli_top_close(struct cli_top *top)
+{
+    cli_top_leave(top);
+    kt_vec_free(&top->columns);
+    kt_vec_free(&top->lines);
+    kt_bill_free(&top->bill);
+    kt_bill_free(&top->next_bill);
+    kt_counts_free(&top->processes);
+    kt_counts_free(&top->next_processes);
+    return cli_meter_close(&top->meter);
+}
