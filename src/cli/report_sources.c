@@ -9,10 +9,6 @@
 #include "format/load.h"
 #include "profile/view.h"
 
-#pragma weak kt_store_list
-#pragma weak kt_path_list_free
-#pragma weak kt_clickhouse_load_profile
-
 struct loader {
     const struct kt_filter *filter;
     struct kt_profile *named;    /* from sources that name their events */

@@ -22,12 +22,12 @@ int kt_store_list(const char *folder, const struct kt_filter *filter, struct kt_
 int kt_clickhouse_load_profile(const char *url, const struct kt_filter *filter,
                                struct kt_profile *profile, struct kt_error *err);
 
-/* What a loader adds to: set `bill` to one made by kt_bill_init for no events, and zero the rest. */
+/* What a loader adds to: set `bill` to one made by kt_bill_init for no events, and zero the rest.
+ */
 struct kt_past_bill {
-    struct kt_bill *bill; /* costs are those that the agents charged; `elapsed_ns` sums all hosts */
+    struct kt_bill *bill; /* costs are those that the agents charged */
     const char *by;       /* NULL for a row a cgroup, or else a label such as "host" or "pod" */
     char currency[16];    /* two currencies in one bill are an error */
-    uint64_t intervals;   /* how many were read */
 };
 
 /*

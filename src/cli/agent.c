@@ -1,0 +1,375 @@
+/* ktally agent: profiles and accounts all the time. */
+#include "fleet/agent.h"
+
+#include <signal.h>
+#include <sys/utsname.h>
+
+#include "base/number.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/event_options.h"
+#include "cli/prices.h"
+#include "cli/run.h"
+#include "cli/settings.h"
+#include "host/machine.h"
+
+#define SECONDS(count) ((count)*KT_NS_PER_SECOND)
+#define DEFAULT_COUNTS "{cycles,instructions},page-faults,context-switches"
+
+enum {
+    INTERVAL = 0xa00,
+    COUNT,
+    UNWIND,
+    OFF_CPU,
+    INLINE,
+    HOST,
+    LABEL,
+    CONFIG,
+    STORE,
+    MAX_SIZE,
+    MAX_AGE,
+    LISTEN,
+    MAX_CGROUPS,
+    LINGER,
+    CLICKHOUSE,
+    CLICKHOUSE_AUTH,
+    BATCH,
+    PYROSCOPE,
+    PYROSCOPE_AUTH,
+    TENANT,
+    CA_FILE,
+};
+
+static const struct argp_option own_options[] = {
+    {"config", CONFIG, "FILE", 0, "An INI file of long options; the command line wins", 0},
+    {"interval", INTERVAL, "DURATION", 0, "The length of each profile (default 10s)", 0},
+    {"freq", 'F', "HZ", 0, "Samples a second on each busy CPU (default 19)", 0},
+    {"count", COUNT, "SPEC[,SPEC]", 0, "Count these events without sampling them; repeatable", 0},
+    {"unwind", UNWIND, "auto|fp", 0, "Unwind from tables (default), or by frame pointers", 0},
+    {"off-cpu", OFF_CPU, NULL, 0, "Also measure blocked time", 0},
+    {"inline", INLINE, NULL, 0, "Show inlined functions; debug info takes much memory", 0},
+    {"host", HOST, "NAME", 0, "This host's name in the fleet (default: its own)", 0},
+    {"label", LABEL, "KEY=VALUE", 0, "A label for all of this host's data; repeatable", 0},
+    {NULL, 0, NULL, 0, "Store:", 5},
+    {"store", STORE, "DIR", 0, "Keep each interval here; it is also the queue for back ends", 0},
+    {"max-size", MAX_SIZE, "SIZE", 0, "Remove the oldest intervals past this (default 1G)", 0},
+    {"max-age", MAX_AGE, "DURATION", 0, "Remove intervals older than this (default 7d)", 0},
+    {NULL, 0, NULL, 0, "Prometheus:", 6},
+    {"listen", LISTEN, "ADDR:PORT", 0,
+     "Serve /metrics and /healthz here, or 'none' (default 127.0.0.1:9469)", 0},
+    {"max-cgroups", MAX_CGROUPS, "N", 0, "Fold further cgroups into their parents (default 1000)",
+     0},
+    {"linger", LINGER, "DURATION", 0, "Keep a removed cgroup's series this long (default 5m)", 0},
+    {NULL, 0, NULL, 0, "Back ends:", 7},
+    {"clickhouse", CLICKHOUSE, "URL", 0, "Insert stacks and usage into ClickHouse, over HTTP", 0},
+    {"clickhouse-auth-file", CLICKHOUSE_AUTH, "FILE", 0,
+     "Holds USER:PASSWORD; or set KTALLY_CLICKHOUSE_AUTH", 0},
+    {"batch", BATCH, "N", 0, "Intervals in each ClickHouse insert (default 6)", 0},
+    {"pyroscope", PYROSCOPE, "URL", 0, "Push profiles to Pyroscope", 0},
+    {"pyroscope-auth-file", PYROSCOPE_AUTH, "FILE", 0,
+     "Holds USER:PASSWORD or 'Bearer TOKEN'; or set KTALLY_PYROSCOPE_AUTH", 0},
+    {"pyroscope-tenant", TENANT, "ID", 0, "Sent as X-Scope-OrgID", 0},
+    {"ca-file", CA_FILE, "FILE", 0, "Trust these certificates for https", 0},
+    {0},
+};
+
+static const char doc[] =
+    "Profile and account all the time. Each interval goes to the store, to /metrics and to any "
+    "back end. CPU time is always sampled. Events from -e are sampled too, and counted for each "
+    "cgroup; with neither -e nor --count, the agent counts " DEFAULT_COUNTS ".\v"
+    "Examples:\n"
+    "  ktally agent -a --store /var/lib/ktally\n"
+    "  ktally report /var/lib/ktally --since 10m -o last.html\n"
+    "  ktally agent -a --store /var/lib/ktally --clickhouse http://db:8123 \\\n"
+    "      --label region=eu --host-hour 1.53\n"
+    "  ktally agent --config /etc/ktally/agent.ini";
+
+enum group {
+    OWN,
+    TARGET,
+    EVENTS,
+    PRICES,
+};
+
+static const struct argp own_argp = {.options = own_options};
+static const struct argp_child groups[] = {
+    [OWN] = {&own_argp, 0, "Measuring:", 2},
+    [TARGET] = {&cli_target_argp, 0, "Target (one is required):", 1},
+    [EVENTS] = {&cli_events_argp, 0, "Events:", 3},
+    [PRICES] = {&cli_prices_argp, 0, "Prices:", 4},
+    {0},
+};
+
+struct options {
+    struct cli_settings settings;
+    const char *config;
+    struct kt_agent_options agent;
+    struct cli_target target;
+    struct cli_events sampled, counted;
+    KT_VEC(const char *) counts;
+    struct kt_prices prices;
+    struct utsname machine;
+};
+
+static void options_free(struct options *options)
+{
+    cli_settings_free(&options->settings);
+    cli_target_free(&options->target);
+    cli_events_free(&options->sampled);
+    cli_events_free(&options->counted);
+    kt_vec_free(&options->counts);
+    kt_prices_free(&options->prices);
+}
+
+static int set_interval(struct kt_agent_options *agent, const char *value, struct kt_error *err)
+{
+    if (kt_parse_duration(value, SECONDS(1), &agent->interval_ns, err))
+        return -1;
+    if (agent->interval_ns < 10 * KT_NS_PER_MS || agent->interval_ns > SECONDS(3600))
+        return kt_fail_usage(err, "'%s' is not between 10ms and 1h", value);
+    return 0;
+}
+
+static int set_label(struct kt_identity *identity, char *value, struct kt_error *err)
+{
+    char *key = strsep(&value, "=");
+
+    if (!value)
+        return kt_fail_usage(err, "'%s' is not KEY=VALUE", key);
+    return kt_identity_set(identity, kt_trim(key), kt_trim(value), err);
+}
+
+static int set_count(size_t *count, const char *value, uint64_t max, struct kt_error *err)
+{
+    uint64_t number;
+
+    if (kt_parse_u64(value, 1, max, &number, err))
+        return -1;
+    *count = number;
+    return 0;
+}
+
+static int set_text(struct kt_agent_options *agent, int key, const char *value,
+                    struct kt_error *err)
+{
+    const struct {
+        int key;
+        const char **field;
+    } fields[] = {
+        {HOST, &agent->identity.host},
+        {STORE, &agent->store.folder},
+        {LISTEN, &agent->listen},
+        {CLICKHOUSE, &agent->sinks[KT_SINK_CLICKHOUSE].url},
+        {CLICKHOUSE_AUTH, &agent->sinks[KT_SINK_CLICKHOUSE].auth_file},
+        {CA_FILE, &agent->sinks[KT_SINK_CLICKHOUSE].ca_file},
+        {PYROSCOPE, &agent->sinks[KT_SINK_PYROSCOPE].url},
+        {PYROSCOPE_AUTH, &agent->sinks[KT_SINK_PYROSCOPE].auth_file},
+        {CA_FILE, &agent->sinks[KT_SINK_PYROSCOPE].ca_file},
+        {TENANT, &agent->sinks[KT_SINK_PYROSCOPE].tenant},
+    };
+
+    if (!*value)
+        return kt_fail_usage(err, "the value is empty");
+    for (size_t i = 0; i < KT_COUNT_OF(fields); i++)
+        if (fields[i].key == key)
+            *fields[i].field = key == LISTEN && !strcmp(value, "none") ? NULL : value;
+    return key == HOST || key == TENANT ? kt_check_label_value(value, err) : 0;
+}
+
+static int set_own(struct options *options, int key, char *value, struct kt_error *err)
+{
+    struct kt_agent_options *agent = &options->agent;
+
+    switch (key) {
+    case CONFIG:
+        return 0;
+    case INTERVAL:
+        return set_interval(agent, value, err);
+    case 'F':
+        return kt_parse_u64(value, 1, 100000, &agent->sampler.frequency, err);
+    case COUNT:
+        return kt_vec_push(&options->counts, value) ? 0 : kt_fail_memory(err);
+    case UNWIND:
+        agent->sampler.frame_pointers_only = !strcmp(value, "fp");
+        return agent->sampler.frame_pointers_only || !strcmp(value, "auto")
+                   ? 0
+                   : kt_fail_usage(err, "'%s' is neither auto nor fp", value);
+    case OFF_CPU:
+        agent->sampler.off_cpu = true;
+        return 0;
+    case INLINE:
+        agent->sampler.no_inline = false;
+        return 0;
+    case LABEL:
+        return set_label(&agent->identity, value, err);
+    case MAX_SIZE:
+        return kt_parse_size(value, &agent->store.max_bytes, err);
+    case MAX_AGE:
+        return kt_parse_duration(value, SECONDS(1), &agent->store.max_age_ns, err);
+    case MAX_CGROUPS:
+        return set_count(&agent->max_cgroups, value, 1000000, err);
+    case LINGER:
+        return kt_parse_duration(value, SECONDS(1), &agent->linger_ns, err);
+    case BATCH:
+        return set_count(&agent->batch, value, 360, err);
+    default:
+        return set_text(agent, key, value, err);
+    }
+}
+
+static int apply(struct options *options, const struct cli_setting *setting, struct kt_error *err)
+{
+    void *const inputs[] = {
+        [TARGET] = &options->target, [EVENTS] = &options->sampled, [PRICES] = &options->prices};
+    struct argp_state state = {.input = inputs[setting->group]};
+    const struct argp_option *option = setting->option;
+
+    if (setting->group != OWN)
+        return groups[setting->group].argp->parser(option->key, setting->value, &state)
+                   ? kt_fail_memory(err)
+                   : 0;
+    if (option->key == CONFIG && setting->line)
+        kt_error_set(err, true, 0, "one file cannot name another");
+    else if (!set_own(options, option->key, setting->value, err))
+        return 0;
+    return setting->line
+               ? kt_fail_within(err, "%s:%u: %s", options->config, setting->line, option->name)
+               : kt_fail_within(err, "--%s", option->name);
+}
+
+static bool names_target(const struct cli_setting *setting)
+{
+    return setting->group == TARGET && setting->option->key != 'd';
+}
+
+/* Labels merge by key. Any target on the command line replaces the file's. */
+static bool is_overridden(const struct cli_settings *settings, const struct cli_setting *setting)
+{
+    KT_VEC_EACH (given, &settings->given)
+        if ((given->option == setting->option && given->option->key != LABEL) ||
+            (names_target(given) && names_target(setting)))
+            return true;
+    return false;
+}
+
+static int read_options(struct options *options, int argc, char **argv, struct kt_error *err)
+{
+    struct cli_settings *settings = &options->settings;
+
+    cli_settings_parse(settings, "[-- COMMAND...]", doc, argc, argv);
+    options->target.command = settings->command;
+    KT_VEC_EACH (setting, &settings->given)
+        if (setting->group == OWN && setting->option->key == CONFIG)
+            options->config = setting->value;
+    if (options->config && cli_settings_load(settings, options->config, err))
+        return -1;
+    KT_VEC_EACH (setting, &settings->from_file)
+        if (!is_overridden(settings, setting) && apply(options, setting, err))
+            return -1;
+    KT_VEC_EACH (setting, &settings->given)
+        if (apply(options, setting, err))
+            return -1;
+    return 0;
+}
+
+static int resolve_counted(struct options *options, struct kt_error *err)
+{
+    struct cli_events *counted = &options->counted;
+
+    KT_VEC_EACH (path, &options->sampled.tables)
+        if (!kt_vec_push(&counted->tables, *path))
+            return kt_fail_memory(err);
+    KT_VEC_EACH (spec, &options->sampled.specs)
+        if (!kt_vec_push(&counted->specs, *spec))
+            return kt_fail_memory(err);
+    KT_VEC_EACH (text, &options->counts)
+        if (!kt_vec_push(&counted->specs, (struct cli_event_spec){.text = *text}))
+            return kt_fail_memory(err);
+    if (cli_events_resolve(counted, DEFAULT_COUNTS, err) ||
+        kt_prices_add_events(&options->prices, &counted->list, counted->catalog, err))
+        return -1;
+    KT_VEC_EACH (event, &counted->list.events)
+        if (event->kind == KT_EVENT_UNCORE || event->kind == KT_EVENT_DURATION_TIME)
+            return kt_fail_usage(err, "'%s' cannot be counted for each cgroup; use 'ktally stat'",
+                                 event->name);
+    return 0;
+}
+
+/* cpu-clock comes first, unless -e names a clock itself. */
+static int resolve_sampled(struct options *options, struct kt_error *err)
+{
+    struct cli_events *sampled = &options->sampled;
+    const struct cli_event_spec clock = {.text = "cpu-clock"};
+    bool has_clock = false;
+
+    KT_VEC_EACH (spec, &sampled->specs)
+        has_clock |= strstr(spec->text, "-clock") || strcasestr(spec->text, "_clock");
+    if (!has_clock) {
+        if (!kt_vec_push(&sampled->specs, clock))
+            return kt_fail_memory(err);
+        memmove(sampled->specs.items + 1, sampled->specs.items,
+                (sampled->specs.count - 1) * sizeof(clock));
+        sampled->specs.items[0] = clock;
+    }
+    return cli_events_resolve(sampled, NULL, err);
+}
+
+static int prepare(struct options *options, struct kt_error *err)
+{
+    struct kt_agent_options *agent = &options->agent;
+
+    if (!agent->identity.host) {
+        uname(&options->machine);
+        kt_clean_text(options->machine.nodename);
+        agent->identity.host = options->machine.nodename;
+    }
+    agent->sampler.events = &options->sampled.list;
+    agent->tariff = (struct kt_tariff){.prices = &options->prices,
+                                       .events = &options->counted.list,
+                                       .whole_machine = options->target.machine,
+                                       .memory_bytes = kt_machine_memory_bytes()};
+    if (resolve_counted(options, err) || resolve_sampled(options, err))
+        return -1;
+    return kt_tariff_check(&agent->tariff, err);
+}
+
+static int measure(const struct kt_agent_options *options, struct cli_run *run,
+                   struct kt_error *err)
+{
+    KT_CLEANUP(kt_agent_freep) struct kt_agent *agent = NULL;
+
+    /* A closed socket or a limit on file size must be an error to handle, not the end. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (kt_agent_open(cli_run_scope(run), options, &agent, err) || cli_run_start(run, err))
+        return -1;
+    while (cli_run_wait(run, kt_agent_tick_ns(agent)))
+        if (kt_agent_tick(agent, err))
+            return -1;
+    return kt_agent_finish(agent, err);
+}
+
+int cli_agent(int argc, char **argv)
+{
+    KT_CLEANUP(options_free)
+    struct options options = {
+        .settings.groups = groups,
+        .agent = {.interval_ns = SECONDS(10),
+                  .sampler = {.frequency = 19, .no_inline = true},
+                  .store = {.max_bytes = 1 << 30, .max_age_ns = SECONDS(7 * 86400)},
+                  .batch = 6,
+                  .listen = "127.0.0.1:9469",
+                  .max_cgroups = 1000,
+                  .linger_ns = SECONDS(300),
+                  .notices = cli_notices},
+    };
+    struct cli_run *run = NULL;
+    struct kt_error err;
+
+    const bool failed = read_options(&options, argc, argv, &err) || prepare(&options, &err) ||
+                        cli_run_open(&options.target, &run, &err) ||
+                        measure(&options.agent, run, &err);
+    const int failure = failed ? cli_fail(&err) : 0;
+    const int status = cli_run_close(run);
+    return failed ? failure : status;
+}

@@ -1,0 +1,16 @@
+/*
+ * What ClickHouse's writer and reader share. Rows travel as RowBinary, so no name is ever parsed
+ * as SQL. The tables are in packaging/clickhouse/tables.sql.
+ */
+#ifndef KT_FLEET_CLICKHOUSE_H
+#define KT_FLEET_CLICKHOUSE_H
+
+#include "profile/profile.h"
+
+#define KT_CLICKHOUSE_UNKNOWN_TABLE "Code: 60"
+#define KT_SECONDS_PER_DAY 86400
+
+/* The values of the column `kind`, by enum kt_frame_kind. */
+extern const char *const kt_clickhouse_frame_kinds[KT_FRAME_MARKER + 1];
+
+#endif

@@ -1,0 +1,372 @@
+/*
+ * A fleet's profile in five queries. The server sums by numbers alone, and names are fetched only
+ * for the sums: the groups of labels, then the stacks, then their frames.
+ */
+#include <inttypes.h>
+
+#include "fleet/clickhouse.h"
+#include "fleet/history.h"
+#include "fleet/labels.h"
+#include "fleet/query.h"
+
+/* An interval that overlaps a window is taken to have ended within this time after it. */
+#define LONGEST_INTERVAL_NS (KT_SECONDS_PER_DAY * KT_NS_PER_SECOND)
+
+struct sum {
+    uint32_t group, stack;
+    uint64_t samples, total;
+};
+
+/* One event with one set of labels. */
+struct group {
+    struct kt_event_columns columns;
+    size_t first_label, label_count;
+};
+
+struct stack {
+    size_t first, depth; /* in `links` */
+    bool found;
+};
+
+struct loader {
+    struct kt_query query;
+    const struct kt_filter *filter;
+    struct kt_profile *profile;
+    struct kt_intern group_ids, stack_ids, frame_ids; /* number the server's ids densely */
+    KT_VEC(struct sum) sums;
+    KT_VEC(struct kt_label) labels;
+    KT_VEC(uint32_t) links; /* all stacks' frames: first dense ids, then the profile's */
+    struct group *groups;
+    struct stack *stacks;
+    uint32_t *frames; /* the profile's id + 1 */
+};
+
+static void loader_free(struct loader *loader)
+{
+    kt_query_free(&loader->query);
+    kt_intern_free(&loader->group_ids);
+    kt_intern_free(&loader->stack_ids);
+    kt_intern_free(&loader->frame_ids);
+    kt_vec_free(&loader->sums);
+    kt_vec_free(&loader->labels);
+    kt_vec_free(&loader->links);
+    free(loader->groups);
+    free(loader->stacks);
+    free(loader->frames);
+}
+
+static void put_days(struct loader *loader)
+{
+    fprintf(loader->query.sql, " AND day >= toDate(%" PRIu64 ")",
+            (uint64_t)(loader->filter->since_unix_ns / KT_NS_PER_SECOND / KT_SECONDS_PER_DAY));
+}
+
+/* PREWHERE comes before ARRAY JOIN, and is safe with FINAL because repeated rows are equal. */
+static void put_conditions(struct loader *loader, bool losses)
+{
+    const struct kt_filter *filter = loader->filter;
+    FILE *sql = loader->query.sql;
+
+    fprintf(sql, " PREWHERE event %s ''", losses ? "=" : "!=");
+    if (filter->since_unix_ns)
+        fprintf(sql, " AND start_ns + duration_ns > %" PRIu64, filter->since_unix_ns);
+    if (filter->until_unix_ns)
+        fprintf(sql, " AND start_ns < %" PRIu64, filter->until_unix_ns);
+    kt_query_ended(&loader->query, filter->since_unix_ns,
+                   filter->until_unix_ns ? filter->until_unix_ns + LONGEST_INTERVAL_NS : 0);
+    kt_query_where(&loader->query, filter, losses);
+}
+
+static void put_keys(struct loader *loader)
+{
+    fputs("event", loader->query.sql);
+    if (!loader->filter->regroup)
+        fputs(", host, cgroup, comm, label_keys, label_values", loader->query.sql);
+    for (size_t i = 0; loader->filter->regroup && i < loader->filter->key_count; i++) {
+        fputs(", ", loader->query.sql);
+        kt_query_label(&loader->query, loader->filter->keys[i]);
+    }
+}
+
+static bool number(struct kt_intern *ids, uint64_t id, uint32_t *dense)
+{
+    return kt_intern_add(ids, &id, sizeof(id), dense) >= 0;
+}
+
+static bool read_known_id(struct kt_query *query, const struct kt_intern *ids, uint32_t *dense)
+{
+    const uint64_t id = kt_query_u64(query);
+
+    return kt_intern_find(ids, &id, sizeof(id), dense);
+}
+
+static int load_sums(struct loader *loader, struct kt_error *err)
+{
+    struct kt_query *query = &loader->query;
+
+    /* One number as the key is several times faster than two. */
+    fputs("SELECT bitXor(tag, stack) AS pair, any(stack), sum(taken), sum(amount) "
+          "FROM ktally_samples_v1 FINAL ARRAY JOIN stacks AS stack, samples AS taken, totals AS "
+          "amount, arrayResize(emptyArrayUInt64(), length(stacks), cityHash64(",
+          query->sql);
+    put_keys(loader);
+    fputs(")) AS tag", query->sql);
+    put_conditions(loader, false);
+    fputs(" GROUP BY pair", query->sql);
+    if (kt_query_run(query, NULL, err))
+        return -1;
+    while (kt_query_more(query)) {
+        const uint64_t pair = kt_query_u64(query), stack = kt_query_u64(query);
+        struct sum sum = {.samples = kt_query_u64(query)};
+        sum.total = kt_query_u64(query);
+        if (!number(&loader->group_ids, pair ^ stack, &sum.group) ||
+            !number(&loader->stack_ids, stack, &sum.stack) || !kt_vec_push(&loader->sums, sum))
+            return kt_fail_memory(err);
+    }
+    return kt_query_check(query, err);
+}
+
+static bool read_labels(struct loader *loader)
+{
+    static const char *const columns[] = {"host", "cgroup", "comm"};
+    const struct kt_filter *filter = loader->filter;
+    struct kt_query *query = &loader->query;
+
+    for (size_t i = 0; i < (filter->regroup ? filter->key_count : KT_COUNT_OF(columns)); i++) {
+        const struct kt_label label = {(filter->regroup ? filter->keys : columns)[i],
+                                       kt_query_string(query)};
+        if ((*label.value || !strcmp(label.key, "cgroup")) && !kt_vec_push(&loader->labels, label))
+            return false;
+    }
+    if (filter->regroup)
+        return true;
+    const size_t first = loader->labels.count, count = kt_query_length(query);
+    for (size_t i = 0; i < count; i++)
+        if (!kt_vec_push(&loader->labels, (struct kt_label){kt_query_string(query), ""}))
+            return false;
+    query->rows.failed |= kt_query_length(query) != count;
+    for (size_t i = 0; i < count; i++)
+        loader->labels.items[first + i].value = kt_query_string(query);
+    return true;
+}
+
+static int read_group(struct loader *loader, struct kt_error *err)
+{
+    struct kt_query *query = &loader->query;
+    struct group group = {.first_label = loader->labels.count};
+    uint32_t index;
+    const bool wanted = read_known_id(query, &loader->group_ids, &index);
+    const char *unit = kt_query_string(query);
+    const uint64_t period = kt_query_u64(query), sampled = kt_query_u64(query);
+    const char *event = kt_query_string(query);
+
+    if (!read_labels(loader))
+        return kt_fail_memory(err);
+    group.label_count = loader->labels.count - group.first_label;
+    if (kt_query_check(query, err) ||
+        kt_profile_add_event(loader->profile, event, unit, sampled, period, &group.columns, err))
+        return -1;
+    if (wanted)
+        loader->groups[index] = group;
+    return 0;
+}
+
+/* Rows only arrive, so this later query has every group of the sums. */
+static int load_groups(struct loader *loader, struct kt_error *err)
+{
+    struct kt_query *query = &loader->query;
+
+    fputs("SELECT cityHash64(", query->sql);
+    put_keys(loader);
+    fputs("), any(unit), toUInt64(if(min(period) = max(period), min(period), 0)), "
+          "toUInt64(max(sampled)), ",
+          query->sql);
+    put_keys(loader);
+    fputs(" FROM ktally_samples_v1", query->sql);
+    put_conditions(loader, false);
+    fputs(" GROUP BY ", query->sql);
+    put_keys(loader);
+    fputs(" ORDER BY min(event_rank), event", query->sql);
+    if (kt_query_run(query, NULL, err))
+        return -1;
+    if (!(loader->groups = calloc(kt_intern_count(&loader->group_ids), sizeof(struct group))))
+        return kt_fail_memory(err);
+    for (size_t i = 0; i < kt_intern_count(&loader->group_ids); i++)
+        loader->groups[i].columns.total = KT_NO_COLUMN;
+    while (kt_query_more(query))
+        if (read_group(loader, err))
+            return -1;
+    return 0;
+}
+
+static int load_stacks(struct loader *loader, struct kt_error *err)
+{
+    struct kt_query *query = &loader->query;
+
+    fputs("SELECT id, any(frames) FROM ktally_stacks_v1 PREWHERE id IN wanted", query->sql);
+    put_days(loader);
+    fputs(" GROUP BY id", query->sql);
+    if (kt_query_run(query, &loader->stack_ids, err))
+        return -1;
+    loader->stacks = calloc(kt_intern_count(&loader->stack_ids), sizeof(struct stack));
+    if (!loader->stacks || !kt_vec_reserve(&loader->links, query->rows.size / sizeof(uint64_t) + 1))
+        return kt_fail_memory(err);
+    while (kt_query_more(query)) {
+        uint32_t index, *link = loader->links.items + loader->links.count;
+        const bool wanted = read_known_id(query, &loader->stack_ids, &index);
+        const size_t depth = kt_query_length(query);
+        query->rows.failed |= !wanted || depth > kt_cursor_left(&query->rows) / sizeof(uint64_t);
+        if (query->rows.failed)
+            break;
+        loader->stacks[index] = (struct stack){loader->links.count, depth, true};
+        loader->links.count += depth;
+        for (size_t i = 0; i < depth; i++)
+            if (!number(&loader->frame_ids, kt_query_u64(query), &link[i]))
+                return kt_fail_memory(err);
+    }
+    return kt_query_check(query, err);
+}
+
+static const char *read_optional(struct kt_query *query)
+{
+    const char *text = kt_query_string(query);
+
+    return *text ? text : NULL;
+}
+
+static int read_frame(struct loader *loader, struct kt_error *err)
+{
+    struct kt_query *query = &loader->query;
+    struct kt_frame frame = {0};
+    uint32_t index, id;
+    const bool wanted = read_known_id(query, &loader->frame_ids, &index);
+
+    frame.function = kt_query_string(query);
+    frame.module_path = read_optional(query);
+    frame.source_file = read_optional(query);
+    frame.line = kt_cursor_unsigned(&query->rows, sizeof(frame.line));
+    const char *kind = kt_query_string(query);
+    for (size_t i = 0; i < KT_COUNT_OF(kt_clickhouse_frame_kinds); i++)
+        if (!strcmp(kind, kt_clickhouse_frame_kinds[i]))
+            frame.kind = i;
+    if (kt_query_check(query, err) || kt_profile_add_frame(loader->profile, &frame, &id, err))
+        return -1;
+    if (wanted)
+        loader->frames[index] = id + 1;
+    return 0;
+}
+
+static int load_frames(struct loader *loader, struct kt_error *err)
+{
+    struct kt_query *query = &loader->query;
+
+    if (!(loader->frames = calloc(kt_intern_count(&loader->frame_ids) + 1, sizeof(uint32_t))))
+        return kt_fail_memory(err);
+    if (!kt_intern_count(&loader->frame_ids))
+        return 0;
+    fputs("SELECT id, any(name), any(module), any(file), any(line), any(kind) "
+          "FROM ktally_frames_v1 PREWHERE id IN wanted",
+          query->sql);
+    put_days(loader);
+    fputs(" GROUP BY id", query->sql);
+    if (kt_query_run(query, &loader->frame_ids, err))
+        return -1;
+    while (kt_query_more(query))
+        if (read_frame(loader, err))
+            return -1;
+    return 0;
+}
+
+static void link_stacks(struct loader *loader)
+{
+    for (size_t i = 0; i < kt_intern_count(&loader->stack_ids); i++) {
+        struct stack *stack = &loader->stacks[i];
+        uint32_t *links = loader->links.items + stack->first;
+        for (size_t j = 0; j < stack->depth; j++) {
+            stack->found &= loader->frames[links[j]] != 0;
+            links[j] = loader->frames[links[j]] - 1;
+        }
+    }
+}
+
+/* Samples whose stack has been deleted from the server keep their weight under [lost]. */
+static int add_sum(struct loader *loader, const struct sum *sum, struct kt_error *err)
+{
+    static const struct kt_frame lost = {.function = "[lost]", .kind = KT_FRAME_MARKER};
+    const struct group *group = &loader->groups[sum->group];
+    const struct stack *stack = &loader->stacks[sum->stack];
+    const struct kt_value values[] = {{group->columns.total, (double)sum->total},
+                                      {group->columns.samples, (double)sum->samples}};
+    uint32_t marker;
+    const struct kt_sample sample = {
+        .frames = stack->found ? loader->links.items + stack->first : &marker,
+        .depth = stack->found ? stack->depth : 1,
+        .labels = group->label_count ? loader->labels.items + group->first_label : NULL,
+        .label_count = group->label_count,
+        .values = values,
+        .value_count = group->columns.samples == KT_NO_COLUMN ? 1 : 2,
+    };
+
+    if (group->columns.total == KT_NO_COLUMN)
+        return kt_fail(err, "rows were deleted from ClickHouse during the query; try again");
+    if (!stack->found &&
+        (kt_profile_add_frame(loader->profile, &lost, &marker, err) ||
+         kt_profile_add_loss(loader->profile, "lost", "stack_deleted", sum->samples, err)))
+        return -1;
+    return kt_profile_add_sample(loader->profile, &sample, err);
+}
+
+/* An added loss with no name keeps the intervals that lost nothing in the time span. */
+static int load_losses(struct loader *loader, struct kt_error *err)
+{
+    struct kt_query *query = &loader->query;
+
+    fputs("SELECT kind, reason, sum(amount), min(start_ns), max(start_ns + duration_ns) "
+          "FROM ktally_samples_v1 FINAL ARRAY JOIN arrayPushBack(loss_kinds, '') AS kind, "
+          "arrayPushBack(loss_reasons, '') AS reason, arrayPushBack(loss_counts, 0) AS amount",
+          query->sql);
+    put_conditions(loader, true);
+    fputs(" GROUP BY kind, reason ORDER BY kind, reason", query->sql);
+    if (kt_query_run(query, NULL, err))
+        return -1;
+    while (kt_query_more(query)) {
+        const char *kind = kt_query_string(query), *reason = kt_query_string(query);
+        const uint64_t count = kt_query_u64(query), start = kt_query_u64(query);
+        kt_profile_cover(loader->profile, start, kt_query_u64(query) - start);
+        if (*kind && kt_profile_add_loss(loader->profile, kind, reason, count, err))
+            return -1;
+    }
+    return kt_query_check(query, err);
+}
+
+static int load(const char *url, const struct kt_filter *filter, struct kt_profile *profile,
+                struct kt_error *err)
+{
+    KT_CLEANUP(loader_free) struct loader loader = {.filter = filter, .profile = profile};
+
+    if (kt_query_open(&loader.query, url, err) || load_sums(&loader, err) ||
+        load_losses(&loader, err))
+        return -1;
+    if (!loader.sums.count)
+        return 0;
+    if (load_groups(&loader, err) || load_stacks(&loader, err) || load_frames(&loader, err))
+        return -1;
+    link_stacks(&loader);
+    KT_VEC_EACH (sum, &loader.sums)
+        if (add_sum(&loader, sum, err))
+            return -1;
+    return 0;
+}
+
+int kt_clickhouse_load_profile(const char *url, const struct kt_filter *filter,
+                               struct kt_profile *profile, struct kt_error *err)
+{
+    const struct kt_filter by_frames = {.focus = filter->focus, .ignore = filter->ignore};
+
+    if (!filter->focus && !filter->ignore)
+        return load(url, filter, profile, err);
+    KT_CLEANUP(kt_profile_freep) struct kt_profile *whole = kt_profile_new();
+    if (!whole)
+        return kt_fail_memory(err);
+    return load(url, filter, whole, err) ? -1 : kt_profile_merge(profile, whole, &by_frames, err);
+}

@@ -1,0 +1,81 @@
+#include "fleet/labels.h"
+
+#include "base/text.h"
+
+#define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789"
+
+bool kt_label_varies_on_host(const char *key)
+{
+    static const char *const keys[] = {"cgroup", "comm", "unit", "container", "pod",
+                                       "pid",    "tid",  "cpu",  "data"};
+
+    for (size_t i = 0; i < KT_COUNT_OF(keys); i++)
+        if (!strcmp(key, keys[i]))
+            return true;
+    return false;
+}
+
+int kt_check_label_value(const char *value, struct kt_error *err)
+{
+    char clean[KT_MAX_LABEL_BYTES + 1];
+
+    snprintf(clean, sizeof(clean), "%s", value);
+    kt_clean_text(clean);
+    if (!*value || strcmp(clean, value) != 0)
+        return kt_fail_usage(err, "give 1 to %d bytes of UTF-8 text with no control characters",
+                             KT_MAX_LABEL_BYTES);
+    return 0;
+}
+
+int kt_identity_set(struct kt_identity *identity, const char *key, const char *value,
+                    struct kt_error *err)
+{
+    const size_t length = strlen(key);
+    size_t index = 0;
+
+    if (!length || length > KT_MAX_LABEL_BYTES || strspn(key, KEY_CHARACTERS) != length ||
+        (*key >= '0' && *key <= '9') || kt_starts_with(key, "__"))
+        return kt_fail_usage(err,
+                             "'%s' cannot be a key: use letters, digits and '_', and begin "
+                             "with a letter",
+                             key);
+    if (kt_label_varies_on_host(key) || !strcmp(key, "host"))
+        return kt_fail_usage(err, "ktally sets the label '%s' itself; choose another key", key);
+    if (kt_check_label_value(value, err))
+        return kt_fail_within(err, "the value of '%s'", key);
+    while (index < identity->label_count && strcmp(identity->labels[index].key, key) != 0)
+        index++;
+    if (index == KT_MAX_HOST_LABELS)
+        return kt_fail_usage(err, "a host can have at most %d labels", KT_MAX_HOST_LABELS);
+    identity->labels[index] = (struct kt_label){key, value};
+    identity->label_count += index == identity->label_count;
+    return 0;
+}
+
+void kt_label_set_init(struct kt_label_set *set, const struct kt_identity *identity,
+                       const char *cgroup)
+{
+    const struct kt_label named[] = {{"unit", set->workload.unit},
+                                     {"container", set->workload.container},
+                                     {"pod", set->workload.pod}};
+
+    set->count = 0;
+    set->items[set->count++] = (struct kt_label){"host", identity->host};
+    for (size_t i = 0; i < identity->label_count; i++)
+        set->items[set->count++] = identity->labels[i];
+    if (!cgroup)
+        return;
+    set->items[set->count++] = (struct kt_label){"cgroup", cgroup};
+    kt_workload_recognise(cgroup, &set->workload);
+    for (size_t i = 0; i < KT_COUNT_OF(named); i++)
+        if (*named[i].value)
+            set->items[set->count++] = named[i];
+}
+
+const char *kt_label_set_find(const struct kt_label_set *set, const char *key)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (!strcmp(set->items[i].key, key))
+            return set->items[i].value;
+    return NULL;
+}

@@ -1,0 +1,220 @@
+#include "fleet/ledger.h"
+
+#include <math.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "format/prometheus.h"
+
+#define BYTE_SECONDS_PER_GIB_HOUR (0x1p30 * 3600)
+
+enum figure {
+    CPU_SECONDS,
+    MEMORY,
+    COST,
+    FIGURE_COUNT,
+};
+
+enum tally {
+    EVENTS,
+    ENABLED,
+    RUNNING,
+    TALLY_COUNT,
+};
+
+struct family {
+    const char *name, *help;
+    double scale;
+};
+
+static const struct family figure_families[FIGURE_COUNT] = {
+    {"ktally_cgroup_cpu_seconds_total",
+     "CPU time, without the cgroups below that have a series of their own.", 1},
+    {"ktally_cgroup_memory_byte_seconds_total", "Memory in use, summed over time.",
+     BYTE_SECONDS_PER_GIB_HOUR},
+    {"ktally_cgroup_cost_total", "Cost at the agent's prices.", 1},
+};
+
+static const struct family tally_families[TALLY_COUNT] = {
+    {"ktally_cgroup_events_total", "Events counted, scaled for multiplexing.", 1},
+    {"ktally_cgroup_event_enabled_seconds_total", "Time for which the event was wanted.", 1e-9},
+    {"ktally_cgroup_event_running_seconds_total", "Time for which the event was counted.", 1e-9},
+};
+
+/* A cgroup's ancestors always have accounts, so that there is one to fold into. */
+struct account {
+    char *path;  /* as the kernel spells it */
+    char *label; /* clean: paths that clean to the same text share an account */
+    struct kt_workload workload;
+    struct account *parent;
+    size_t children;
+    bool is_cgroup;
+    bool shown; /* it has been charged */
+    uint64_t charged_ns;
+    double figures[FIGURE_COUNT];
+    double tallies[][TALLY_COUNT];
+};
+
+static void account_free(void *value)
+{
+    struct account *account = value;
+
+    free(account->path);
+    free(account->label);
+    free(account);
+}
+
+KT_DEFINE_CLEANUP(struct account, account_free)
+
+/* The account for the first `length` bytes of a row's name; `parent` if there is no room. */
+static struct account *open_account(struct kt_ledger *ledger, const struct kt_bill_row *row,
+                                    size_t length, struct account *parent)
+{
+    KT_AUTO_FREE char *label = length ? strndup(row->name, length) : strdup("/");
+
+    if (!label)
+        return NULL;
+    kt_clean_text(label);
+    const uint64_t key = kt_hash(label, strlen(label));
+    struct account *known = kt_map_get(&ledger->accounts, key);
+    if (known || (parent && ledger->accounts.count >= ledger->max_cgroups))
+        return known ? known : parent;
+
+    KT_CLEANUP(account_freep)
+    struct account *account =
+        calloc(1, sizeof(*account) + ledger->event_count * sizeof(account->tallies[0]));
+    if (!account || !(account->path = strndup(row->name, length)) ||
+        !kt_map_put(&ledger->accounts, key, account))
+        return NULL;
+    account->label = KT_TAKE(label);
+    account->is_cgroup = row->is_cgroup;
+    account->parent = parent;
+    kt_workload_recognise(account->label, &account->workload);
+    if (parent)
+        parent->children++;
+    return KT_TAKE(account);
+}
+
+static struct account *account_for(struct kt_ledger *ledger, const struct kt_bill_row *row)
+{
+    size_t length = row->is_cgroup ? 0 : strlen(row->name);
+    struct account *account = open_account(ledger, row, length, NULL);
+
+    while (account && row->name[length]) {
+        length += 1 + strcspn(row->name + length + 1, "/");
+        struct account *below = open_account(ledger, row, length, account);
+        if (below == account) {
+            ledger->folded++;
+            break;
+        }
+        account = below;
+    }
+    return account;
+}
+
+int kt_ledger_add(struct kt_ledger *ledger, const struct kt_bill *bill, uint64_t now_ns,
+                  struct kt_error *err)
+{
+    ledger->has_memory |= bill->has_memory;
+    KT_VEC_EACH (row, &bill->rows) {
+        struct account *account = account_for(ledger, row);
+        if (!account)
+            return kt_fail_memory(err);
+        account->shown = true;
+        account->charged_ns = now_ns;
+        account->figures[CPU_SECONDS] += row->cpu_seconds;
+        account->figures[MEMORY] += row->gib_hours;
+        account->figures[COST] += row->cost;
+        for (size_t i = 0; i < ledger->event_count; i++) {
+            const double scaled = kt_count_scaled(&row->counts[i]);
+            if (row->counts[i].state == KT_COUNT_NOT_SUPPORTED)
+                continue;
+            account->tallies[i][EVENTS] += isnan(scaled) ? 0 : round(scaled);
+            account->tallies[i][ENABLED] += (double)row->counts[i].enabled_ns;
+            account->tallies[i][RUNNING] += (double)row->counts[i].running_ns;
+        }
+    }
+    return 0;
+}
+
+struct pruning {
+    uint64_t before_ns;
+    bool (*exists)(void *context, const char *cgroup);
+    void *context;
+};
+
+static bool drop_if_gone(uint64_t key, void *value, void *context)
+{
+    const struct pruning *pruning = context;
+    struct account *account = value;
+
+    (void)key;
+    if (!account->parent || account->children || account->charged_ns >= pruning->before_ns ||
+        (account->shown && pruning->exists(pruning->context, account->path)))
+        return false;
+    account->parent->children--;
+    account_free(account);
+    return true;
+}
+
+void kt_ledger_prune(struct kt_ledger *ledger, uint64_t now_ns,
+                     bool (*exists)(void *context, const char *cgroup), void *context)
+{
+    struct pruning pruning = {now_ns - KT_MIN(now_ns, ledger->linger_ns), exists, context};
+
+    kt_map_sweep(&ledger->accounts, drop_if_gone, &pruning);
+}
+
+static void write_series(FILE *out, const struct family *family, const struct account *account,
+                         const char *event, double value)
+{
+    const struct kt_label labels[] = {{"cgroup", account->label},
+                                      {"event", event},
+                                      {"unit", account->workload.unit},
+                                      {"container", account->workload.container},
+                                      {"pod", account->workload.pod}};
+
+    kt_prometheus_series(out, family->name, labels, KT_COUNT_OF(labels), value * family->scale);
+}
+
+/* Idle time has a cost, but is no one's use of the machine. */
+static bool has_figure(const struct kt_ledger *ledger, const struct account *account,
+                       enum figure figure)
+{
+    const bool used = account->is_cgroup || !strcmp(account->label, KT_BILL_LOST);
+
+    return account->shown && (figure == COST || (used && (figure != MEMORY || ledger->has_memory)));
+}
+
+void kt_ledger_write(FILE *out, const struct kt_ledger *ledger)
+{
+    const struct kt_map_slot *slot;
+
+    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+        const struct family *family = &figure_families[figure];
+        kt_prometheus_family(out, family->name, family->help);
+        for (size_t cursor = 0; (slot = kt_map_next(&ledger->accounts, &cursor));) {
+            const struct account *account = slot->value;
+            if (has_figure(ledger, account, figure))
+                write_series(out, family, account, "", account->figures[figure]);
+        }
+    }
+    for (int tally = 0; tally < TALLY_COUNT; tally++) {
+        const struct family *family = &tally_families[tally];
+        kt_prometheus_family(out, family->name, family->help);
+        for (size_t cursor = 0; (slot = kt_map_next(&ledger->accounts, &cursor));) {
+            const struct account *account = slot->value;
+            /* An event that was never counted has no series, rather than a zero. */
+            for (size_t i = 0; i < ledger->event_count; i++)
+                if (account->tallies[i][EVENTS] ||
+                    account->tallies[i][tally == EVENTS ? RUNNING : ENABLED])
+                    write_series(out, family, account, ledger->events[i],
+                                 account->tallies[i][tally]);
+        }
+    }
+}
+
+void kt_ledger_free(struct kt_ledger *ledger)
+{
+    kt_map_free(&ledger->accounts, account_free);
+}

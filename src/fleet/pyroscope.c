@@ -1,0 +1,253 @@
+/* Pushes an interval to Pyroscope: one series for each event and cgroup, in bounded requests. */
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "fleet/copier.h"
+#include "fleet/sink.h"
+#include "fleet/usage.h"
+#include "format/pprof.h"
+
+/* The server's defaults are 16,000 samples, a burst of 2 MB uncompressed and labels of 2,048. */
+#define MAX_SAMPLES 15000
+#define MAX_REQUEST_BYTES (1 << 20)
+#define MAX_VALUE_BYTES 2047
+
+/* Pyroscope adds up what it gets, so a retry resumes after the requests that were taken. */
+struct progress {
+    uint64_t sequence;
+    size_t requests;
+};
+
+struct entry {
+    const char *cgroup;
+    uint32_t row;
+};
+
+struct pusher {
+    struct progress *progress;
+    struct kt_http *http;
+    struct kt_profile *profile;
+    struct kt_usage usage;
+    KT_VEC(struct entry) entries; /* the rows that have the event at hand, by cgroup */
+    const struct kt_profile_event *event;
+    char type[128];
+    json_t *series; /* of the request being filled */
+    size_t bytes, requests;
+    enum kt_outcome outcome;
+};
+
+static void pusher_free(struct pusher *pusher)
+{
+    kt_profile_free(pusher->profile);
+    kt_usage_free(&pusher->usage);
+    kt_vec_free(&pusher->entries);
+    json_decref(pusher->series);
+}
+
+static int flush(struct pusher *pusher, struct kt_error *err)
+{
+    json_auto_t *series = KT_TAKE(pusher->series);
+
+    pusher->bytes = 0;
+    if (!series || pusher->requests++ < pusher->progress->requests)
+        return 0;
+    json_auto_t *document = json_pack("{sO}", "series", series);
+    KT_AUTO_FREE char *body = json_dumps(document, JSON_COMPACT);
+    if (!body)
+        return kt_fail_memory(err);
+    const struct kt_request request = {.path = "/push.v1.PusherService/Push",
+                                       .header = "Content-Type: application/json",
+                                       .body = {body, strlen(body)}};
+    KT_CLEANUP(kt_reply_free) struct kt_reply reply;
+    pusher->outcome = kt_http_post(pusher->http, &request, &reply, err);
+    pusher->progress->requests += pusher->outcome == KT_DONE;
+    return pusher->outcome == KT_DONE ? 0 : -1;
+}
+
+static json_t *base64(const struct kt_bytes *bytes)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    KT_AUTO_FREE char *text = malloc(bytes->size / 3 * 4 + 4);
+    const uint8_t *data = bytes->data;
+    size_t length = 0;
+
+    for (size_t at = 0; text && at < bytes->size; at += 3) {
+        const size_t count = KT_MIN(bytes->size - at, 3);
+        uint32_t group = 0;
+        for (size_t i = 0; i < count; i++)
+            group |= (uint32_t)data[at + i] << (16 - 8 * i);
+        for (size_t i = 0; i < 4; i++)
+            text[length++] = i <= count ? digits[group >> (18 - 6 * i) & 63] : '=';
+    }
+    return text ? json_stringn_nocheck(text, length) : NULL;
+}
+
+static int add_label(json_t *labels, const char *name, const char *value)
+{
+    char kept[MAX_VALUE_BYTES + 1];
+
+    snprintf(kept, sizeof(kept), "%s", *value ? value : "/");
+    kt_clean_text(kept);
+    return json_array_append_new(labels, json_pack("{ss ss}", "name", name, "value", kept));
+}
+
+static json_t *labels_of(const struct pusher *pusher, const char *cgroup)
+{
+    json_auto_t *labels = json_array();
+    struct kt_label_set set;
+    int failed = add_label(labels, "__name__",
+                           strcmp(pusher->type, "cpu") != 0 ? pusher->type : "process_cpu");
+
+    kt_label_set_init(&set, &pusher->usage.identity, cgroup);
+    if (!kt_label_set_find(&set, "service_name"))
+        failed |=
+            add_label(labels, "service_name", *set.workload.unit ? set.workload.unit : cgroup);
+    for (size_t i = 0; i < set.count; i++)
+        failed |= add_label(labels, set.items[i].key, set.items[i].value);
+    return failed ? NULL : json_incref(labels);
+}
+
+/* The command's name is the root frame: as a label it would multiply the series. */
+static int encode(const struct pusher *pusher, size_t first, size_t count, struct kt_bytes *plain,
+                  struct kt_error *err)
+{
+    const struct kt_profile_event *event = pusher->event;
+    const struct kt_span span = pusher->usage.span;
+    const bool sampled = event->columns.samples != KT_NO_COLUMN;
+    KT_CLEANUP(kt_profile_freep) struct kt_profile *part = kt_profile_new();
+    KT_CLEANUP(kt_copier_free) struct kt_copier copier = {part, .from = pusher->profile};
+    struct kt_event_columns columns;
+    uint8_t *bytes;
+
+    if (!part)
+        return kt_fail_memory(err);
+    if (kt_profile_add_event(part, pusher->type, event->unit, sampled, event->period, &columns,
+                             err))
+        return -1;
+    /* A series' parts in different requests get different times, so none looks like a repeat. */
+    kt_profile_cover(part, span.start_unix_ns + first * 1000, span.duration_ns);
+    for (size_t i = first; i < first + count; i++) {
+        const struct kt_row row = kt_profile_row(pusher->profile, pusher->entries.items[i].row);
+        const struct kt_value values[] = {
+            {columns.total, row.values[event->columns.total]},
+            {columns.samples, sampled ? row.values[event->columns.samples] : 0}};
+        const struct kt_sample sample = {row.frames, row.depth, .values = values,
+                                         .value_count = 1 + sampled};
+        if (kt_copier_add(&copier, kt_row_label(&row, "comm"), &sample, err))
+            return -1;
+    }
+    if (kt_pprof_encode(part, &bytes, &plain->size, err))
+        return -1;
+    plain->data = bytes;
+    return 0;
+}
+
+static int add_series(struct pusher *pusher, const char *cgroup, const struct kt_bytes *plain,
+                      struct kt_error *err)
+{
+    KT_CLEANUP(kt_bytes_free) struct kt_bytes packed = {0};
+
+    if ((pusher->bytes + plain->size > MAX_REQUEST_BYTES && flush(pusher, err)) ||
+        kt_gzip(plain, &packed, err))
+        return -1;
+    if (!pusher->series)
+        pusher->series = json_array();
+    pusher->bytes += plain->size;
+    if (json_array_append_new(pusher->series,
+                              json_pack("{so s[{so}]}", "labels", labels_of(pusher, cgroup),
+                                        "samples", "raw_profile", base64(&packed))))
+        return kt_fail_memory(err);
+    return 0;
+}
+
+/* Takes as many of one cgroup's entries at a time as fit. */
+static int push_cgroup(struct pusher *pusher, size_t first, size_t end, struct kt_error *err)
+{
+    for (size_t count = MAX_SAMPLES; first < end;) {
+        KT_CLEANUP(kt_bytes_free) struct kt_bytes plain = {0};
+        count = KT_MIN(count, end - first);
+        if (encode(pusher, first, count, &plain, err))
+            return -1;
+        if (plain.size > MAX_REQUEST_BYTES && count > 1)
+            count /= 2;
+        else if (add_series(pusher, pusher->entries.items[first].cgroup, &plain, err))
+            return -1;
+        else
+            first += count;
+    }
+    return 0;
+}
+
+static int by_cgroup(const void *left, const void *right)
+{
+    const struct entry *a = left, *b = right;
+
+    return a->cgroup != b->cgroup ? strcmp(a->cgroup, b->cgroup) : KT_COMPARE(a->row, b->row);
+}
+
+static int push_event(struct pusher *pusher, struct kt_error *err)
+{
+    const char *name = pusher->event->name;
+    struct entry *entries = pusher->entries.items;
+    size_t count = 0;
+
+    snprintf(pusher->type, sizeof(pusher->type), "%s",
+             strcmp(name, "cpu-clock") != 0 ? name : "cpu");
+    for (char *at = pusher->type; *at; at++)
+        *at = isascii(*at) && isalnum(*at) ? *at : '_';
+    for (uint32_t i = 0; i < kt_profile_row_count(pusher->profile); i++) {
+        const struct kt_row row = kt_profile_row(pusher->profile, i);
+        const char *cgroup = kt_row_label(&row, "cgroup");
+        if (row.values[pusher->event->columns.total] > 0)
+            entries[count++] = (struct entry){cgroup ? cgroup : KT_BILL_LOST, i};
+    }
+    qsort(entries, count, sizeof(*entries), by_cgroup);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && !strcmp(entries[end].cgroup, entries[first].cgroup))
+            end++;
+        if (push_cgroup(pusher, first, end, err))
+            return -1;
+    }
+    return 0;
+}
+
+static int push(struct pusher *pusher, const struct kt_batch *batch, struct kt_error *err)
+{
+    char path[PATH_MAX];
+
+    if (!(pusher->profile = kt_profile_new()))
+        return kt_fail_memory(err);
+    kt_interval_path(path, batch->folder, batch->intervals, KT_PART_USAGE);
+    if (kt_usage_read(path, &pusher->usage, err) ||
+        kt_batch_read_profile(batch, 0, pusher->profile, err))
+        return -1;
+    if (!kt_vec_reserve(&pusher->entries, kt_profile_row_count(pusher->profile) + 1))
+        return kt_fail_memory(err);
+    for (size_t i = 0; i < kt_profile_event_count(pusher->profile); i++) {
+        pusher->event = kt_profile_event(pusher->profile, i);
+        if (push_event(pusher, err))
+            return -1;
+    }
+    return flush(pusher, err);
+}
+
+static enum kt_outcome send_batch(void *state, struct kt_http *http, const struct kt_batch *batch,
+                                  struct kt_error *err)
+{
+    KT_CLEANUP(pusher_free) struct pusher pusher = {.progress = state, .http = http};
+
+    if (pusher.progress->sequence != batch->intervals->sequence)
+        *pusher.progress = (struct progress){.sequence = batch->intervals->sequence};
+    errno = 0;
+    if (!push(&pusher, batch, err))
+        return KT_DONE;
+    return pusher.outcome != KT_DONE ? pusher.outcome : kt_local_failure();
+}
+
+const struct kt_sink kt_pyroscope_sink = {
+    .max_batch = 1,
+    .state_size = sizeof(struct progress),
+    .send = send_batch,
+};

@@ -1,0 +1,26 @@
+/* /metrics and /healthz, on a thread of their own. A page is made in memory before it is sent. */
+#ifndef KT_FLEET_SERVER_H
+#define KT_FLEET_SERVER_H
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+/* Both are called on the server's thread. */
+struct kt_pages {
+    void (*metrics)(void *context, FILE *out);
+    bool (*health)(void *context, FILE *out); /* false if unwell */
+    void *context;
+};
+
+struct kt_server;
+
+/* `address` is HOST:PORT or [IPV6]:PORT. An empty host is every address, and port 0 any port. */
+int kt_server_start(const char *address, const struct kt_pages *pages, struct kt_server **server,
+                    struct kt_error *err);
+void kt_server_free(struct kt_server *server);
+
+/* Where it listens, in the same form. */
+const char *kt_server_address(const struct kt_server *server);
+
+#endif

@@ -1,0 +1,156 @@
+#include "fleet/status.h"
+
+#include <string.h>
+
+#include "base/infile.h"
+#include "format/prometheus.h"
+
+/* An agent is stuck once three intervals and this much more have passed without an end. */
+#define GRACE_NS (30 * KT_NS_PER_SECOND)
+
+struct figure {
+    const char *name, *help;
+    double value;
+};
+
+static void write_figures(FILE *out, const struct figure *figures, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        kt_prometheus_family(out, figures[i].name, figures[i].help);
+        kt_prometheus_series(out, figures[i].name, NULL, 0, figures[i].value);
+    }
+}
+
+/* The reason `usual` is there from the start, so that an alert has a series to watch. */
+static void write_losses(FILE *out, const struct kt_profile *losses, const char *kind,
+                         const char *usual, const char *name, const char *help)
+{
+    kt_prometheus_family(out, name, help);
+    for (size_t i = 0; i < kt_profile_loss_count(losses); i++) {
+        const struct kt_loss *loss = kt_profile_loss(losses, i);
+        if (strcmp(loss->kind, kind) != 0)
+            continue;
+        kt_prometheus_series(out, name, &(struct kt_label){"reason", loss->reason}, 1,
+                             (double)loss->count);
+        usual = usual && strcmp(usual, loss->reason) != 0 ? usual : NULL;
+    }
+    if (usual)
+        kt_prometheus_series(out, name, &(struct kt_label){"reason", usual}, 1, 0);
+}
+
+static void write_measured(FILE *out, const struct kt_status *status)
+{
+    const struct figure figures[] = {
+        {"ktally_samples_total", "Samples taken, the lost ones too.", status->samples},
+        {"ktally_intervals_total", "Intervals that have ended.", status->intervals},
+        {"ktally_counter_failed_reads_total", "Reads of a counter that failed.",
+         status->failed_reads},
+        {"ktally_cgroups_folded_total", "Rows charged to an ancestor, for want of a series.",
+         status->ledger.folded},
+        {"ktally_store_failures_total", "Intervals that could not be written.",
+         status->store_failures},
+        {"ktally_agent_sampler_seconds_total", "Time that BPF spent on samples.",
+         (double)status->sampler_ns / KT_NS_PER_SECOND},
+        {"ktally_agent_map_bytes", "Kernel memory in BPF maps.", status->map_bytes},
+    };
+
+    kt_ledger_write(out, &status->ledger);
+    write_losses(out, status->losses, "lost", "maps_full", "ktally_samples_lost_total",
+                 "Samples whose stack was not kept.");
+    write_losses(out, status->losses, "truncated", NULL, "ktally_samples_truncated_total",
+                 "Samples whose stack did not reach its root.");
+    write_losses(out, status->losses, "unsampled", NULL, "ktally_samples_missed_total",
+                 "Samples that were due but could not be taken.");
+    write_figures(out, figures, KT_COUNT_OF(figures));
+}
+
+static double resident_bytes(void)
+{
+    char pages[128];
+    const char *second =
+        kt_read_value(pages, sizeof(pages), "/proc/self/statm") ? strchr(pages, ' ') : NULL;
+
+    return second ? (double)strtoull(second, NULL, 10) * (double)sysconf(_SC_PAGESIZE) : 0;
+}
+
+static void write_own(FILE *out, const struct kt_status *status, const struct kt_store_stats *store)
+{
+    const struct figure figures[] = {
+        {"ktally_agent_cpu_seconds_total", "CPU time of the agent's process.",
+         (double)kt_clock_ns(CLOCK_PROCESS_CPUTIME_ID) / KT_NS_PER_SECOND},
+        {"ktally_agent_resident_bytes", "Memory of the agent's process.", resident_bytes()},
+        {"ktally_store_bytes", "Disk space that the store takes.", store->bytes},
+        {"ktally_store_intervals", "Intervals in the store.", store->intervals},
+    };
+    struct kt_label_set labels;
+
+    write_figures(out, figures, KT_COUNT_OF(figures));
+    kt_label_set_init(&labels, status->identity, NULL);
+    labels.items[labels.count++] = (struct kt_label){"ktally_version", KT_VERSION};
+    kt_prometheus_family(out, "ktally_agent_info", "The agent's host name, labels and version.");
+    kt_prometheus_series(out, "ktally_agent_info", labels.items, labels.count, 1);
+}
+
+static void write_queues(FILE *out, const struct kt_status *status,
+                         const struct kt_store_stats *store)
+{
+    static const char *const families[][2] = {
+        {"ktally_sink_waiting_intervals", "Intervals that wait in the store."},
+        {"ktally_sink_sent_intervals_total", "Intervals delivered."},
+        {"ktally_sink_refused_intervals_total", "Intervals refused for good, and set aside."},
+        {"ktally_sink_expired_intervals_total", "Intervals that left the store before delivery."},
+        {"ktally_sink_failures_total", "Tries that failed and are to be repeated."},
+        {"ktally_sink_sent_bytes_total", "Bytes of request bodies."},
+    };
+
+    for (size_t i = 0; i < KT_COUNT_OF(families); i++) {
+        kt_prometheus_family(out, families[i][0], families[i][1]);
+        for (int sink = 0; sink < KT_SINK_COUNT; sink++) {
+            if (!status->deliveries[sink])
+                continue;
+            const struct kt_queue_stats *queue = &store->queues[sink];
+            const struct kt_delivery_stats tries = kt_delivery_stats(status->deliveries[sink]);
+            const uint64_t values[] = {queue->waiting, queue->sent,    queue->refused,
+                                       queue->expired, tries.failures, tries.bytes};
+            kt_prometheus_series(out, families[i][0],
+                                 &(struct kt_label){"sink", kt_sink_names[sink]}, 1,
+                                 (double)values[i]);
+        }
+    }
+}
+
+static void write_metrics(void *context, FILE *out)
+{
+    struct kt_status *status = context;
+
+    pthread_mutex_lock(&status->mutex);
+    write_measured(out, status);
+    pthread_mutex_unlock(&status->mutex);
+
+    const struct kt_store_stats store =
+        status->store ? kt_store_stats(status->store) : (struct kt_store_stats){0};
+    write_own(out, status, &store);
+    write_queues(out, status, &store);
+}
+
+/* A sink that is down is no fault of the agent's, and restarting it would not help. */
+static bool write_health(void *context, FILE *out)
+{
+    struct kt_status *status = context;
+
+    pthread_mutex_lock(&status->mutex);
+    const bool stuck =
+        kt_clock_ns(CLOCK_MONOTONIC) > status->closed_ns + 3 * status->interval_ns + GRACE_NS;
+    const bool well = !stuck && !status->store_is_out;
+    fprintf(out, "%s\n",
+            well    ? "ok"
+            : stuck ? "no interval has ended for too long"
+                    : status->store_error.message);
+    pthread_mutex_unlock(&status->mutex);
+    return well;
+}
+
+struct kt_pages kt_status_pages(struct kt_status *status)
+{
+    return (struct kt_pages){write_metrics, write_health, status};
+}

@@ -1,0 +1,172 @@
+#include "fleet/usage.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <zlib.h>
+
+#define MAX_JSON_BYTES (256 << 20)
+
+KT_DEFINE_CLEANUP(struct gzFile_s, gzclose)
+
+uint64_t kt_usage_cpu_ns(const struct kt_bill_row *row)
+{
+    return (uint64_t)llround(row->cpu_seconds * KT_NS_PER_SECOND);
+}
+
+static json_t *encode_row(const struct kt_usage *usage, const struct kt_bill_row *row)
+{
+    json_auto_t *counts = json_object();
+
+    for (size_t i = 0; i < usage->bill.event_count; i++) {
+        const struct kt_count *count = &row->counts[i];
+        if (count->state != KT_COUNT_NOT_SUPPORTED && (count->value || count->enabled_ns) &&
+            json_object_set_new(counts, usage->events[i],
+                                json_pack("[III]", (json_int_t)count->value,
+                                          (json_int_t)count->enabled_ns,
+                                          (json_int_t)count->running_ns)))
+            return NULL;
+    }
+    return json_pack("{ss sb sI sf sf sO}", "cgroup", row->name, "is_cgroup", row->is_cgroup,
+                     "cpu_ns", (json_int_t)kt_usage_cpu_ns(row), "gib_hours", row->gib_hours,
+                     "cost", row->cost, "counts", counts);
+}
+
+int kt_usage_encode(const struct kt_usage *usage, struct kt_bytes *json, struct kt_error *err)
+{
+    json_auto_t *labels = json_object(), *events = json_array(), *rows = json_array();
+    int failed = 0;
+
+    for (size_t i = 0; i < usage->identity.label_count; i++)
+        failed |= json_object_set_new(labels, usage->identity.labels[i].key,
+                                      json_string(usage->identity.labels[i].value));
+    for (size_t i = 0; i < usage->bill.event_count; i++)
+        failed |= json_array_append_new(events, json_string(usage->events[i]));
+    KT_VEC_EACH (row, &usage->bill.rows)
+        failed |= json_array_append_new(rows, encode_row(usage, row));
+    json_auto_t *document = json_pack(
+        "{si ss sO sI sI ss sb sO sO}", "version", KT_USAGE_VERSION, "host", usage->identity.host,
+        "labels", labels, "start_ns", (json_int_t)usage->span.start_unix_ns, "duration_ns",
+        (json_int_t)usage->span.duration_ns, "currency", usage->currency, "has_memory",
+        usage->bill.has_memory, "events", events, "rows", rows);
+    json->data = failed ? NULL : json_dumps(document, JSON_COMPACT);
+    if (!json->data)
+        return kt_fail_memory(err);
+    json->size = strlen(json->data);
+    return 0;
+}
+
+static int decode_counts(const struct kt_usage *usage, json_t *counts, struct kt_bill_row *row,
+                         struct kt_error *err)
+{
+    for (size_t i = 0; i < usage->bill.event_count; i++) {
+        json_t *count = json_object_get(counts, usage->events[i]);
+        json_int_t value, enabled, running;
+        if (!count)
+            continue;
+        if (json_unpack(count, "[III]", &value, &enabled, &running))
+            return kt_fail(err, "a count of '%s' is not three whole numbers", usage->events[i]);
+        row->counts[i] = (struct kt_count){value, enabled, running, KT_COUNT_COUNTED};
+    }
+    return 0;
+}
+
+static int decode_row(struct kt_usage *usage, json_t *item, struct kt_error *err)
+{
+    const char *name;
+    int is_cgroup;
+    json_int_t cpu_ns;
+    double gib_hours, cost;
+    json_t *counts;
+    json_error_t problem;
+
+    if (json_unpack_ex(item, &problem, 0, "{ss sb sI sF sF so}", "cgroup", &name, "is_cgroup",
+                       &is_cgroup, "cpu_ns", &cpu_ns, "gib_hours", &gib_hours, "cost", &cost,
+                       "counts", &counts))
+        return kt_fail(err, "%s", problem.text);
+    struct kt_bill_row *row = kt_bill_row(&usage->bill, name, is_cgroup);
+    if (!row)
+        return kt_fail_memory(err);
+    row->cpu_seconds = (double)cpu_ns / KT_NS_PER_SECOND;
+    row->gib_hours = gib_hours;
+    row->cost = cost;
+    return decode_counts(usage, counts, row, err);
+}
+
+static int decode_names(struct kt_usage *usage, json_t *labels, json_t *events,
+                        struct kt_error *err)
+{
+    const char *key;
+    json_t *item;
+    size_t index;
+
+    json_object_foreach (labels, key, item)
+        if (kt_identity_set(&usage->identity, key,
+                            json_is_string(item) ? json_string_value(item) : "", err))
+            return -1;
+    json_array_foreach (events, index, item) {
+        if (index == KT_USAGE_MAX_EVENTS || !json_is_string(item))
+            return kt_fail(err, "'events' is not a list of up to %d names", KT_USAGE_MAX_EVENTS);
+        usage->events[index] = json_string_value(item);
+    }
+    return 0;
+}
+
+static int decode(struct kt_usage *usage, struct kt_error *err)
+{
+    const json_int_t version = json_integer_value(json_object_get(usage->document, "version"));
+    json_t *labels, *events, *rows, *item;
+    json_int_t start, duration;
+    json_error_t problem;
+    int has_memory;
+    size_t index;
+
+    if (version > KT_USAGE_VERSION)
+        return kt_fail(err, "it has version %lld, from a newer ktally; upgrade this one", version);
+    if (json_unpack_ex(usage->document, &problem, 0, "{ss so sI sI ss sb so so}", "host",
+                       &usage->identity.host, "labels", &labels, "start_ns", &start, "duration_ns",
+                       &duration, "currency", &usage->currency, "has_memory", &has_memory, "events",
+                       &events, "rows", &rows))
+        return kt_fail(err, "%s", problem.text);
+    if (decode_names(usage, labels, events, err))
+        return -1;
+    usage->span = (struct kt_span){start, duration};
+    kt_bill_init(&usage->bill, KT_BILL_ANY_DEPTH, json_array_size(events));
+    usage->bill.has_memory = has_memory;
+    json_array_foreach (rows, index, item)
+        if (decode_row(usage, item, err))
+            return kt_fail_within(err, "row %zu", index + 1);
+    return 0;
+}
+
+static size_t read_more(void *buffer, size_t size, void *file)
+{
+    return gztell(file) > MAX_JSON_BYTES ? (size_t)-1 : (size_t)gzread(file, buffer, size);
+}
+
+int kt_usage_read(const char *path, struct kt_usage *usage, struct kt_error *err)
+{
+    KT_CLEANUP(gzclosep) gzFile file = gzopen(path, "rbe");
+    json_error_t problem;
+    int damage;
+
+    if (!file)
+        return kt_fail_errno(err, errno, "cannot read '%s'", path);
+    usage->document = json_load_callback(read_more, file, 0, &problem);
+    gzerror(file, &damage);
+    if (damage || !usage->document)
+        return kt_fail(err, "'%s' is damaged: %s", path,
+                       damage ? "its compressed data is cut short or wrong" : problem.text);
+    if (decode(usage, err)) {
+        err->usage = false;
+        return kt_fail_within(err, "cannot read '%s'", path);
+    }
+    return 0;
+}
+
+void kt_usage_free(struct kt_usage *usage)
+{
+    kt_bill_free(&usage->bill);
+    json_decref(usage->document);
+    usage->document = NULL;
+}

@@ -1,0 +1,34 @@
+/* One interval's exact counts and costs, and its stored form: gzipped JSON. */
+#ifndef KT_FLEET_USAGE_H
+#define KT_FLEET_USAGE_H
+
+#include <jansson.h>
+
+#include "fleet/labels.h"
+#include "fleet/store.h"
+#include "metric/cost.h"
+
+#define KT_USAGE_VERSION 1
+#define KT_USAGE_MAX_EVENTS 256
+
+/* It owns the bill, and borrows the other strings: from `document`, if it was read. */
+struct kt_usage {
+    struct kt_identity identity;
+    struct kt_span span;
+    const char *currency;
+    const char *events[KT_USAGE_MAX_EVENTS]; /* one for each of the bill's counts */
+    struct kt_bill bill;                     /* every name is clean text */
+    json_t *document;
+};
+
+/* The caller frees `json`. */
+int kt_usage_encode(const struct kt_usage *usage, struct kt_bytes *json, struct kt_error *err);
+
+/* Fills a zeroed usage, which the caller frees even on failure. */
+int kt_usage_read(const char *path, struct kt_usage *usage, struct kt_error *err);
+void kt_usage_free(struct kt_usage *usage);
+
+/* CPU time is kept in whole nanoseconds, so that sums are exact in any order. */
+uint64_t kt_usage_cpu_ns(const struct kt_bill_row *row);
+
+#endif

@@ -1,0 +1,119 @@
+"""Servers for the fleet's tests and benchmarks, all on loopback and all ended by their owner."""
+
+import socket
+import subprocess
+import time
+import urllib.error
+import urllib.parse
+import urllib.request
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+CLICKHOUSE_CONFIG = """<yandex>
+<logger><level>warning</level><log>{folder}/log</log></logger>
+<listen_host>127.0.0.1</listen_host><http_port>{http}</http_port><tcp_port>{tcp}</tcp_port>
+<path>{folder}/data/</path><tmp_path>{folder}/tmp/</tmp_path>
+<users_config>{folder}/users.xml</users_config><default_profile>default</default_profile>
+<mark_cache_size>268435456</mark_cache_size><timezone>Asia/Kolkata</timezone>
+<remote_servers><ktally>{shards}</ktally></remote_servers>
+</yandex>"""
+CLICKHOUSE_SHARD = "<shard><replica><host>127.0.0.1</host><port>{}</port></replica></shard>"
+CLICKHOUSE_USER = """<{0}><password>{1}</password><networks><ip>127.0.0.1</ip></networks>
+<profile>{2}</profile><quota>default</quota></{0}>"""
+PASSWORD = "correct-horse-battery"
+CLICKHOUSE_USERS = f"""<yandex>
+<profiles><default><background_pool_size>2</background_pool_size></default>
+<reader><readonly>1</readonly></reader></profiles><quotas><default/></quotas>
+<users>{CLICKHOUSE_USER.format("default", "", "default")}
+{CLICKHOUSE_USER.format("agent", PASSWORD, "default")}
+{CLICKHOUSE_USER.format("reader", PASSWORD, "reader")}</users></yandex>"""
+
+reserved = []
+
+
+def free_port():
+    """A port that stays ours: it is bound without listening, which lets only a server join it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    reserved.append(holder)
+    return holder.getsockname()[1]
+
+
+def fetch(url, body=None, headers=None):
+    with DIRECT.open(urllib.request.Request(url, body, headers or {}), timeout=600) as reply:
+        return reply.read()
+
+
+def eventually(condition, what, seconds=60):
+    """Returns the condition's first true value. A server that is not there yet counts as false."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            if value := condition():
+                return value
+        except (urllib.error.URLError, ConnectionError):
+            pass
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"never happened: {what}")
+        time.sleep(0.05)
+
+
+class ClickHouse:
+    """One real server. Its time zone is not UTC, so that code which assumes so fails."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True)
+        self.http, self.tcp = free_port(), free_port()
+        self.url = f"http://127.0.0.1:{self.http}"
+        self.process = None
+        self.configure([self])
+
+    def configure(self, cluster):
+        shards = "".join(CLICKHOUSE_SHARD.format(node.tcp) for node in cluster)
+        (self.folder / "users.xml").write_text(CLICKHOUSE_USERS)
+        (self.folder / "config.xml").write_text(
+            CLICKHOUSE_CONFIG.format(folder=self.folder, http=self.http, tcp=self.tcp, shards=shards)
+        )
+
+    def launch(self):
+        self.process = subprocess.Popen(
+            ["/usr/sbin/clickhouse-server", f"--config-file={self.folder}/config.xml"],
+            cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    def wait(self):
+        eventually(lambda: fetch(self.url), "ClickHouse answers")
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def sql(self, text):
+        try:
+            return fetch(self.url, text.encode()).decode().rstrip("\n")
+        except urllib.error.HTTPError as error:
+            raise RuntimeError(error.read().decode()) from None
+
+    def run_file(self, name):
+        for statement in (ROOT / "packaging/clickhouse" / name).read_text().split(";\n"):
+            if statement.strip():
+                self.sql(statement)
+
+
+def start_cluster(nodes):
+    """Makes the servers the shards of one cluster, in the way that docs/fleet.md gives."""
+    for node in nodes:
+        node.configure(nodes)
+        node.launch()
+    for node in nodes:
+        node.wait()
+        node.sql("CREATE DATABASE ktally_shard")
+        base, node.url = node.url, f"{node.url}/?database=ktally_shard"
+        node.run_file("tables.sql")
+        node.url = base
+    for node in nodes:
+        node.run_file("cluster.sql")
