@@ -174,15 +174,12 @@ static __always_inline struct scratch *capture(void *ctx, const struct occasion 
 static __always_inline bool announce_stack(struct scratch *scratch, struct kt_stack *stack,
                                            __u64 max_depth)
 {
-    __u64 depth = stack->depth;
-
     if (was_announced(scratch, stack->id))
         return true;
     stack->type = KT_RECORD_STACK;
     stack->epoch = scratch->context.epoch;
-    WALK_PIN(depth);
-    return depth <= max_depth &&
-           announce(scratch, stack->id, stack, STACK_HEADER_SIZE + 8 * depth, false);
+    return announce(scratch, stack->id, stack, STACK_HEADER_SIZE + 8 * stack->depth,
+                    STACK_HEADER_SIZE + 8 * max_depth, false);
 }
 
 /* Makes sure that user space can read the key. Returns 1, or 0 if the ring is full. */
@@ -198,7 +195,7 @@ __noinline int capture_announce(struct scratch *scratch)
         context->type = KT_RECORD_CONTEXT;
         context->pid = ids.pid;
         context->tid = ids.tid;
-        if (!announce(scratch, context->id, context, sizeof(*context), false))
+        if (!announce(scratch, context->id, context, sizeof(*context), sizeof(*context), false))
             return 0;
     }
     /* A late stack has an id of its own, and user space defines it. */

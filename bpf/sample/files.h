@@ -43,7 +43,6 @@ static long path_step(__u32 index, struct scratch **pointer)
     struct dentry *dentry = (struct dentry *)scratch->path.dentry;
     struct mount *mount = (struct mount *)scratch->path.mount;
     struct dentry *parent = BPF_CORE_READ(dentry, d_parent);
-    __u64 used = scratch->path.used;
 
     if (mount && scratch->path.dentry == scratch->path.root_dentry &&
         scratch->path.mount == scratch->path.root_mount)
@@ -54,11 +53,15 @@ static long path_step(__u32 index, struct scratch **pointer)
         return scratch->path.mount == (__u64)mount;
     }
     /* A memfd is its own parent, and has a name all the same. */
-    if ((parent == dentry && index) || used >= KT_PATH_BYTES)
+    if (parent == dentry && index)
         return 1;
 
-    const long length = bpf_probe_read_kernel_str(&scratch->file_record.names[used], 256,
-                                                  BPF_CORE_READ(dentry, d_name.name));
+    const unsigned char *name = BPF_CORE_READ(dentry, d_name.name);
+    const __u64 used = scratch->path.used;
+    if (used >= KT_PATH_BYTES)
+        return 1;
+
+    const long length = bpf_probe_read_kernel_str(&scratch->file_record.names[used], 256, name);
     if (length <= 0)
         return 1;
     scratch->path.used = used + length;
@@ -117,19 +120,15 @@ __noinline int file_announce(struct scratch *scratch, __u64 identity, __u64 anno
     scratch->path.mount = 0;
     bpf_loop(PATH_MAX_STEPS, path_step, &pointer, 0);
 
-    const __u64 used = *(volatile __u64 *)&scratch->path.used;
-    if (used <= sizeof(record->names))
-        announce(scratch, announcement, record,
-                 __builtin_offsetof(struct kt_file_record, names) + used, true);
+    announce(scratch, announcement, record,
+             __builtin_offsetof(struct kt_file_record, names) + scratch->path.used, sizeof(*record),
+             true);
     return 0;
 }
 
 /* Sets scratch->found.file for scratch->region's file, or for the vDSO. -1 if there is no room. */
-__noinline int file_find(struct scratch *scratch)
+static __always_inline int file_find(struct scratch *scratch)
 {
-    if (!scratch)
-        return -1;
-
     struct file *file = (struct file *)scratch->region.file;
     const __u64 identity = file ? file_identity(file) : KT_VDSO_FILE;
     const struct kt_file_entry *entry = bpf_map_lookup_elem(&files, &identity);

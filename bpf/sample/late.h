@@ -36,12 +36,33 @@ __noinline int late_note_address(struct scratch *scratch, __u64 address)
 
     __u64 count = scratch->late_count;
     WALK_PIN(count);
-    if (count >= KT_MAX_LATE_MAPPINGS || mapping_describe(scratch) != KT_WALK_GOING)
+    if (count < KT_MAX_LATE_MAPPINGS) {
+        scratch->late.mappings[count].start = scratch->region.start;
+        scratch->late.mappings[count].end = scratch->region.end;
+        scratch->late_count = count + 1;
+    }
+    return 0;
+}
+
+/* Apart from the scan, because calls may nest only eight deep. */
+static long late_describe_mapping(__u32 index, struct scratch **pointer)
+{
+    struct scratch *scratch = *pointer;
+    __u64 at = index;
+
+    WALK_PIN(at);
+    if (at >= KT_MAX_LATE_MAPPINGS)
+        return 1;
+
+    struct kt_mapping *mapping = &scratch->late.mappings[at];
+    barrier_var(mapping);
+    if (region_find(scratch, mapping->start) || mapping_describe(scratch) != KT_WALK_GOING) {
+        mapping->end = 0;
         return 0;
-    scratch->late.mappings[count] = scratch->found;
-    scratch->late_count = count + 1;
-    if (scratch->found.file.runtime.kind)
-        mapping_walk_runtime(scratch, &scratch->found);
+    }
+    *mapping = scratch->found;
+    if (mapping->file.runtime.kind)
+        mapping_walk_runtime(scratch, mapping);
     return 0;
 }
 
@@ -69,11 +90,8 @@ static long late_scan_register(__u32 index, struct scratch **pointer)
 }
 
 /* Sends the stack from page.address to the end of its page. block_size counts the pages sent. */
-__noinline int late_send_page(struct scratch *scratch)
+static __always_inline int late_send_page(struct scratch *scratch)
 {
-    if (!scratch)
-        return -1;
-
     struct kt_late_page *page = &scratch->page;
     struct scratch *pointer = scratch;
     __u64 size = KT_STACK_PAGE - (page->address & (KT_STACK_PAGE - 8));
@@ -83,8 +101,7 @@ __noinline int late_send_page(struct scratch *scratch)
         return -1;
     if (!bpf_probe_read_user(page->words, size, (void *)page->address)) {
         if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.late_ring_bytes ||
-            bpf_ringbuf_output(&ring, page, __builtin_offsetof(struct kt_late_page, words) + size,
-                               BPF_RB_NO_WAKEUP))
+            !output(page, __builtin_offsetof(struct kt_late_page, words) + size, sizeof(*page), BPF_RB_NO_WAKEUP))
             return -1;
         scratch->block_size++;
         bpf_loop(size / 8, late_scan_word, &pointer, 0);
@@ -135,27 +152,22 @@ __noinline int late_send(struct scratch *scratch)
     scratch->block_size = 0;
     bpf_loop(KT_REGISTER_WORDS, late_scan_register, &pointer, 0);
     bpf_loop(LATE_MAX_PAGES_TRIED, late_next_page, &pointer, 0);
+    bpf_loop(scratch->late_count, late_describe_mapping, &pointer, 0);
 
     scratch->late.header = scratch->guests_header = scratch->walk_header = header;
     scratch->late.header.type = KT_RECORD_LATE_MAPPINGS;
     scratch->guests_header.type = KT_RECORD_LATE_GUESTS;
     scratch->walk_header.type = KT_RECORD_LATE_WALK;
 
-    __u64 mappings = scratch->late_count, guests = scratch->guests.count;
-    __u64 depth = scratch->walk.stack.depth;
-    WALK_PIN(mappings);
-    WALK_PIN(guests);
-    WALK_PIN(depth);
-    if (mappings > KT_MAX_LATE_MAPPINGS || guests > KT_MAX_GUEST_FRAMES || depth > KT_MAX_FRAMES)
-        return 0;
-
+    const __u64 mappings_size = sizeof(header) + scratch->late_count * sizeof(struct kt_mapping);
     const __u64 guests_size = sizeof(header) + __builtin_offsetof(struct kt_guests, frames) +
-                              guests * sizeof(struct kt_guest_frame);
-    const __u64 walk_size =
-        sizeof(header) + __builtin_offsetof(struct kt_walk, stack.frames) + depth * 8;
-    return send(&scratch->late, sizeof(header) + mappings * sizeof(struct kt_mapping), false) &&
-           (!guests || send(&scratch->guests_header, guests_size, false)) &&
-           send(&scratch->walk_header, walk_size, true);
+                              scratch->guests.count * sizeof(struct kt_guest_frame);
+    const __u64 walk_size = sizeof(header) + __builtin_offsetof(struct kt_walk, stack.frames) +
+                            scratch->walk.stack.depth * 8;
+    return send(&scratch->late, mappings_size, sizeof(scratch->late), false) &&
+           (!scratch->guests.count || send(&scratch->guests_header, guests_size,
+                                           sizeof(header) + sizeof(scratch->guests), false)) &&
+           send(&scratch->walk_header, walk_size, sizeof(header) + sizeof(scratch->walk), true);
 }
 
 #endif

@@ -36,10 +36,12 @@ static __always_inline int row_add_in(void *rows, struct scratch *scratch, bool 
     return 0;
 }
 
-/* Adds scratch->values to the row scratch->key. A key with no context could not be announced. */
-__noinline int row_add(struct scratch *scratch, __u32 generation, __u64 event)
+/* Adds scratch->values to the row scratch->key. A key with no context could not be announced.
+ * It is not global, because Linux 6.1 takes no global function's argument as a map's key. */
+static __noinline int row_add(struct scratch *scratch, __u32 generation, __u64 event)
 {
-    if (!scratch || event > KT_OFF_CPU_EVENT)
+    WALK_PIN(event);
+    if (event > KT_OFF_CPU_EVENT)
         return 0;
 
     const bool announced = event == KT_OFF_CPU_EVENT;

@@ -117,8 +117,15 @@ static __always_inline void count_drop(enum kt_drop drop)
     __sync_fetch_and_add(&control.drops[drop], 1);
 }
 
+/* `limit` is the size of the record's type, which the verifier needs to see right here. */
+static __always_inline bool output(void *record, __u64 size, __u64 limit, __u64 flags)
+{
+    WALK_PIN(size);
+    return size <= limit && !bpf_ringbuf_output(&ring, record, size, flags);
+}
+
 /* Unless it is `urgent`, a record waits for the next drain, or for the ring to fill up. */
-static __always_inline bool send(void *record, __u64 size, bool urgent)
+static __always_inline bool send(void *record, __u64 size, __u64 limit, bool urgent)
 {
     const __u64 flags =
         urgent || bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.wake_ring_bytes
@@ -126,8 +133,7 @@ static __always_inline bool send(void *record, __u64 size, bool urgent)
             : BPF_RB_NO_WAKEUP;
 
     /* An NMI cannot wait for the ring's lock, so it asks twice. */
-    return !bpf_ringbuf_output(&ring, record, size, flags) ||
-           !bpf_ringbuf_output(&ring, record, size, flags);
+    return output(record, size, limit, flags) || output(record, size, limit, flags);
 }
 
 static __always_inline __u64 *seen_slot(__u64 id)
@@ -146,11 +152,11 @@ static __always_inline bool was_announced(const struct scratch *scratch, __u64 i
 }
 
 static __always_inline bool announce(const struct scratch *scratch, __u64 id, void *record,
-                                     __u64 size, bool urgent)
+                                     __u64 size, __u64 limit, bool urgent)
 {
     __u64 *slot = seen_slot(id);
 
-    if (!slot || !send(record, size, urgent))
+    if (!slot || !send(record, size, limit, urgent))
         return false;
     *slot = id ^ scratch->context.epoch;
     return true;

@@ -68,7 +68,7 @@ static __always_inline void announce_jit(struct scratch *scratch)
     scope_identify(bpf_get_current_task_btf(), &ids);
 
     struct kt_jit_record record = {KT_RECORD_JIT, ids.pid, scratch->context.process};
-    announce(scratch, announcement, &record, sizeof(record), true);
+    announce(scratch, announcement, &record, sizeof(record), sizeof(record), true);
 }
 
 /* Turns scratch->region, which is executable, into scratch->found. */
@@ -110,9 +110,9 @@ static __always_inline struct mapping_cache *mapping_cache_of(struct scratch *sc
 }
 
 /* Adds the mapping at `address` to the process's cache, and makes it the walk's. */
-__noinline int mapping_fetch(struct scratch *scratch, __u64 address)
+static __always_inline int mapping_fetch(struct scratch *scratch, __u64 address)
 {
-    if (!scratch || (region_find(scratch, address) && region_find(scratch, address)) ||
+    if ((region_find(scratch, address) && region_find(scratch, address)) ||
         !(scratch->region.flags & VM_EXEC))
         return KT_WALK_BAD_ADDRESS;
 

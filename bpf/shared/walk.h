@@ -10,9 +10,6 @@
 
 #define WALK_INLINE static inline __attribute__((always_inline))
 
-/* Keeps the compiler from checking one copy of an index and using another. */
-#define WALK_PIN(variable) __asm__ volatile("" : "+r"(variable))
-
 /* Reads a word of the stack. */
 WALK_INLINE bool walk_read(WALKER *walker, __u64 address, __u64 *word);
 

@@ -16,6 +16,9 @@
 #define KT_REGISTER_WORDS 21 /* struct pt_regs */
 #endif
 
+/* Keeps the compiler from checking one copy of an index and using another. */
+#define WALK_PIN(variable) __asm__ volatile("" : "+r"(variable))
+
 #define KT_MAX_FRAMES 768
 #define KT_MAX_GUEST_FRAMES 256
 
