@@ -176,7 +176,12 @@ static __always_inline void pass_time(struct count_cpu *cpu, struct task_struct 
 {
     const struct count_times times = times_of(task);
 
-    if (cpu->task == (__u64)task && task->pid) {
+    if (cpu->task != (__u64)task) {
+        /* A switch went unseen, and with it the run time of the tasks on either side. */
+        if (cpu->task &&
+            (cpu->owner.owner == COUNT_TASKS || (task != next && scope_contains(task))))
+            cpu->failed_reads++;
+    } else if (task->pid) {
         cpu->pending.run_ns += times.run_ns - cpu->marks.run_ns;
         if (settings.split_modes) {
             cpu->pending.user_ns += times.user_ns - cpu->marks.user_ns;
@@ -326,21 +331,35 @@ int BPF_PROG(count_switch, bool preempt, struct task_struct *previous, struct ta
     return give_back(cpu);
 }
 
-/* Catches what changes a task's row while it runs: an exec, a move, a move made from afar. */
-SEC("raw_tp")
-int count_check(void *context)
+static __always_inline int check(struct count_cpu *cpu, struct task_struct *task)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct count_cpu *cpu = this_cpu();
-
-    if (!cpu || !take(cpu))
+    if (!take(cpu))
         return 0;
     const struct count_likeness likeness = likeness_of(task);
-    if (!same_words(&likeness, &cpu->likeness, sizeof(likeness))) {
+    if (cpu->task != (__u64)task || !same_words(&likeness, &cpu->likeness, sizeof(likeness))) {
         pass_time(cpu, task, task);
         hand_over(cpu, task, &likeness, false);
     }
     return give_back(cpu);
+}
+
+/* Catches what changes a task's row while it runs: an exec, a move, a move made from afar. */
+SEC("raw_tp")
+int count_check(void *context)
+{
+    struct count_cpu *cpu = this_cpu();
+
+    return cpu ? check(cpu, bpf_get_current_task_btf()) : 0;
+}
+
+/* Some kernels skip count_switch now and then. This runs in the task that has just arrived. */
+SEC("raw_tp/sched_exit_tp")
+int count_arrival(void *context)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct count_cpu *cpu = this_cpu();
+
+    return cpu && cpu->task != (__u64)task ? check(cpu, task) : 0;
 }
 
 /* The tracepoint comes before the name is stored. */

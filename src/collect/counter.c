@@ -305,7 +305,7 @@ int kt_counter_open(struct kt_scope *scope, const struct kt_counter_options *opt
     if (kt_count_events_plan(&made->events, &made->options, err) ||
         kt_count_programs_load(&made->programs, scope, &made->options, made->events.slots, err))
         return -1;
-    made->cpus = calloc(made->programs.cpu_limit, sizeof(*made->cpus));
+    made->cpus = calloc(KT_MAX(made->programs.cpu_limit, 1), sizeof(*made->cpus));
     if (!made->cpus)
         return kt_fail_memory(err);
     if (kt_cpus_online(&made->online, err) ||

@@ -25,6 +25,16 @@ void kt_gate_close(struct kt_gate *gate)
     kt_bpf_view_close(&gate->slots);
 }
 
+void kt_gate_wait(const struct kt_gate *gate)
+{
+    const struct gate_slot *slots = gate->slots.values;
+
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    for (size_t cpu = 0; cpu < gate->slots.size / sizeof(*slots); cpu++)
+        while (__atomic_load_n(&slots[cpu].inside, __ATOMIC_SEQ_CST))
+            sched_yield();
+}
+
 unsigned kt_gate_flip(struct kt_gate *gate)
 {
     struct gate_slot *slots = gate->slots.values;
@@ -33,8 +43,6 @@ unsigned kt_gate_flip(struct kt_gate *gate)
     gate->generation ^= 1;
     for (size_t cpu = 0; cpu < count; cpu++)
         __atomic_store_n(&slots[cpu].generation, gate->generation, __ATOMIC_SEQ_CST);
-    for (size_t cpu = 0; cpu < count; cpu++)
-        while (__atomic_load_n(&slots[cpu].inside, __ATOMIC_SEQ_CST))
-            sched_yield();
+    kt_gate_wait(gate);
     return gate->generation ^ 1;
 }

@@ -15,6 +15,9 @@ int kt_gate_size(struct bpf_map *map, struct kt_error *err);
 int kt_gate_open(struct kt_gate *gate, const struct bpf_map *map, struct kt_error *err);
 void kt_gate_close(struct kt_gate *gate);
 
+/* Returns once every program that was in flight has ended. */
+void kt_gate_wait(const struct kt_gate *gate);
+
 /* Returns the generation, 0 or 1, that programs wrote until now. None is still writing it. */
 unsigned kt_gate_flip(struct kt_gate *gate);
 

@@ -71,7 +71,7 @@ static int look_at(struct kt_counts *held, int parent, const char *name, const c
         KT_CLEANUP(closedirp) DIR *folder = fdopendir(fd);
         if (!folder)
             return kt_fail_memory(err);
-        fd = -1;
+        kt_take_descriptor(&fd);
         if (look_below(held, folder, path, &below, err))
             return -1;
     }

@@ -103,6 +103,7 @@ int kt_count_programs_attach(struct kt_count_programs *programs, const struct kt
     } hooks[KT_COUNT_HOOKS] = {
         {true, bpf->progs.count_switch, NULL},
         {true, bpf->progs.count_hotplug, NULL},
+        {true, bpf->progs.count_arrival, NULL},
         {names, bpf->progs.count_rename, NULL},
         {kind == KT_TARGET_COMMAND, bpf->progs.count_check, "sched_process_exec"},
         {cgroups, bpf->progs.count_check, "cgroup_attach_task"},
@@ -117,7 +118,9 @@ int kt_count_programs_attach(struct kt_count_programs *programs, const struct kt
             hooks[i].tracepoint
                 ? bpf_program__attach_raw_tracepoint(hooks[i].program, hooks[i].tracepoint)
                 : bpf_program__attach(hooks[i].program);
-        if (!programs->links[i])
+        /* sched_exit_tp came with Linux 6.16. */
+        if (!programs->links[i] &&
+            (errno != ENOENT || hooks[i].program != bpf->progs.count_arrival))
             return kt_bpf_fail(err, errno, "attach to the scheduler's tracepoints");
     }
     return 0;

@@ -6,7 +6,7 @@
 #include "collect/loader.h"
 #include "count_format.h"
 
-#define KT_COUNT_HOOKS 6
+#define KT_COUNT_HOOKS 7
 
 /* A zeroed one may be closed. */
 struct kt_count_programs {

@@ -1,10 +1,8 @@
 #include "collect/sample/program.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <sys/mman.h>
 
-#include "gate_format.h"
 #include "scope_format.h"
 
 #include "sample.skel.h"
@@ -113,14 +111,4 @@ uint64_t kt_sample_program_identify(const struct kt_sample_program *program, int
             identity = program->skeleton->bss->identified;
     munmap(mapping, 1);
     return identity;
-}
-
-void kt_sample_program_settle(const struct kt_sample_program *program)
-{
-    const struct gate_slot *slots = program->gate.slots.values;
-
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    for (size_t cpu = 0; cpu < program->gate.slots.size / sizeof(*slots); cpu++)
-        while (__atomic_load_n(&slots[cpu].inside, __ATOMIC_SEQ_CST))
-            sched_yield();
 }

@@ -29,9 +29,6 @@ void kt_sample_program_close(struct kt_sample_program *program);
 /* The identity that BPF gives an open file, or 0. One thread at a time. */
 uint64_t kt_sample_program_identify(const struct kt_sample_program *program, int fd);
 
-/* Returns once every program that was running has ended. */
-void kt_sample_program_settle(const struct kt_sample_program *program);
-
 static inline struct kt_sample_cpu *kt_sample_program_cpu(const struct kt_sample_program *program,
                                                           int cpu)
 {

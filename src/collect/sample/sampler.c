@@ -79,7 +79,7 @@ void kt_sampler_stop(struct kt_sampler *sampler)
     if (sampler->stopped_ns)
         return;
     __atomic_store_n(&sampler->program.control->stopped, true, __ATOMIC_SEQ_CST);
-    kt_sample_program_settle(&sampler->program);
+    kt_gate_wait(&sampler->program.gate);
     sampler->stopped_ns = kt_clock_ns(CLOCK_MONOTONIC);
     kt_taps_stop(sampler->taps);
 }

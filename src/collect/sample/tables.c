@@ -49,7 +49,7 @@ static bool place(struct kt_tables *tables, const struct kt_unwind_table *table,
     while ((index = find_room(tables, words, &file->table_at)) < 0)
         evict_oldest(tables);
     /* A program that began before an eviction may still be reading these words. */
-    kt_sample_program_settle(tables->program);
+    kt_gate_wait(&tables->program->gate);
     memcpy((uint32_t *)tables->program->pool.values + file->table_at, table->words,
            4 * table->word_count);
 
