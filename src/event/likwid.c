@@ -333,9 +333,9 @@ static int encode_programmable(struct kt_spec *spec, struct request *request)
     if (!found)
         found = encode_from_perf_table(spec, request, vendor_name);
     if (!found)
-        found = encode_from_pfm(spec, request, vendor_name);
-    if (!found)
         found = encode_from_sysfs(spec, request);
+    if (!found)
+        found = encode_from_pfm(spec, request, vendor_name);
     return found ? found : fail_unknown(spec, request);
 }
 

@@ -78,7 +78,8 @@ static const char *explain(int errnum, const struct perf_event_attr *attr, int c
     switch (errnum) {
     case EACCES:
     case EPERM:
-        return "permission denied; run as root, or with CAP_PERFMON and CAP_BPF";
+        return "permission denied; run as root, or with CAP_PERFMON and CAP_BPF and with "
+               "kernel.perf_event_paranoid at 2 or less";
     case EMFILE:
     case ENFILE:
         return "too many open files; raise 'ulimit -n', or name fewer events";
