@@ -1,0 +1,94 @@
+#!/usr/bin/env bats
+# ktally import, against a model and against real files.
+
+load common
+
+REAL=$ROOT/../shared/data/rocm
+
+model() {
+    /usr/bin/python3 "$ROOT/tests/cli/gpu_model.py" "$@"
+}
+
+# gives NAME IMPORT_ARGUMENT...: the stacks are those in NAME.expected.
+gives() {
+    ktally import "${@:2}" -o - 2>said | LC_ALL=C sort | diff - "$1.expected"
+}
+
+gives_every_value() {
+    local value
+    for value in gpu-samples active-lanes issued stalled; do
+        gives "$value" "$@" --value "$value" || return
+    done
+}
+
+total() {
+    awk -v part="${2:-}" 'part == "" || index($0, part) { sum += $NF } END { print sum + 0 }' "$1.expected"
+}
+
+@test "real files give the totals computed from them independently" {
+    [ -d "$REAL" ] || skip "needs the real ROCm files"
+    model real "$REAL/docs_pc_sampling_host_trap_debug.csv"
+    [ "$(total gpu-samples)" -eq 21 ]
+    gives gpu-samples rocprof "$REAL/docs_pc_sampling_host_trap_debug.csv"
+    gives active-lanes rocprof "$REAL/docs_pc_sampling_host_trap_debug.csv" --value active-lanes
+    model real "$REAL/docs_pc_sampling_stochastic_debug.first12.csv"
+    gives_every_value rocprof "$REAL/docs_pc_sampling_stochastic_debug.first12.csv"
+    model real "$REAL/mi300a_pc_sampling_stochastic.csv" "$REAL/mi300a_kernel_trace.csv"
+    gives stalled rocprof "$REAL/mi300a_pc_sampling_stochastic.csv" \
+        --kernel-trace "$REAL/mi300a_kernel_trace.csv"
+}
+
+@test "seeded packet streams match the model under both doorbell conventions" {
+    for shift in 3 0; do
+        model packets "1$shift" "$shift"
+        gives_every_value rocr packets.bin --doorbell-shift "$shift"
+        gives place rocr - --doorbell-shift "$shift" --gfx 9 --by chiplet,shader_engine,cu <packets.bin
+        grep -q "$(total gpu-samples '[unmatched]') of them unmatched; left out $(cat invalid) invalid" said
+    done
+    run -0 ktally import rocr packets.bin -o wrong.folded
+    [[ $output == *"try --doorbell-shift 0"* ]]
+    ktally import rocr packets.bin --gfx 950 --value issued -o ahead.folded
+    grep -q ';0x7f0012345670 ' ahead.folded
+}
+
+@test "CSV with each kind of trace, and JSON, match the model" {
+    model rocprof 1
+    gives_every_value rocprof samples.csv --kernel-trace trace.csv
+    gives gpu-samples rocprof - --kernel-trace oldest.csv <samples.csv
+    gives_every_value rocprof results.json
+    gives place rocprof results.json --by workgroup
+}
+
+@test "report gives the ratios of each kernel, also after a merge with a CPU profile" {
+    model rocprof 2
+    ktally import rocprof samples.csv --kernel-trace trace.csv -o gpu.pb.gz -o gpu.html
+    grep -q issue_rate gpu.html
+    ktally report gpu.pb.gz >table
+    grep -q 'issue_rate.*stall_share.*lane_utilisation' table
+    ktally report gpu.pb.gz --format json --ratio issued/gpu-samples >rows
+    near "$(jq 'select(.function | startswith("copy(")).ratio' rows)" \
+        "$(total issued 'copy(') / $(total gpu-samples 'copy(')" 0.01
+
+    echo 'main;work 5' >cpu.folded
+    ktally report cpu.folded gpu.pb.gz -o both.pb.gz
+    ktally report both.pb.gz --value samples -o - | diff - cpu.folded
+    ktally report both.pb.gz --value gpu-samples -o - | LC_ALL=C sort | diff - gpu-samples.expected
+}
+
+@test "a fault names its place and leaves the old output alone" {
+    model packets 1 3
+    echo old >out.folded
+    head -c 100 packets.bin >short.bin
+    run -1 ktally import rocr short.bin -o out.folded
+    [[ $output == *"short.bin: byte 64: the stream is cut off"* ]]
+    [ "$(cat out.folded)" = old ]
+}
+
+@test "wrong usage" {
+    run -2 ktally import nvprof file
+    run -2 ktally import rocr
+    run -2 ktally import rocr /dev/null --gfx 11
+    run -2 ktally import rocr /dev/null --doorbell-shift 2
+    run -2 ktally import rocr /dev/null --by comm
+    run -2 ktally import rocprof /dev/null --doorbell-shift 0
+}
