@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #define DIGITS "0123456789"
+#define NO_COUNT "does not end in a space and a count, as 'main;work 12' does"
 
 /* Splits "QUALNAME (FILE:LINE)" in place, if joining the parts would give the same text. */
 static void split_python(char *name, struct kt_frame *frame)
@@ -69,7 +70,7 @@ static const char *parse_count(const char *word, double *count)
     if (end != word && *end == ',' && !end[strspn(end, DIGITS ",.")])
         return "has a comma in its count; write counts like 1234 or 0.5";
     if (end == word || *end || word[strspn(word, DIGITS ".eE+-")])
-        return "does not end in a space and a count, as 'main;work 12' does";
+        return NO_COUNT;
     if (*count < 0)
         return "has a negative count; compare two profiles with --diff";
     return *count < 0x1p63 ? NULL : "has a count past the limit of 2^63";
@@ -85,7 +86,11 @@ static int read_line(struct kt_folded_reader *reader, char *line, struct kt_erro
     while (word > line && !isspace((unsigned char)word[-1]))
         word--;
     const char *fault = parse_count(word, &value.amount);
-    if (!*line || (*line == '#' && (fault || (line[1] == ' ' && !strchr(line, ';')))))
+    if (word == line)
+        fault = NO_COUNT;
+    /* A comment may end in a number too, as "# taken in 2024" does. */
+    const bool prose = kt_starts_with(line, "# ") && !strchr(line, ';');
+    if (!*line || (*line == '#' && fault) || prose)
         return 0;
     if (fault)
         return kt_fail(err, "'%.60s%s' %s", line, strlen(line) > 60 ? "..." : "", fault);

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/intern.h"
+#include "base/text.h"
 
 struct line {
     const char *stack;
@@ -33,7 +33,19 @@ static bool append(struct folder *folder, const char *name)
         folder->text.items[folder->text.count++] = ';';
     for (size_t i = 0; i < length; i++)
         folder->text.items[folder->text.count++] = name[i] == ';' ? ':' : name[i];
+    folder->text.items[folder->text.count] = '\0';
     return true;
+}
+
+/* A lone name that is blank, or that starts like a comment, would not be read as a stack. */
+static bool is_unreadable(const struct folder *folder)
+{
+    if (!folder->text.count)
+        return true;
+
+    const char *start = folder->text.items + (kt_starts_with(folder->text.items, "\xef\xbb\xbf") ? 3 : 0);
+    start += strspn(start, " ");
+    return !*start || (*start == '#' && (!start[1] || start[1] == ' ') && !strchr(start, ';'));
 }
 
 /* NULL when memory runs out. */
@@ -51,7 +63,7 @@ static struct line *find_line(struct folder *folder, const struct kt_profile *pr
     for (size_t i = 0; i < row->depth; i++)
         if (!append(folder, kt_profile_frame_name(profile, row->frames[i])))
             return NULL;
-    if (!folder->text.count && !append(folder, "[unknown]"))
+    if (is_unreadable(folder) && !append(folder, "[unknown]"))
         return NULL;
 
     const int added = kt_intern_add(&folder->stacks, folder->text.items, folder->text.count, &id);
