@@ -19,7 +19,7 @@ PACKAGES_demo := libc6-dbg
 PACKAGES_test := libcmocka-dev bats jq procps curl g++ lld llvm pkg-config git tmux linux-perf \
 	libc6-dbg xz-utils bzip2 sqlite3 likwid golang-go python3 python3-dev python3-selenium \
 	chromium chromium-driver fonts-dejavu-core redis-server redis-tools prometheus \
-	clickhouse-server clickhouse-client
+	clickhouse-server clickhouse-client libdevel-nytprof-perl
 PACKAGES_test-vm := qemu-system-x86 qemu-system-arm busybox-static cpio jq mawk lld python3
 PACKAGES_bench := $(PACKAGES_test) bpftrace
 PACKAGES_fuzz := libclang-rt-dev

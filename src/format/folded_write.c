@@ -43,7 +43,8 @@ static bool is_unreadable(const struct folder *folder)
     if (!folder->text.count)
         return true;
 
-    const char *start = folder->text.items + (kt_starts_with(folder->text.items, "\xef\xbb\xbf") ? 3 : 0);
+    const char *start =
+        folder->text.items + (kt_starts_with(folder->text.items, "\xef\xbb\xbf") ? 3 : 0);
     start += strspn(start, " ");
     return !*start || (*start == '#' && (!start[1] || start[1] == ' ') && !strchr(start, ';'));
 }

@@ -287,6 +287,7 @@ static void put_ratio_fields(struct writer *writer, const char *name, struct kt_
     }
 }
 
+/* In CSV and JSON the first ratio asked for is "ratio"; a metric keeps its own name as well. */
 static void put_ratios(struct writer *writer, const struct line *line)
 {
     const struct kt_function_table *options = writer->options;
@@ -299,7 +300,7 @@ static void put_ratios(struct writer *writer, const struct line *line)
             i ? estimate(options, i, line->function) : line->first_ratio;
         if (writer->text)
             put_ratio_text(writer, formula, ratio);
-        else
+        else if (i || !options->asked_count || !strchr(formula->name, '/'))
             put_ratio_fields(writer, formula->name, ratio);
     }
 }

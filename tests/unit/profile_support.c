@@ -7,9 +7,10 @@
 
 #define PICK(seed, array) ((array)[test_random(seed) % KT_COUNT_OF(array)])
 
-static const char *const names[] = {"main", "a;b",      "operator new(unsigned long)", "caf\xc3\xa9",
-                                    "x\ny", "bad\xff",  "</script>",                   "worker 12",
-                                    "\"q\\", "<module>"};
+static const char *const names[] = {"main",        "a;b",       "operator new(unsigned long)",
+                                    "caf\xc3\xa9", "x\ny",      "bad\xff",
+                                    "</script>",   "worker 12", "\"q\\",
+                                    "<module>"};
 
 static uint32_t add_random_frame(struct kt_profile *profile, uint64_t *seed, uint32_t *outer)
 {
@@ -39,8 +40,8 @@ static void add_random_row(struct kt_profile *profile, uint64_t *seed)
     const struct kt_label labels[] = {{"comm", PICK(seed, names)}, {"cgroup", PICK(seed, cgroups)}};
     struct kt_value values[3];
     uint32_t frames[6], outer = UINT32_MAX;
-    const struct kt_sample sample = {frames, test_random(seed) % 7, labels,
-                                     test_random(seed) % 3, values, KT_COUNT_OF(values)};
+    const struct kt_sample sample = {frames, test_random(seed) % 7, labels, test_random(seed) % 3,
+                                     values, KT_COUNT_OF(values)};
     struct kt_error err;
 
     for (size_t i = 0; i < sample.depth; i++)
@@ -80,7 +81,8 @@ struct kt_profile *test_random_profile(uint64_t seed)
 
 struct kt_profile *test_folded_profile(const char *text)
 {
-    KT_CLEANUP(kt_folded_reader_free) struct kt_folded_reader reader = {.profile = kt_profile_new()};
+    KT_CLEANUP(kt_folded_reader_free)
+    struct kt_folded_reader reader = {.profile = kt_profile_new()};
     struct kt_error err;
 
     assert_ok(kt_folded_read(&reader, text, strlen(text), &err));

@@ -62,8 +62,11 @@ static void a_cgroup_covers_only_what_is_below_it(void **state)
     static const struct {
         const char *cgroup, *comm;
         bool passes;
-    } cases[] = {{"a", "x", true},   {"a/b", "y", true}, {"ab", "x", false},
-                 {"a", "xy", false}, {"", "x", false}};
+    } cases[] = {{"a", "x", true},
+                 {"a/b", "y", true},
+                 {"ab", "x", false},
+                 {"a", "xy", false},
+                 {"", "x", false}};
     const struct kt_filter filter = {where, .where_count = KT_COUNT_OF(where)};
 
     (void)state;
@@ -127,7 +130,8 @@ static double poisson(uint64_t *seed, double mean)
 static void intervals_cover_the_true_ratio(void **state)
 {
     static const double means[][2] = {{2, 50}, {20, 20}, {200, 8}, {300, 300}};
-    AUTO_PROFILE *profile = with_events((const char *[]){"a", "b", NULL}, (double[]){70, 10, 30, 10});
+    AUTO_PROFILE *profile =
+        with_events((const char *[]){"a", "b", NULL}, (double[]){70, 10, 30, 10});
     AUTO_FORMULAS list = {0};
     uint64_t seed = 7;
     struct kt_error err;
@@ -210,7 +214,8 @@ static void ratio_terms_are_found_in_any_spelling(void **state)
     assert_ok(kt_formula_list_parse(&list, profile, "cycles:k/samples", &err));
     assert_true(kt_formula_estimate(&list.formulas.items[0], totals).value == 0.5);
     assert_true(kt_formula_estimate(&list.formulas.items[1], totals).value == 10);
-    assert_fails_with(kt_formula_list_parse(&list, profile, "cycles/faults", &err), "more than one");
+    assert_fails_with(kt_formula_list_parse(&list, profile, "cycles/faults", &err),
+                      "more than one");
     assert_fails_with(kt_formula_list_parse(&list, profile, "faults", &err), "EVENT/EVENT");
 }
 

@@ -70,7 +70,8 @@ static void every_cut_of_a_file_is_refused_by_name(void **state)
     (void)state;
     for (size_t cut = 0; cut < size; cut += cut < 20 || cut + 20 > size ? 1 : 7) {
         const char *path = test_write("cut.pb.gz", bytes, cut);
-        assert_fails_with(kt_profile_load(path, &(struct kt_notices){0}, &loaded, &err), "cut.pb.gz");
+        assert_fails_with(kt_profile_load(path, &(struct kt_notices){0}, &loaded, &err),
+                          "cut.pb.gz");
     }
 }
 
