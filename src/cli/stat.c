@@ -15,7 +15,6 @@
 #include "format/stat/stat.h"
 
 #define MAX_SAVED_SIZE (256 << 20)
-#define BY_PLACE (KT_BY_CPU | KT_BY_CORE | KT_BY_SOCKET)
 
 enum {
     BY = 0x5700,
@@ -42,7 +41,6 @@ struct session {
     char title[256];
     struct cli_run *run;
     struct kt_counter *counter;
-    KT_VEC(const char *) cgroups; /* the target's, and then NULL */
     uint64_t elapsed_ns, failed_reads;
 };
 
@@ -58,30 +56,12 @@ static const struct argp_option option_list[] = {
     {0},
 };
 
-static unsigned parse_key(const char *name)
-{
-    static const struct {
-        const char *name;
-        enum kt_count_by by;
-    } keys[] = {{"cgroup", KT_BY_CGROUP}, {"pid", KT_BY_PID}, {"comm", KT_BY_COMM},
-                {"tid", KT_BY_TID},       {"cpu", KT_BY_CPU}, {"core", KT_BY_CORE},
-                {"socket", KT_BY_SOCKET}};
-
-    for (size_t i = 0; i < KT_COUNT_OF(keys); i++)
-        if (!strcasecmp(name, keys[i].name))
-            return keys[i].by;
-    cli_usage_error("--by: unknown key '%s'; use cgroup, pid, comm, tid, cpu, core or socket",
-                    name);
-}
-
 static void check_options(const struct options *options)
 {
     if (options->json && options->separator)
         cli_usage_error("-x and -j are two layouts; choose one");
     if (options->separator && (!*options->separator || strchr(options->separator, '\n')))
         cli_usage_error("-x needs a separator within a line, such as -x,");
-    if (__builtin_popcount(options->by & BY_PLACE) > 1)
-        cli_usage_error("--by takes only one of cpu, core and socket");
     if (options->from && (cli_target_given(&options->target) || options->events.specs.count ||
                           options->by || options->interval_ns))
         cli_usage_error("--from takes events, rows and intervals from the file, so it goes with no "
@@ -100,8 +80,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         state->child_inputs[2] = &options->metrics;
         break;
     case BY:
-        for (char *name; (name = strsep(&value, ","));)
-            options->by |= parse_key(kt_trim(name));
+        cli_check_option(kt_sheet_parse_by(value, &options->by, &err), "--by", &err);
         break;
     case 'I':
         cli_check_option(kt_parse_duration(value, KT_NS_PER_MS, &options->interval_ns, &err), "-I",
@@ -252,15 +231,12 @@ static int add_default_events(struct options *options, struct kt_error *err)
 static int choose_events(struct session *session, struct kt_error *err)
 {
     struct options *options = &session->options;
-    const bool machine = options->target.machine;
 
     if (cli_events_resolve(&options->events, NULL, err))
         return -1;
     if (!kt_metrics_count(session->metrics))
         return options->events.specs.count ? 0 : add_default_events(options, err);
-    kt_metrics_suggest_literal(session->metrics, KT_LITERAL_TARGET_CPU, machine);
-    if (machine && !(options->by & ~(KT_BY_CORE | KT_BY_SOCKET)))
-        kt_metrics_suggest_literal(session->metrics, KT_LITERAL_CORE_WIDE, 1);
+    kt_plan_note_target(session->metrics, options->target.machine, options->by);
     return kt_plan_make(session->metrics, options->events.catalog, &options->events.list,
                         &session->plan, err);
 }
@@ -270,15 +246,9 @@ static int start_counting(struct session *session, struct kt_error *err)
     const struct options *options = &session->options;
     const struct kt_counter_options counting = {
         .events = &options->events.list, .by = options->by, .notices = cli_notices};
-    const char *cgroup;
 
     if (choose_events(session, err) || cli_run_open(&options->target, &session->run, err))
         return -1;
-    do {
-        cgroup = kt_scope_target_cgroup(cli_run_scope(session->run), session->cgroups.count);
-        if (!kt_vec_push(&session->cgroups, cgroup))
-            return kt_fail_memory(err);
-    } while (cgroup);
     KT_VEC_EACH (event, &counting.events->events)
         if (event->kind == KT_EVENT_UNCORE && !options->target.machine) {
             cli_say("uncore events such as '%s' count whole sockets, not just the target",
@@ -294,7 +264,7 @@ static int print_counts(struct session *session, const struct kt_counts *counts,
                         struct kt_error *err)
 {
     const struct kt_sheet_source source = {&session->options.events.list, counts,
-                                           session->cgroups.items};
+                                           kt_scope_target_cgroup, cli_run_scope(session->run)};
     KT_CLEANUP(kt_sheet_free) struct kt_sheet sheet = {.plan = session->plan};
 
     session->elapsed_ns += counts->elapsed_ns;
@@ -342,7 +312,6 @@ static int close_session(struct session *session)
     kt_counter_free(session->counter);
     kt_outfile_discard(&session->file);
     kt_stat_writer_free(&session->writer);
-    kt_vec_free(&session->cgroups);
     kt_plan_free(session->plan);
     kt_metrics_free(session->metrics);
 

@@ -5,6 +5,7 @@
 #include "base/infile.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "metric/counts.h"
 #include "metric/definition.h"
 
 /* Every core PMU has this many general counters, so a merged group of this size still fits. */
@@ -401,6 +402,13 @@ static int arrange(struct planner *planner)
             if (bind_event(planner, need, *id))
                 return -1;
     return 0;
+}
+
+void kt_plan_note_target(struct kt_metrics *metrics, bool machine, unsigned by)
+{
+    kt_metrics_suggest_literal(metrics, KT_LITERAL_TARGET_CPU, machine);
+    if (machine && !(by & ~(KT_BY_CORE | KT_BY_SOCKET)))
+        kt_metrics_suggest_literal(metrics, KT_LITERAL_CORE_WIDE, 1);
 }
 
 int kt_plan_make(struct kt_metrics *metrics, struct kt_event_catalog *catalog,

@@ -6,6 +6,9 @@
 
 struct kt_plan;
 
+/* Sets #target_cpu and #core_wide, before planning. `by` is a set of enum kt_count_by. */
+void kt_plan_note_target(struct kt_metrics *metrics, bool machine, unsigned by);
+
 /*
  * Appends to `list` what the metrics need and it lacks. Event encodings that came with the metrics
  * join the catalog. An unknown event is no failure: its metrics get the reason instead of a value.

@@ -53,11 +53,18 @@ bool kt_sheet_add_event(struct kt_sheet *sheet, struct kt_sheet_event event,
                         struct kt_ratio_event ratio);
 struct kt_sheet_row *kt_sheet_add_row(struct kt_sheet *sheet, struct kt_sheet_row labels);
 
+/* Adds the keys of a list such as "cgroup,pid" to `by`, a set of enum kt_count_by. */
+int kt_sheet_parse_by(const char *list, unsigned *by, struct kt_error *err);
+
+struct kt_scope;
+
 /* What was counted, and of whom. */
 struct kt_sheet_source {
     const struct kt_event_list *events;
     const struct kt_counts *counts;
-    const char *const *cgroups; /* the target's, above which no row is shown; NULL ends them */
+    /* The target's cgroups, above which no row is shown, by index; NULL past the last. */
+    const char *(*cgroup)(const struct kt_scope *scope, size_t index);
+    const struct kt_scope *scope;
 };
 
 /* Fills an empty sheet, in order of key. A cgroup's row includes its descendants. */

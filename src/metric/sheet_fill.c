@@ -1,6 +1,7 @@
 /* Turns a collector's counts into a sheet: which rows there are, their names and their order. */
 #include <string.h>
 
+#include "base/text.h"
 #include "event/cpu_id.h"
 #include "host/cgroup.h"
 #include "metric/sheet.h"
@@ -16,6 +17,40 @@ struct filler {
     KT_VEC(struct kt_cpu_place) places;
 };
 
+static unsigned key_named(const char *name)
+{
+    static const struct {
+        const char *name;
+        enum kt_count_by by;
+    } keys[] = {{"cgroup", KT_BY_CGROUP}, {"pid", KT_BY_PID}, {"comm", KT_BY_COMM},
+                {"tid", KT_BY_TID},       {"cpu", KT_BY_CPU}, {"core", KT_BY_CORE},
+                {"socket", KT_BY_SOCKET}};
+
+    for (size_t i = 0; i < KT_COUNT_OF(keys); i++)
+        if (!strcasecmp(name, keys[i].name))
+            return keys[i].by;
+    return 0;
+}
+
+int kt_sheet_parse_by(const char *list, unsigned *by, struct kt_error *err)
+{
+    KT_AUTO_FREE char *copy = strdup(list);
+    char *rest = copy;
+
+    if (!copy)
+        return kt_fail_memory(err);
+    for (char *name; (name = strsep(&rest, ","));) {
+        const unsigned key = key_named(kt_trim(name));
+        if (!key)
+            return kt_fail_usage(
+                err, "'%s' is none of cgroup, pid, comm, tid, cpu, core and socket", name);
+        *by |= key;
+    }
+    if (__builtin_popcount(*by & BY_PLACE) > 1)
+        return kt_fail_usage(err, "only one of cpu, core and socket can tell rows apart");
+    return 0;
+}
+
 static void free_filler(struct filler *filler)
 {
     kt_vec_free(&filler->places);
@@ -23,7 +58,7 @@ static void free_filler(struct filler *filler)
 
 static bool names_cgroups(const struct kt_sheet_source *source)
 {
-    return source->cgroups && *source->cgroups;
+    return source->cgroup && source->cgroup(source->scope, 0);
 }
 
 /* As in perf, a CPU's row and the total hold all that happened there. */
@@ -83,8 +118,8 @@ static bool is_within_target(const struct kt_sheet_source *source, const struct 
 {
     if (!key->cgroup || !names_cgroups(source))
         return true;
-    for (const char *const *target = source->cgroups; *target; target++)
-        if (kt_cgroup_path_below(key->cgroup, *target))
+    for (size_t i = 0; source->cgroup(source->scope, i); i++)
+        if (kt_cgroup_path_below(key->cgroup, source->cgroup(source->scope, i)))
             return true;
     return false;
 }
