@@ -21,7 +21,7 @@ PACKAGES_test := libcmocka-dev bats jq procps curl g++ lld llvm pkg-config git t
 	chromium chromium-driver fonts-dejavu-core redis-server redis-tools prometheus \
 	clickhouse-server clickhouse-client libdevel-nytprof-perl
 PACKAGES_test-vm := qemu-system-x86 qemu-system-arm busybox-static cpio jq mawk lld python3
-PACKAGES_bench := $(PACKAGES_test) bpftrace
+PACKAGES_bench := $(PACKAGES_test) bpftrace time
 PACKAGES_fuzz := libclang-rt-dev
 # Node.js from elsewhere than Debian brings its own npm, and conflicts with Debian's.
 PACKAGES_lint := clang-format clang-tidy shellcheck libcmocka-dev python3 pyflakes3 git \

@@ -143,7 +143,7 @@ void kt_catalog_each_name(const struct kt_event_catalog *catalog, kt_event_visit
                                       .absent = !has_pmu(&catalog->pmus, "cpu")},
               context);
     }
-    kt_pfm_each(visit, context);
+    kt_pfm_each(false, visit, context);
 }
 
 /* Passes events on, marking those that the machine lacks. */
@@ -191,6 +191,7 @@ int kt_event_catalog_each(struct kt_event_catalog *catalog, kt_event_visitor *vi
         return -1;
     kt_catalog_each_name(catalog, mark,
                          &(struct marker){visit, context, has_pmu(&catalog->pmus, "cpu")});
+    kt_pfm_each(true, visit, context);
     visit(&(struct kt_event_info){.name = "mem:ADDRESS[/LENGTH][:rwx]",
                                   .source = "breakpoint",
                                   .description = "Accesses to an address",

@@ -4,7 +4,7 @@
 
 #include "event/spec.h"
 
-/* Visits every event but the tracepoints, and opens none. The PMUs must be loaded. */
+/* Visits all but tracepoints and libpfm4's uncore events, and opens none. Load the PMUs first. */
 void kt_catalog_each_name(const struct kt_event_catalog *catalog, kt_event_visitor *visit,
                           void *context);
 

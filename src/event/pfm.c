@@ -124,14 +124,28 @@ static void visit_event(const pfm_pmu_info_t *pmu, int index, kt_event_visitor *
     visit(&info, context);
 }
 
-void kt_pfm_each(kt_event_visitor *visit, void *context)
+/* skx_unc_cha0 to skx_unc_cha27 have the same events, so the first stands for all. */
+static bool same_kind_of_box(const pfm_pmu_info_t *a, const pfm_pmu_info_t *b)
 {
+    size_t length = strlen(a->name);
+
+    while (length && isdigit((unsigned char)a->name[length - 1]))
+        length--;
+    return a->nevents == b->nevents && !strncmp(a->name, b->name, length);
+}
+
+void kt_pfm_each(bool uncore, kt_event_visitor *visit, void *context)
+{
+    pfm_pmu_info_t last = {.name = ""};
+
     start();
     for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
         pfm_pmu_info_t pmu = {.size = sizeof(pmu)};
         if (pfm_get_pmu_info(id, &pmu) != PFM_SUCCESS || !pmu.is_present ||
-            (pmu.type != PFM_PMU_TYPE_CORE && pmu.type != PFM_PMU_TYPE_UNCORE))
+            pmu.type != (uncore ? PFM_PMU_TYPE_UNCORE : PFM_PMU_TYPE_CORE) ||
+            same_kind_of_box(&pmu, &last))
             continue;
+        last = pmu;
         for (int index = pmu.first_event; index >= 0; index = pfm_get_event_next(index))
             visit_event(&pmu, index, visit, context);
     }

@@ -14,6 +14,7 @@ int kt_pfm_encode(struct kt_spec *spec, const char *name, const char *pattern);
 /* Why libpfm4 refuses a name whose event it knows; otherwise NULL. */
 const char *kt_pfm_objection(const char *name);
 
-void kt_pfm_each(kt_event_visitor *visit, void *context);
+/* Visits the core PMUs' events, or else the uncore ones, which takes far longer. */
+void kt_pfm_each(bool uncore, kt_event_visitor *visit, void *context);
 
 #endif

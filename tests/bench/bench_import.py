@@ -17,7 +17,7 @@ CSV_HEADER = (
 )
 
 
-def packet_block(draw):
+def packet_block(draw: random.Random) -> bytes:
     block = bytearray()
     for n in range(DISPATCHES):
         block += struct.pack("<IIIIQQQQ16x", 6, 0, 8, 0, 128, n, 0, n)
@@ -29,7 +29,7 @@ def packet_block(draw):
     return bytes(block)
 
 
-def csv_block(draw):
+def csv_block(draw: random.Random) -> bytes:
     rows = []
     for _ in range(BLOCK_RECORDS):
         n, pc = draw.randrange(DISPATCHES), draw.randrange(PCS)

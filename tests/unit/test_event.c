@@ -118,8 +118,6 @@ static void check(const char *machine, parser *parse, const struct example *exam
     kt_event_catalog_free(catalog);
 }
 
-#define CHECK(machine, parse, ...) check(machine, parse, (const struct example[]){__VA_ARGS__, {0}})
-
 static void test_generic_names_need_no_sysfs(void **state)
 {
     (void)state;
@@ -278,8 +276,9 @@ static void test_libpfm(void **state)
     };
     check("server", kt_event_list_parse, examples);
     assert_string_equal(notices, "took L1D_REPLACEMENT as libpfm4's L1D:REPLACEMENT");
-    CHECK("server", kt_event_list_parse_hwc,
-          {"l2m,1009,l3m_stall", "4:10d1 u 1009, 4:60006a3 u 100Hz"});
+    static const struct example aliases[] = {
+        {"l2m,1009,l3m_stall", "4:10d1 u 1009, 4:60006a3 u 100Hz"}, {0}};
+    check("server", kt_event_list_parse_hwc, aliases);
 #else
     skip();
 #endif

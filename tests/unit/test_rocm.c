@@ -55,7 +55,7 @@ static int read_text(const char *text, const char *trace)
 static void test_saved_again_reads_the_same(void **state)
 {
     static const char *const files[] = {
-        HEADER "255,1,\"v_mov v1, v2\",k.hip:3\n",
+        HEADER "255,1,\"v_mov\u00a0v1, v2\",k.hip:3\n",
         "\xef\xbb\xbf\"exec mask\";DISPATCH_ID;Instruction;Instruction_Comment;;\r\n255,0;1;v_mov "
         "v1, v2;k.hip:3;;",
         "sep=\t\rRun 3, Exec_Mask study\r\rInstruction_Comment\tInstruction\tExec_Mask\r\t\t\r "
@@ -150,17 +150,11 @@ static void test_packet_faults(void **state)
 
 static void test_damaged_text_is_read_or_placed(void **state)
 {
-    static const char
-        *const
-            files
-                [] =
-                    {
-                        HEADER "255,1,\"v_mov v1, v2\",k.hip:3\r\n1,2,s_endpgm,\n",
-                        JSON(
-                            TRAPS(
-                                "{\"inst_index\":0,\"record\":{\"exec_mask\":18446744073709551615}"
-                                "}") ",\"strings\":{\"pc_sample_instructions\":[\"a\\\"\"]}"),
-                    };
+    static const char *const files[] = {
+        HEADER "255,1,\"v_mov v1, v2\",k.hip:3\r\n1,2,s_endpgm,\n",
+        JSON(TRAPS("{\"inst_index\":0,\"record\":{\"exec_mask\":18446744073709551615}"
+                   "}") ",\"strings\":{\"pc_sample_instructions\":[\"a\\\"\"]}"),
+    };
     static const char damage[] = "\",;\n\r{}[]\\:9 \xff";
     uint64_t seed = 8;
 

@@ -163,11 +163,28 @@ static int take_cell(struct kt_sheet *sheet, const char *text, size_t size)
     return 0;
 }
 
+/* Spreadsheets and web pages put no-break spaces where there were plain ones. */
+static size_t make_spaces_plain(char *text, size_t size)
+{
+    size_t kept = 0;
+
+    if (!memchr(text, '\xc2', size))
+        return size;
+    for (size_t i = 0; i < size; i++) {
+        const bool no_break = i + 1 < size && text[i] == '\xc2' && text[i + 1] == '\xa0';
+        text[kept++] = no_break ? ' ' : text[i];
+        i += no_break;
+    }
+    return kept;
+}
+
 static void on_field(void *bytes, size_t size, void *context)
 {
     struct kt_sheet *sheet = context;
     const char *text = size ? bytes : "";
 
+    if (size)
+        size = make_spaces_plain(bytes, size);
     for (; size && isspace((unsigned char)*text); size--)
         text++;
     while (size && isspace((unsigned char)text[size - 1]))

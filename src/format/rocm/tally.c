@@ -97,7 +97,7 @@ int kt_gpu_tally_reason(struct kt_gpu_tally *tally, const char *text, uint32_t *
 struct writer {
     const struct kt_gpu_tally *tally;
     struct kt_profile *profile;
-    struct kt_event_columns samples, issued, stalled, active_lanes, lanes;
+    struct kt_event_columns samples, snapshots, issued, stalled, active_lanes, lanes;
     uint32_t frames[MAX_FRAMES];
     size_t depth;
 };
@@ -175,6 +175,7 @@ static int write_site(struct writer *writer, const struct kt_gpu_site *site,
     const struct kt_value values[] = {
         {writer->samples.samples, (double)sums->samples},
         {writer->samples.total, (double)sums->samples},
+        {writer->snapshots.total, (double)(sums->issued + sums->stalled)},
         {writer->issued.total, (double)sums->issued},
         {writer->stalled.total, (double)sums->stalled},
         {writer->active_lanes.total, (double)(sums->low_lanes + (narrow ? 0 : sums->high_lanes))},
@@ -205,17 +206,18 @@ static int add_count(struct writer *writer, const char *name, struct kt_event_co
                                 writer->tally->err);
 }
 
-/* Host traps alone get no issued or stalled values, so that no rate of 0 is shown for them. */
+/* Host traps say nothing of issue, so those rates are out of the snapshots, where there are any. */
 static int add_events(struct writer *writer)
 {
     bool snapshots = false;
 
     KT_VEC_EACH (sums, &writer->tally->sites.sums)
         snapshots |= sums->issued || sums->stalled;
-    writer->issued.total = writer->stalled.total = KT_NO_COLUMN;
+    writer->snapshots.total = writer->issued.total = writer->stalled.total = KT_NO_COLUMN;
     if (kt_profile_add_event(writer->profile, "gpu-samples", "count", true, 1, &writer->samples,
                              writer->tally->err) ||
-        (snapshots && (add_count(writer, "issued", &writer->issued) ||
+        (snapshots && (add_count(writer, "snapshots", &writer->snapshots) ||
+                       add_count(writer, "issued", &writer->issued) ||
                        add_count(writer, "stalled", &writer->stalled))) ||
         add_count(writer, "active-lanes", &writer->active_lanes))
         return -1;
