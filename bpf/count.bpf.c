@@ -8,7 +8,6 @@
 
 #include "count_format.h"
 
-#define CPUHP_OFFLINE 0
 #define MAX_ERRNO 4095
 #define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
@@ -136,9 +135,7 @@ __noinline int count_read_slot(__u32 index, __u64 wall_ns, struct count_sum *sum
 /* Charges the owner, if there is one, and starts afresh. */
 static __always_inline void settle(struct count_cpu *cpu)
 {
-    const __u64 now = bpf_ktime_get_ns();
-    const bool was_offline = cpu->went_down && cpu->owner.owner == COUNT_IDLE;
-    const __u64 wall_ns = was_offline ? 0 : now - cpu->settled_ns;
+    const __u64 now = bpf_ktime_get_ns(), wall_ns = now - cpu->settled_ns;
     const __u32 first = bpf_get_smp_processor_id() * settings.slots;
     struct count_row *row = cpu->owner.owner == COUNT_NOBODY ? NULL : owner_row(cpu);
 
@@ -161,7 +158,7 @@ static __always_inline void settle(struct count_cpu *cpu)
     cpu->pending = (struct count_times){0};
     cpu->switches = 0;
     cpu->settled_ns = now;
-    cpu->joined_running = cpu->went_down = false;
+    cpu->joined_running = false;
 }
 
 static __always_inline struct count_times times_of(struct task_struct *task)
@@ -176,7 +173,11 @@ static __always_inline void pass_time(struct count_cpu *cpu, struct task_struct 
 {
     const struct count_times times = times_of(task);
 
-    if (cpu->task != (__u64)task) {
+    if (cpu->task != (__u64)task && cpu->went_down) {
+        /* Tracepoints fall silent before a CPU's last switch. Its time offline is nobody's. */
+        cpu->went_down = false;
+        cpu->settled_ns = bpf_ktime_get_ns();
+    } else if (cpu->task != (__u64)task) {
         /* A switch went unseen, and with it the run time of the tasks on either side. */
         if (cpu->task &&
             (cpu->owner.owner == COUNT_TASKS || (task != next && scope_contains(task))))
@@ -379,18 +380,24 @@ int BPF_PROG(count_rename, void *renamed, const char *name)
     return give_back(cpu);
 }
 
-/* Runs at each step of taking a CPU down or up, mostly on another one. */
+/* Runs at each step of taking a CPU down or up: some on that CPU, and some on another. */
 SEC("raw_tp/cpuhp_enter")
-int BPF_PROG(count_hotplug, __u32 number, int target_state)
+int BPF_PROG(count_hotplug, __u32 number, int target_state, int state)
 {
     const __u32 key = number;
     struct count_cpu *cpu = bpf_map_lookup_elem(&cpus, &key);
+    struct task_struct *task = bpf_get_current_task_btf();
 
-    if (cpu) {
-        cpu->hotplugs++;
-        if (target_state == CPUHP_OFFLINE)
-            cpu->went_down = true;
+    if (!cpu)
+        return 0;
+    /* Charges what is pending while the events are still alive. */
+    if (target_state < state && key == bpf_get_smp_processor_id() && take(cpu)) {
+        pass_time(cpu, task, task);
+        settle(cpu);
+        cpu->went_down = true;
+        give_back(cpu);
     }
+    cpu->hotplugs++;
     return 0;
 }
 
