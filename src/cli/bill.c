@@ -83,13 +83,19 @@ static void put_events(struct page *page, const struct kt_bill_row *row)
                  row->counts ? cli_meter_counted_pct(meter, row) : NAN);
 }
 
+static void recognise(const struct page *page, const struct kt_bill_row *row,
+                      struct kt_workload *workload)
+{
+    kt_workload_recognise(row->name, workload);
+    if (page->for_people)
+        kt_workload_shorten(workload);
+}
+
 static void put_workload(struct page *page, const struct kt_bill_row *row)
 {
     struct kt_workload workload;
 
-    kt_workload_recognise(row->name, &workload);
-    if (page->for_people)
-        workload.container[KT_SHORT_CONTAINER_ID] = '\0';
+    recognise(page, row, &workload);
     if (page->has_unit || !page->for_people)
         put_text(page, "unit", "UNIT", workload.unit);
     if (page->has_container || !page->for_people)
@@ -106,24 +112,25 @@ static void put_row(struct page *page, const struct kt_bill_row *row)
         put_real(page, (struct kt_column){"interval", "TIME", .decimals = 3},
                  (double)style->interval_end_ns / KT_NS_PER_SECOND);
     if (!page->for_people)
-        put_text(page, "cgroup", NULL, kt_bill_row_label(row));
+        put_text(page, style->by ? style->by : "cgroup", NULL, kt_bill_row_label(row));
     put_usage(page, row);
     if (style->meter && !page->for_people)
         put_real(page, (struct kt_column){.name = "elapsed_seconds"},
                  (double)page->bill->elapsed_ns / KT_NS_PER_SECOND);
     if (style->meter)
         put_events(page, row);
-    put_workload(page, row);
+    if (!style->by)
+        put_workload(page, row);
     /* A container's path can be longer than a terminal is wide. */
     if (page->for_people)
-        put_text(page, "cgroup", "CGROUP", kt_bill_row_label(row));
+        put_text(page, "name", style->by ? style->by : "CGROUP", kt_bill_row_label(row));
 }
 
 static void survey(struct page *page, const struct kt_bill_row *row)
 {
     struct kt_workload workload;
 
-    kt_workload_recognise(row->name, &workload);
+    recognise(page, row, &workload);
     page->has_unit |= *workload.unit != 0;
     page->has_container |= *workload.container != 0;
     page->has_pod |= *workload.pod != 0;

@@ -9,6 +9,7 @@ struct cli_bill_style {
     enum kt_table_format format;
     const char *currency;          /* may be "" */
     const struct cli_meter *meter; /* for events and ratios; NULL for a bill from stored usage */
+    const char *by;                /* the label that names the rows; NULL for cgroups */
     uint64_t interval_end_ns;      /* with -I, the time since the start; otherwise 0 */
     bool continues;                /* an earlier interval has been written */
 };

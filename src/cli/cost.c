@@ -1,14 +1,20 @@
 /* ktally cost: prices each cgroup's usage. */
 #include <errno.h>
+#include <string.h>
 
 #include "base/number.h"
 #include "base/outfile.h"
 #include "base/util.h"
 #include "cli/bill.h"
 #include "cli/cli.h"
+#include "cli/filter_options.h"
+#include "fleet/history.h"
 
 enum {
-    FORMAT = 0x540
+    FORMAT = 0x540,
+    CLICKHOUSE,
+    STORE,
+    BY
 };
 
 struct options {
@@ -16,12 +22,18 @@ struct options {
     uint64_t interval_ns;
     enum kt_table_format format;
     const char *output;
+    const char *clickhouse, *store, *by;
+    struct cli_filter filter;
 };
 
 static const struct argp_option option_list[] = {
     {"interval", 'I', "INTERVAL", 0, "Print a bill for each interval; a bare number is ms", 0},
     {"format", FORMAT, "FORMAT", 0, "table (the default), csv or json", 0},
     {"output", 'o', "FILE", 0, "Write the bill to FILE", 0},
+    {NULL, 0, NULL, 0, "Instead of a target, the usage that agents have recorded:", 5},
+    {"clickhouse", CLICKHOUSE, "URL", 0, "A fleet's, from ClickHouse", 0},
+    {"store", STORE, "DIR", 0, "One host's, from its agent's store", 0},
+    {"by", BY, "KEY", 0, "A row for each host, unit, container, pod or other label's value", 0},
     {0},
 };
 
@@ -33,6 +45,16 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &options->meter;
+        state->child_inputs[1] = &options->filter;
+        return 0;
+    case CLICKHOUSE:
+        options->clickhouse = value;
+        return 0;
+    case STORE:
+        options->store = value;
+        return 0;
+    case BY:
+        options->by = strcmp(value, "cgroup") ? value : NULL;
         return 0;
     case 'I':
         cli_check_option(kt_parse_duration(value, KT_NS_PER_MS, &options->interval_ns, &err), "-I",
@@ -59,8 +81,11 @@ static const struct argp parser = {
            "  ktally cost --cpu-hour 0.04 -- make -j8\n"
            "  ktally cost -G system.slice --cpu-hour 0.04 --gib-hour 0.005 -d 1m\n"
            "  ktally cost -a --host-hour 1.536 --depth 2 -I 1h --format csv\n"
-           "  ktally cost -G kubepods.slice --prices prices.ini -d 10m -o bill.txt",
-    .children = (const struct argp_child[]){{&cli_meter_argp, 0, NULL, 0}, {0}},
+           "  ktally cost -G kubepods.slice --prices prices.ini -d 10m -o bill.txt\n"
+           "  ktally cost --clickhouse http://127.0.0.1:8123 --since 30d --by host",
+    .children = (const struct argp_child[]){{&cli_meter_argp, 0, NULL, 0},
+                                            {&cli_filter_argp, 0, "Which recorded usage:", 6},
+                                            {0}},
 };
 
 /* Says what a reader of the bill could not see from its rows. */
@@ -120,6 +145,67 @@ static int bill_target(struct options *options, struct kt_outfile *file)
     return failed ? cli_fail(&err) : status;
 }
 
+/* New prices replace the agents' own. Idle time has none but a share of the host's. */
+static void reprice(struct kt_bill *bill, const struct kt_prices *prices)
+{
+    KT_VEC_EACH (row, &bill->rows) {
+        const bool unused = !row->is_cgroup &&
+                            (!strcmp(row->name, KT_BILL_IDLE) || !strcmp(row->name, KT_BILL_OTHER));
+        row->cost = unused ? 0 : kt_usage_cost(prices, row->cpu_seconds, row->gib_hours);
+    }
+}
+
+static int bill_history(const struct options *options, struct kt_outfile *file)
+{
+    const struct kt_prices *prices = &options->meter.prices;
+    const struct kt_filter *filter = &options->filter.filter;
+    KT_CLEANUP(kt_bill_free) struct kt_bill bill;
+    struct kt_past_bill past = {.bill = &bill, .by = options->by};
+    struct cli_bill_style style = {options->format, past.currency, .by = options->by};
+    struct kt_error err;
+
+    kt_bill_init(&bill, options->meter.depth, 0);
+    if (options->store ? kt_store_load_bill(options->store, filter, &past, &err)
+                       : kt_clickhouse_load_bill(options->clickhouse, filter, &past, &err))
+        return cli_fail(&err);
+    if (!bill.rows.count)
+        cli_say("no recorded usage matches; check --since, --until and --where");
+    if (kt_prices_given(prices)) {
+        reprice(&bill, prices);
+        style.currency = prices->currency;
+    }
+    if (cli_bill_write(&bill, &style, file->stream, &err) || kt_outfile_commit(file, &err))
+        return cli_fail(&err);
+    return 0;
+}
+
+static void check_usage(const struct options *options)
+{
+    const struct cli_meter_options *meter = &options->meter;
+    const struct kt_filter *filter = &options->filter.filter;
+
+    if (!options->clickhouse && !options->store) {
+        if (options->by || filter->where_count || filter->since_unix_ns || filter->until_unix_ns)
+            cli_usage_error("--by, --where, --since and --until need --clickhouse or --store");
+        return;
+    }
+    if (options->clickhouse && options->store)
+        cli_usage_error("give either --clickhouse or --store, not both");
+    if (cli_target_given(&meter->target) || meter->target.duration_ns || options->interval_ns ||
+        meter->events.specs.count)
+        cli_usage_error("a target, -d, -I and -e are for measuring; choose recorded usage with "
+                        "--where, --since and --until");
+    if (meter->prices.host_hour.given || meter->prices.events.count)
+        cli_usage_error("recorded usage can be priced anew only by cpu-hour and gib-hour; give "
+                        "the other prices to the agents");
+    /* A label's row may hold idle time, which must not be priced as usage. */
+    if (options->by && kt_prices_given(&meter->prices))
+        cli_usage_error(
+            "recorded usage can be priced anew only by cgroup; drop --by or the prices");
+    if (options->by && meter->depth != KT_BILL_ANY_DEPTH)
+        cli_usage_error("--depth folds cgroups, so it does not go with --by %s", options->by);
+}
+
 int cli_cost(int argc, char **argv)
 {
     struct options options = {.output = "-"};
@@ -127,8 +213,11 @@ int cli_cost(int argc, char **argv)
     struct kt_error err;
 
     cli_parse(&parser, argc, argv, &options);
+    check_usage(&options);
     const int status = kt_outfile_open(&file, options.output, &err) ? cli_fail(&err)
+                       : options.clickhouse || options.store        ? bill_history(&options, &file)
                                                                     : bill_target(&options, &file);
+    cli_filter_free(&options.filter);
     cli_meter_options_free(&options.meter);
     return status;
 }

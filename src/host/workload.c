@@ -78,3 +78,10 @@ void kt_workload_recognise(const char *cgroup, struct kt_workload *workload)
         cgroup += length + (cgroup[length] == '/');
     }
 }
+
+void kt_workload_shorten(struct kt_workload *workload)
+{
+    if (*workload->container && strstr(workload->unit, workload->container))
+        *workload->unit = '\0';
+    workload->container[KT_SHORT_CONTAINER_ID] = '\0';
+}

@@ -14,4 +14,7 @@ struct kt_workload {
 
 void kt_workload_recognise(const char *cgroup, struct kt_workload *workload);
 
+/* For people: cuts the container's id, and drops a unit that only repeats it. */
+void kt_workload_shorten(struct kt_workload *workload);
+
 #endif

@@ -116,3 +116,20 @@ for row in csv.DictReader(open("bill.csv"), strict=True):
     run -1 ktally cost --cpu-hour 1 -o /dev/full -- true
     [[ $output == *"No space left"* ]]
 }
+
+@test "an agent's store gives the bill that it charged, or one at new prices" {
+    needs_bpf
+    make_cgroup
+    mkdir "$CGROUP_DIR/web.service"
+    ktally agent -G "$CGROUP" --host-hour 1 --store store --listen none -- \
+        "$STEPS" join "$CGROUP_DIR/web.service" spin 200
+    ktally cost --store store --since 1h --cpu-hour 3600 --format json >bill.json
+    near "$(total cost)" "$(scheduler_seconds "$CGROUP_DIR")" 2
+    ktally cost --store store --by unit --format json >bill.json
+    jq -es 'any(.unit == "web.service" and .cost > 0)' bill.json
+    run -0 ktally cost --store store --where unit=other.service
+    [[ $output == *"no recorded usage matches"* ]]
+    run -2 ktally cost --store store --by host --cpu-hour 1
+    run -2 ktally cost --store store -- true
+    run -2 ktally cost --since 1h -- true
+}

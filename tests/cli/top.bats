@@ -15,6 +15,7 @@ teardown() {
 
 # Runs top between two looks at the terminal's modes, and keeps the terminal afterwards.
 start_top() {
+    # shellcheck disable=SC2016 # the session's shell expands them
     printf '%s\n' 'echo before; stty -g >modes.before' \
         "sh -c 'echo \$\$ >top.pid; exec \"\$@\"' sh $(printf '%q ' "$KT_BUILD/ktally" top -I 100 "$@")" \
         'status=$?; stty -g >modes.after; echo "status $status"; sleep 600' >session.sh

@@ -14,8 +14,8 @@ static const struct kt_event_list no_events;
 
 static void assert_near(double value, double expected)
 {
-    require(fabs(value - expected) <= 1e-9 * fmax(fabs(expected), 1e-6), "%.12g is not %.12g", value,
-            expected);
+    require(fabs(value - expected) <= 1e-9 * fmax(fabs(expected), 1e-6), "%.12g is not %.12g",
+            value, expected);
 }
 
 static int load(struct kt_prices *prices, const char *text, struct kt_error *err)
@@ -27,7 +27,8 @@ static void sheets_are_read_as_people_write_them(void **state)
 {
     static const char *const sheets[] = {
         "cpu-hour=0.04\ngib-hour=0.005\n[events]\nsched:sched_switch=2/1000\ncpu/event=0x3c/=1",
-        "\xef\xbb\xbf; ours\r\n[Prices]\r\n  CPU_HOUR : \"0.04\" # each\r\n\r\n\tGiB hour = 5e-3\r\n"
+        "\xef\xbb\xbf; ours\r\n[Prices]\r\n  CPU_HOUR : \"0.04\" # each\r\n\r\n\tGiB hour = "
+        "5e-3\r\n"
         "[EVENTS]\r\n  sched:sched_switch = 2 / 1e3 ; each\r\n  cpu/event=0x3c/ = 1\r\n",
     };
     struct kt_error err;
@@ -136,7 +137,8 @@ static void depth_charges_descendants_to_an_ancestor(void **state)
         size_t rows;
         const char *name;
         double cost;
-    } cases[] = {{0, 2, "", 27}, {1, 3, "a", 22}, {2, 4, "a/b", 20}, {KT_BILL_ANY_DEPTH, 5, "a/b", 10}};
+    } cases[] = {
+        {0, 2, "", 27}, {1, 3, "a", 22}, {2, 4, "a/b", 20}, {KT_BILL_ANY_DEPTH, 5, "a/b", 10}};
     AUTO_COUNTS span;
     struct kt_error err;
 
@@ -200,7 +202,8 @@ static void rows_always_add_up_to_the_host_price(void **state)
             use(&span, KT_ROW_TASKS, cgroups[test_random(&seed) % 4],
                 (double)(test_random(&seed) % 200) / 100, (double)(test_random(&seed) % 8));
         for (int twice = 0; twice < 2; twice++)
-            assert_ok(kt_bill_charge(&bill, &tariff, &span, test_random(&seed) % (5 * HOUR_NS), &err));
+            assert_ok(
+                kt_bill_charge(&bill, &tariff, &span, test_random(&seed) % (5 * HOUR_NS), &err));
         KT_VEC_EACH (row, &bill.rows) {
             assert_true(row->cost >= 0 && row->cpu_seconds >= 0);
             sum += row->cost;

@@ -60,9 +60,9 @@ static void paths_name_their_workloads(void **state)
 
 static void any_path_gives_whole_ids_or_none(void **state)
 {
-    static const char *const pieces[] = {"/",     "pod",    "kubepods-", "-pod",     (UID), (UID_),
-                                         (ID),    ":",      "crio-",     ".service", "_",   "\xff",
-                                         (HASH),  ".slice", ".scope"};
+    static const char *const pieces[] = {"/",    "pod",  "kubepods-", "-pod",   (UID),
+                                         (UID_), (ID),   ":",         "crio-",  ".service",
+                                         "_",    "\xff", (HASH),      ".slice", ".scope"};
     uint64_t seed = 4;
 
     (void)state;

@@ -196,9 +196,10 @@ static void draw_workload(int y, const char *cgroup)
     struct kt_workload is;
 
     kt_workload_recognise(cgroup, &is);
-    draw_line(y, A_NORMAL, "%s%.*s%s%s%s%s%s", *is.container ? "container " : "",
-              KT_SHORT_CONTAINER_ID, is.container, *is.container ? "  " : "", *is.pod ? "pod " : "",
-              is.pod, *is.unit ? (*is.pod ? "  unit " : "unit ") : "", is.unit);
+    kt_workload_shorten(&is);
+    draw_line(y, A_NORMAL, "%s%s%s%s%s%s%s", *is.container ? "container " : "", is.container,
+              *is.container ? "  " : "", *is.pod ? "pod " : "", is.pod,
+              *is.unit ? (*is.pod ? "  unit " : "unit ") : "", is.unit);
 }
 
 static int draw_detail(const struct cli_top *top, struct kt_error *err)
