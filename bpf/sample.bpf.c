@@ -82,8 +82,9 @@ int BPF_PROG(on_scope_switch, bool preempted, struct task_struct *previous,
 {
     const bool leaving = is_measured(previous);
 
-    if (leaving != is_measured(next))
-        groups_cross_scope(leaving);
+    struct kt_sample_cpu *cpu = leaving != is_measured(next) ? this_cpu() : NULL;
+    if (cpu)
+        groups_cross_scope(cpu, leaving);
     return 0;
 }
 
@@ -92,7 +93,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
              unsigned int state)
 {
     const __u32 next_tid = next->pid;
-    const bool leaves = is_measured(previous) && !(state & TASK_DEAD);
+    const bool leaves = is_measured(previous);
     struct kt_sample_cpu *cpu = this_cpu();
     __u32 generation;
 
@@ -105,8 +106,10 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
         return 0;
     if (!control.stopped) {
         if (leaves)
-            wait_begin(ctx, previous->pid, generation, now, preempted || !state);
-        wait_end(next_tid, generation, now);
+            wait_end(previous, generation, now);
+        if (leaves && !(state & TASK_DEAD))
+            wait_begin(ctx, previous, generation, now, preempted || !state);
+        wait_end(next, generation, now);
     }
     gate_leave(inside);
     cpu->waits_busy_ns += bpf_ktime_get_ns() - now;
@@ -135,6 +138,6 @@ int identify(struct bpf_raw_tracepoint_args *ctx)
         return 0;
     scratch->mm = (__u64)TASK_USER(bpf_get_current_task_btf())->mm;
     if (!region_find(scratch, ctx->args[0]) && scratch->region.file)
-        identified = file_identity((struct file *)scratch->region.file);
+        identified = file_identity(&scratch->region);
     return 0;
 }

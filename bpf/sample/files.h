@@ -17,14 +17,17 @@ struct {
  * The inode that holds the bytes, at this version of them. User space sees other numbers on
  * overlayfs and btrfs, so it asks this same function about the files that it opens.
  */
-static __always_inline __u64 file_identity(struct file *file)
+static __always_inline __u64 file_identity(const struct region *region)
 {
+    struct file *file = (struct file *)region->file;
     struct inode *inode = BPF_CORE_READ(file, f_inode);
     struct timespec64 *time = NULL;
     __u64 hash = walk_mix(0, BPF_CORE_READ(inode, i_ino));
 
     hash = walk_mix(hash, (__u64)BPF_CORE_READ(inode, i_sb, s_dev) << 32 |
                               BPF_CORE_READ(inode, i_generation));
+    if (region->flags & VM_SHARED) /* it changes all the time, and only its path is wanted */
+        return hash;
     hash = walk_mix(hash, BPF_CORE_READ(inode, i_size));
     if (bpf_core_field_exists(inode->i_mtime_sec))
         return walk_mix(hash, BPF_CORE_READ(inode, i_mtime_sec) << 30 ^
@@ -129,8 +132,7 @@ __noinline int file_announce(struct scratch *scratch, __u64 identity, __u64 anno
 /* Sets scratch->found.file for scratch->region's file, or for the vDSO. -1 if there is no room. */
 static __always_inline int file_find(struct scratch *scratch)
 {
-    struct file *file = (struct file *)scratch->region.file;
-    const __u64 identity = file ? file_identity(file) : KT_VDSO_FILE;
+    const __u64 identity = scratch->region.file ? file_identity(&scratch->region) : KT_VDSO_FILE;
     const struct kt_file_entry *entry = bpf_map_lookup_elem(&files, &identity);
 
     if (!entry) {

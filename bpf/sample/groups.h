@@ -35,11 +35,36 @@ __noinline int member_read(struct kt_sample_cpu *cpu, __u64 event, __u32 in_scop
     return 0;
 }
 
+/* Some kernels do not report every switch. Counts that may be an outsider's are then dropped. */
+static __always_inline bool entry_was_seen(struct kt_sample_cpu *cpu)
+{
+    if (cpu->outside)
+        count_drop(KT_DROP_FAILED_READ);
+    return !cpu->outside;
+}
+
+static __always_inline void groups_read_all(struct kt_sample_cpu *cpu, bool in_scope)
+{
+#pragma nounroll
+    for (__u32 event = 1; event < KT_MAX_SAMPLED_EVENTS && event < settings.event_count; event++)
+        member_read(cpu, event, in_scope);
+}
+
+static __always_inline void groups_cross_scope(struct kt_sample_cpu *cpu, bool leaving)
+{
+    *(volatile __u64 *)&cpu->reading = true;
+    groups_read_all(cpu, leaving && entry_was_seen(cpu));
+    cpu->outside = leaving;
+    *(volatile __u64 *)&cpu->reading = false;
+}
+
 /* Moves what the members of `leader` have counted in scope into scratch->values. */
 __noinline int group_collect(struct kt_sample_cpu *cpu, struct scratch *scratch, __u64 leader)
 {
     if (!cpu || !scratch || leader >= KT_MAX_SAMPLED_EVENTS)
         return 0;
+    if (!cpu->reading && !entry_was_seen(cpu))
+        groups_cross_scope(cpu, false);
 #pragma nounroll
     for (__u32 i = 0; i < KT_MAX_GROUP_READS && i < settings.read_count; i++) {
         const __u64 member = (leader + 1 + i) % KT_MAX_SAMPLED_EVENTS;
@@ -52,19 +77,6 @@ __noinline int group_collect(struct kt_sample_cpu *cpu, struct scratch *scratch,
         cpu->owed[member] = 0;
     }
     return 0;
-}
-
-static __always_inline void groups_cross_scope(bool leaving)
-{
-    struct kt_sample_cpu *cpu = this_cpu();
-
-    if (!cpu)
-        return;
-    *(volatile __u64 *)&cpu->reading = true;
-#pragma nounroll
-    for (__u32 event = 1; event < KT_MAX_SAMPLED_EVENTS && event < settings.event_count; event++)
-        member_read(cpu, event, leaving);
-    *(volatile __u64 *)&cpu->reading = false;
 }
 
 #endif

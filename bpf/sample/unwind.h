@@ -84,7 +84,9 @@ __noinline int mapping_describe(struct scratch *scratch)
     found->start = region->start;
     found->end = region->end;
     found->base = region->file ? region->start - region->offset : region->start;
-    if (!region->file && region->start != (__u64)BPF_CORE_READ(mm, context.vdso))
+    /* Code in a shared mapping is a JIT's, written through a second view. */
+    if (region->file ? region->flags & VM_SHARED
+                     : region->start != (__u64)BPF_CORE_READ(mm, context.vdso))
         found->file = (struct kt_file_entry){.state = KT_TABLE_NOT_A_FILE};
     else if (file_find(scratch))
         return KT_WALK_FILE_LIMIT;

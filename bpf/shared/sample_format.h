@@ -62,6 +62,7 @@ enum kt_row_value {
 /* A task that is off its CPU. */
 struct kt_wait {
     struct kt_row_key key; /* a context of 0 if its stack could not be announced */
+    __u64 ran_ns;          /* its CPU time until then */
     __u64 left_ns;
     __u64 woken_ns; /* 0 while it sleeps */
 };
@@ -94,7 +95,8 @@ struct kt_sample_cpu {
     __u64 baselines[KT_MAX_SAMPLED_EVENTS]; /* of group members: the count at the last read */
     __u64 owed[KT_MAX_SAMPLED_EVENTS];      /* counted in scope, and not yet given to a sample */
     __u64 reading;
-    __u64 rest_of_cache_line[4];
+    __u64 outside; /* the scope, since the last switch that was seen */
+    __u64 rest_of_cache_line[3];
 };
 
 enum kt_record_type {

@@ -16,6 +16,7 @@
 /* Rows in the kernel, and rows that wait for a table, may still refer to a retired file. */
 #define DRAINS_AFTER_RETIRING 3
 #define MAX_NOTICES 8
+#define UNKNOWN_PATH "[unknown]"
 
 struct file {
     struct kt_file_entry entry;
@@ -249,13 +250,21 @@ static void open_module(struct kt_files *files, struct file *file)
     kt_close_descriptor(&file->root_fd);
 }
 
+const char *kt_files_path(struct kt_files *files, uint32_t id)
+{
+    KT_LOCK(&files->lock);
+    const struct file *file = kt_map_get(&files->by_id, id);
+
+    return file ? file->path : UNKNOWN_PATH;
+}
+
 struct kt_file_names kt_files_names(struct kt_files *files, uint32_t id)
 {
     KT_LOCK(&files->lock);
     struct file *file = kt_map_get(&files->by_id, id);
 
     if (!file)
-        return (struct kt_file_names){.path = "[unknown]"};
+        return (struct kt_file_names){.path = UNKNOWN_PATH};
     if (file->fd < 0) {
         report_nameless(files, file, "the file could not be reached, or was gone with its process");
     } else if (!file->nameless && file->checked_drain != files->drain) {

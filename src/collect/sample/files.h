@@ -42,6 +42,7 @@ struct kt_file_names {
     struct kt_module *module; /* NULL if the file is out of reach, not ELF, or has been changed */
 };
 
+const char *kt_files_path(struct kt_files *files, uint32_t id);
 struct kt_file_names kt_files_names(struct kt_files *files, uint32_t id);
 
 /* Says that a drained frame lies in the file. One that is `pinned` is never closed. */

@@ -57,10 +57,13 @@ static const char *data_name(const struct kt_labeller *labeller, const struct kt
         return regions[context->data_kind];
 
     const uint32_t id = KT_FRAME_FILE(context->data);
-    const struct kt_file_names file = kt_files_names(labeller->files, id);
     uint64_t image;
 
     kt_files_touch(labeller->files, id, false);
+    if (!(uint32_t)context->data)
+        return kt_files_path(labeller->files, id);
+
+    const struct kt_file_names file = kt_files_names(labeller->files, id);
     const char *variable = file.module && kt_module_address_of(file.module, 0, &image)
                                ? kt_module_name_data(file.module, image + (uint32_t)context->data)
                                : NULL;

@@ -1,0 +1,140 @@
+#!/usr/bin/env bats
+# record's numbers, against programs that do known amounts of work.
+
+load common
+load stacks
+
+sample() {
+    needs_bpf
+    ktally record --no-inline -o out.folded "$@" >out 2>summary || fail "$(cat summary)"
+    cat summary
+}
+
+@test "a 3:1 split is measured, at CPU time x frequency, and a busy outsider adds nothing" {
+    background "$WORKLOADS/chains" 60000 plain
+    sample -F 1999 -- "$WORKLOADS/loads" split 30 10
+    conserved out.folded summary
+    holds "($(weight out.folded three_parts) / $(weight out.folded) - 0.75) ^ 2 < 0.03 ^ 2"
+    near "$(weight out.folded)" "$(cat out) * 1999" 3
+    [ "$(weight out.folded '^loads;')" -eq "$(weight out.folded)" ]
+}
+
+@test "a stream of 2 ms processes is sampled in full at 99 Hz" {
+    # One CPU, kept busy: which of two CPUs ticks first would otherwise add noise.
+    sample -- nice -n -20 taskset -c 0 "$WORKLOADS/loads" forks 2500 2
+    near "$(weight out.folded)" "$(cat out) * 99" 3
+    chain_is out.folded computing "$ENTRY;forks;computing"
+}
+
+@test "-p follows later children, and -G later cgroups" {
+    needs_bpf
+    make_cgroup
+    mkfifo gate
+    # shellcheck disable=SC2016 # the inner shell expands it
+    background bash -c 'read -r <gate; "$0" 100 plain; :' "$WORKLOADS/chains"
+    # shellcheck disable=SC2016 # the inner shell expands it
+    sample -F 999 -p "$PID" -- sh -c 'echo >gate; while [ -d "/proc/$0/fd/1" ] || [ -L "/proc/$0/fd/1" ]; do sleep 0.05; done' "$PID"
+    near "$(weight out.folded '^chains;.*;middle;')" 100 20
+
+    # shellcheck disable=SC2016 # the inner shell expands it
+    sample -F 999 -G "$CGROUP" --by cgroup -- sh -c 'mkdir "$1/late"; "$0" 50 plain
+        sh -c "echo \$\$ >$1/late/cgroup.procs; exec $0 100 plain"; rmdir "$1/late"' \
+        "$WORKLOADS/chains" "$CGROUP_DIR"
+    near "$(weight out.folded "^$CGROUP/late;.*;middle;")" 100 20
+    [ "$(weight out.folded "^$CGROUP/late;")" -eq "$(weight out.folded)" ]
+}
+
+@test "10,000 distinct stacks lose nothing" {
+    sample -e page-faults -c 1 -- "$WORKLOADS/loads" paths 10000 0
+    conserved out.folded summary
+    [ "$(said summary lost)" -eq 0 ]
+    [ "$(grep -cE ";main;paths;(turn_(left|right);){14}tip 1\$" out.folded)" -eq 10000 ]
+}
+
+@test "with tiny maps the weight is kept under [lost]" {
+    sample -e page-faults -c 1 --max-stacks 16 -- "$WORKLOADS/loads" paths 10000 0
+    conserved out.folded summary
+    holds "$(weight out.folded '\[lost\]$') > 9900 && $(weight out.folded) >= 10000"
+    grep -q 'lost: maps_full' summary
+}
+
+@test "drains every 10 ms leave no gap" {
+    sample -e page-faults -c 1 --drain 10ms -- "$WORKLOADS/loads" phases 100000 1
+    conserved out.folded summary
+    near "$(weight out.folded ';faulting$')" 100000 0.01
+}
+
+@test "ktally stopped and continued accounts for every sample" {
+    # shellcheck disable=SC2016 # the inner shell expands it
+    sample -F 4999 -- sh -c 'kill -STOP $PPID; "$0" 500 deep; kill -CONT $PPID' "$WORKLOADS/chains"
+    conserved out.folded summary
+    holds "$(weight out.folded leaf) > 2000"
+}
+
+@test "each event is sampled on its own, and faults for CPU time tell two functions apart" {
+    sample -e cpu-clock/freq=999/,page-faults/period=20/ -o out.pb.gz -- "$WORKLOADS/loads" phases 50000 150
+    ktally report out.pb.gz --value page-faults/period=20/ -o faults.folded
+    ktally report out.pb.gz --value cpu-clock/freq=999/ -o time.folded
+    near "$(weight faults.folded faulting)" 50000 1
+    near "$(weight time.folded computing)" 3e8 10
+    holds "$(weight faults.folded faulting) / $(weight time.folded faulting) >= \
+        100 * ($(weight faults.folded computing) + 20) / $(weight time.folded computing)"
+}
+
+@test "a :S group adds its counts to the leader's stacks, and none of an outsider's" {
+    background taskset -c 0 "$WORKLOADS/loads" faults 1000
+    sample -F 999 -e '{cpu-clock,page-faults}:S' --value page-faults -- \
+        taskset -c 0 "$WORKLOADS/loads" phases 50000 30
+    near "$(weight out.folded)" 50000 1.5
+    near "$(weight out.folded faulting)" 50000 5
+}
+
+@test "--by data tells variables, heap, stack and files apart" {
+    head -c 32768 /dev/zero >mapped
+    sample -e page-faults -c 1 --by data -- "$WORKLOADS/loads" data 0 0 mapped
+    [ "$(weight out.folded '^zeroed_table;.*;data$')" -eq 64 ]
+    [ "$(weight out.folded '^filled_table;.*;data$')" -eq 32 ]
+    [ "$(weight out.folded '^\[heap\];.*;data$')" -eq 40 ]
+    [ "$(weight out.folded '/mapped;.*;data$')" -eq 8 ]
+    near "$(weight out.folded '^\[stack\];.*;data$')" 47 8
+}
+
+@test "--by tid and --by cpu tell threads and CPUs apart" {
+    sample -F 999 --by tid,cpu -- taskset -c 0 "$WORKLOADS/loads" threads 3 30
+    [ "$(grep ';worker;computing' out.folded | cut -d';' -f 1,2 | sort -u | grep -c ';0$')" -eq 3 ]
+}
+
+@test "--off-cpu charges a sleep to its caller, and keeps runnable time apart" {
+    sample --off-cpu --value off-cpu -- "$WORKLOADS/loads" sleeper 1500
+    near "$(weight out.folded "^loads;$ENTRY;sleeper;.*schedule_\\[k\\]\$")" 1.5e9 5
+
+    sample --off-cpu -o out.pb.gz -- taskset -c 0 "$WORKLOADS/loads" threads 2 150
+    ktally report out.pb.gz --value runnable -o runnable.folded
+    ktally report out.pb.gz --value off-cpu -o asleep.folded
+    holds "$(weight runnable.folded computing) > 2e8 && $(weight asleep.folded computing) < 2e7"
+}
+
+@test "--off-cpu includes a wait that is still open at the end" {
+    sample --off-cpu --value off-cpu -d 700ms -- "$WORKLOADS/loads" sleeper 60000
+    holds "$(weight out.folded ';main;sleeper;') > 4e8"
+}
+
+@test "a terminal shows progress, and the command's status is ktally's" {
+    needs_bpf
+    run -7 script -qec "ktally record --drain 100ms -o out.folded -- sh -c 'sleep 0.5; exit 7'" /dev/null
+    [[ $output == *'ktally: 0 s, '*' samples, 0 lost'$'\r'*'distinct stacks'*'own cost'* ]]
+    [ -f out.folded ]
+}
+
+@test "wrong options are refused before the command runs" {
+    needs_bpf
+    run -2 ktally record -F 99 -c 5 -- touch ran
+    run -2 ktally record --by colour -- touch ran
+    run -2 ktally record --unwind dwarf -- touch ran
+    run -2 ktally record -c 10 -- touch ran
+    run -2 ktally record -e duration_time -- touch ran
+    run ! ktally record --value cycles -- touch ran
+    run -1 ktally record -F 1000000 -- touch ran
+    [[ $output == *perf_event_max_sample_rate* ]]
+    [ -z "$(ls -A)" ]
+}

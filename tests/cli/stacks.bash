@@ -1,0 +1,32 @@
+# Assertions on folded stacks. Patterns are awk's.
+# shellcheck disable=SC2034 # the variables are for the files that load this one
+
+# From the entry point to main, through two frames of libc whose names depend on its debug file.
+ENTRY='_start;[^;]+;[^;]+;main'
+
+# weight FILE [PATTERN]: the sum of the lines whose stack matches.
+weight() {
+    PATTERN=${2:-.} awk '{ count = $NF; sub(/ [0-9]+$/, "") } $0 ~ ENVIRON["PATTERN"] { sum += count }
+        END { printf "%.0f\n", sum }' "$1"
+}
+
+# chain_is FILE FRAME CHAIN: every stack that holds FRAME starts, after its one key, with CHAIN.
+chain_is() {
+    local all exact
+    all=$(weight "$1" ";$2(;|\$)")
+    exact=$(weight "$1" "^[^;]*;$3(;|\$)")
+    [ "$all" -ge 5 ] && [ "$exact" -eq "$all" ] && return
+    grep -E -- ";$2[; ]" "$1" | cut -c 1-400 >&2
+    fail "$exact of $all samples in $2 have the chain $3"
+}
+
+# said FILE WORDS: the number in front of those words in record's summary.
+said() {
+    sed -nE "s/^ktally: (.*[ ,])?([0-9]+) $2.*/\\2/p" "$1"
+}
+
+# conserved FOLDED SUMMARY: every sample that was taken is in the file.
+conserved() {
+    [ "$(weight "$1")" -eq "$(said "$2" samples)" ] &&
+        [ "$(weight "$1" '\[lost\]')" -eq "$(said "$2" lost)" ] || fail "$(weight "$1"): $(cat "$2")"
+}
