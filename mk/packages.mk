@@ -16,7 +16,9 @@ PACKAGES_build := $(call packages_of,$(BUILD_PROGRAMS)) $(PACKAGES_libraries)
 
 # The rest are named after the goals that need them.
 PACKAGES_demo := libc6-dbg
-PACKAGES_test := libcmocka-dev bats jq procps curl g++ lld llvm pkg-config git tmux linux-perf \
+PACKAGES_deb := dpkg-dev
+PACKAGES_test := $(PACKAGES_deb) man-db \
+	libcmocka-dev bats jq procps curl g++ lld llvm pkg-config git tmux linux-perf \
 	libc6-dbg xz-utils bzip2 sqlite3 likwid golang-go python3 python3-dev python3-selenium \
 	chromium chromium-driver fonts-dejavu-core redis-server redis-tools prometheus \
 	clickhouse-server clickhouse-client libdevel-nytprof-perl
