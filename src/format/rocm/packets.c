@@ -155,7 +155,7 @@ static int read_sample(struct reader *reader, const struct sample_packet *packet
     }
     if (name_dispatch(reader, packet->slot, &site.kernel))
         return -1;
-    return kt_gpu_tally_add(&reader->tally, &site, packet->exec_mask, state);
+    return kt_gpu_tally_add(&reader->tally, &site, kt_wave_sample(packet->exec_mask, state));
 }
 
 static int read_packet(struct reader *reader, const union packet *packet)

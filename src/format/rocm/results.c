@@ -15,9 +15,13 @@
 
 /* It has no padding. */
 struct sample_key {
-    uint64_t dispatch, instruction, place, reason;
-    uint64_t code_object, offset; /* only with NO_INSTRUCTION */
+    uint64_t dispatch, instruction, place;
+    uint32_t reason;
+    uint32_t code_object; /* only with NO_INSTRUCTION, as is the offset */
+    uint64_t offset;
 };
+
+_Static_assert(sizeof(struct sample_key) == sizeof(struct kt_gpu_site), "both are keys");
 
 /* Two numbers under an id: a dispatch's kernel and agent, or an agent's name and wave size. */
 struct pair {
@@ -120,16 +124,12 @@ static int read_place(struct process *process, const json_t *hardware_id, uint64
     return 0;
 }
 
-static int read_reason(struct process *process, const json_t *record, uint64_t *reason)
+static int read_reason(struct process *process, const json_t *record, uint32_t *reason)
 {
     const json_t *snapshot = json_object_get(record, "snapshot");
     const char *name = json_string_value(json_object_get(snapshot, "stall_reason"));
-    uint32_t id = 0;
 
-    if (name && kt_gpu_tally_reason(process->tally, name, &id))
-        return -1;
-    *reason = id;
-    return 0;
+    return name ? kt_gpu_tally_reason(process->tally, name, reason) : 0;
 }
 
 static int read_sample(struct process *process, const json_t *item)
@@ -153,11 +153,9 @@ static int read_sample(struct process *process, const json_t *item)
         key.code_object = number_or(pc, "code_object_id", 0);
         key.offset = number_or(pc, "code_object_offset", 0);
     }
-    struct kt_wave_sums *sums = kt_wave_table_at(&process->samples, &key, sizeof(key));
-    if (!sums)
-        return kt_fail_memory(process->tally->err);
-    kt_wave_sums_add(sums, mask, state);
-    return 0;
+    return kt_wave_table_add(&process->samples, &key, kt_wave_sample(mask, state))
+               ? 0
+               : kt_fail_memory(process->tally->err);
 }
 
 static int read_dispatch(struct process *process, const json_t *item)
@@ -293,7 +291,7 @@ static int name_code(const struct process *process, const struct sample_key *key
         site->has_pc = true;
         site->pc = key->offset;
         return key->code_object
-                   ? kt_gpu_tally_format_name(process->tally, &site->line, "code object %" PRIu64,
+                   ? kt_gpu_tally_format_name(process->tally, &site->line, "code object %" PRIu32,
                                               key->code_object)
                    : kt_gpu_tally_name(process->tally, "[unknown code object]", &site->line);
     }
@@ -308,22 +306,17 @@ static int name_code(const struct process *process, const struct sample_key *key
     return 0;
 }
 
-static int finish_process(const struct process *process, const struct kt_dispatches *traced)
+static int finish_process(struct process *process, const struct kt_dispatches *traced)
 {
-    for (uint32_t id = 0; id < process->samples.sums.count; id++) {
-        const struct sample_key *key = kt_intern_bytes(&process->samples.keys, id);
-        const struct kt_wave_sums *from = &process->samples.sums.items[id];
-        struct kt_gpu_site site = {.reason = key->reason, .place = key->place};
-        if (name_dispatch(process, traced, key->dispatch, &site) || name_code(process, key, &site))
+    if (!kt_wave_table_flush(&process->samples))
+        return kt_fail_memory(process->tally->err);
+    KT_VEC_EACH (row, &process->samples.rows) {
+        struct sample_key key;
+        memcpy(&key, row->key, sizeof(key));
+        struct kt_gpu_site site = {.reason = key.reason, .place = key.place};
+        if (name_dispatch(process, traced, key.dispatch, &site) ||
+            name_code(process, &key, &site) || kt_gpu_tally_add(process->tally, &site, row->sums))
             return -1;
-        struct kt_wave_sums *to = kt_wave_table_at(&process->tally->sites, &site, sizeof(site));
-        if (!to)
-            return kt_fail_memory(process->tally->err);
-        to->samples += from->samples;
-        to->issued += from->issued;
-        to->stalled += from->stalled;
-        to->low_lanes += from->low_lanes;
-        to->high_lanes += from->high_lanes;
     }
     return 0;
 }

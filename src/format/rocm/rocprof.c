@@ -176,7 +176,7 @@ static int read_sample_row(struct kt_sheet *sheet, void *context)
         site.device = dispatch ? dispatch->device : 0;
         site.kernel = dispatch ? dispatch->kernel : tally->unmatched;
     }
-    return kt_gpu_tally_add(tally, &site, mask, state);
+    return kt_gpu_tally_add(tally, &site, kt_wave_sample(mask, state));
 }
 
 static const struct kt_sheet_layout trace_layout = {"a kernel trace", trace_columns,

@@ -11,24 +11,6 @@
 #define UNKNOWN_OBJECT "Unrecognized code object"
 #define MAX_FRAMES 5
 
-struct kt_wave_sums *kt_wave_table_at(struct kt_wave_table *table, const void *key, size_t size)
-{
-    uint32_t id;
-
-    if (!kt_vec_reserve(&table->sums, table->sums.count + 1))
-        return NULL;
-    const int added = kt_intern_add(&table->keys, key, size, &id);
-    if (added > 0)
-        table->sums.items[table->sums.count++] = (struct kt_wave_sums){0};
-    return added < 0 ? NULL : &table->sums.items[id];
-}
-
-void kt_wave_table_free(struct kt_wave_table *table)
-{
-    kt_intern_free(&table->keys);
-    kt_vec_free(&table->sums);
-}
-
 static int choose_field(struct kt_gpu_tally *tally, const char *key)
 {
     char known[256] = "";
@@ -211,8 +193,8 @@ static int add_events(struct writer *writer)
 {
     bool snapshots = false;
 
-    KT_VEC_EACH (sums, &writer->tally->sites.sums)
-        snapshots |= sums->issued || sums->stalled;
+    KT_VEC_EACH (row, &writer->tally->sites.rows)
+        snapshots |= row->sums.issued || row->sums.stalled;
     writer->snapshots.total = writer->issued.total = writer->stalled.total = KT_NO_COLUMN;
     if (kt_profile_add_event(writer->profile, "gpu-samples", "count", true, 1, &writer->samples,
                              writer->tally->err) ||
@@ -224,21 +206,24 @@ static int add_events(struct writer *writer)
     return add_count(writer, "lanes", &writer->lanes);
 }
 
-int kt_gpu_tally_write(const struct kt_gpu_tally *tally, struct kt_profile *profile,
+int kt_gpu_tally_write(struct kt_gpu_tally *tally, struct kt_profile *profile,
                        struct kt_rocm_summary *summary)
 {
     struct writer writer = {.tally = tally, .profile = profile};
 
     *summary = (struct kt_rocm_summary){.invalid = tally->invalid};
+    if (!kt_wave_table_flush(&tally->sites))
+        return kt_fail_memory(tally->err);
     if (add_events(&writer))
         return -1;
-    for (uint32_t id = 0; id < tally->sites.sums.count; id++) {
-        const struct kt_gpu_site *site = kt_intern_bytes(&tally->sites.keys, id);
-        const struct kt_wave_sums *sums = &tally->sites.sums.items[id];
-        if (write_site(&writer, site, sums))
+    KT_VEC_EACH (row, &tally->sites.rows) {
+        const struct kt_wave_sums *sums = &row->sums;
+        struct kt_gpu_site site;
+        memcpy(&site, row->key, sizeof(site));
+        if (write_site(&writer, &site, sums))
             return -1;
         summary->samples += sums->samples;
-        summary->unmatched += site->kernel == tally->unmatched ? sums->samples : 0;
+        summary->unmatched += site.kernel == tally->unmatched ? sums->samples : 0;
     }
     if (summary->unmatched && kt_profile_add_loss(profile, "unmatched", "no_gpu_dispatch",
                                                   summary->unmatched, tally->err))
