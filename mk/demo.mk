@@ -1,15 +1,14 @@
 # `make demo` measures the system's C compiler, as it ships, at work on ktally's own sources.
 
-DEMO_COMMAND = sh -c 'for file in src/base/*.c src/profile/*.c src/metric/*.c; do \
-	gcc $(subst ',,$(KT_CPPFLAGS)) -O2 -S -o /dev/null $$file; done'
+DEMO_COMMAND = sh -c 'for file in src/profile/*.c; do gcc -O2 -D_GNU_SOURCE -Isrc -S -o /dev/null $$file; done'
 
 .PHONY: demo
 demo: $(BUILD)/ktally
 	@printf '\n== ktally stat: exact counts for each program\n'
 	@$< stat --by comm -e task-clock,page-faults,context-switches -- $(DEMO_COMMAND)
 	@printf '\n== ktally record: stacks, sampled on CPU time and on page faults\n'
-	@$< record -F 499 -e cpu-clock -e page-faults -o $(BUILD)/demo.pb.gz -o $(BUILD)/demo.svg \
+	@$< record -F 999 -e cpu-clock -e page-faults -o $(BUILD)/demo.pb.gz -o $(BUILD)/demo.svg \
 		-o $(BUILD)/demo.html -- $(DEMO_COMMAND)
 	@printf '\n== ktally report: the hottest functions\n'
-	@$< report $(BUILD)/demo.pb.gz
+	@$< report --limit 20 $(BUILD)/demo.pb.gz
 	@printf '\n== The flame graph: open file://%s\n' '$(abspath $(BUILD))/demo.html'

@@ -39,6 +39,7 @@ $(NODE_TOOLS): $(wildcard tests/lint/*.json tests/lint/*.mjs)
 lint-tidy: $(TIDY_STAMPS)
 
 TIDY_FLAGS = -std=gnu11 $(KT_CPPFLAGS)
+$(LINT)/tests/python/%.tidy: TIDY_FLAGS += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags python3))
 $(LINT)/bpf/%.tidy: TIDY_FLAGS = $(BPF_CFLAGS)
 
 $(LINT)/%.tidy: % .clang-tidy | $(GENERATED)

@@ -17,16 +17,16 @@ PACKAGES_build := $(call packages_of,$(BUILD_PROGRAMS)) $(PACKAGES_libraries)
 # The rest are named after the goals that need them.
 PACKAGES_demo := libc6-dbg
 PACKAGES_deb := dpkg-dev
-PACKAGES_test := $(PACKAGES_deb) man-db \
-	libcmocka-dev bats jq procps curl g++ lld llvm pkg-config git tmux linux-perf \
-	libc6-dbg xz-utils bzip2 sqlite3 likwid golang-go python3 python3-dev python3-selenium \
-	chromium chromium-driver fonts-dejavu-core redis-server redis-tools prometheus \
-	clickhouse-server clickhouse-client libdevel-nytprof-perl
+PACKAGES_test := $(PACKAGES_deb) libcmocka-dev bats jq procps curl git tmux man-db openssl systemd \
+	g++ lld mold llvm dwz pkg-config libc6-dbg libc6-arm64-cross libdebuginfod1 xz-utils bzip2 \
+	golang-go nodejs default-jdk-headless python3 python3-dev libpython3.11 python3-yaml \
+	linux-perf likwid libdevel-nytprof-perl sqlite3 redis-server redis-tools prometheus \
+	clickhouse-server clickhouse-client python3-selenium chromium chromium-driver fonts-dejavu-core
 PACKAGES_test-vm := qemu-system-x86 qemu-system-arm busybox-static cpio jq mawk lld python3
 PACKAGES_bench := $(PACKAGES_test) bpftrace time
-PACKAGES_fuzz := libclang-rt-dev
+PACKAGES_fuzz := libclang-rt-dev lld
 # Node.js from elsewhere than Debian brings its own npm, and conflicts with Debian's.
-PACKAGES_lint := clang-format clang-tidy shellcheck libcmocka-dev python3 pyflakes3 git \
+PACKAGES_lint := clang-format clang-tidy shellcheck libcmocka-dev python3-dev pkg-config pyflakes3 \
 	$(if $(shell command -v npm),,npm)
 
 # Packages that would start a service. Tests start these servers themselves, on loopback.

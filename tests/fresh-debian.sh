@@ -16,7 +16,7 @@ if [ -z "${FRESH_ROOT:-}" ]; then
 fi
 
 inside() {
-    chroot "$FRESH_ROOT" env -i PATH=/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 CI=true \
+    chroot "$FRESH_ROOT" env -i PATH=/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 \
         ${http_proxy:+"http_proxy=$http_proxy"} "$@"
 }
 

@@ -20,7 +20,7 @@ class RecordedTest(PageTest):
     def test_width_by_each_event(self):
         self.open(PROFILE)
         self.assertIn("busy", self.hover(1, 0.1))
-        self.choose("width", "page-faults")
+        self.choose("width", "page-faults/period=50/")
         self.assertIn("faulting", self.hover(1, 0.1))
 
     def test_colour_by_ratio_in_page_and_picture(self):

@@ -17,6 +17,6 @@ in_browser() {
     mkdir -p "$CGROUP_DIR/a" "$CGROUP_DIR/b/inner"
     ktally record -F 999 -e cpu-clock -e page-faults/period=50/ --by cgroup,comm -o two.pb.gz -- \
         "$WORKLOADS/tally_steps" join "$CGROUP_DIR/a" name busy spin 400 \
-        join "$CGROUP_DIR/b/inner" name faulting touch 200000
+        join "$CGROUP_DIR/b/inner" name faulting touch 100000
     PROFILE=$PWD/two.pb.gz CGROUP=$CGROUP in_browser test_flame_recorded
 }
