@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "base/util.h"
 
@@ -104,7 +105,7 @@ void kt_event_name_read(struct kt_event_name *name, const char *text)
     const char *first = strchr(text, '/'), *last = strrchr(text, '/'), *colon = strrchr(text, ':');
     size_t length = strlen(text);
 
-    *name = (struct kt_event_name){0};
+    *name = (struct kt_event_name){.spelling = kt_hash(text, length)};
     if (first != last) {
         read_pmu_form(name, text, first, last);
     } else {
@@ -143,6 +144,9 @@ int kt_event_name_find(const struct kt_event_name *names, size_t count, const ch
     int other_mode = -1;
 
     kt_event_name_read(&name, wanted);
+    for (size_t i = 0; i < count; i++)
+        if (names[i].spelling == name.spelling)
+            return (int)i;
     for (size_t i = 0; i < count; i++) {
         if (strcmp(names[i].base, name.base) != 0 || strcmp(names[i].pmu, name.pmu) != 0)
             continue;

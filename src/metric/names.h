@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* The places where an event does not count. */
 enum kt_exclude {
@@ -21,6 +22,7 @@ enum kt_exclude {
 struct kt_event_name {
     char pmu[32]; /* empty for the core and software PMUs */
     char base[224];
+    uint64_t spelling; /* a hash of the text as it was given */
     unsigned excludes;
     bool likwid; /* written as EVENT:COUNTER, so the user did not choose the mode */
 };
@@ -28,7 +30,7 @@ struct kt_event_name {
 void kt_event_name_read(struct kt_event_name *name, const char *text);
 
 /*
- * The index of `wanted` among `names`, or -1. Where all of them count in one mode, as after
+ * The index of `wanted` among `names`, or -1. The same spelling comes first. Where all of them count in one mode, as after
  * perf's fall-back to ":u", a name that gives no mode matches too.
  */
 int kt_event_name_find(const struct kt_event_name *names, size_t count, const char *wanted);
