@@ -30,8 +30,8 @@ struct kt_event_name {
 void kt_event_name_read(struct kt_event_name *name, const char *text);
 
 /*
- * The index of `wanted` among `names`, or -1. The same spelling comes first. Where all of them count in one mode, as after
- * perf's fall-back to ":u", a name that gives no mode matches too.
+ * The index of `wanted` among `names`, or -1. The same spelling comes first. Where all of them
+ * count in one mode, as after perf's fall-back to ":u", a name that gives no mode matches too.
  */
 int kt_event_name_find(const struct kt_event_name *names, size_t count, const char *wanted);
 

@@ -29,7 +29,8 @@ struct members {
 
 struct group {
     struct members members;
-    bool given;   /* by the user, so it cannot grow */
+    bool given; /* by the user, so it cannot grow */
+    bool used;
     size_t first; /* in the list */
 };
 
@@ -390,12 +391,17 @@ static int arrange(struct planner *planner)
         qsort(planner->needs.items, planner->needs.count, sizeof(struct need), compare_needs);
     if (note_given_groups(planner))
         return -1;
+    /* A group that grew may hold all of a later one, which the second round leaves unused. */
+    for (int round = 0; round < 2; round++)
+        KT_VEC_EACH (need, &planner->needs)
+            if (place_need(planner, need))
+                return -1;
     KT_VEC_EACH (need, &planner->needs)
-        if (place_need(planner, need))
-            return -1;
+        if (need->group)
+            planner->groups.items[need->group - 1].used = true;
     /* From here on the list grows, so the members of the given groups point nowhere. */
     KT_VEC_EACH (group, &planner->groups)
-        if (!group->given && append_group(planner, group))
+        if (group->used && !group->given && append_group(planner, group))
             return -1;
     KT_VEC_EACH (need, &planner->needs)
         KT_VEC_EACH (id, &need->ids)

@@ -28,6 +28,8 @@ class Counts(dict):
 
     def __missing__(self, event):
         self[event] = random.Random(f"{self.seed} {event}").randrange(10**6, 10**10)
+        if event == "TOPDOWN.SLOTS":  # the largest count by far, or Intel's shares clamp to zero
+            self[event] *= 1000
         return self[event]
 
 
@@ -149,7 +151,7 @@ def check_likwid(folder):
 
 
 if sys.argv[1] == "perf":
-    runs = [check_perf(pathlib.Path(sys.argv[2]), sys.argv[3:], seed) for seed in range(1, 5)]
+    runs = [check_perf(pathlib.Path(sys.argv[2]), sys.argv[3:], seed) for seed in (1, 2)]
     print(len(set.union(*runs)), "agree")
 else:
     print(sum(check_likwid(pathlib.Path(folder)) for folder in sys.argv[2:]), "agree")

@@ -35,11 +35,10 @@ static void check_ratios(const struct ratio_case *test, const struct kt_ratio_ev
         struct kt_ratio ratios[KT_MAX_RATIOS];
         const size_t found = kt_ratios_of(events, test->values, count, i, test->wall_ns, ratios);
         for (const struct kt_ratio *each = ratios; each < ratios + found; each++)
-            used += (size_t)snprintf(text + used, sizeof(text) - used, "%.*f%s %s%s; ",
-                                     each->decimals, each->value, each->percent ? "%" : "",
-                                     each->label,
-                                     (const char *[]){"", "!green", "!yellow", "!magenta",
-                                                      "!red"}[each->grade]);
+            used += (size_t)snprintf(
+                text + used, sizeof(text) - used, "%.*f%s %s%s; ", each->decimals, each->value,
+                each->percent ? "%" : "", each->label,
+                (const char *[]){"", "!green", "!yellow", "!magenta", "!red"}[each->grade]);
     }
     assert_string_equal(text, test->expected);
 }
@@ -77,7 +76,10 @@ static void ratios_follow_perf(void **state)
          {100, 31, 76},
          0,
          "31.00% frontend cycles idle!magenta; 76.00% backend cycles idle!red; "},
-        {"cpu-clock,cs,faults,migrations", {2e9, 10, 5e3, 7e9}, 0, "5.000 /sec; 2.500 K/sec; 3.500 G/sec; "},
+        {"cpu-clock,cs,faults,migrations",
+         {2e9, 10, 5e3, 7e9},
+         0,
+         "5.000 /sec; 2.500 K/sec; 3.500 G/sec; "},
         {"branches,branch-misses", {100, 0}, 0, ""},
         {"cycles,instructions", {NAN, 100}, 0, ""},
         {"cycles:k,instructions:u", {100, 100}, 0, ""},
@@ -130,8 +132,9 @@ static void names_match_across_spellings(void **state)
 
 static struct kt_metric_value value_of(const struct kt_metrics *metrics, size_t index)
 {
-    static const char *const texts[] = {"a", "b", "zero", "page-faults", "cpu/x,y=1/k", "user_time",
-                                        "A:PMC0", "B:PMC1:EDGEDETECT", "2nd", "chip0"};
+    static const char *const texts[] = {"a",           "b",         "zero",   "page-faults",
+                                        "cpu/x,y=1/k", "user_time", "A:PMC0", "B:PMC1:EDGEDETECT",
+                                        "2nd",         "chip0"};
     static const double values[] = {6, 3, 0, 7, 11, 5e8, 6, 3, 13, 17};
     struct kt_event_name names[KT_COUNT_OF(texts)];
     struct kt_metric_value value;
@@ -194,7 +197,8 @@ struct formula_case {
     const char *why;
 };
 
-static void check_formula(struct kt_metric_value (*evaluate)(const char *), struct formula_case test)
+static void check_formula(struct kt_metric_value (*evaluate)(const char *),
+                          struct formula_case test)
 {
     const struct kt_metric_value got = evaluate(test.formula);
 
@@ -317,8 +321,9 @@ static void random_trees_keep_their_value(void **state)
 
 static void random_text_parses_or_points_at_a_column(void **state)
 {
-    static const char *const pieces[] = {"a", "1", "(", ")", " if ", " else ", "-", "^", ",", "min",
-                                         "#", "\\", "@", "time", "var", ".", "e", "has_event", "<"};
+    static const char *const pieces[] = {"a",   "1", "(",   ")",         " if ", " else ", "-",
+                                         "^",   ",", "min", "#",         "\\",   "@",      "time",
+                                         "var", ".", "e",   "has_event", "<"};
     KT_CLEANUP(kt_intern_free) struct kt_intern strings = {0};
     uint64_t seed = 9;
 
@@ -331,7 +336,8 @@ static void random_text_parses_or_points_at_a_column(void **state)
             end = stpcpy(end, pieces[test_random(&seed) % KT_COUNT_OF(pieces)]);
         if (round % 2 ? kt_expr_parse_likwid(&expr, text, 1, NULL, 0, &err)
                       : kt_expr_parse_perf(&expr, text, 1, &strings, &err))
-            assert_in_range(strtoul(err.message + strlen("column "), NULL, 10), 1, strlen(text) + 1);
+            assert_in_range(strtoul(err.message + strlen("column "), NULL, 10), 1,
+                            strlen(text) + 1);
         else
             assert_true(expr.nodes.count > 0);
     }
@@ -342,9 +348,12 @@ static void absurd_sizes_are_refused(void **state)
     static const struct {
         const char *piece, *why;
         bool likwid;
-    } cases[] = {{"(", "nested more than 200", false},    {"min(", "nested more than 200", false},
-                 {"1 if 1 else ", "nested more than 200", false}, {"2^", "nested more than 200", true},
-                 {"abs(", "nested more than 200", true},  {"a+a+a+a+a+a+a+", "longer than", false}};
+    } cases[] = {{"(", "nested more than 200", false},
+                 {"min(", "nested more than 200", false},
+                 {"1 if 1 else ", "nested more than 200", false},
+                 {"2^", "nested more than 200", true},
+                 {"abs(", "nested more than 200", true},
+                 {"a+a+a+a+a+a+a+", "longer than", false}};
     static char text[100000];
 
     (void)state;
@@ -426,7 +435,9 @@ static void check_plan(struct kt_metrics *metrics, const char *given, const char
     assert_ok(kt_plan_make(metrics, catalog, &list, &plan, &err));
     for (size_t i = 0, used = 0; i < list.events.count; i++)
         used += (size_t)snprintf(text + used, sizeof(text) - used, "%s%s",
-                                 list.events.items[i].leader != i ? "+" : i ? " " : "",
+                                 list.events.items[i].leader != i ? "+"
+                                 : i                              ? " "
+                                                                  : "",
                                  list.events.items[i].name);
     assert_string_equal(text, expected);
     kt_plan_free(plan);
@@ -460,8 +471,7 @@ static void plans_open_just_what_is_needed_in_groups(void **state)
     check_plan(built_in("ipc"), NULL, "instructions+cycles");
     check_plan(built_in("ipc"), "{cpu-cycles,instructions}", "cpu-cycles+instructions");
     check_plan(built_in("ipc"), "cycles", "cycles instructions+cycles");
-    check_plan(built_in("ipc,branch"), NULL,
-               "instructions+cycles+branch-misses+branches branch-misses+branches");
+    check_plan(built_in("ipc,branch"), NULL, "instructions+cycles+branch-misses+branches");
     check_plan(built_in("cpus_utilized,switches_per_second"), "cs", "cs task-clock");
     check_plan(one_metric("cycles / branches", "NO_GROUP_EVENTS"), NULL, "cycles branches");
     check_plan(one_metric("cycles if #num_cpus > 0 else branches", ""), NULL, "cycles");

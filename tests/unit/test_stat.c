@@ -42,7 +42,8 @@ static void saved_output_is_read_in_any_locale(void **state)
         {"  2.275,67 msec task-clock\n 4,551340 seconds time elapsed\n",
          "2275.67|msec|task-clock|0|100.00|0.500|CPUs utilized\n"},
         {"  83723.452481      task-clock:u (msec)\n", "83723.45|msec|task-clock:u|0|100.00||\n"},
-        {"  <not counted> msec task-clock  a/b\n", "<not counted>|msec|task-clock|a/b|0|100.00||\n"},
+        {"  <not counted> msec task-clock  a/b\n",
+         "<not counted>|msec|task-clock|a/b|0|100.00||\n"},
         {"   5      faults      web  # x\n", "5||faults|web|0|100.00||\n"},
         {" Web Content-12    5      cs\n", "Web Content-12|5||cs|0|100.00||\n"},
         {"S0-D0-C1    2    5      cs\n", "S0-D0-C1|2|5||cs|0|100.00||\n"},
@@ -55,16 +56,20 @@ static void saved_output_is_read_in_any_locale(void **state)
          "1.500000000|CPU1|250.00|msec|cpu-clock|0|100.00|0.250|CPUs utilized\n"},
         {"2,67,msec,task-clock,0,97%,2671941,99,50,0,500,CPUs utilized\n",
          "2.67|msec|task-clock|2671941|99.50|0.500|CPUs utilized\n"},
-        {"2,67;msec;task-clock;web;2671941;100,00;;\n", "2.67|msec|task-clock|web|2671941|100.00||\n"},
+        {"2,67;msec;task-clock;web;2671941;100,00;;\n",
+         "2.67|msec|task-clock|web|2671941|100.00||\n"},
         {"7,,cpu/event=0x3c,umask=1/u,123,0,100.00,,\n,,,,,0.28,stalled cycles per insn\n",
          "7||cpu/event=0x3c,umask=1/u|123|0|100.00||\n"},
-        {"a,b-7,<not supported>,,cycles,0,100.00,,\n", "a,b-7|<not supported>||cycles|0|100.00||\n"},
+        {"a,b-7,<not supported>,,cycles,0,100.00,,\n",
+         "a,b-7|<not supported>||cycles|0|100.00||\n"},
         {"  1.000000000\tS1\t8\t5\t\tcs\t9\t50.00\t\t\n", "1.000000000|S1|8|5||cs|9|50.00||\n"},
-        {"{\"interval\" : 1.000100000, \"cpu\" : \"3\", \"counter-value\" : \"2,500000\", \"unit\" : "
+        {"{\"interval\" : 1.000100000, \"cpu\" : \"3\", \"counter-value\" : \"2,500000\", \"unit\" "
+         ": "
          "\"Joules\", \"event\" : \"e\", \"pcnt-running\" : 50,00, \"metric-value\" : -nan}\n",
          "1.000100000|CPU3|2.50|Joules|e|0|50.00||\n"},
-        {"5,,cs,1,100.00,,\n74,,page-fau", "error: line 2: the running time and share do not follow "
-                                           "'page-fau'; is the line cut short?"},
+        {"5,,cs,1,100.00,,\n74,,page-fau",
+         "error: line 2: the running time and share do not follow "
+         "'page-fau'; is the line cut short?"},
         {"5,,cs,1,100.00,,\n,,faults,1,100.00,,", "error: line 2: the count of 'faults' is empty"},
         {"  1,234,56      cs\n", "error: line 1: '1,234,56' is not a count"},
         {"  -5      cs\n", "error: line 1: '-5' is not a count"},
@@ -104,7 +109,8 @@ static void every_layout_reads_back_the_same(void **state)
     static const struct {
         enum kt_stat_layout layout;
         const char *separator;
-    } layouts[] = {{KT_STAT_TABLE, NULL}, {KT_STAT_JSON, NULL}, {KT_STAT_CSV, ","}, {KT_STAT_CSV, "\t"}};
+    } layouts[] = {
+        {KT_STAT_TABLE, NULL}, {KT_STAT_JSON, NULL}, {KT_STAT_CSV, ","}, {KT_STAT_CSV, "\t"}};
     uint64_t seed = 3;
 
     (void)state;
@@ -153,10 +159,12 @@ static void check_rows(unsigned by, const char *expected)
     kt_counts_init(&counts, by, 2);
     add_counts(&counts, (struct kt_count_key){.cgroup = "a/b", .comm = "=x,\"\033"}, 0,
                (struct kt_count){100, 10, 5, 0});
-    add_counts(&counts, (struct kt_count_key){.kind = KT_ROW_IDLE}, 0, (struct kt_count){4, 2, 1, 0});
+    add_counts(&counts, (struct kt_count_key){.kind = KT_ROW_IDLE}, 0,
+               (struct kt_count){4, 2, 1, 0});
     add_counts(&counts, (struct kt_count_key){.kind = KT_ROW_UNCORE, .socket = 1}, 1,
                (struct kt_count){7, 1, 1, 0});
-    assert_ok(kt_sheet_fill(&sheet, &(struct kt_sheet_source){.events = &list, .counts = &counts}, &err));
+    assert_ok(
+        kt_sheet_fill(&sheet, &(struct kt_sheet_source){.events = &list, .counts = &counts}, &err));
     assert_ok(kt_stat_write(&writer, &sheet, &err));
     fclose(writer.out);
     assert_string_equal(text, expected);
@@ -166,8 +174,9 @@ static void rows_are_scaled_rolled_up_and_keep_uncore_apart(void **state)
 {
     (void)state;
     check_rows(0, "208,,core,6,50.00,,\n7,,imc,1,100.00,,\n");
-    check_rows(KT_BY_CGROUP, "200,,core,/,5,50.00,,\n200,,core,a,5,50.00,,\n200,,core,a/b,5,50.00,,\n"
-                             "8,,core,[idle],1,50.00,,\n7,,imc,[uncore-S1],1,100.00,,\n");
+    check_rows(KT_BY_CGROUP,
+               "200,,core,/,5,50.00,,\n200,,core,a,5,50.00,,\n200,,core,a/b,5,50.00,,\n"
+               "8,,core,[idle],1,50.00,,\n7,,imc,[uncore-S1],1,100.00,,\n");
     check_rows(KT_BY_COMM, "'=x__ ,200,,core,5,50.00,,\n[idle],8,,core,1,50.00,,\n"
                            "[uncore-S1],7,,imc,1,100.00,,\n");
 }
