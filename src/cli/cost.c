@@ -99,7 +99,8 @@ static void warn_about(const struct kt_bill *bill, const struct kt_prices *price
     if (prices->gib_hour.given && !bill->has_memory)
         cli_say("memory is not in this bill: it needs -G or -a, and cgroups with the memory "
                 "controller");
-    if (bill->discount > host / 100)
+    /* CPU time lags by up to a tick, so in a short interval it can exceed the machine's alone. */
+    if (bill->discount > host / 100 && (prices->cpu_hour.given || prices->events.count))
         cli_say("the other prices came to more than host-hour, so costs were cut by %.1f%% to fit",
                 100 * bill->discount / (host + bill->discount));
 }

@@ -88,6 +88,16 @@ is_restored() {
     is_restored 0
 }
 
+@test "it ends when its terminal goes, even if SIGHUP is ignored" {
+    needs_bpf
+    make_cgroup
+    terminal new-session -d env --ignore-signal=HUP sh -c \
+        " $(printf %q "$KT_BUILD/ktally") top -G $CGROUP -d 60; touch ended"
+    eventually shows 'ktally top'
+    terminal kill-server
+    eventually test -e ended
+}
+
 @test "an error is printed after the terminal is given back" {
     needs_bpf
     start_top -- ktally-no-such-program
