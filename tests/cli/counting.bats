@@ -65,9 +65,8 @@ echo $PID >$CGROUP_DIR/cgroup.procs
 sleep 0.05
 END
     ktally cost -G "$CGROUP" --cpu-hour 1 --format json -o bill -- sh mover
-    # A move can be off by a tick in either ledger.
-    near "$(billed bill cpu_seconds "$CGROUP/a")" "$(cpu_stat_seconds "$CGROUP_DIR/a")" 2
-    near "$(billed bill cpu_seconds "$CGROUP/b")" "$(cpu_stat_seconds "$CGROUP_DIR/b")" 2
+    near "$(billed bill cpu_seconds "$CGROUP/a")" "$(cpu_stat_seconds "$CGROUP_DIR/a")" 1
+    near "$(billed bill cpu_seconds "$CGROUP/b")" "$(cpu_stat_seconds "$CGROUP_DIR/b")" 1
 }
 
 @test "intervals add up to the run, and each has its part of a task that never sleeps" {
@@ -100,7 +99,8 @@ END
     cat >inside <<END
 "$STEPS" await go touch 1000 &
 first=\$!
-ktally stat -x, -o counts -p \$first --by pid -e faults -- "$STEPS" say go await over &
+"$STEPS" await over &
+ktally stat -x, -o counts -p \$first,\$! --by pid -e faults -- "$STEPS" say go await over &
 wait \$first
 echo \$((first - 1)) >/proc/sys/kernel/ns_last_pid
 "$STEPS" touch 5000 say over &
