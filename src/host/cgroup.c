@@ -278,6 +278,10 @@ int kt_cgroup_find(const struct kt_cgroup_mounts *list, const char *name,
                              "cgroups of one hierarchy",
                              name, cgroup->mount->folder, like->folder);
     }
+    if (*name == '/' && !access(name, F_OK))
+        return kt_fail(err,
+                       "'%s' is not a cgroup of v2 or of a v1 controller; give a folder under %s",
+                       name, list->mounts.items[0].folder);
     return kt_fail(err, "no such cgroup: '%s'; give a folder under %s, or its path from there",
                    name, list->mounts.items[0].folder);
 }
