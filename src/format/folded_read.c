@@ -45,11 +45,10 @@ static struct kt_frame parse_frame(char *name)
     return frame;
 }
 
-static int push_frame(struct kt_folded_reader *reader, char *name, size_t length,
-                      struct kt_error *err)
+static int push_frame(struct kt_folded_reader *reader, char *name, struct kt_error *err)
 {
     uint32_t id;
-    const int added = kt_intern_add(&reader->names, name, length, &id);
+    const int added = kt_intern_add(&reader->names, name, strlen(name), &id);
 
     if (added < 0 || (added && !kt_vec_push(&reader->frames, 0)))
         return kt_fail_memory(err);
@@ -97,14 +96,9 @@ static int read_line(struct kt_folded_reader *reader, char *line, struct kt_erro
 
     *word = '\0';
     reader->stack.count = 0;
-    for (char *name = kt_trim(line), *end; name; name = end) {
-        end = strchrnul(name, ';');
-        const size_t length = (size_t)(end - name);
-        end = *end ? end + 1 : NULL;
-        name[length] = '\0';
-        if (push_frame(reader, name, length, err))
+    for (char *name; (name = strsep(&line, ";"));)
+        if (push_frame(reader, kt_trim(name), err))
             return -1;
-    }
     if (kt_profile_add_event(reader->profile, "samples", "count", false, 0, &columns, err))
         return -1;
     value.column = columns.total;
