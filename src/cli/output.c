@@ -182,6 +182,7 @@ static int print_hottest(const struct job *job, struct kt_error *err)
 
     if (!job->output->by_given)
         table.view.key_count = 0;
+    table.order = kt_function_table_usual_order(&table);
     if (kt_function_table_write(stdout, &table, err))
         return -1;
     if (fflush(stdout))

@@ -111,15 +111,6 @@ static int find_pivot(const struct report *report, const char **pivot, struct kt
     return 0;
 }
 
-static enum kt_function_order usual_order(const struct report *report)
-{
-    if (report->asked_count)
-        return KT_ORDER_RATIO;
-    if (report->base)
-        return KT_ORDER_CHANGE;
-    return report->options.table.pivot ? KT_ORDER_TOTAL : KT_ORDER_SELF;
-}
-
 static int prepare_table(struct report *report, struct kt_error *err)
 {
     struct cli_report_options *options = &report->options;
@@ -134,7 +125,7 @@ static int prepare_table(struct report *report, struct kt_error *err)
     table->asked_count = report->asked_count;
     table->colour = terminal && !(no_colour && *no_colour);
     if (!options->order_given)
-        table->order = usual_order(report);
+        table->order = kt_function_table_usual_order(table);
     if (!options->limit_given && terminal)
         table->limit = TERMINAL_ROWS;
     if (!kt_profile_event_count(report->profile)) {

@@ -391,6 +391,18 @@ static int print_text(FILE *out, const struct writer *writer, size_t shown, stru
     return 0;
 }
 
+enum kt_function_order kt_function_table_usual_order(const struct kt_function_table *options)
+{
+    if (options->asked_count)
+        return KT_ORDER_RATIO;
+    if (options->diff)
+        return KT_ORDER_CHANGE;
+    /* A GPU's stacks end in instructions, so its kernels and lines have no self weight. */
+    if (options->pivot || kt_profile_is_gpu_column(options->profile, options->view.column))
+        return KT_ORDER_TOTAL;
+    return KT_ORDER_SELF;
+}
+
 int kt_function_table_write(FILE *out, const struct kt_function_table *options,
                             struct kt_error *err)
 {

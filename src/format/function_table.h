@@ -30,6 +30,9 @@ struct kt_function_table {
     bool colour;
 };
 
+/* The order that best shows what the other options ask for. */
+enum kt_function_order kt_function_table_usual_order(const struct kt_function_table *options);
+
 /* The caller checks the stream for errors. */
 int kt_function_table_write(FILE *out, const struct kt_function_table *options,
                             struct kt_error *err);

@@ -96,8 +96,8 @@ static int add_gpu_ratios(struct kt_formula_list *list, const struct kt_profile 
                           struct kt_error *err)
 {
     static const char *const ratios[][3] = {
-        {"issue_rate", "issued", "gpu-samples"},
-        {"stall_share", "stalled", "gpu-samples"},
+        {"issue_rate", "issued", "snapshots"},
+        {"stall_share", "stalled", "snapshots"},
         {"lane_utilisation", "active-lanes", "lanes"},
     };
 
@@ -114,9 +114,9 @@ static int add_gpu_ratios(struct kt_formula_list *list, const struct kt_profile 
 static bool is_counted_on_cpu(const struct kt_profile *profile,
                               const struct kt_profile_event *event)
 {
-    const struct kt_profile_event *sampled = kt_profile_column_event(profile, event->evidence);
-
-    return sampled && strcmp(sampled->name, "gpu-samples") != 0 && !strcmp(event->unit, "count");
+    return event->evidence != KT_NO_COLUMN &&
+           !kt_profile_is_gpu_column(profile, event->columns.total) &&
+           !strcmp(event->unit, "count");
 }
 
 /* Adds the ratio that `stat` would show for the event, had it only this partner; 1 if it has one.

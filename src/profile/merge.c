@@ -133,7 +133,8 @@ const struct kt_profile_event *kt_profile_adopting_event(const struct kt_profile
         return NULL;
     for (size_t i = 0; i < kt_profile_event_count(into); i++) {
         const struct kt_profile_event *event = kt_profile_event(into, i);
-        if (event->columns.samples != KT_NO_COLUMN && strcmp(event->name, "gpu-samples") != 0)
+        if (event->columns.samples != KT_NO_COLUMN &&
+            !kt_profile_is_gpu_column(into, event->columns.total))
             return event;
     }
     return NULL;

@@ -42,6 +42,15 @@ const char *kt_profile_column_unit(const struct kt_profile *profile, uint32_t co
     return event->unit;
 }
 
+bool kt_profile_is_gpu_column(const struct kt_profile *profile, uint32_t column)
+{
+    const struct kt_profile_event *event = kt_profile_column_event(profile, column);
+
+    if (event)
+        event = kt_profile_column_event(profile, event->evidence);
+    return event && !strcmp(event->name, "gpu-samples");
+}
+
 uint32_t kt_profile_cpu_column(const struct kt_profile *profile)
 {
     for (size_t i = 0; i < kt_profile_event_count(profile); i++) {

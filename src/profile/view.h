@@ -37,6 +37,9 @@ const char *kt_profile_column_unit(const struct kt_profile *profile, uint32_t co
 /* Whether it holds only counts of an event that has no name, as from folded stacks. */
 bool kt_profile_is_nameless(const struct kt_profile *profile);
 
+/* Whether the column was read at a GPU's samples. */
+bool kt_profile_is_gpu_column(const struct kt_profile *profile, uint32_t column);
+
 /* The total column of the first CPU clock, or KT_NO_COLUMN. */
 uint32_t kt_profile_cpu_column(const struct kt_profile *profile);
 

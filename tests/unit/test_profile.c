@@ -195,9 +195,9 @@ static void builtin_ratios_follow_the_events(void **state)
     assert_builtin((const char *[]){"cycles:u", "+instructions:k", NULL}, (double[]){9, 9, 9}, "");
     assert_builtin((const char *[]){"cpu-clock/freq=99/", "page-faults/period=1/", NULL},
                    (double[]){2e9, 198, 50, 50}, "page-faults/period=1//cpu-second=25 ");
-    assert_builtin((const char *[]){"cpu-clock", "gpu-samples", "+issued", "+stalled",
+    assert_builtin((const char *[]){"cpu-clock", "gpu-samples", "+snapshots", "+issued", "+stalled",
                                     "+active-lanes", "+lanes", NULL},
-                   (double[]){1e9, 99, 10, 10, 4, 6, 320, 640},
+                   (double[]){1e9, 99, 15, 15, 10, 4, 6, 320, 640},
                    "issue_rate=40% stall_share=60% lane_utilisation=50% ");
 }
 
