@@ -99,6 +99,22 @@ void kt_symbol_source_name(const struct kt_symbol_source *source, uint64_t index
         kt_elf_read_string(source->elf, source->strings + at, name, KT_MAX_NAME);
 }
 
+void kt_symbol_source_each(const struct kt_symbol_source *source,
+                           void (*visit)(const char *name, uint64_t address, void *context),
+                           void *context)
+{
+    struct kt_elf_records symbols = {source->elf, source->offset, source->size,
+                                     .record_size = symbol_size(source->elf)};
+    char name[64];
+
+    for (Elf64_Sym symbol; next_symbol(&symbols, &symbol);) {
+        if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) == STT_FILE)
+            continue;
+        kt_elf_read_string(source->elf, source->strings + symbol.st_name, name, sizeof(name));
+        visit(name, symbol.st_value, context);
+    }
+}
+
 static bool make_entry(const struct kt_symbol_source *source, const Elf64_Sym *symbol,
                        enum kt_symbol_kind kind, struct kt_symtab_entry *entry)
 {

@@ -39,6 +39,11 @@ bool kt_symbol_source_find(const struct kt_elf *elf, uint32_t type,
 void kt_symbol_source_name(const struct kt_symbol_source *source, uint64_t index,
                            char name[KT_MAX_NAME]);
 
+/* Calls `visit` for each symbol that the file defines. Names are cut to 63 bytes. */
+void kt_symbol_source_each(const struct kt_symbol_source *source,
+                           void (*visit)(const char *name, uint64_t address, void *context),
+                           void *context);
+
 /* False when memory runs out, which leaves the table empty. */
 bool kt_symtab_load(struct kt_symtab *table, const struct kt_symbol_source *source,
                     enum kt_symbol_kind kind);

@@ -24,21 +24,21 @@ static const struct trampoline {
 
 /* A PLT is known by how it begins. */
 static const struct plt_shape {
-    uint16_t machine;
     const char *code;
     size_t size;
+    uint16_t machine;
     uint8_t header_size;
     bool entries_push; /* their number, before they jump to the header */
 } plt_shapes[] = {
-    {EM_X86_64, BYTES("\xff\x35"), 16, true},
-    {EM_X86_64, BYTES(ENDBR64 "\x41\x53"), 32, false}, /* mold */
-    {EM_X86_64, BYTES("\xff\x25"), 0, false},
-    {EM_X86_64, BYTES("\xf2\xff\x25"), 0, false},
-    {EM_X86_64, BYTES(ENDBR64 "\xff\x25"), 0, false},
-    {EM_X86_64, BYTES(ENDBR64 "\xf2\xff\x25"), 0, false},
-    {EM_AARCH64, BYTES("\xf0\x7b\xbf\xa9"), 32, false},                 /* stp x16, x30 */
-    {EM_AARCH64, BYTES("\x5f\x24\x03\xd5\xf0\x7b\xbf\xa9"), 32, false}, /* after bti c */
-    {EM_AARCH64, BYTES(""), 0, false},
+    {BYTES("\xff\x35"), EM_X86_64, 16, true},
+    {BYTES(ENDBR64 "\x41\x53"), EM_X86_64, 32, false}, /* mold */
+    {BYTES("\xff\x25"), EM_X86_64, 0, false},
+    {BYTES("\xf2\xff\x25"), EM_X86_64, 0, false},
+    {BYTES(ENDBR64 "\xff\x25"), EM_X86_64, 0, false},
+    {BYTES(ENDBR64 "\xf2\xff\x25"), EM_X86_64, 0, false},
+    {BYTES("\xf0\x7b\xbf\xa9"), EM_AARCH64, 32, false},                 /* stp x16, x30 */
+    {BYTES("\x5f\x24\x03\xd5\xf0\x7b\xbf\xa9"), EM_AARCH64, 32, false}, /* after bti c */
+    {BYTES(""), EM_AARCH64, 0, false},
 };
 
 void kt_infer_span(struct kt_inference *inference, uint64_t start, uint64_t end,

@@ -37,7 +37,7 @@ static const struct instruction x86_instructions[] = {
     {0xffffff, 0x058b48, 7, PLAIN, 0},     /* mov x(%rip), %rax */
     {0xffffff, 0x3d8b48, 7, PLAIN, 0},     /* mov x(%rip), %rdi */
     {0xffffff, 0x058d48, 7, PLAIN, 0},     /* lea x(%rip), %rax */
-    {0xfff7ff, 0x358d48, 7, PLAIN, 0},     /* lea x(%rip), %rsi or %rdi */
+    {0xf7ffff, 0x358d48, 7, PLAIN, 0},     /* lea x(%rip), %rsi or %rdi */
     {0xffffff, 0xc0c748, 7, PLAIN, 0},     /* mov $x, %rax */
     {0xffffff, 0x3d8348, 8, PLAIN, 0},     /* cmpq $x, y(%rip) */
     {0xffffff, 0xee8148, 7, PLAIN, 0},     /* sub $x, %rsi */

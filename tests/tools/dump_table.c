@@ -27,8 +27,8 @@ static void print_rows(const uint32_t *words)
 
     for (uint32_t page = 0; page < header->page_count; page++) {
         for (uint32_t row = index[page]; row < index[page + 1]; row++) {
-            printf("%x", (header->first_page + page) << KT_UNWIND_PAGE_BITS |
-                             rows[row] >> KT_UNWIND_RULE_BITS);
+            printf("%08x", (header->first_page + page) << KT_UNWIND_PAGE_BITS |
+                               rows[row] >> KT_UNWIND_RULE_BITS);
             print_rule(&rules[rows[row] & ((1U << KT_UNWIND_RULE_BITS) - 1)]);
             putchar('\n');
         }

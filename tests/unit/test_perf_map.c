@@ -1,0 +1,153 @@
+#include "support.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "symbol/perf_map.h"
+
+/* The test plays the runtime, with its own pid's file. */
+static char path[64], other_path[80];
+static struct kt_perf_map *map;
+static int notices;
+
+static void count_notice(void *context, const char *message)
+{
+    (void)context;
+    assert_non_null(strstr(message, path));
+    notices++;
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+    snprintf(other_path, sizeof(other_path), "%s.other", path);
+    unlink(path);
+    notices = 0;
+    map = kt_perf_map_open(getpid(), &(struct kt_notices){count_notice, NULL});
+    return !map;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    kt_perf_map_free(map);
+    unlink(path);
+    unlink(other_path);
+    return 0;
+}
+
+static void put(const char *file, const char *mode, const char *text)
+{
+    KT_AUTO_FCLOSE FILE *stream = fopen(file, mode);
+
+    require(stream, "cannot write %s", file);
+    fputs(text, stream);
+}
+
+#define assert_name(address, name) assert_string_equal(kt_perf_map_name(map, address) ?: "", name)
+
+static void follows_the_file_as_it_grows(void **state)
+{
+    (void)state;
+    assert_false(kt_perf_map_refresh(map));
+    put(path, "w",
+        "1000 100 JS:*hot a.js:1\r\n\nnonsense\n-1 5 no\n0x2000 0x10 int A.b()\n3000 10 ha");
+    assert_true(kt_perf_map_refresh(map));
+    assert_false(kt_perf_map_refresh(map));
+    assert_name(0x10ff, "JS:*hot a.js:1");
+    assert_name(0x1100, "");
+    assert_name(0x2000, "int A.b()");
+    assert_name(0x3000, "");
+    put(path, "a", "lf\n");
+    assert_true(kt_perf_map_refresh(map));
+    assert_name(0x3000, "half");
+}
+
+static void notices_a_rewrite(void **state)
+{
+    (void)state;
+    put(path, "w", "1000 10 first\n");
+    assert_true(kt_perf_map_refresh(map));
+    put(path, "w", "1000 10 other\n2000 10 longer\n");
+    assert_true(kt_perf_map_refresh(map));
+    assert_name(0x1000, "other");
+    put(path, "w", "1000 10 short\n");
+    assert_true(kt_perf_map_refresh(map));
+    assert_name(0x1000, "short");
+    assert_name(0x2000, "longer");
+}
+
+static void the_latest_entry_for_each_address_wins(void **state)
+{
+    unsigned latest[600] = {0};
+    uint64_t seed = 9;
+    char text[64];
+
+    (void)state;
+    for (unsigned entry = 1; entry <= 5000; entry++) {
+        const unsigned start = test_random(&seed) % 500, size = test_random(&seed) % 100;
+        snprintf(text, sizeof(text), "%x %x %u\n", start, size, entry);
+        put(path, "a", text);
+        for (unsigned i = 0; i < size; i++)
+            latest[start + i] = entry;
+        if (entry > 100 && entry != 5000)
+            continue;
+        kt_perf_map_refresh(map);
+        for (size_t i = 0; i < KT_COUNT_OF(latest); i++)
+            assert_int_equal(strtoul(kt_perf_map_name(map, i) ?: "0", NULL, 10), latest[i]);
+    }
+}
+
+static void refuses_links_and_pipes_with_one_notice(void **state)
+{
+    (void)state;
+    put(other_path, "w", "1000 10 secret\n");
+    assert_int_equal(symlink(other_path, path), 0);
+    assert_false(kt_perf_map_refresh(map));
+    unlink(path);
+    assert_int_equal(link(other_path, path), 0);
+    assert_false(kt_perf_map_refresh(map));
+    unlink(path);
+    assert_int_equal(mkfifo(path, 0600), 0);
+    assert_false(kt_perf_map_refresh(map));
+    assert_name(0x1000, "");
+    assert_int_equal(notices, 1);
+}
+
+static void refuses_another_users_file(void **state)
+{
+    (void)state;
+    put(path, "w", "1000 10 planted\n");
+    if (chown(path, 54321, 54321))
+        skip();
+    assert_false(kt_perf_map_refresh(map));
+    assert_int_equal(notices, 1);
+}
+
+static void ignores_the_file_of_an_earlier_process(void **state)
+{
+    (void)state;
+    put(path, "w", "1000 10 stale\n");
+    utimensat(AT_FDCWD, path, (struct timespec[]){{1, 0}, {1, 0}}, 0);
+    assert_false(kt_perf_map_refresh(map));
+    put(path, "w", "1000 10 fresh\n");
+    assert_true(kt_perf_map_refresh(map));
+    assert_name(0x1000, "fresh");
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(follows_the_file_as_it_grows),
+        TEST(notices_a_rewrite),
+        TEST(the_latest_entry_for_each_address_wins),
+        TEST(refuses_links_and_pipes_with_one_notice),
+        TEST(refuses_another_users_file),
+        TEST(ignores_the_file_of_an_earlier_process),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,277 @@
+#include "support.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/infile.h"
+#include "symbol/elf_file.h"
+#include "symbol/kernel.h"
+#include "symbol/module.h"
+#include "symbol/name.h"
+#include "unwind/table.h"
+
+static void assert_demangles(const char *name, const char *expected)
+{
+    char text[KT_MAX_NAME];
+
+    assert_true(kt_demangle(name, text));
+    assert_string_equal(text, expected);
+}
+
+static void demangles_cxx_and_both_rust_schemes(void **state)
+{
+    char text[KT_MAX_NAME], bomb[1024] = "_Z1fI1AIiiE";
+
+    (void)state;
+    assert_demangles("_ZN6shapes4GridIlE4fillEl", "shapes::Grid<long>::fill");
+    assert_demangles("_ZN6shapes4GridIlE4fillEl.cold", "shapes::Grid<long>::fill");
+    assert_demangles("_ZN4core3ptr23drop_in_place$LT$u8$GT$17h0123456789abcdefE",
+                     "core::ptr::drop_in_place<u8>");
+    assert_demangles("_ZN3std2rt10lang_start17h0123456789abcdefE.llvm.123", "std::rt::lang_start");
+    assert_demangles("_RNvNtCs1234_7mycrate3foo3bar", "mycrate::foo::bar");
+    assert_false(kt_demangle("main", text));
+    assert_false(kt_demangle("_Znonsense", text));
+
+    /* Each argument is the one before, twice over. */
+    for (const char *id = "123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"; *id; id++)
+        snprintf(bomb + strlen(bomb), 16, "S0_IS%c_S%c_E%s", *id, *id, id[1] ? "" : "Evv");
+    assert_false(kt_demangle(bomb, text));
+}
+
+static void count_notice(void *count, const char *message)
+{
+    assert_non_null(strstr(message, "kptr_restrict"));
+    ++*(int *)count;
+}
+
+static bool kernel_name_is(struct kt_kernel_symbols *symbols, uint64_t address, const char *name,
+                           const char *module)
+{
+    const char *found_module, *found = kt_kernel_symbols_name(symbols, address, &found_module);
+
+    return !strcmp(found ? found : "", name) && !strcmp(found_module ? found_module : "", module);
+}
+
+static bool kernel_name_becomes(struct kt_kernel_symbols *symbols, uint64_t address,
+                                const char *name, const char *module)
+{
+    for (int tries = 0; tries < 1000; tries++, usleep(10000))
+        if (kernel_name_is(symbols, address, name, module))
+            return true;
+    return false;
+}
+
+#define CORE                                                                                       \
+    "0000000000000000 A fixed_percpu_data\n"                                                       \
+    "ffff800081000000 T _stext\nffff800081000000 T startup\n"                                      \
+    "ffff800081000100 T __sched_text_start\nffff800081000100 t __schedule\n"                       \
+    "ffff8000810001f0 T __pfx_memcpy\nffff800081000200 T __memcpy\nffff800081000200 W memcpy\n"    \
+    "ffff800081003000 T _etext\nffff800081004000 D jiffies\n"
+
+static void names_the_kernel_and_modules_loaded_later(void **state)
+{
+    const char *path = test_write_text("proc/kallsyms", CORE "ffff8000c0002100 t second\t[ext4]\n"
+                                                             "ffff8000c0000000 t first\t[ext4]\n");
+    struct kt_kernel_symbols *symbols = kt_kernel_symbols_new(path, NULL);
+
+    (void)state;
+    test_write_text("proc/modules", "ext4 4096 1 - Live 0xffff8000c0000000\n");
+    assert_true(kernel_name_is(symbols, 0xffff800081000010, "startup", ""));
+    assert_true(kernel_name_is(symbols, 0xffff800081000100, "__schedule", ""));
+    assert_true(kernel_name_is(symbols, 0xffff800081002fff, "memcpy", ""));
+    assert_true(kernel_name_is(symbols, 0xffff800081003000, "", ""));
+    assert_true(kernel_name_is(symbols, 0xffff800081004000, "", ""));
+    assert_true(kernel_name_is(symbols, 0xffff8000c00020ff, "first", "ext4"));
+    assert_true(kernel_name_is(symbols, 0xffff8000c0002200, "second", "ext4"));
+    assert_true(kernel_name_is(symbols, 0xffff8000c0003000, "", ""));
+
+    test_write_text("proc/kallsyms", CORE "ffff8000c0000000 t other\t[xfs]\n");
+    test_write_text("proc/modules", "xfs 4096 0 - Live 0xffff8000c0000000\n");
+    assert_true(kernel_name_becomes(symbols, 0xffff8000c0000010, "other", "xfs"));
+    assert_true(kernel_name_is(symbols, 0xffff8000c0002200, "", ""));
+    kt_kernel_symbols_free(symbols);
+}
+
+static void hidden_kernel_addresses_give_one_notice(void **state)
+{
+    const char *path = test_write_text("hidden", "0000000000000000 T a\n0000000000000000 T b\n");
+    int count = 0;
+    struct kt_kernel_symbols *symbols =
+        kt_kernel_symbols_new(path, &(struct kt_notices){count_notice, &count});
+
+    (void)state;
+    assert_true(kernel_name_is(symbols, 0xffffffff81000000, "", ""));
+    assert_true(kernel_name_is(symbols, 0, "", ""));
+    assert_int_equal(count, 1);
+    kt_kernel_symbols_free(symbols);
+}
+
+static void names_a_bpf_program_loaded_later(void **state)
+{
+    const struct bpf_insn code[] = {{.code = BPF_ALU64 | BPF_MOV}, {.code = BPF_JMP | BPF_EXIT}};
+    uint64_t address = 0;
+    struct bpf_prog_info info = {.nr_jited_ksyms = 1, .jited_ksyms = (uintptr_t)&address};
+    uint32_t size = sizeof(info);
+    char tag[2 * BPF_TAG_SIZE + 1], name[64];
+
+    (void)state;
+    if (geteuid() && !getenv("CI"))
+        skip();
+    struct kt_kernel_symbols *symbols = kt_kernel_symbols_new("/proc/kallsyms", NULL);
+    assert_true(kernel_name_is(symbols, ~0ULL, "", ""));
+    KT_AUTO_CLOSE int fd =
+        bpf_prog_load(BPF_PROG_TYPE_SOCKET_FILTER, "later", "GPL", code, 2, NULL);
+    assert_int_equal(bpf_obj_get_info_by_fd(fd, &info, &size), 0);
+    kt_format_build_id(info.tag, BPF_TAG_SIZE, tag);
+    snprintf(name, sizeof(name), "bpf_prog_%s_later", tag);
+    if (address) {
+        assert_true(kernel_name_becomes(symbols, address + 1, name, "bpf"));
+        assert_false(kernel_name_is(symbols, address + info.jited_prog_len, name, "bpf"));
+    }
+    kt_kernel_symbols_free(symbols);
+    if (!address) /* no JIT, or hidden addresses */
+        skip();
+}
+
+struct sample {
+    char *bytes;
+    size_t size;
+    uint64_t entry_offset;
+    int fd;
+};
+
+static void free_sample(struct sample *sample)
+{
+    free(sample->bytes);
+    close(sample->fd);
+}
+
+static void write_sample(const struct sample *sample)
+{
+    assert_int_equal(pwrite(sample->fd, sample->bytes, sample->size, 0), sample->size);
+}
+
+/* A small real program, in a file that the test may damage. */
+static struct sample copy_sample(void)
+{
+    struct sample sample = {.fd = memfd_create("sample", 0)};
+    KT_CLEANUP(kt_elf_close) struct kt_elf elf = {0};
+    struct kt_error err;
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/tools/named_program", getenv("KT_BUILD") ?: "build");
+    assert_ok(kt_read_file(path, 1 << 20, &sample.bytes, &sample.size, &err));
+    write_sample(&sample);
+    assert_ok(kt_elf_open(&elf, sample.fd, &err));
+    const struct kt_elf_segment *code = kt_elf_segment_at(&elf, elf.entry);
+    require(code, "no entry point");
+    sample.entry_offset = elf.entry - code->address + code->offset;
+    return sample;
+}
+
+static const struct kt_module_options with_dwarf = {.root_fd = -1, .debug_info = true};
+
+static const char *name_at(struct kt_module *module, uint64_t offset)
+{
+    struct kt_code_names names;
+
+    kt_module_name_code(module, offset, &names);
+    return names.count ? names.symbols[0].name : "";
+}
+
+static void names_survive_trimming_and_touching_but_not_overwriting(void **state)
+{
+    KT_CLEANUP(free_sample) struct sample sample = copy_sample();
+    struct kt_module *module;
+    struct kt_error err;
+    bool found_variable = false;
+
+    (void)state;
+    assert_ok(kt_module_open(sample.fd, "sample", &with_dwarf, &module, &err));
+    assert_string_equal(kt_module_build_id(module), "6b74616c6c792121");
+    assert_string_equal(name_at(module, sample.entry_offset), "_start");
+    for (uint64_t address = 0; address < 0x40000 && !found_variable; address += 8)
+        found_variable = !strcmp(kt_module_name_data(module, address + 7) ?: "", "sink");
+    assert_true(found_variable);
+    kt_module_trim(module);
+    futimens(sample.fd, (struct timespec[]){{1, 0}, {1, 0}});
+    assert_string_equal(name_at(module, sample.entry_offset), "_start");
+
+    char *id = memmem(sample.bytes, sample.size, "ktally!!", 8);
+    require(id, "no build id");
+    *id ^= 1;
+    write_sample(&sample);
+    assert_string_equal(name_at(module, sample.entry_offset), "");
+    kt_module_free(module);
+}
+
+static void assert_well_formed(const struct kt_unwind_table *table)
+{
+    const struct kt_unwind_header *header = (const void *)table->words;
+    const uint32_t *index = (const void *)(header + 1), *rows = table->words + header->rows_at;
+    const size_t rule_count =
+        (table->word_count - header->rules_at) * 4 / sizeof(struct kt_unwind_rule);
+
+    assert_int_equal(index[header->page_count], table->row_count);
+    assert_int_equal(rows[0] >> KT_UNWIND_RULE_BITS, 0);
+    for (uint32_t page = 0; page < header->page_count; page++) {
+        for (uint32_t row = index[page]; row < index[page + 1]; row++) {
+            assert_true((rows[row] & ((1U << KT_UNWIND_RULE_BITS) - 1)) < rule_count);
+            assert_true(row == index[page] ||
+                        rows[row] >> KT_UNWIND_RULE_BITS > rows[row - 1] >> KT_UNWIND_RULE_BITS);
+        }
+    }
+}
+
+static void a_damaged_file_costs_only_its_own_names_and_rules(void **state)
+{
+    KT_CLEANUP(free_sample) struct sample sample = copy_sample();
+    uint64_t seed = 3;
+    unsigned compiled = 0, refused = 0;
+
+    (void)state;
+    for (int round = 0; round < 400; round++) {
+        struct kt_unwind_table table;
+        struct kt_module *module;
+        struct kt_error err;
+
+        write_sample(&sample);
+        for (int i = 0; i < 40; i++) {
+            const uint64_t random = test_random(&seed);
+            assert_int_equal(pwrite(sample.fd, &random, 1, (random >> 8) % sample.size), 1);
+        }
+        if (round % 4 == 0)
+            assert_int_equal(ftruncate(sample.fd, test_random(&seed) % sample.size), 0);
+        if (kt_unwind_table_compile(sample.fd, &table, &err)) {
+            assert_null(table.words);
+            refused++;
+        } else if (table.words) {
+            assert_well_formed(&table);
+            compiled++;
+        }
+        kt_unwind_table_free(&table);
+        if (kt_module_open(sample.fd, "sample", &with_dwarf, &module, &err))
+            continue;
+        for (uint64_t at = sample.entry_offset - 128; at < sample.entry_offset + 384; at += 16)
+            assert_non_null(name_at(module, at));
+        kt_module_free(module);
+    }
+    assert_true(compiled > 100 && refused > 10);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(demangles_cxx_and_both_rust_schemes),
+        cmocka_unit_test(names_the_kernel_and_modules_loaded_later),
+        cmocka_unit_test(hidden_kernel_addresses_give_one_notice),
+        cmocka_unit_test(names_a_bpf_program_loaded_later),
+        cmocka_unit_test(names_survive_trimming_and_touching_but_not_overwriting),
+        cmocka_unit_test(a_damaged_file_costs_only_its_own_names_and_rules),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
