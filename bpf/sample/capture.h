@@ -51,13 +51,13 @@ static __always_inline void capture_user(void *ctx, struct scratch *scratch, __u
     scratch->mappings_owner =
         walk_mix(walk_mix(scratch->context.process, regions_version(mm)), control.files_version);
     scratch->block_size = 0;
-    scratch->interpreter_walked = false;
+    scratch->runtime_state = 0;
 
     const __u64 first_pc = walk->pc;
     if (settings.unwind_mode == KT_UNWIND_IN_KERNEL)
         unwind_in_kernel(ctx, scratch);
     else if (!is_32_bit(walk))
-        bpf_loop(2 * KT_MAX_FRAMES, unwind_step, &pointer, 0);
+        unwind_stack(scratch);
     else if (!(walk->stack.end = mapping_locate(scratch, walk->pc)))
         walk_give_up(walk, KT_WALK_UNSUPPORTED);
 

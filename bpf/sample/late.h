@@ -61,8 +61,7 @@ static long late_describe_mapping(__u32 index, struct scratch **pointer)
         return 0;
     }
     *mapping = scratch->found;
-    if (mapping->file.runtime.kind)
-        mapping_walk_runtime(scratch, mapping);
+    runtime_note(scratch, mapping);
     return 0;
 }
 
@@ -101,7 +100,8 @@ static __always_inline int late_send_page(struct scratch *scratch)
         return -1;
     if (!bpf_probe_read_user(page->words, size, (void *)page->address)) {
         if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.late_ring_bytes ||
-            !output(page, __builtin_offsetof(struct kt_late_page, words) + size, sizeof(*page), BPF_RB_NO_WAKEUP))
+            !output(page, __builtin_offsetof(struct kt_late_page, words) + size, sizeof(*page),
+                    BPF_RB_NO_WAKEUP))
             return -1;
         scratch->block_size++;
         bpf_loop(size / 8, late_scan_word, &pointer, 0);
@@ -153,6 +153,8 @@ __noinline int late_send(struct scratch *scratch)
     bpf_loop(KT_REGISTER_WORDS, late_scan_register, &pointer, 0);
     bpf_loop(LATE_MAX_PAGES_TRIED, late_next_page, &pointer, 0);
     bpf_loop(scratch->late_count, late_describe_mapping, &pointer, 0);
+
+    runtime_walk(scratch);
 
     scratch->late.header = scratch->guests_header = scratch->walk_header = header;
     scratch->late.header.type = KT_RECORD_LATE_MAPPINGS;

@@ -42,7 +42,8 @@ struct scratch {
     __u64 mm, mappings_owner;
     __u64 block_start, block_size; /* the part of the stack that `page` holds */
     __u32 slot;
-    __u32 interpreter_walked;
+    struct kt_runtime runtime; /* the interpreter that has yet to be walked */
+    __u64 runtime_state;       /* where its global state is; 0 until one is met */
 
     struct kt_late_header walk_header;
     struct kt_walk walk;

@@ -95,17 +95,6 @@ __noinline int mapping_describe(struct scratch *scratch)
     return KT_WALK_GOING;
 }
 
-__noinline int mapping_walk_runtime(struct scratch *scratch, const struct kt_mapping *mapping)
-{
-    if (!scratch || !mapping || scratch->interpreter_walked)
-        return 0;
-    scratch->interpreter_walked = true;
-    if (settings.unwind_mode != KT_UNWIND_IN_KERNEL)
-        runtime_walk(scratch, &mapping->file.runtime,
-                     mapping->base + mapping->file.runtime.state_at);
-    return 0;
-}
-
 static __always_inline struct mapping_cache *mapping_cache_of(struct scratch *scratch)
 {
     return &scratch->mapping_caches[scratch->context.process >> 32 & (CACHED_PROCESSES - 1)];
@@ -151,16 +140,15 @@ __noinline int mapping_locate(struct scratch *scratch, __u64 address)
             break;
         }
     }
-    if (end < 0)
-        end = mapping_fetch(scratch, address);
-    if (end == KT_WALK_GOING && scratch->walk.mapping.file.runtime.kind)
-        mapping_walk_runtime(scratch, &scratch->walk.mapping);
-    return end;
+    return end < 0 ? mapping_fetch(scratch, address) : end;
 }
 
 WALK_INLINE enum kt_walk_end walk_locate(struct scratch *scratch, __u64 address)
 {
-    return mapping_locate(scratch, address);
+    const int end = mapping_locate(scratch, address);
+
+    return end == KT_WALK_GOING && runtime_note(scratch, &scratch->walk.mapping) ? WALK_PAUSED
+                                                                                 : end;
 }
 
 __noinline int rule_fetch(struct kt_unwind_rule *rule, __u32 table, __u32 offset)
@@ -206,6 +194,15 @@ static long unwind_step(__u32 index, struct scratch **pointer)
 
     (*pointer)->walk.stack.end = end;
     return end != KT_WALK_GOING;
+}
+
+static __always_inline void unwind_stack(struct scratch *scratch)
+{
+    struct scratch *pointer = scratch;
+
+    bpf_loop(2 * KT_MAX_FRAMES, unwind_step, &pointer, 0);
+    if (runtime_walk(scratch))
+        bpf_loop(2 * KT_MAX_FRAMES, unwind_step, &pointer, 0);
 }
 
 static long unwind_append_guest(__u32 index, struct scratch **pointer)

@@ -1,39 +1,66 @@
 #include "collect/sample/runtime.h"
 
+#include "base/intern.h"
+#include "base/lock.h"
+#include "collect/python/code.h"
+#include "collect/python/detect.h"
+
 struct kt_runtimes {
     const struct kt_notices *notices;
+    struct kt_intern problems; /* each is told once, however many containers have a copy */
+    pthread_mutex_t lock;      /* guards the codes */
+    struct kt_python_codes python;
 };
 
-struct kt_runtimes *kt_runtimes_new(const struct kt_sample_program *program,
-                                    const struct kt_notices *notices)
+struct kt_runtimes *kt_runtimes_new(const struct kt_notices *notices)
 {
-    (void)program, (void)notices;
-    return calloc(1, sizeof(struct kt_runtimes));
+    struct kt_runtimes *runtimes = malloc(sizeof(*runtimes));
+
+    if (runtimes)
+        *runtimes = (struct kt_runtimes){.notices = notices, .lock = PTHREAD_MUTEX_INITIALIZER};
+    return runtimes;
 }
 
 void kt_runtimes_free(struct kt_runtimes *runtimes)
 {
+    kt_intern_free(&runtimes->problems);
+    kt_python_codes_free(&runtimes->python);
     free(runtimes);
 }
 
 struct kt_runtime kt_runtimes_detect(struct kt_runtimes *runtimes, int fd, const char *path)
 {
-    (void)runtimes, (void)fd, (void)path;
-    return (struct kt_runtime){0};
+    KT_CLEANUP(kt_elf_close) struct kt_elf elf = {0};
+    struct kt_error ignored;
+    uint32_t id;
+
+    if (kt_elf_open(&elf, fd, &ignored))
+        return (struct kt_runtime){0};
+
+    const struct kt_python_finding python = kt_python_detect(&elf, path);
+    if (*python.problem &&
+        kt_intern_add(&runtimes->problems, python.problem, strlen(python.problem), &id))
+        kt_notice(runtimes->notices, "'%s' shows only native frames: %s", path, python.problem);
+    return python.runtime;
 }
 
 void kt_runtimes_take(struct kt_runtimes *runtimes, const void *record, size_t size)
 {
-    (void)runtimes, (void)record, (void)size;
+    KT_LOCK(&runtimes->lock);
+
+    kt_python_codes_add(&runtimes->python, record, size);
 }
 
 void kt_runtimes_name(struct kt_runtimes *runtimes, uint64_t frame, struct kt_frame *named)
 {
-    (void)runtimes, (void)frame;
-    *named = (struct kt_frame){.function = "[unknown]", .kind = KT_FRAME_MARKER};
+    KT_LOCK(&runtimes->lock);
+
+    *named = kt_python_codes_describe(&runtimes->python, frame);
 }
 
 void kt_runtimes_sweep(struct kt_runtimes *runtimes, uint64_t epoch)
 {
-    (void)runtimes, (void)epoch;
+    KT_LOCK(&runtimes->lock);
+
+    kt_python_codes_sweep(&runtimes->python, epoch);
 }

@@ -6,9 +6,8 @@
 
 struct kt_runtimes;
 
-/* Both must outlive it. NULL when memory runs out. */
-struct kt_runtimes *kt_runtimes_new(const struct kt_sample_program *program,
-                                    const struct kt_notices *notices);
+/* `notices` must outlive it. NULL when memory runs out. */
+struct kt_runtimes *kt_runtimes_new(const struct kt_notices *notices);
 void kt_runtimes_free(struct kt_runtimes *runtimes);
 
 /* These two may run at the same time as those below, but not as each other. */

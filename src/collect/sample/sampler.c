@@ -38,7 +38,7 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
         kt_sample_program_open(program, scope, plan, err))
         return -1;
     announced->jits.notices = &plan->options.notices;
-    announced->runtimes = kt_runtimes_new(program, &plan->options.notices);
+    announced->runtimes = kt_runtimes_new(&plan->options.notices);
     if (!announced->runtimes)
         return kt_fail_memory(err);
     if (kt_files_open(plan, program, announced->runtimes, &announced->files, err) ||

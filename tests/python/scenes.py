@@ -1,0 +1,134 @@
+"""Python programs with known call chains. `scenes.py NAME [SECONDS]` plays one.
+
+The tests look lines up by the comments that end them.
+"""
+
+import os
+import sys
+import time
+
+SECONDS = float(sys.argv[2]) if len(sys.argv) > 2 else 0.1
+
+
+def spin(seconds=SECONDS):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        for _ in range(20000): pass  # in spin
+
+
+class Shop:
+    def __init__(self):
+        self.serve()  # in __init__
+
+    def serve(self):
+        def nested():
+            spin()  # in nested
+
+        nested()  # in serve
+
+
+def chain():
+    Shop()  # in chain
+
+
+def compress():
+    import zlib
+
+    data = os.urandom(200000).hex().encode()
+    end = time.thread_time() + SECONDS
+    while time.thread_time() < end:
+        zlib.compress(data)
+
+
+def callback():
+    import ctypes
+
+    def compare(left, right):
+        spin()
+        return 0
+
+    signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+    ctypes.CDLL(None).qsort((ctypes.c_int * 2)(), 2, 4, signature(compare))
+
+
+def generators():
+    def produce():
+        yield spin()
+
+    def relay():
+        yield from produce()
+
+    list(relay())
+
+
+def coroutines():
+    import asyncio
+
+    async def handle():
+        await asyncio.sleep(0)
+        spin()
+
+    async def accept():
+        await handle()
+
+    asyncio.run(accept())
+
+
+def threads():
+    import threading
+
+    def first():
+        spin()
+
+    def second():
+        spin()
+
+    done = threading.Event()
+    workers = [threading.Thread(target=work) for work in (first, second)]
+    for thread in workers + [threading.Thread(target=done.wait) for _ in range(20)]:
+        thread.start()
+    for thread in workers:
+        thread.join()
+    done.set()
+
+
+def forks():
+    if not os.fork():
+        exec(compile("def born_in_child(): spin()", "child.py", "exec"), globals())
+        globals()["born_in_child"]()
+        os._exit(0)
+    os.wait()
+
+
+def alphabets():
+    source = "def café(): 函数()\ndef 函数(): 𠮷()\ndef 𠮷(): spin()\ncafé()"
+    exec(compile(source, "naïve.py", "exec"), {"spin": spin})
+
+
+def reuse():
+    """Each function is freed before the next is made, and most take the same address."""
+    for number in range(10, 30):
+        scope = {"spin": spin}
+        exec(compile(f"def made_{number}(): spin({SECONDS / 10})", f"{number}.py", "exec"), scope)
+        scope.pop(f"made_{number}")()
+
+
+def descend(depth):
+    return descend(depth - 1) if depth else spin()
+
+
+def deep():
+    descend(200)
+
+
+def too_deep():
+    descend(600)
+
+
+def sleeps():
+    time.sleep(0.2)  # in sleeps
+
+
+spin(0.03)
+for name in sys.argv[1].split(","):
+    globals()[name]()  # in module
