@@ -43,8 +43,7 @@ static void write_measured(FILE *out, const struct kt_status *status)
     const struct figure figures[] = {
         {"ktally_samples_total", "Samples taken, the lost ones too.", status->samples},
         {"ktally_intervals_total", "Intervals that have ended.", status->intervals},
-        {"ktally_counter_failed_reads_total", "Reads of a counter that failed.",
-         status->failed_reads},
+        {"ktally_failed_reads_total", "Reads of a counter that failed.", status->failed_reads},
         {"ktally_cgroups_folded_total", "Rows charged to an ancestor, for want of a series.",
          status->ledger.folded},
         {"ktally_store_failures_total", "Intervals that could not be written.",
@@ -59,8 +58,8 @@ static void write_measured(FILE *out, const struct kt_status *status)
                  "Samples whose stack was not kept.");
     write_losses(out, status->losses, "truncated", NULL, "ktally_samples_truncated_total",
                  "Samples whose stack did not reach its root.");
-    write_losses(out, status->losses, "unsampled", NULL, "ktally_samples_missed_total",
-                 "Samples that were due but could not be taken.");
+    write_losses(out, status->losses, "unsampled", NULL, "ktally_sampling_gaps_total",
+                 "What kept samples from being taken.");
     write_figures(out, figures, KT_COUNT_OF(figures));
 }
 

@@ -1,7 +1,10 @@
 """Servers for the fleet's tests and benchmarks, all on loopback and all ended by their owner."""
 
+import http.server
 import socket
+import ssl
 import subprocess
+import threading
 import time
 import urllib.error
 import urllib.parse
@@ -87,7 +90,7 @@ class ClickHouse:
     def wait(self):
         eventually(lambda: fetch(self.url), "ClickHouse answers")
 
-    def kill(self):
+    def close(self):
         if self.process:
             self.process.kill()
             self.process.wait()
@@ -117,3 +120,55 @@ def start_cluster(nodes):
         node.url = base
     for node in nodes:
         node.run_file("cluster.sql")
+
+
+class Mock(http.server.ThreadingHTTPServer):
+    """Gives each POST to `answer(request)`, which returns (status, body, headers) or None to
+    hang up. The request has `path`, `headers` and `body`."""
+
+    def __init__(self, answer, certificate=None):
+        super().__init__(("127.0.0.1", 0), MockRequest)
+        self.answer = answer
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            self.socket = context.wrap_socket(self.socket, server_side=True)
+        self.url = f"http{'s' if certificate else ''}://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+
+class MockRequest(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        size = int(self.headers["Content-Length"])
+        self.body = self.rfile.read(size)
+        if len(self.body) == size and (reply := self.server.answer(self)):
+            status, body, headers = reply
+            self.send_response(status)
+            for name, value in {"Content-Length": len(body), **headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+    def handle(self):
+        try:
+            super().handle()
+        except ConnectionError:
+            pass
+
+    def log_message(self, *_):
+        pass
+
+
+def relay(request, url):
+    """Passes a Mock's request on to a real server, and returns its reply."""
+    headers = {name: value for name, value in request.headers.items() if name != "Host"}
+    try:
+        return 200, fetch(url + request.path, request.body, headers), {}
+    except urllib.error.HTTPError as error:
+        return error.code, error.read(), {}
+    except OSError:
+        return None

@@ -1,0 +1,101 @@
+"""The agent at its defaults, beside a compile loop and a busy Redis, feeding a real ClickHouse.
+
+BPF run time is the kernel's own figure, which includes two clock reads for each run.
+"""
+
+import ctypes
+import os
+import platform
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from harness import ROOT, heading, report
+
+sys.path.insert(0, str(ROOT / "tests/fleet"))
+from agents import Agent, Cgroup
+from kernel import MIB, bpf_objects, heap_mib
+from servers import ClickHouse, free_port
+
+WARM_INTERVALS = int(os.environ.get("WARM_INTERVALS", "2"))
+INTERVALS = int(os.environ.get("INTERVALS", "6"))
+BPF_ENABLE_STATS = 32
+
+
+def time_bpf_programs() -> int:
+    """The kernel keeps the time for as long as the descriptor is open."""
+    number = {"x86_64": 321, "aarch64": 280}[platform.machine()]
+    fd = ctypes.CDLL(None).syscall(number, BPF_ENABLE_STATS, struct.pack("I", 0), 4)
+    assert fd >= 0, "cannot turn on BPF statistics"
+    return fd
+
+
+def start_work(cgroup: Cgroup, folder: str) -> None:
+    port, quiet = free_port(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": folder}
+    cgroup.start("build.service", "sh", "-c", f"while :; do for f in {ROOT}/src/base/*.c; do "
+                 f"/usr/bin/gcc -O2 -D_GNU_SOURCE -I{ROOT}/src -c $f -o out.o; done; done", **quiet)
+    cgroup.start("redis.service", "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", **quiet)
+    cgroup.start("client.service", "sh", "-c",
+                 f"while :; do redis-benchmark -h 127.0.0.1 -p {port} -t set,get,lpush,lpop -l -q; done", **quiet)
+
+
+def reading(agent: Agent, server: ClickHouse) -> dict[str, float]:
+    values = {"wall": time.monotonic(), **agent.metrics()}
+    for (kind, number), fields in bpf_objects(agent.process.pid).items():
+        if kind == "prog":
+            values[f"bpf {number}"] = int(fields["run_time_ns"]) / 1e9
+            values[f"runs {number}"] = int(fields["run_cnt"])
+    for line in server.sql("SELECT table, sum(rows), sum(bytes_on_disk) FROM system.parts WHERE active "
+                           "GROUP BY table").splitlines():
+        table, rows, size = line.split()
+        values.update({f"rows {table}": int(rows), f"disk {table}": int(size)})
+    return values
+
+
+def show(first: dict[str, float], last: dict[str, float], heap: float) -> None:
+    def rate(start: str) -> float:
+        steps = (value - first.get(name, 0) for name, value in last.items() if name.startswith(start))
+        return sum(steps) / (last["wall"] - first["wall"])
+
+    process, maps = rate("ktally_agent_cpu_seconds_total"), last["ktally_agent_map_bytes"] / MIB
+    report("The workload: CPUs in use; samples a second",
+           f"{rate('ktally_cgroup_cpu_seconds_total'):.2f}; {rate('ktally_samples_total'):.0f}")
+    report("Agent's CPU, % of one core", f"{100 * (process + rate('bpf ')):.3f}", "0.3")
+    report("  its process", f"{100 * process:.3f}")
+    report("  BPF: sampling", f"{100 * rate('ktally_agent_sampler_seconds_total'):.3f}")
+    report("  BPF: all programs", f"{100 * rate('bpf '):.3f} in {rate('runs '):,.0f} runs a second")
+    report("Peak heap plus maps, MiB", f"{heap + maps:.1f} ({heap:.1f} + {maps:.1f})", "64")
+    report("A host-hour: MiB in the store; MiB sent",
+           f"{3600 * rate('ktally_store_bytes') / MIB:.2f}; {3600 * rate('ktally_sink_sent_bytes') / MIB:.2f}")
+    for table in sorted(name[5:] for name in last if name.startswith("rows ")):
+        report(f"A host-hour in {table}",
+               f"{3600 * rate(f'rows {table}'):,.0f} rows, {3600 * rate(f'disk {table}') / MIB:.2f} MiB")
+
+
+def main() -> None:
+    heading("The agent at its defaults")
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        stack.callback(os.close, time_bpf_programs())
+        server = stack.enter_context(closing(ClickHouse(Path(folder) / "server")))
+        server.launch()
+        server.wait()
+        cgroup = stack.enter_context(closing(Cgroup()))
+        start_work(cgroup, folder)
+        agent = stack.enter_context(closing(Agent("-G", cgroup.name, "--store", f"{folder}/store",
+                                                  "--clickhouse", server.url))).ready()
+        # Readings fall in the middle of an interval, so that none is cut in two.
+        time.sleep(10 * WARM_INTERVALS + 5)
+        first, heap = reading(agent, server), 0.0
+        while time.monotonic() < first["wall"] + 10 * INTERVALS:
+            heap = max(heap, heap_mib(agent.process.pid))
+            time.sleep(0.05)
+        show(first, reading(agent, server), heap)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,38 @@
+"""What a process holds, in the kernel and outside it."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+BPFTOOL = shutil.which("bpftool") or "/usr/sbin/bpftool"
+MIB = 1 << 20
+
+
+def bpf_objects(pid):
+    """The fields of each BPF descriptor, by (kind, id)."""
+    found = {}
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        try:
+            fields = dict(re.findall(r"^(\w+):\s*(\S+)$", path.read_text(), re.M))
+        except OSError:
+            continue
+        if kind := next((kind for kind in ("link", "prog", "map") if f"{kind}_id" in fields), None):
+            found[kind, int(fields[f"{kind}_id"])] = fields
+    return found
+
+
+def still_loaded(objects):
+    listed = {(kind, item["id"]) for kind in ("link", "prog", "map")
+              for item in json.loads(subprocess.run([BPFTOOL, "-j", kind, "show"], capture_output=True).stdout)
+              if "id" in item}
+    return listed & set(objects)
+
+
+def heap_mib(pid):
+    return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+def descriptors(pid):
+    return len(list(Path(f"/proc/{pid}/fd").iterdir()))

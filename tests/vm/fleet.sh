@@ -1,0 +1,64 @@
+# shellcheck shell=bash
+# guests: x86-6.1
+# files: packaging/systemd/ktally-agent.service packaging/systemd/agent.ini
+
+# as_nobody CAPABILITIES COMMAND...
+as_nobody() {
+    setpriv --reuid=65534 --regid=65534 --clear-groups --no-new-privs --bounding-set="-all,$1" \
+        --inh-caps="$1" --ambient-caps="$1" "${@:2}"
+}
+
+unit_capabilities() {
+    sed -n 's/^AmbientCapabilities=//p' "$ROOT/packaging/systemd/ktally-agent.service" |
+        sed 's/CAP_/+/g; s/ /,/g' | tr '[:upper:]' '[:lower:]'
+}
+
+# Runs the sample config beside a program of root's that no one else may read. Prints its stacks.
+profile_with() {
+    rm -rf own/store
+    as_nobody "$1" ktally agent --config agent.ini --store own/store -F 99 -d 700ms >&2 &&
+        ktally report own/store --where comm=secret -o -
+}
+
+test_the_unit_has_the_capabilities_that_it_needs_and_no_more() {
+    echo 2 >/proc/sys/kernel/perf_event_paranoid
+    cp "$ROOT/packaging/systemd/agent.ini" .
+    cp "$WORKLOADS/tally_steps" secret
+    chmod 700 secret
+    chmod 755 .
+    mkdir -m 777 own
+    background ./secret spin 1000000
+    background sh -c 'while :; do ./secret touch 20000; done'
+    local all one
+    all=$(unit_capabilities)
+    profile_with "$all" >stacks
+    grep -q ';main;' stacks
+    grep -q 'page_fault_\[k\]' stacks
+    for one in ${all//,/ }; do
+        if profile_with "$(echo "$all" | tr , '\n' | grep -vx -- "$one" | xargs | tr ' ' ,)" >stacks &&
+            grep -q ';main;' stacks && grep -q 'page_fault_\[k\]' stacks; then
+            fail "$one is not needed"
+        fi
+    done
+}
+
+intervals_over() {
+    [ "$(find store -name '*.pb.gz' | wc -l)" -gt "$1" ]
+}
+
+test_a_clock_step_removes_and_overwrites_nothing() {
+    background ktally agent -a --store store --interval 300ms --max-age 1h --host-hour 3600
+    eventually intervals_over 0
+    wget -q -O - http://127.0.0.1:9469/metrics | grep -F 'ktally_cgroup_cost_total{cgroup="[idle]"}'
+    local year
+    for year in 2035 2001; do
+        date -s "$year-01-01 00:00:00"
+        eventually intervals_over $(($(find store -name '*.pb.gz' | wc -l) + 1))
+    done
+    kill "$PID"
+    wait "$PID"
+    find store -name '*.pb.gz' | sort | awk -F'[/-]' '$2 != NR { exit 1 }'
+    zcat store/*.usage.json.gz | jq -es 'all(.duration_ns < 6e10) and
+        ((map(.rows[].cost) | add) / (map(.duration_ns) | add) * 1e9 - 1 | fabs) < 1e-6'
+    ktally report store -o all.folded
+}
