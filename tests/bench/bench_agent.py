@@ -18,7 +18,7 @@ from harness import ROOT, heading, report
 
 sys.path.insert(0, str(ROOT / "tests/fleet"))
 from agents import Agent, Cgroup
-from kernel import MIB, bpf_objects, heap_mib
+from kernel import MIB, bpf_objects, describe, heap_mib
 from servers import ClickHouse, free_port
 
 WARM_INTERVALS = int(os.environ.get("WARM_INTERVALS", "2"))
@@ -47,8 +47,9 @@ def reading(agent: Agent, server: ClickHouse) -> dict[str, float]:
     values = {"wall": time.monotonic(), **agent.metrics()}
     for (kind, number), fields in bpf_objects(agent.process.pid).items():
         if kind == "prog":
-            values[f"bpf {number}"] = int(fields["run_time_ns"]) / 1e9
-            values[f"runs {number}"] = int(fields["run_cnt"])
+            name = describe(kind, number)["name"]
+            values[f"bpf {name}:{number}"] = int(fields["run_time_ns"]) / 1e9
+            values[f"runs {name}:{number}"] = int(fields["run_cnt"])
     for line in server.sql("SELECT table, sum(rows), sum(bytes_on_disk) FROM system.parts WHERE active "
                            "GROUP BY table").splitlines():
         table, rows, size = line.split()
@@ -66,8 +67,9 @@ def show(first: dict[str, float], last: dict[str, float], heap: float) -> None:
            f"{rate('ktally_cgroup_cpu_seconds_total'):.2f}; {rate('ktally_samples_total'):.0f}")
     report("Agent's CPU, % of one core", f"{100 * (process + rate('bpf ')):.3f}", "0.3")
     report("  its process", f"{100 * process:.3f}")
-    report("  BPF: sampling", f"{100 * rate('ktally_agent_sampler_seconds_total'):.3f}")
-    report("  BPF: all programs", f"{100 * rate('bpf '):.3f} in {rate('runs '):,.0f} runs a second")
+    for program in (name[4:] for name in last if name.startswith("bpf ") and rate(name)):
+        seconds, runs = rate(f"bpf {program}"), rate(f"runs {program}")
+        report(f"  BPF: {program.split(':')[0]}", f"{100 * seconds:.3f}: {runs:,.0f} runs a second of {1e9 * seconds / runs:,.0f} ns")
     report("Peak heap plus maps, MiB", f"{heap + maps:.1f} ({heap:.1f} + {maps:.1f})", "64")
     report("A host-hour: MiB in the store; MiB sent",
            f"{3600 * rate('ktally_store_bytes') / MIB:.2f}; {3600 * rate('ktally_sink_sent_bytes') / MIB:.2f}")

@@ -127,7 +127,8 @@ class FleetCase(unittest.TestCase):
     maxDiff = 4000
 
     def setUp(self):
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        # In memory, since stores and servers sync often and a busy disk would set the pace.
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(dir="/dev/shm")))
         self.store = self.folder / "store"
         self.cgroup = self.own(Cgroup())
 

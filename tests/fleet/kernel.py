@@ -23,11 +23,13 @@ def bpf_objects(pid):
     return found
 
 
+def describe(kind, number):
+    """What bpftool says about one object; it has no "id" once the object is gone."""
+    return json.loads(subprocess.run([BPFTOOL, "-j", kind, "show", "id", str(number)], capture_output=True).stdout)
+
+
 def still_loaded(objects):
-    listed = {(kind, item["id"]) for kind in ("link", "prog", "map")
-              for item in json.loads(subprocess.run([BPFTOOL, "-j", kind, "show"], capture_output=True).stdout)
-              if "id" in item}
-    return listed & set(objects)
+    return [item for item in objects if "id" in describe(*item)]
 
 
 def heap_mib(pid):
