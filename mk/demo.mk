@@ -1,6 +1,6 @@
 # `make demo` measures the system's C compiler, as it ships, at work on ktally's own sources.
 
-DEMO_COMMAND = sh -c 'for file in src/profile/*.c; do gcc -O2 -D_GNU_SOURCE -Isrc -S -o /dev/null $$file; done'
+DEMO_COMMAND := gcc -O2 -r -o /dev/null -D_GNU_SOURCE -Isrc src/profile/*.c
 
 .PHONY: demo
 demo: $(BUILD)/ktally

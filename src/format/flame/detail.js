@@ -1,6 +1,6 @@
 // Everything that is shown as text. Names only ever become text nodes, never markup.
 /* global cssColour */
-/* exported formatNumber, formatShare, formatAmount, element, tooltipFor, legendFor, functionRow */
+/* exported formatNumber, formatShare, element, summaryOf, tooltipFor, legendFor, functionRow */
 "use strict";
 
 const LONGEST_NAME = 600;
@@ -35,12 +35,23 @@ function element(tag, children = [], properties = {}) {
     return made;
 }
 
+function inSamples(frame, column) {
+    return column < 0 ? "" : ` in ${formatAmount(frame.sums[column], "samples")}`;
+}
+
+function summaryOf({ profile, root }) {
+    const totals = profile.events.map(({ event, unit, total, samples }) =>
+        formatAmount(root.sums[total], unit) + (event === unit ? "" : ` ${event}`) +
+        inSamples(root, samples));
+    return [...totals, profile.caption].filter(Boolean).join(" · ");
+}
+
 function amountFacts(frame) {
     const { profile, root, column: width, inverted } = frame.tree;
     const unit = profile.columns[width === profile.baseColumn ? profile.weight : width].unit;
     const share = (value, whole, of) => `${formatAmount(value, of)} (${formatShare(value, whole)})`;
-    const facts = profile.columns.map((column, i) =>
-        [column.event, share(frame.sums[i], root.sums[i], column.unit)]);
+    const facts = profile.events.map(({ event, unit: of, total, samples }) =>
+        [event, share(frame.sums[total], root.sums[total], of) + inSamples(frame, samples)]);
     if (frame.parent && !inverted) facts.push(["self", share(frame.self, root.weight, unit)]);
     if (frame.depth > 1) {
         facts.push([`of its ${inverted ? "callee" : "caller"}`,

@@ -138,7 +138,7 @@ class Graph {
             return;
         }
         const faint = matches ? !matches[frame.name] : frame.depth < this.zoom.depth;
-        const tint = colouring.varies ? (Math.imul(frame.name, 0x9e3779b1) >>> 28) / 50 : 0;
+        const tint = colouring.varies ? (Math.imul(frame.name, 0x9e3779b1) >>> 28) / 70 : 0;
         context.globalAlpha = faint ? 0.25 : 1;
         context.fillStyle = cssColour(colouring.colourOf(frame), theme.shade, tint);
         context.fillRect(left, top, width, ROW - 1);

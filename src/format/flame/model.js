@@ -10,6 +10,8 @@ class Profile {
             ({ text, kind: about.palette.kinds[kind], module }));
         this.columnCount = about.columns.length + (about.hasBase ? 1 : 0);
         this.baseColumn = about.hasBase ? about.columns.length : -1;
+        this.events = about.columns.map((column, total) => ({ ...column, total }))
+            .filter(({ total, samples }) => total !== samples);
         this.unpack(stacks);
         this.totals = this.sum(this.stacksIn(null));
     }

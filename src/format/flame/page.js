@@ -1,6 +1,6 @@
 // The controls, the keys, and the address, whose fragment holds the view so that it can be shared.
 /* global Profile, Tree, Formula, Graph, colourByKind, colourByRatio, colourByChange */
-/* global element, formatAmount, formatShare, functionRow, legendFor, tooltipFor */
+/* global element, formatShare, functionRow, legendFor, summaryOf, tooltipFor */
 "use strict";
 
 const LISTED_FUNCTIONS = 100;
@@ -85,10 +85,7 @@ function rebuild(path) {
         cgroup: ui.cgroup.value || null,
         inverted: isPressed(ui.invert),
     });
-    const totals = profile.columns.flatMap(({ event, unit, samples }, i) =>
-        (i === samples && i !== tree.column ? [] :
-            `${formatAmount(tree.root.sums[i], unit)}${event === unit ? "" : ` ${event}`}`));
-    ui.summary.textContent = [...totals, profile.caption].filter(Boolean).join(" · ");
+    ui.summary.textContent = summaryOf(tree);
     ui.empty.hidden = tree.root.weight > 0;
     matchingFrames = null;
     chooseColouring(tree);

@@ -52,6 +52,8 @@ static bool find_name(struct gatherer *gatherer, struct kt_flame_name name, uint
     struct kt_flame_name *known = &gatherer->into->names.items[*index];
     if (known->module && name.module && strcmp(known->module, name.module) != 0)
         known->module = NULL;
+    if (known->kind == KT_FLAME_LIBRARY && name.kind == KT_FLAME_PROGRAM)
+        known->kind = KT_FLAME_PROGRAM;
     return true;
 }
 

@@ -16,7 +16,7 @@ enum {
     ROW = 17,
 };
 #define LETTER 6.7
-#define NARROWEST 0.3
+#define NARROWEST (GRAPH_WIDTH / 1000.0)
 
 enum colouring {
     BY_KIND,
