@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/number.h"
 #include "base/outfile.h"
 #include "base/util.h"
 #include "cli/bill.h"
@@ -19,7 +18,6 @@ enum {
 
 struct options {
     struct cli_meter_options meter;
-    uint64_t interval_ns;
     enum kt_table_format format;
     const char *output;
     const char *clickhouse, *store, *by;
@@ -27,7 +25,6 @@ struct options {
 };
 
 static const struct argp_option option_list[] = {
-    {"interval", 'I', "INTERVAL", 0, "Print a bill for each interval; a bare number is ms", 0},
     {"format", FORMAT, "FORMAT", 0, "table (the default), csv or json", 0},
     {"output", 'o', "FILE", 0, "Write the bill to FILE", 0},
     {NULL, 0, NULL, 0, "Instead of a target, the usage that agents have recorded:", 5},
@@ -55,10 +52,6 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         return 0;
     case BY:
         options->by = strcmp(value, "cgroup") ? value : NULL;
-        return 0;
-    case 'I':
-        cli_check_option(kt_parse_duration(value, KT_NS_PER_MS, &options->interval_ns, &err), "-I",
-                         &err);
         return 0;
     case FORMAT:
         cli_check_option(kt_table_parse_format(value, &options->format, &err), "--format", &err);
@@ -110,13 +103,14 @@ static int print_bills(struct cli_meter *meter, const struct options *options, F
 {
     struct cli_bill_style style = {options->format, options->meter.prices.currency, .meter = meter};
     KT_CLEANUP(kt_bill_free) struct kt_bill bill;
-    uint64_t due_ns = options->interval_ns;
+    uint64_t due_ns = options->meter.interval_ns;
 
     kt_bill_init(&bill, options->meter.depth, meter->span.event_count);
     for (bool running = true; running;) {
-        running = cli_meter_poll(meter, options->interval_ns, -1) == CLI_WAKE_TICK;
-        const bool due = !running || cli_meter_interval_ends(meter, options->interval_ns, &due_ns);
-        style.interval_end_ns = options->interval_ns ? cli_run_elapsed_ns(meter->run) : 0;
+        running = cli_meter_poll(meter, options->meter.interval_ns, -1) == CLI_WAKE_TICK;
+        const bool due =
+            !running || cli_meter_interval_ends(meter, options->meter.interval_ns, &due_ns);
+        style.interval_end_ns = options->meter.interval_ns ? cli_run_elapsed_ns(meter->run) : 0;
         if (cli_meter_charge(meter, &bill, err))
             return -1;
         if (!due)
@@ -192,8 +186,8 @@ static void check_usage(const struct options *options)
     }
     if (options->clickhouse && options->store)
         cli_usage_error("give either --clickhouse or --store, not both");
-    if (cli_target_given(&meter->target) || meter->target.duration_ns || options->interval_ns ||
-        meter->events.specs.count)
+    if (cli_target_given(&meter->target) || meter->target.duration_ns ||
+        options->meter.interval_ns || meter->events.specs.count)
         cli_usage_error("a target, -d, -I and -e are for measuring; choose recorded usage with "
                         "--where, --since and --until");
     if (meter->prices.host_hour.given || meter->prices.events.count)

@@ -17,6 +17,7 @@ enum {
 };
 
 static const struct argp_option option_list[] = {
+    {"interval", 'I', "INTERVAL", 0, "Show each interval of this length; a bare number is ms", 0},
     {"depth", DEPTH, "N", 0, "Charge a cgroup more than N levels below the root to its ancestor",
      0},
     {0},
@@ -34,6 +35,10 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         state->child_inputs[0] = &options->target;
         state->child_inputs[1] = &options->prices;
         state->child_inputs[2] = &options->events;
+        return 0;
+    case 'I':
+        cli_check_option(kt_parse_duration(value, KT_NS_PER_MS, &options->interval_ns, &err), "-I",
+                         &err);
         return 0;
     case DEPTH:
         cli_check_option(kt_parse_u64(value, 0, PATH_MAX, &depth, &err), "--depth", &err);

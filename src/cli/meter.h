@@ -8,12 +8,13 @@
 #include "metric/cost.h"
 #include "metric/ratio.h"
 
-/* Filled by cli_meter_argp: a target, events, prices and --depth. */
+/* Filled by cli_meter_argp: a target, events, prices, --depth and -I. */
 struct cli_meter_options {
     struct cli_target target;
     struct cli_events events;
     struct kt_prices prices;
     unsigned depth;
+    uint64_t interval_ns; /* keeps its value unless -I is given */
 };
 
 extern const struct argp cli_meter_argp;

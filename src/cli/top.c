@@ -1,17 +1,15 @@
 /* ktally top: a live view of cgroups and their hot functions. */
-#include "base/number.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "cli/cli.h"
 #include "cli/top/screen.h"
 
 struct options {
     struct cli_meter_options meter;
-    uint64_t interval_ns;
     const char *sort;
 };
 
 static const struct argp_option option_list[] = {
-    {"interval", 'I', "INTERVAL", 0, "Refresh this often (default 1s); a bare number is ms", 0},
     {"sort", 's', "COLUMN", 0,
      "Sort by cpu (the default), memory, cost, a ratio such as ipc, or an event", 0},
     {0},
@@ -20,18 +18,13 @@ static const struct argp_option option_list[] = {
 static error_t parse_option(int key, char *value, struct argp_state *state)
 {
     struct options *options = state->input;
-    struct kt_error err;
 
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &options->meter;
         return 0;
-    case 'I':
-        cli_check_option(kt_parse_duration(value, KT_NS_PER_MS, &options->interval_ns, &err), "-I",
-                         &err);
-        return 0;
     case 's':
-        options->sort = value;
+        options->sort = kt_trim(value);
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -75,13 +68,13 @@ static int watch(struct cli_top *top, uint64_t interval_ns, struct kt_error *err
 
 int cli_top(int argc, char **argv)
 {
-    struct options options = {.interval_ns = KT_NS_PER_SECOND, .sort = "cpu"};
+    struct options options = {.meter.interval_ns = KT_NS_PER_SECOND, .sort = "cpu"};
     struct cli_top top = {0};
     struct kt_error err;
 
     cli_parse(&parser, argc, argv, &options);
     const bool failed = cli_top_open(&top, &options.meter, options.sort, &err) ||
-                        watch(&top, options.interval_ns, &err);
+                        watch(&top, options.meter.interval_ns, &err);
     const int status = cli_top_close(&top);
     cli_meter_options_free(&options.meter);
     return failed ? cli_fail(&err) : status;
