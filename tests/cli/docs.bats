@@ -11,7 +11,7 @@ blocks_of() {
 run_page() (
     local folder
     folder=$(mktemp -d "$BATS_TEST_TMPDIR/page-XXXXXX")
-    blocks_of "$1" >"$folder.sh"
+    blocks_of "$1" >"$folder.sh" || exit
     ! grep -E 'ktally [^|;&]* (-a|--all-cpus)( |$)' <(sed 's/ -- .*//' "$folder.sh") ||
         fail "${1#"$ROOT"/} measures the whole machine; fence that as console" || exit
     cd "$folder" || exit
