@@ -7,6 +7,8 @@
 #include "event/catalog.h"
 #include "event/pfm.h"
 
+#define MAX_SLIP_IN_LENGTH 3
+
 bool kt_name_is_raw(const char *name, uint64_t *config)
 {
     if (*name != 'r')
@@ -196,19 +198,26 @@ int kt_encode_pmu(struct kt_spec *spec, const char *pattern, struct kt_terms *te
                 : kt_encode_on(spec, pattern, "");
 }
 
+/* Vendors have thousands of long names, and one of quite another length is no slip. */
+static void offer_name(struct kt_nearest *nearest, const char *name)
+{
+    if (labs((long)strlen(name) - (long)strlen(nearest->wanted)) <= MAX_SLIP_IN_LENGTH)
+        kt_nearest_offer(nearest, name);
+}
+
 static void offer(const struct kt_event_info *info, void *nearest)
 {
     const char *inner = strchr(info->name, '/');
     char name[128];
 
-    kt_nearest_offer(nearest, info->name);
+    offer_name(nearest, info->name);
     if (info->alias)
-        kt_nearest_offer(nearest, info->alias);
+        offer_name(nearest, info->alias);
     if (info->constant)
-        kt_nearest_offer(nearest, info->constant);
+        offer_name(nearest, info->constant);
     if (inner) {
         snprintf(name, sizeof(name), "%.*s", (int)strcspn(inner + 1, "/"), inner + 1);
-        kt_nearest_offer(nearest, name);
+        offer_name(nearest, name);
     }
 }
 

@@ -75,6 +75,16 @@ total() {
     ktally report both.pb.gz --value gpu-samples -o - | LC_ALL=C sort | diff - gpu-samples.expected
 }
 
+@test "host traps beside snapshots do not lower the issue rate" {
+    model packets 4 3
+    ktally import rocr packets.bin -o gpu.pb.gz
+    ktally report gpu.pb.gz --format json >rows
+    local issued stalled
+    issued=$(total issued 'device 7;') stalled=$(total stalled 'device 7;')
+    near "$(jq 'select(.function == "device 7").issue_rate' rows)" \
+        "100 * $issued / ($issued + $stalled)" 0.1
+}
+
 @test "a fault names its place and leaves the old output alone" {
     model packets 1 3
     echo old >out.folded
