@@ -12,12 +12,12 @@ struct event_set {
 };
 
 static const struct kt_operator operators[] = {
-    {'+', KT_OP_ADD, 1, false},
-    {'-', KT_OP_SUBTRACT, 1, false},
-    {'*', KT_OP_MULTIPLY, 2, false},
-    {'/', KT_OP_DIVIDE, 2, false},
-    {'%', KT_OP_MODULO, 2, false},
-    {'^', KT_OP_POWER, 3, true},
+    {'+', false, KT_OP_ADD, 1},
+    {'-', false, KT_OP_SUBTRACT, 1},
+    {'*', false, KT_OP_MULTIPLY, 2},
+    {'/', false, KT_OP_DIVIDE, 2},
+    {'%', false, KT_OP_MODULO, 2},
+    {'^', true, KT_OP_POWER, 3},
     {0},
 };
 

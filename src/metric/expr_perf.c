@@ -9,16 +9,16 @@
 #define MAX_NAME 512
 
 static const struct kt_operator operators[] = {
-    {'|', KT_OP_OR, 1, false},
-    {'^', KT_OP_XOR, 2, false},
-    {'&', KT_OP_AND, 3, false},
-    {'<', KT_OP_LESS, 4, false},
-    {'>', KT_OP_GREATER, 4, false},
-    {'+', KT_OP_ADD, 5, false},
-    {'-', KT_OP_SUBTRACT, 5, false},
-    {'*', KT_OP_MULTIPLY, 6, false},
-    {'/', KT_OP_DIVIDE, 6, false},
-    {'%', KT_OP_INTEGER_MODULO, 6, false},
+    {'|', false, KT_OP_OR, 1},
+    {'^', false, KT_OP_XOR, 2},
+    {'&', false, KT_OP_AND, 3},
+    {'<', false, KT_OP_LESS, 4},
+    {'>', false, KT_OP_GREATER, 4},
+    {'+', false, KT_OP_ADD, 5},
+    {'-', false, KT_OP_SUBTRACT, 5},
+    {'*', false, KT_OP_MULTIPLY, 6},
+    {'/', false, KT_OP_DIVIDE, 6},
+    {'%', false, KT_OP_INTEGER_MODULO, 6},
     {0},
 };
 

@@ -116,7 +116,7 @@ static int link_definition(struct linker *linker, const struct kt_definition *de
     const size_t index = (size_t)(definition - linker->metrics->definitions.items);
     uint32_t id;
 
-    if (kt_intern_find(&linker->linked, &index, sizeof(index), &id)) {
+    if (linker->roots.items && kt_intern_find(&linker->linked, &index, sizeof(index), &id)) {
         *root = linker->roots.items[id];
         return 0;
     }

@@ -6,9 +6,9 @@
 
 struct kt_operator {
     char symbol; /* 0 ends a table */
+    bool to_the_right;
     enum kt_op op;
     int binding; /* from 1, the loosest */
-    bool to_the_right;
 };
 
 struct kt_parser {

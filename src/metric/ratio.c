@@ -36,31 +36,31 @@ enum role {
     PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_##name | PERF_COUNT_HW_CACHE_RESULT_##result << 16
 
 static const struct {
-    enum role role;
     const char *name; /* as kt_event_name_read spells it */
+    enum role role;
     uint32_t type;
     uint64_t config;
 } known_events[] = {
-    {CLOCK, "task_clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK},
-    {CLOCK, "cpu_clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK},
-    {CYCLES, "cycles", HARDWARE(CPU_CYCLES)},
-    {INSTRUCTIONS, "instructions", HARDWARE(INSTRUCTIONS)},
-    {FRONTEND_STALLS, "stalled_cycles_frontend", HARDWARE(STALLED_CYCLES_FRONTEND)},
-    {BACKEND_STALLS, "stalled_cycles_backend", HARDWARE(STALLED_CYCLES_BACKEND)},
-    {BRANCHES, "branches", HARDWARE(BRANCH_INSTRUCTIONS)},
-    {BRANCH_MISSES, "branch_misses", HARDWARE(BRANCH_MISSES)},
-    {CACHE_REFERENCES, "cache_references", HARDWARE(CACHE_REFERENCES)},
-    {CACHE_MISSES, "cache_misses", HARDWARE(CACHE_MISSES)},
-    {L1D_LOADS, "l1_dcache_loads", CACHE(L1D, ACCESS)},
-    {L1D_MISSES, "l1_dcache_load_misses", CACHE(L1D, MISS)},
-    {L1I_LOADS, "l1_icache_loads", CACHE(L1I, ACCESS)},
-    {L1I_MISSES, "l1_icache_load_misses", CACHE(L1I, MISS)},
-    {LL_LOADS, "llc_loads", CACHE(LL, ACCESS)},
-    {LL_MISSES, "llc_load_misses", CACHE(LL, MISS)},
-    {DTLB_LOADS, "dtlb_loads", CACHE(DTLB, ACCESS)},
-    {DTLB_MISSES, "dtlb_load_misses", CACHE(DTLB, MISS)},
-    {ITLB_LOADS, "itlb_loads", CACHE(ITLB, ACCESS)},
-    {ITLB_MISSES, "itlb_load_misses", CACHE(ITLB, MISS)},
+    {"task_clock", CLOCK, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK},
+    {"cpu_clock", CLOCK, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK},
+    {"cycles", CYCLES, HARDWARE(CPU_CYCLES)},
+    {"instructions", INSTRUCTIONS, HARDWARE(INSTRUCTIONS)},
+    {"stalled_cycles_frontend", FRONTEND_STALLS, HARDWARE(STALLED_CYCLES_FRONTEND)},
+    {"stalled_cycles_backend", BACKEND_STALLS, HARDWARE(STALLED_CYCLES_BACKEND)},
+    {"branches", BRANCHES, HARDWARE(BRANCH_INSTRUCTIONS)},
+    {"branch_misses", BRANCH_MISSES, HARDWARE(BRANCH_MISSES)},
+    {"cache_references", CACHE_REFERENCES, HARDWARE(CACHE_REFERENCES)},
+    {"cache_misses", CACHE_MISSES, HARDWARE(CACHE_MISSES)},
+    {"l1_dcache_loads", L1D_LOADS, CACHE(L1D, ACCESS)},
+    {"l1_dcache_load_misses", L1D_MISSES, CACHE(L1D, MISS)},
+    {"l1_icache_loads", L1I_LOADS, CACHE(L1I, ACCESS)},
+    {"l1_icache_load_misses", L1I_MISSES, CACHE(L1I, MISS)},
+    {"llc_loads", LL_LOADS, CACHE(LL, ACCESS)},
+    {"llc_load_misses", LL_MISSES, CACHE(LL, MISS)},
+    {"dtlb_loads", DTLB_LOADS, CACHE(DTLB, ACCESS)},
+    {"dtlb_load_misses", DTLB_MISSES, CACHE(DTLB, MISS)},
+    {"itlb_loads", ITLB_LOADS, CACHE(ITLB, ACCESS)},
+    {"itlb_load_misses", ITLB_MISSES, CACHE(ITLB, MISS)},
 };
 
 /* A rule with thresholds is a percentage; they run from yellow to red. */

@@ -70,7 +70,11 @@ static void saved_output_is_read_in_any_locale(void **state)
         {"5,,cs,1,100.00,,\n74,,page-fau",
          "error: line 2: the running time and share do not follow "
          "'page-fau'; is the line cut short?"},
-        {"5,,cs,1,100.00,,\n,,faults,1,100.00,,", "error: line 2: the count of 'faults' is empty"},
+        {"5,,cs,1,100.00,,\n,,faults,1,100.00,,", "error: line 2: 'faults' has no count"},
+        {"5,,cs,1,100.00,,\nN/A,,faults,1,100.00,,", "error: line 2: 'faults' has no count"},
+        {"\"3,050\",,cs,\"9,896,898\",100,,\n", "3050||cs|9896898|100.00||\n"},
+        {" Performance counter stats for 'x':\nmy shell  5      cs  # 1 /sec\n",
+         "my shell|5||cs|0|100.00||\n"},
         {"  1,234,56      cs\n", "error: line 1: '1,234,56' is not a count"},
         {"  -5      cs\n", "error: line 1: '-5' is not a count"},
         {"  1,234 msec task-clock\n", "error: line 1: '1,234 msec' may have decimals or thousands; "

@@ -23,7 +23,7 @@ struct saved {
     KT_VEC(const char *) lines;
     KT_VEC(struct kt_stat_record) records;
     KT_VEC(struct span) spans;
-    bool has_headings, within_run, new_run;
+    bool within_run, new_run;
     double clock; /* the last interval's end */
     size_t foreign, first_foreign;
     const struct kt_notices *notices;
@@ -74,9 +74,9 @@ static void find_layout(struct saved *saved)
     KT_VEC_EACH (line, &saved->lines) {
         if (**line == '{' && strstr(*line, "\"counter-value\""))
             saved->read = kt_stat_read_json;
-        saved->has_headings |= is_heading(*line);
+        saved->reader.has_headings |= is_heading(*line);
     }
-    if (saved->read == kt_stat_read_json || saved->has_headings)
+    if (saved->read == kt_stat_read_json || saved->reader.has_headings)
         return;
     for (const char *separator = ";\t|,:!#@~^&"; *separator; separator++) {
         const size_t found = count_csv_lines(saved, *separator);
@@ -130,7 +130,7 @@ static int read_line(struct saved *saved, const char *line, size_t number)
     const bool table = saved->read == kt_stat_read_table;
     struct kt_stat_record record = {0};
 
-    if (read_frame(saved, line) || (saved->has_headings && !saved->within_run && table))
+    if (read_frame(saved, line) || (saved->reader.has_headings && !saved->within_run && table))
         return 0;
 
     enum kt_stat_outcome outcome = saved->read(&saved->reader, line, &record);
@@ -225,16 +225,18 @@ static int fill_sheet(const struct saved *saved, const struct span *span, struct
             return -1;
     for (size_t i = 0; i < layout.row_ids.count; i++) {
         const struct kt_stat_record *record = &records[i];
-        const uint32_t row = layout.row_ids.items[i], event = layout.event_ids.items[i];
-        if (row == sheet->rows.count &&
-            !kt_sheet_add_row(sheet, (struct kt_sheet_row){.place_kind = record->place_kind,
-                                                           .place = record->place,
-                                                           .cpus = record->cpus,
-                                                           .task = record->task,
-                                                           .cgroup = record->cgroup}))
+        const uint32_t id = layout.row_ids.items[i], event = layout.event_ids.items[i];
+        const struct kt_sheet_row labels = {.place_kind = record->place_kind,
+                                            .place = record->place,
+                                            .cpus = record->cpus,
+                                            .task = record->task,
+                                            .cgroup = record->cgroup};
+        struct kt_sheet_row *row =
+            id < sheet->rows.count ? &sheet->rows.items[id] : kt_sheet_add_row(sheet, labels);
+        if (!row)
             return kt_fail_memory(saved->reader.err);
-        sheet->rows.items[row].cells[event] = record->cell;
-        sheet->rows.items[row].values[event] = record->count / sheet->events.items[event].scale;
+        row->cells[event] = record->cell;
+        row->values[event] = record->count / sheet->events.items[event].scale;
     }
 
     const char *stamp = records->stamp ? records->stamp : "";

@@ -106,7 +106,7 @@ static size_t find_running(const struct fields *fields)
 
     for (size_t i = fields->at; i + 1 < fields->count; i++) {
         const char *percent = fields->items[i + 1];
-        if (!(kt_stat_decimal(fields->items[i]) >= 0) || !(kt_stat_decimal(percent) <= 100))
+        if (!(kt_stat_grouped(fields->items[i]) >= 0) || !(kt_stat_decimal(percent) <= 100))
             continue;
         if (!kt_stat_is_digits(percent) ||
             (kt_stat_is_digits(field(fields, i + 2)) && strlen(field(fields, i + 2)) == 2))
@@ -128,7 +128,7 @@ static void read_tail(struct fields *fields, size_t running, struct kt_stat_reco
     if (end > fields->at && *fields->items[fields->at])
         record->cgroup = take(fields, end);
     fields->at = running;
-    record->cell.running_ns = (uint64_t)fmin(kt_stat_decimal(take(fields, running + 1)), 1e19);
+    record->cell.running_ns = (uint64_t)fmin(kt_stat_grouped(take(fields, running + 1)), 1e19);
 
     const bool spills = strlen(field(fields, fields->at + 1)) == 2;
     const double percent =
@@ -138,6 +138,20 @@ static void read_tail(struct fields *fields, size_t running, struct kt_stat_reco
     const double figure = kt_stat_decimal(take_number(fields));
     if (!strcmp(field(fields, fields->at), "CPUs utilized") && figure > 0)
         record->cpus_utilized = figure;
+}
+
+/* A further figure has neither event nor running time. With both, the count has been damaged. */
+static enum kt_stat_outcome read_countless(struct fields *fields)
+{
+    const char *event = field(fields, fields->at + 1);
+
+    if (!*event || !strcmp(event, "msec"))
+        event = field(fields, fields->at + 2);
+    if (!*event)
+        return KT_STAT_DERIVED;
+    if (!find_running(fields))
+        return KT_STAT_FOREIGN;
+    return kt_fail(fields->reader->err, "'%.80s' has no count", event);
 }
 
 enum kt_stat_outcome kt_stat_read_csv(struct kt_stat_reader *reader, const char *line,
@@ -150,11 +164,7 @@ enum kt_stat_outcome kt_stat_read_csv(struct kt_stat_reader *reader, const char 
     if (fields.count < fields.at + 3)
         return KT_STAT_FOREIGN;
     if (!*field(&fields, fields.at))
-        return *field(&fields, fields.at + 2) && !record->task && fields.count > fields.at + 4 &&
-                       *field(&fields, fields.at + 4) && *field(&fields, fields.at + 3)
-                   ? kt_fail(reader->err, "the count of '%.80s' is empty",
-                             field(&fields, fields.at + 2))
-                   : KT_STAT_DERIVED;
+        return read_countless(&fields);
 
     const char *count = take_number(&fields);
     record->unit = take(&fields, fields.at + 1);

@@ -20,6 +20,14 @@ static const char *word(const struct words *words, size_t ahead)
     return words->at + ahead < words->count ? words->items[words->at + ahead].text : "";
 }
 
+static const char *take(struct words *words)
+{
+    const char *text = word(words, 0);
+
+    words->at++;
+    return text;
+}
+
 /* Whether a blank at `at` lies inside a word: in "<not counted>", or in "1 234 567". */
 static bool joins(const char *start, const char *at)
 {
@@ -65,14 +73,15 @@ static void read_keys(struct kt_stat_reader *reader, struct words *words,
                       struct kt_stat_record *record)
 {
     if (kt_stat_is_stamp(word(words, 0)))
-        record->stamp = words->items[words->at++].text;
+        record->stamp = take(words);
     if ((record->place_kind = kt_stat_place_kind(word(words, 0)))) {
-        record->place = words->items[words->at++].text;
+        record->place = take(words);
         if (strcmp(record->place_kind, "cpu") != 0 && kt_stat_is_digits(word(words, 0)))
-            record->cpus = (int)strtol(words->items[words->at++].text, NULL, 10) & INT16_MAX;
+            record->cpus = (int)strtol(take(words), NULL, 10) & INT16_MAX;
     }
     for (size_t last = 0; *word(words, last) && !is_count(word(words, 0)); last++) {
-        if (!kt_stat_is_thread(word(words, last)) || !is_count(word(words, last + 1)))
+        if (!(reader->has_headings || kt_stat_is_thread(word(words, last))) ||
+            !is_count(word(words, last + 1)))
             continue;
 
         const char *start = words->items[words->at].start;
@@ -99,7 +108,7 @@ static bool is_unit(const struct words *words, bool aligned)
 static void read_event(struct kt_stat_reader *reader, struct words *words,
                        struct kt_stat_record *record, bool aligned)
 {
-    record->unit = is_unit(words, aligned) ? words->items[words->at++].text : "";
+    record->unit = is_unit(words, aligned) ? take(words) : "";
     record->event = word(words, 0);
 
     const char *start = words->items[words->at++].start;

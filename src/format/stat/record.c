@@ -92,7 +92,7 @@ static size_t group_mark(const char *text)
 }
 
 /* perf never prints three decimals, so a mark before exactly three digits parts thousands. */
-static double read_grouped(const char *text)
+double kt_stat_grouped(const char *text)
 {
     char plain[MAX_NUMBER];
     size_t used = strspn(text, DIGITS);
@@ -143,7 +143,7 @@ int kt_stat_set_count(struct kt_stat_reader *reader, struct kt_stat_record *reco
                        "decimals, as perf does",
                        text, record->unit);
     record->cell.state = KT_COUNT_COUNTED;
-    record->count = read_grouped(text);
+    record->count = kt_stat_grouped(text);
     if (!(record->count < 1e30))
         return kt_fail(reader->err, "'%.40s' is not a count", text);
     return 0;

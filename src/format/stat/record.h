@@ -23,6 +23,7 @@ enum kt_stat_outcome {
 struct kt_stat_reader {
     struct kt_intern strings;
     char separator;
+    bool has_headings; /* they mark where a table is, so any words may name a task there */
     bool out_of_memory;
     struct kt_error *err;
 };
@@ -39,6 +40,9 @@ const char *kt_stat_keep(struct kt_stat_reader *reader, const char *text, size_t
 
 /* A number with a decimal point or comma, and no other separator. NaN if it is none. */
 double kt_stat_decimal(const char *text);
+
+/* The same with marks between the thousands. */
+double kt_stat_grouped(const char *text);
 
 /* Sets the count and its state from text in any locale. Set the unit first. */
 int kt_stat_set_count(struct kt_stat_reader *reader, struct kt_stat_record *record,
