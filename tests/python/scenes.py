@@ -107,10 +107,13 @@ def alphabets():
 
 def reuse():
     """Each function is freed before the next is made, and most take the same address."""
+    addresses = set()
     for number in range(10, 30):
         scope = {"spin": spin}
         exec(compile(f"def made_{number}(): spin({SECONDS / 10})", f"{number}.py", "exec"), scope)
+        addresses.add(id(scope[f"made_{number}"].__code__))
         scope.pop(f"made_{number}")()
+    assert len(addresses) < 18, "no address was reused"
 
 
 def descend(depth):
