@@ -138,6 +138,11 @@ static bool holds(const char *path, const char *ending)
 
 static int load_folder(struct kt_metrics *metrics, const char *path, struct kt_error *err)
 {
+    if (!holds(path, ".txt") && holds(path, "skylakeX"))
+        return kt_fail_usage(err,
+                             "'%s' has a folder of LIKWID groups for each CPU; name yours, "
+                             "such as skylakeX or zen3",
+                             path);
     if (!holds(path, ".txt") || holds(path, ".json") || holds(path, ".csv"))
         return kt_metrics_load_json(metrics, path, err);
 

@@ -28,6 +28,8 @@ oracle() {
 
 @test "metrics: LIKWID's groups agree with Python, but for formulas that name no counter" {
     [ -d $GROUP_FILES ] || skip "needs Debian's likwid package"
+    run -2 ktally list --metrics $GROUP_FILES
+    [[ $output == *"for each CPU; name yours"* ]]
     run -0 oracle likwid $GROUP_FILES/*
     holds "${lines[-1]% agree} > 5000"
     sed -E '$d; s/: n\/a: .*: (.*) is not a counter of the EVENTSET$/ \1/' <<<"$output" >faults
