@@ -13,10 +13,11 @@ weight() {
 # chain_is FILE FRAME CHAIN: every stack that holds FRAME starts, after its one key, with CHAIN.
 chain_is() {
     local all exact
-    all=$(weight "$1" ";$2(;|\$)")
-    exact=$(weight "$1" "^[^;]*;$3(;|\$)")
+    sed -E 's/ ([0-9]+)$/; \1/' "$1" >ended.folded
+    all=$(weight ended.folded ";$2;")
+    exact=$(weight ended.folded "^[^;]*;$3;")
     [ "$all" -ge 5 ] && [ "$exact" -eq "$all" ] && return
-    grep -E -- ";$2[; ]" "$1" | cut -c 1-400 >&2
+    grep -E -- ";$2;" ended.folded | cut -c 1-400 >&2
     fail "$exact of $all samples in $2 have the chain $3"
 }
 

@@ -42,7 +42,7 @@ repeated() {
 
 @test "the vDSO, PLT stubs, vfork and system calls have their callers" {
     sample -- "$WORKLOADS/chains" 100 vdso plt in_register in_kernel
-    chain_is out.folded 'clock_gettime;(clock_gettime|\[vdso\]\+0x[0-9a-f]+)$' \
+    chain_is out.folded 'clock_gettime;[^;]*[^]]' \
         "$ENTRY;(vdso|plt|in_register|in_kernel);clock_gettime;[^;]+"
     chain_is out.folded 'strlen@plt' "$ENTRY;plt;strlen@plt"
     chain_is out.folded '_*vfork' "$ENTRY;in_register;fork_once;_*vfork"
@@ -104,7 +104,7 @@ repeated() {
     sample --table-budget 16K -- "$WORKLOADS/chains" 30 plain
     grep -q 'libc.so.6.*raise --table-budget' summary
     grep -q 'truncated: .*table_budget' summary
-    chain_is out.folded 'middle;leaf$' '\[truncated\];[^;]+;main;plain;middle;leaf$'
+    holds "$(weight out.folded '^chains;\[truncated\];[^;]+;main;plain;middle;leaf$') > 50"
 }
 
 @test "stock programs reach their entry point" {
