@@ -8,20 +8,23 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
+/* Reading the clock twice would be a tenth of a sample's cost. */
+#define TIMED_ONE_IN 8
+
 /* The answer of `identify`. */
 __u64 identified;
 
-static __always_inline void take_sample(void *ctx, struct kt_sample_cpu *cpu,
+static __always_inline void take_sample(void *ctx, struct task_struct *task, struct kt_sample_cpu *cpu,
                                         struct occasion *occasion, __u64 period)
 {
-    const __u64 began = bpf_ktime_get_ns();
+    const __u64 began = cpu->samples % TIMED_ONE_IN == TIMED_ONE_IN / 2 ? bpf_ktime_get_ns() : 0;
     struct gate_slot *inside = gate_enter(&occasion->generation);
 
     if (!inside)
         return;
     occasion->slot = bpf_get_smp_processor_id();
 
-    struct scratch *scratch = control.stopped ? NULL : capture(ctx, occasion);
+    struct scratch *scratch = control.stopped ? NULL : capture(ctx, task, occasion);
     if (scratch) {
         scratch->values[KT_VALUE_SAMPLES] = 1;
         scratch->values[KT_VALUE_TOTAL] = period;
@@ -31,7 +34,8 @@ static __always_inline void take_sample(void *ctx, struct kt_sample_cpu *cpu,
         cpu->samples++;
     }
     gate_leave(inside);
-    cpu->busy_ns += bpf_ktime_get_ns() - began;
+    if (began)
+        cpu->busy_ns += (bpf_ktime_get_ns() - began) * TIMED_ONE_IN;
 }
 
 static __always_inline bool is_measured(struct task_struct *task)
@@ -39,11 +43,17 @@ static __always_inline bool is_measured(struct task_struct *task)
     return task->pid && scope_contains(task);
 }
 
+static __always_inline __u64 event_of(void *ctx)
+{
+    return settings.event_count > 1 ? bpf_get_attach_cookie(ctx) % KT_MAX_SAMPLED_EVENTS : 0;
+}
+
 /* The kernel never runs this inside itself or the next program, so they share their scratch. */
 SEC("perf_event")
 int on_overflow(struct bpf_perf_event_data *ctx)
 {
-    const __u64 event = bpf_get_attach_cookie(ctx) % KT_MAX_SAMPLED_EVENTS;
+    struct task_struct *task = bpf_get_current_task_btf();
+    const __u64 event = event_of(ctx);
     const __u64 period = ctx->sample_period;
     struct kt_sample_cpu *cpu = this_cpu();
 
@@ -51,11 +61,12 @@ int on_overflow(struct bpf_perf_event_data *ctx)
         return 0;
     cpu->overflows[event].count++;
     cpu->overflows[event].periods += period;
-    if (is_measured(bpf_get_current_task_btf())) {
+    if (is_measured(task)) {
         struct occasion occasion = {.event = event, .pc = ctx->pc};
+        occasion.has_user_registers = !settings.precise && KT_FRAME_TAG(occasion.pc) != KT_TAG_KERNEL;
         if (settings.by_data)
             occasion.data_address = ctx->addr & -(__u64)settings.events[event].data_address;
-        take_sample(ctx, cpu, &occasion, period);
+        take_sample(ctx, task, cpu, &occasion, period);
     }
     return 0;
 }
@@ -64,14 +75,15 @@ int on_overflow(struct bpf_perf_event_data *ctx)
 SEC("tracepoint")
 int on_tracepoint(void *ctx)
 {
-    const __u64 event = bpf_get_attach_cookie(ctx) % KT_MAX_SAMPLED_EVENTS;
+    struct task_struct *task = bpf_get_current_task_btf();
+    const __u64 event = event_of(ctx);
     const __u64 period = settings.events[event].period;
     struct kt_sample_cpu *cpu = this_cpu();
 
-    if (cpu && is_measured(bpf_get_current_task_btf()) &&
+    if (cpu && is_measured(task) &&
         !(++cpu->overflows[event].count % period)) {
         struct occasion occasion = {.event = event, .pc = ~0ULL};
-        take_sample(ctx, cpu, &occasion, period);
+        take_sample(ctx, task, cpu, &occasion, period);
     }
     return 1;
 }

@@ -22,3 +22,7 @@ $(BUILD)/workloads/chains-%: tests/workloads/chains.c tests/workloads/burn.h
 $(BUILD)/workloads/plugin-%.so: tests/plugin/plugin.c tests/workloads/burn.h
 	@mkdir -p $(@D)
 	$(CC) -std=gnu11 -shared -fPIC $(WORKLOAD_CFLAGS) $(LDFLAGS) $(PLUGIN_$*) -o $@ $<
+
+.PHONY: stress
+stress: $(BUILD)/ktally workloads
+	@KT_BUILD=$(abspath $(BUILD)) /usr/bin/python3 tests/bench/stress.py $(STRESS_SCALES)

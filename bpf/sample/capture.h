@@ -12,6 +12,7 @@ struct occasion {
     __u32 slot, generation, event;
     __u64 pc; /* where the event happened; any kernel address will do for one in the kernel */
     __u64 data_address;
+    bool has_user_registers; /* at the start of the program's context, which saves two calls */
 };
 
 static __always_inline struct kt_stack *kernel_stack_of(struct scratch *scratch)
@@ -36,14 +37,19 @@ static __always_inline bool is_32_bit(const struct kt_walk *walk)
 }
 
 /* Sets key.user, and key.leaf unless the kernel's half has. */
-static __always_inline void capture_user(void *ctx, struct scratch *scratch, __u64 event_pc)
+static __always_inline void capture_user(void *ctx, struct task_struct *task, struct scratch *scratch, const struct occasion *occasion)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
     struct mm_struct *mm = TASK_USER(task)->mm;
     struct kt_walk *walk = &scratch->walk;
     struct scratch *pointer = scratch;
 
-    bpf_probe_read_kernel(walk->registers, sizeof(walk->registers), (void *)bpf_task_pt_regs(task));
+    if (occasion->has_user_registers) {
+#pragma unroll
+        for (int i = 0; i < KT_REGISTER_WORDS; i++)
+            walk->registers[i] = ((const volatile __u64 *)ctx)[i];
+    } else {
+        bpf_probe_read_kernel(walk->registers, sizeof(walk->registers), (void *)bpf_task_pt_regs(task));
+    }
     walk->address_mask = KT_ARM64 ? (1ULL << 48) - 1 : ~0ULL;
     walk_begin(scratch);
     if (!walk->pc) /* a worker that the kernel runs for the process */
@@ -75,7 +81,7 @@ static __always_inline void capture_user(void *ctx, struct scratch *scratch, __u
     walk->stack.skip = leaf && !scratch->key.leaf;
     if (walk->stack.skip) {
         /* A precise event names an instruction a little before the one that was interrupted. */
-        const __s64 skid = first_pc - event_pc;
+        const __s64 skid = first_pc - occasion->pc;
         const bool near = KT_FRAME_TAG(leaf) == KT_TAG_FILE && skid > -4096 && skid < 4096;
         scratch->key.leaf = near && (__u32)leaf >= skid ? leaf - skid : leaf;
     }
@@ -83,14 +89,17 @@ static __always_inline void capture_user(void *ctx, struct scratch *scratch, __u
     scratch->key.user = walk->stack.id;
 }
 
-static long hash_kernel_frame(__u32 index, struct scratch **pointer)
+__noinline int hash_kernel_callers(struct scratch *scratch)
 {
-    struct kt_stack *stack = kernel_stack_of(*pointer);
-    __u64 at = index + 1;
+    if (!scratch)
+        return 0;
 
-    WALK_PIN(at);
-    if (at < KT_MAX_KERNEL_FRAMES)
-        stack->id = walk_mix(stack->id, stack->frames[at]);
+    struct kt_stack *stack = kernel_stack_of(scratch);
+    __u64 id = walk_mix(KT_TAG_KERNEL, stack->end);
+#pragma nounroll
+    for (__u32 i = 1; i < KT_MAX_KERNEL_FRAMES && i < *(volatile __u16 *)&stack->depth; i++)
+        id = walk_mix(id, stack->frames[i]);
+    stack->id = id;
     return 0;
 }
 
@@ -104,29 +113,22 @@ static __always_inline void capture_kernel(void *ctx, struct scratch *scratch)
                  : stack->depth == KT_MAX_KERNEL_FRAMES ? KT_WALK_TOO_DEEP
                                                         : KT_WALK_ROOT;
     stack->skip = bytes > 0;
-    stack->id = walk_mix(KT_TAG_KERNEL, stack->end);
-    if (bytes > 0) {
-        struct scratch *pointer = scratch;
+    hash_kernel_callers(scratch);
+    if (bytes > 0)
         scratch->key.leaf = stack->frames[0];
-        bpf_loop(stack->depth - 1, hash_kernel_frame, &pointer, 0);
-    }
     scratch->key.kernel = stack->id;
 }
 
 /* Sets all of the context that its id depends on, but the data address. */
-__noinline int capture_context(struct scratch *scratch)
+static __always_inline void capture_context(struct scratch *scratch, struct task_struct *task)
 {
-    if (!scratch)
-        return 0;
-
-    struct task_struct *task = bpf_get_current_task_btf();
     struct kt_context *context = &scratch->context;
     const struct scope_process process = scope_process_of(task);
 
     context->start_time = process.start_time;
     context->process =
         walk_mix(walk_mix(0, process.start_time), task->self_exec_id << 32 | process.tgid);
-    context->cgroup = scope_cgroup(task);
+    context->cgroup = scope_id_of(scope_cgroup_in(task->cgroups, scope_settings.controller));
     context->cpu = settings.by_cpu ? bpf_get_smp_processor_id() : 0;
     __builtin_memcpy(context->comm, task->comm, sizeof(context->comm));
 
@@ -134,13 +136,11 @@ __noinline int capture_context(struct scratch *scratch)
     id = walk_mix(walk_mix(id, context->comm[0]), context->comm[1]);
     context->id = walk_mix(id, (__u64)(settings.by_tid ? task->pid : 0) << 32 | context->cpu << 8 |
                                    context->event);
-    /* Reading the pointer back as a number lets global functions take it. */
     scratch->mm = (__u64)TASK_USER(task)->mm;
-    return 0;
 }
 
 /* Fills the key of the returned scratch space. */
-static __always_inline struct scratch *capture(void *ctx, const struct occasion *occasion)
+static __always_inline struct scratch *capture(void *ctx, struct task_struct *task, const struct occasion *occasion)
 {
     struct scratch *scratch = scratch_at(occasion->slot);
 
@@ -153,11 +153,11 @@ static __always_inline struct scratch *capture(void *ctx, const struct occasion 
     scratch->walk.stack.id = 0;
     context->epoch = control.epochs[occasion->generation & 1];
     context->event = occasion->event;
-    capture_context(scratch);
+    capture_context(scratch, task);
     if (KT_FRAME_TAG(occasion->pc) == KT_TAG_KERNEL)
         capture_kernel(ctx, scratch);
-    if (has_user_stack(bpf_get_current_task_btf()))
-        capture_user(ctx, scratch, occasion->pc);
+    if (has_user_stack(task))
+        capture_user(ctx, task, scratch, occasion);
     if (settings.by_data) {
         context->data = 0;
         context->data_kind =
@@ -188,10 +188,13 @@ __noinline int capture_announce(struct scratch *scratch)
     if (!scratch)
         return 0;
 
+    struct task_struct *task = bpf_get_current_task_btf();
     struct kt_context *context = &scratch->context;
+
+    scope_cgroup(task); /* has its name recorded */
     if (!was_announced(scratch, context->id)) {
         struct scope_ids ids;
-        scope_identify(bpf_get_current_task_btf(), &ids);
+        scope_identify(task, &ids);
         context->type = KT_RECORD_CONTEXT;
         context->pid = ids.pid;
         context->tid = ids.tid;

@@ -7,6 +7,7 @@
 #include "sample/runtime.h"
 
 #define STACK_BLOCK 1024
+#define PLAIN_RUN 32
 /* Registers are saved just below a return address, and are not always read in order. */
 #define STACK_BLOCK_BEHIND 64
 
@@ -49,11 +50,16 @@ __noinline int stack_fetch(struct scratch *scratch, __u64 address)
     return -1;
 }
 
+static __always_inline __u64 block_word(const struct scratch *scratch, __u64 offset)
+{
+    return scratch->page.words[offset / 8 % (STACK_BLOCK / 8)];
+}
+
 WALK_INLINE bool walk_read(struct scratch *scratch, __u64 address, __u64 *word)
 {
     if (address - scratch->block_start >= scratch->block_size && stack_fetch(scratch, address))
         return false;
-    *word = scratch->page.words[(address - scratch->block_start) / 8 % (STACK_BLOCK / 8)];
+    *word = block_word(scratch, address - scratch->block_start);
     return true;
 }
 
@@ -151,6 +157,18 @@ WALK_INLINE enum kt_walk_end walk_locate(struct scratch *scratch, __u64 address)
                                                                                  : end;
 }
 
+/* Whether the frame has a fixed size, and saves registers only below its CFA. */
+static __always_inline bool rule_is_plain(const struct kt_unwind_rule *rule)
+{
+    bool plain = rule->cfa_kind == KT_CFA_REGISTER && rule->saved_kind[KT_SAVED_RA] == KT_SAVED_AT_CFA &&
+                 (rule->cfa_register == WALK_SP || rule->cfa_register == WALK_FP);
+
+    for (int i = 0; i < KT_SAVED_COUNT; i++)
+        plain &= rule->saved_kind[i] == KT_SAVED_SAME ||
+                 (rule->saved_kind[i] == KT_SAVED_AT_CFA && rule->saved_offset[i] < 0);
+    return plain;
+}
+
 __noinline int rule_fetch(struct kt_unwind_rule *rule, __u32 table, __u32 offset)
 {
     const __u32 zero = 0;
@@ -165,15 +183,20 @@ __noinline int rule_fetch(struct kt_unwind_rule *rule, __u32 table, __u32 offset
         *rule = *(const struct kt_unwind_rule *)&words[at];
     else
         rule->cfa_kind = KT_CFA_NO_RULE;
+    rule->plain = rule_is_plain(rule);
     return 0;
 }
 
 /* A file's rules never change, so the cache serves every process and outlives the table. */
+static __always_inline struct cached_rule *cached_rule_at(struct scratch *scratch, __u64 frame)
+{
+    return &scratch->rules[frame * 0x9e3779b97f4a7c15ULL >> 40 & (RULE_CACHE_SIZE - 1)];
+}
+
 WALK_INLINE const struct kt_unwind_rule *walk_rule(struct scratch *scratch, __u32 offset)
 {
     const __u64 frame = KT_FILE_FRAME(scratch->walk.mapping.file.id, offset);
-    struct cached_rule *cached =
-        &scratch->rules[frame * 0x9e3779b97f4a7c15ULL >> 40 & (RULE_CACHE_SIZE - 1)];
+    struct cached_rule *cached = cached_rule_at(scratch, frame);
 
     if (cached->frame != frame) {
         cached->frame = frame;
@@ -188,12 +211,61 @@ __noinline int unwind_frame(struct scratch *scratch)
     return scratch ? walk_step(scratch) : KT_WALK_BAD_ADDRESS;
 }
 
+/*
+ * A short cut through the frames that walk_step would take without a single look-up: those of the
+ * same file, with a cached and plain rule, inside the block. Most are, and it halves their cost.
+ */
+__noinline int unwind_plain_frames(struct scratch *scratch)
+{
+    if (!scratch)
+        return 0;
+
+    struct kt_walk *walk = &scratch->walk;
+    if (walk->interrupted || walk->by_frame_pointer || walk->replaced ||
+        walk->next_guest < scratch->guests.count || walk->mapping.file.state != KT_TABLE_READY)
+        return 0;
+
+    const __u64 file = KT_FILE_FRAME(walk->mapping.file.id, 0);
+#pragma nounroll
+    for (int i = 0; i < PLAIN_RUN; i++) {
+        const __u64 address = walk->pc - 1, frame = file | (__u32)(address - walk->mapping.base);
+        const struct cached_rule *cached = cached_rule_at(scratch, frame);
+        barrier_var(cached);
+        const struct kt_unwind_rule *rule = &cached->rule;
+        if (address < walk->mapping.start || address >= walk->mapping.end || cached->frame != frame ||
+            !rule->plain)
+            break;
+
+        const __u64 cfa = (rule->cfa_register == WALK_SP ? walk->sp : walk->fp) + rule->cfa_offset;
+        const __u64 top = cfa - scratch->block_start;
+        const __u64 ra_at = top + rule->saved_offset[KT_SAVED_RA];
+        const __u64 fp_at = top + rule->saved_offset[KT_SAVED_FP];
+        const __u64 aux_at = top + rule->saved_offset[KT_SAVED_AUX];
+        if (top > scratch->block_size || (ra_at | fp_at | aux_at) >= 2 * STACK_BLOCK)
+            break;
+
+        const __u64 pc = block_word(scratch, ra_at);
+        if (!pc || !walk_push(walk, frame))
+            break;
+        walk->pc = pc & walk->address_mask;
+        walk->sp = cfa;
+        if (fp_at != top)
+            walk->fp = block_word(scratch, fp_at);
+        if (aux_at != top)
+            walk->aux = block_word(scratch, aux_at);
+    }
+    return 0;
+}
+
 static long unwind_step(__u32 index, struct scratch **pointer)
 {
     const int end = unwind_frame(*pointer);
 
     (*pointer)->walk.stack.end = end;
-    return end != KT_WALK_GOING;
+    if (end != KT_WALK_GOING)
+        return 1;
+    unwind_plain_frames(*pointer);
+    return 0;
 }
 
 static __always_inline void unwind_stack(struct scratch *scratch)

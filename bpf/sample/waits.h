@@ -23,7 +23,7 @@ static __always_inline void wait_begin(void *ctx, struct task_struct *task, __u3
 {
     const __u32 tid = task->pid;
     const struct occasion occasion = {wait_slot(), generation, KT_OFF_CPU_EVENT, .pc = ~0ULL};
-    struct scratch *scratch = capture(ctx, &occasion);
+    struct scratch *scratch = capture(ctx, task, &occasion);
 
     if (!scratch)
         return;

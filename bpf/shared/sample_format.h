@@ -38,6 +38,7 @@ struct kt_sample_settings {
     __u32 cpu_count;       /* possible CPUs */
     __u32 late_ring_bytes; /* stack bytes are sent only while the ring is emptier than this */
     __u32 wake_ring_bytes;
+    __u8 precise; /* some event reports another instruction than the one that it interrupted */
     __u8 by_tid, by_cpu, by_data;
     struct kt_sampled_event events[KT_MAX_SAMPLED_EVENTS];
 };

@@ -60,7 +60,7 @@ struct kt_unwind_rule {
     __u8 cfa_kind;
     __u8 cfa_register;
     __u8 saved_kind[KT_SAVED_COUNT];
-    __u8 unused;
+    __u8 plain; /* 0 in a table; the kernel side notes here that a copy suits its short cut */
 };
 
 #endif

@@ -6,16 +6,6 @@
 #include "base/util.h"
 #include "cli/cli.h"
 
-#pragma weak cli_record
-#pragma weak cli_stat
-#pragma weak cli_cost
-#pragma weak cli_top
-#pragma weak cli_report
-#pragma weak cli_import
-#pragma weak cli_agent
-#pragma weak cli_list
-#pragma weak cli_doctor
-
 static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
@@ -61,7 +51,7 @@ int main(int argc, char **argv)
 
     struct kt_nearest nearest = {.wanted = argv[1]};
     for (size_t i = 0; i < KT_COUNT_OF(commands); i++) {
-        if (commands[i].run && !strcmp(argv[1], commands[i].name))
+        if (!strcmp(argv[1], commands[i].name))
             return commands[i].run(argc - 1, argv + 1);
         kt_nearest_offer(&nearest, commands[i].name);
     }

@@ -127,6 +127,11 @@ static int choose_keys(struct record *record, struct kt_error *err)
     } keys[] = {{"comm", KT_KEY_COMM},     {"pid", KT_KEY_PID}, {"tid", KT_KEY_TID},
                 {"cgroup", KT_KEY_CGROUP}, {"cpu", KT_KEY_CPU}, {"data", KT_KEY_DATA}};
 
+    KT_VEC_EACH (event, &record->events.list.events)
+        if (event->wants_data_address && !record->output.by_given && !record->output.by.count &&
+            (!kt_vec_push(&record->output.by, "comm") || !kt_vec_push(&record->output.by, "data")))
+            return kt_fail_memory(err);
+
     record->sampling.keys = KT_KEY_COMM | KT_KEY_PID | KT_KEY_CGROUP;
     KT_VEC_EACH (name, &record->output.by) {
         size_t i = 0;
@@ -184,8 +189,7 @@ int cli_record(int argc, char **argv)
     record.sampling.events = &record.events.list;
     record.output.title = record.target.command ? record.target.command[0] : NULL;
 
-    const bool failed = choose_keys(&record, &err) ||
-                        cli_events_resolve(&record.events, "cpu-clock", &err) ||
+    const bool failed = cli_events_resolve(&record.events, "cpu-clock", &err) || choose_keys(&record, &err) ||
                         cli_output_open(&record.output, &err) ||
                         cli_run_open(&record.target, &run, &err) || measure(&record, run, &err);
     const int failure = failed ? cli_fail(&err) : 0;

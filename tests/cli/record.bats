@@ -90,13 +90,16 @@ sample() {
 }
 
 @test "--by data tells variables, heap, stack and files apart" {
-    head -c 32768 /dev/zero >mapped
+    truncate -s 32768 mapped
     sample -e page-faults -c 1 --by data -- "$WORKLOADS/loads" data 0 0 mapped
     [ "$(weight out.folded '^zeroed_table;.*;data$')" -eq 64 ]
     [ "$(weight out.folded '^filled_table;.*;data$')" -eq 32 ]
     [ "$(weight out.folded '^\[heap\];.*;data$')" -eq 40 ]
     [ "$(weight out.folded '/mapped;.*;data$')" -eq 8 ]
     near "$(weight out.folded '^\[stack\];.*;data$')" 47 8
+
+    sample --hwc +faults,1 -- "$WORKLOADS/loads" data 0 0 mapped
+    [ "$(weight out.folded '^loads;zeroed_table;')" -eq 64 ]
 }
 
 @test "--by tid and --by cpu tell threads and CPUs apart" {

@@ -93,6 +93,7 @@ static int plan_event(struct kt_sample_plan *plan, size_t index, struct kt_error
         planned->role = KT_ROLE_TRACEPOINT;
     if (plan_rate(planned, &plan->options, err))
         return -1;
+    settings->precise |= event->highest_precision || event->instances.items[0].attr.precise_ip;
     settings->events[index].period = planned->period;
     settings->events[index].data_address =
         (plan->options.keys & KT_KEY_DATA) && !kt_event_is_clock(event);

@@ -1,0 +1,136 @@
+/* The sampler through its own interface, on this very process. */
+#include "support.h"
+
+#include <sys/mman.h>
+
+#include "collect/sampler.h"
+
+#define PATH_BITS 15
+
+static struct kt_error err;
+static volatile char *page;
+
+struct rig {
+    struct kt_event_catalog *catalog;
+    struct kt_event_list events;
+    struct kt_scope *scope;
+    struct kt_sampler *sampler;
+};
+
+static void rig_open(struct rig *rig, struct kt_sampler_options options)
+{
+    const pid_t self = getpid();
+    const struct kt_target target = {.kind = KT_TARGET_PIDS, .pids = &self, .pid_count = 1};
+
+    if (geteuid() && !getenv("CI"))
+        skip();
+    page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_ok(kt_event_catalog_open("/sys", NULL, &rig->catalog, &err));
+    assert_ok(kt_event_list_parse(&rig->events, rig->catalog, "page-faults", &err));
+    assert_ok(kt_scope_open(&target, NULL, &rig->scope, &err));
+    options.events = &rig->events;
+    options.period = 1;
+    options.no_inline = true;
+    assert_ok(kt_sampler_open(rig->scope, &options, &rig->sampler, &err));
+}
+
+static void rig_close(struct rig *rig)
+{
+    kt_sampler_free(rig->sampler);
+    if (rig->scope)
+        kt_scope_free(rig->scope);
+    kt_event_list_free(&rig->events);
+    if (rig->catalog)
+        kt_event_catalog_free(rig->catalog);
+}
+
+/* One fault at the end of a chain of calls that spells out `path`. */
+__attribute__((noinline, no_sanitize("address", "undefined"))) static void follow(long path, int bits)
+{
+    if (!bits) {
+        *page = 1;
+        madvise((void *)page, 4096, MADV_DONTNEED);
+    } else if (path & 1) {
+        follow(path >> 1, bits - 1);
+        __asm__ volatile("nop");
+    } else {
+        follow(path >> 1, bits - 1);
+        __asm__ volatile("nop; nop");
+    }
+}
+
+struct totals {
+    double all, followed;
+};
+
+/* Drains into a profile of its own, as an agent does. */
+static void drain(const struct rig *rig, size_t bits, struct totals *totals)
+{
+    KT_CLEANUP(kt_profile_freep) struct kt_profile *profile = kt_profile_new();
+
+    assert_ok(kt_sampler_drain(rig->sampler, profile, &err));
+    for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
+        const struct kt_row row = kt_profile_row(profile, i);
+        const double samples = row.values[kt_profile_event(profile, 0)->columns.samples];
+        size_t calls = 0;
+        while (calls < row.depth &&
+               !strcmp(kt_profile_frame_name(profile, row.frames[row.depth - 1 - calls]), "follow"))
+            calls++;
+        totals->all += samples;
+        totals->followed += calls == bits + 1 ? samples : 0;
+    }
+}
+
+static uint64_t skipped_at_most(const struct rig *rig)
+{
+    /* While one of our own threads is inside a map operation, the kernel runs no program there. */
+    return kt_sampler_stats(rig->sampler).samples / 100;
+}
+
+static void stacks_that_were_forgotten_are_announced_again(void **state)
+{
+    KT_CLEANUP(rig_close) struct rig rig = {0};
+    struct totals totals = {0};
+    const long paths = 1L << PATH_BITS;
+
+    (void)state;
+    /* The shortest drain gives the smallest dictionary, which these paths overflow many times. */
+    rig_open(&rig, (struct kt_sampler_options){.drain_ns = 1, .max_stacks = 16384});
+    for (long path = 0; path < 2 * paths; path++) {
+        follow(path % paths, PATH_BITS);
+        if (path % 2048 == 64)
+            drain(&rig, PATH_BITS, &totals);
+    }
+    kt_sampler_stop(rig.sampler);
+    drain(&rig, PATH_BITS, &totals);
+
+    const struct kt_sampler_stats stats = kt_sampler_stats(rig.sampler);
+    assert_int_equal(totals.all, stats.samples);
+    assert_int_equal(stats.lost, 0);
+    assert_in_range(totals.followed, 2 * paths - stats.truncated - skipped_at_most(&rig), 2 * paths);
+}
+
+static void the_kernel_can_do_the_walking(void **state)
+{
+    KT_CLEANUP(rig_close) struct rig rig = {0};
+    struct totals totals = {0};
+
+    (void)state;
+    rig_open(&rig, (struct kt_sampler_options){.kernel_walk = true});
+    for (long path = 0; path < 1000; path++)
+        follow(path, 8);
+    kt_sampler_stop(rig.sampler);
+    drain(&rig, 8, &totals);
+    assert_in_range(totals.followed, 900, 1000);
+    assert_int_equal(kt_sampler_stats(rig.sampler).finished_late, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(stacks_that_were_forgotten_are_announced_again),
+        cmocka_unit_test(the_kernel_can_do_the_walking),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
