@@ -14,8 +14,9 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 /* The answer of `identify`. */
 __u64 identified;
 
-static __always_inline void take_sample(void *ctx, struct task_struct *task, struct kt_sample_cpu *cpu,
-                                        struct occasion *occasion, __u64 period)
+static __always_inline void take_sample(void *ctx, struct task_struct *task,
+                                        struct kt_sample_cpu *cpu, struct occasion *occasion,
+                                        __u64 period)
 {
     const __u64 began = cpu->samples % TIMED_ONE_IN == TIMED_ONE_IN / 2 ? bpf_ktime_get_ns() : 0;
     struct gate_slot *inside = gate_enter(&occasion->generation);
@@ -63,7 +64,8 @@ int on_overflow(struct bpf_perf_event_data *ctx)
     cpu->overflows[event].periods += period;
     if (is_measured(task)) {
         struct occasion occasion = {.event = event, .pc = ctx->pc};
-        occasion.has_user_registers = !settings.precise && KT_FRAME_TAG(occasion.pc) != KT_TAG_KERNEL;
+        occasion.has_user_registers =
+            !settings.precise && KT_FRAME_TAG(occasion.pc) != KT_TAG_KERNEL;
         if (settings.by_data)
             occasion.data_address = ctx->addr & -(__u64)settings.events[event].data_address;
         take_sample(ctx, task, cpu, &occasion, period);
@@ -80,8 +82,7 @@ int on_tracepoint(void *ctx)
     const __u64 period = settings.events[event].period;
     struct kt_sample_cpu *cpu = this_cpu();
 
-    if (cpu && is_measured(task) &&
-        !(++cpu->overflows[event].count % period)) {
+    if (cpu && is_measured(task) && !(++cpu->overflows[event].count % period)) {
         struct occasion occasion = {.event = event, .pc = ~0ULL};
         take_sample(ctx, task, cpu, &occasion, period);
     }

@@ -37,7 +37,8 @@ static __always_inline bool is_32_bit(const struct kt_walk *walk)
 }
 
 /* Sets key.user, and key.leaf unless the kernel's half has. */
-static __always_inline void capture_user(void *ctx, struct task_struct *task, struct scratch *scratch, const struct occasion *occasion)
+static __always_inline void capture_user(void *ctx, struct task_struct *task,
+                                         struct scratch *scratch, const struct occasion *occasion)
 {
     struct mm_struct *mm = TASK_USER(task)->mm;
     struct kt_walk *walk = &scratch->walk;
@@ -48,7 +49,8 @@ static __always_inline void capture_user(void *ctx, struct task_struct *task, st
         for (int i = 0; i < KT_REGISTER_WORDS; i++)
             walk->registers[i] = ((const volatile __u64 *)ctx)[i];
     } else {
-        bpf_probe_read_kernel(walk->registers, sizeof(walk->registers), (void *)bpf_task_pt_regs(task));
+        bpf_probe_read_kernel(walk->registers, sizeof(walk->registers),
+                              (void *)bpf_task_pt_regs(task));
     }
     walk->address_mask = KT_ARM64 ? (1ULL << 48) - 1 : ~0ULL;
     walk_begin(scratch);
@@ -140,7 +142,8 @@ static __always_inline void capture_context(struct scratch *scratch, struct task
 }
 
 /* Fills the key of the returned scratch space. */
-static __always_inline struct scratch *capture(void *ctx, struct task_struct *task, const struct occasion *occasion)
+static __always_inline struct scratch *capture(void *ctx, struct task_struct *task,
+                                               const struct occasion *occasion)
 {
     struct scratch *scratch = scratch_at(occasion->slot);
 

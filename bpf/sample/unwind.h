@@ -160,7 +160,8 @@ WALK_INLINE enum kt_walk_end walk_locate(struct scratch *scratch, __u64 address)
 /* Whether the frame has a fixed size, and saves registers only below its CFA. */
 static __always_inline bool rule_is_plain(const struct kt_unwind_rule *rule)
 {
-    bool plain = rule->cfa_kind == KT_CFA_REGISTER && rule->saved_kind[KT_SAVED_RA] == KT_SAVED_AT_CFA &&
+    bool plain = rule->cfa_kind == KT_CFA_REGISTER &&
+                 rule->saved_kind[KT_SAVED_RA] == KT_SAVED_AT_CFA &&
                  (rule->cfa_register == WALK_SP || rule->cfa_register == WALK_FP);
 
     for (int i = 0; i < KT_SAVED_COUNT; i++)
@@ -232,8 +233,8 @@ __noinline int unwind_plain_frames(struct scratch *scratch)
         const struct cached_rule *cached = cached_rule_at(scratch, frame);
         barrier_var(cached);
         const struct kt_unwind_rule *rule = &cached->rule;
-        if (address < walk->mapping.start || address >= walk->mapping.end || cached->frame != frame ||
-            !rule->plain)
+        if (address < walk->mapping.start || address >= walk->mapping.end ||
+            cached->frame != frame || !rule->plain)
             break;
 
         const __u64 cfa = (rule->cfa_register == WALK_SP ? walk->sp : walk->fp) + rule->cfa_offset;

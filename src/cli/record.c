@@ -189,8 +189,8 @@ int cli_record(int argc, char **argv)
     record.sampling.events = &record.events.list;
     record.output.title = record.target.command ? record.target.command[0] : NULL;
 
-    const bool failed = cli_events_resolve(&record.events, "cpu-clock", &err) || choose_keys(&record, &err) ||
-                        cli_output_open(&record.output, &err) ||
+    const bool failed = cli_events_resolve(&record.events, "cpu-clock", &err) ||
+                        choose_keys(&record, &err) || cli_output_open(&record.output, &err) ||
                         cli_run_open(&record.target, &run, &err) || measure(&record, run, &err);
     const int failure = failed ? cli_fail(&err) : 0;
     const int status = cli_run_close(run);

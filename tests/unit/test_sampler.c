@@ -45,7 +45,8 @@ static void rig_close(struct rig *rig)
 }
 
 /* One fault at the end of a chain of calls that spells out `path`. */
-__attribute__((noinline, no_sanitize("address", "undefined"))) static void follow(long path, int bits)
+__attribute__((noinline, no_sanitize("address", "undefined"))) static void follow(long path,
+                                                                                  int bits)
 {
     if (!bits) {
         *page = 1;
@@ -107,7 +108,8 @@ static void stacks_that_were_forgotten_are_announced_again(void **state)
     const struct kt_sampler_stats stats = kt_sampler_stats(rig.sampler);
     assert_int_equal(totals.all, stats.samples);
     assert_int_equal(stats.lost, 0);
-    assert_in_range(totals.followed, 2 * paths - stats.truncated - skipped_at_most(&rig), 2 * paths);
+    assert_in_range(totals.followed, 2 * paths - stats.truncated - skipped_at_most(&rig),
+                    2 * paths);
 }
 
 static void the_kernel_can_do_the_walking(void **state)
