@@ -23,8 +23,10 @@ static __always_inline struct kt_stack *kernel_stack_of(struct scratch *scratch)
 static __always_inline bool has_user_stack(struct task_struct *task)
 {
     /* In exec and exit, the saved registers and the memory belong to different programs. */
-    return TASK_USER(task)->mm && !(task->flags & (PF_EXITING | PF_KTHREAD)) &&
-           !BPF_CORE_READ_BITFIELD(TASK_USER(task), in_execve);
+    if (!TASK_USER(task)->mm || task->flags & (PF_EXITING | PF_KTHREAD))
+        return false;
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's switch has no default
+    return !BPF_CORE_READ_BITFIELD(TASK_USER(task), in_execve);
 }
 
 static __always_inline bool is_32_bit(const struct kt_walk *walk)

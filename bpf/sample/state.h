@@ -134,7 +134,10 @@ static __always_inline bool send(void *record, __u64 size, __u64 limit, bool urg
             : BPF_RB_NO_WAKEUP;
 
     /* An NMI cannot wait for the ring's lock, so it asks twice. */
-    return output(record, size, limit, flags) || output(record, size, limit, flags);
+    for (int attempt = 0; attempt < 2; attempt++)
+        if (output(record, size, limit, flags))
+            return true;
+    return false;
 }
 
 static __always_inline __u64 *seen_slot(__u64 id)

@@ -109,8 +109,11 @@ static __always_inline struct mapping_cache *mapping_cache_of(struct scratch *sc
 /* Adds the mapping at `address` to the process's cache, and makes it the walk's. */
 static __always_inline int mapping_fetch(struct scratch *scratch, __u64 address)
 {
-    if ((region_find(scratch, address) && region_find(scratch, address)) ||
-        !(scratch->region.flags & VM_EXEC))
+    int changing = region_find(scratch, address);
+
+    if (changing)
+        changing = region_find(scratch, address);
+    if (changing || !(scratch->region.flags & VM_EXEC))
         return KT_WALK_BAD_ADDRESS;
 
     const int end = mapping_describe(scratch);

@@ -226,7 +226,7 @@ WALK_INLINE enum kt_walk_end walk_to_caller(WALKER *walker, const struct kt_unwi
     if (!rule) {
         if (!walk_read(walker, cfa - 16, &fp) || !walk_read(walker, cfa - 8, &pc))
             return KT_WALK_NO_FRAME_POINTER;
-        if (!fp && !pc)
+        if (!fp && !pc && walk->by_frame_pointer)
             return KT_WALK_ROOT;
     } else if (rule->cfa_kind == KT_CFA_SIGNAL) {
         return walk_enter_interrupted(walker, cfa + WALK_SIGNAL_REGISTERS) ? KT_WALK_GOING
@@ -285,7 +285,9 @@ WALK_INLINE enum kt_walk_end walk_step(WALKER *walker)
         walk->replaced |= guest->anchor >= walk->sp;
         return walk_push(walk, guest->frame) ? KT_WALK_GOING : KT_WALK_TOO_DEEP;
     }
-    if (!walk->replaced && !walk_push(walk, walk_frame(walk)))
+    /* No call precedes a signal's trampoline: the return address is its first byte. */
+    const bool trampoline = rule && rule->cfa_kind == KT_CFA_SIGNAL && !walk->interrupted;
+    if (!walk->replaced && !walk_push(walk, walk_frame(walk) + trampoline))
         return KT_WALK_TOO_DEEP;
     walk->replaced = false;
     return end == KT_WALK_GOING ? walk_to_caller(walker, rule, cfa) : end;

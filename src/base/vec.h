@@ -25,7 +25,7 @@
     (free((vec)->items), (vec)->items = NULL, (void)((vec)->count = (vec)->capacity = 0))
 
 #define KT_VEC_EACH(item, vec)                                                                     \
-    for (__typeof__((vec)->items + 0)(item) = (vec)->items;                                            \
+    for (__typeof__((vec)->items + 0)(item) = (vec)->items;                                        \
          (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
 /* For locals: `KT_AUTO_VEC KT_VEC(int) numbers = {0};`. */

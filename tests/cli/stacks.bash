@@ -28,6 +28,5 @@ said() {
 
 # conserved FOLDED SUMMARY: every sample that was taken is in the file.
 conserved() {
-    [ "$(weight "$1")" -eq "$(said "$2" samples)" ] &&
-        [ "$(weight "$1" '\[lost\]')" -eq "$(said "$2" lost)" ] || fail "$(weight "$1"): $(cat "$2")"
+    holds "$(weight "$1") == $(said "$2" samples) && $(weight "$1" '\[lost\]') == $(said "$2" lost)"
 }

@@ -109,6 +109,7 @@ repeated() {
 
 @test "stock programs reach their entry point" {
     head -c 600000 "$(command -v bash)" >input
+    # shellcheck disable=SC2016 # they are Perl's variables
     sample -- sh -c 'xz -k input; bzip2 -k input; perl -e "\$h{\$_} = \$_ for 1..200000"'
     local program
     for program in xz bzip2 perl; do
