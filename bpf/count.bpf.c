@@ -215,12 +215,22 @@ static __always_inline struct count_likeness likeness_of(struct task_struct *tas
     return likeness;
 }
 
-static __always_inline bool same_words(const void *a, const void *b, __u32 size)
+static __always_inline bool same_comm(const union count_comm *a, const union count_comm *b)
 {
-    for (__u32 i = 0; i < size / sizeof(__u64); i++)
-        if (((const __u64 *)a)[i] != ((const __u64 *)b)[i])
-            return false;
-    return true;
+    return a->words[0] == b->words[0] && a->words[1] == b->words[1];
+}
+
+static __always_inline bool alike(const struct count_likeness *a, const struct count_likeness *b)
+{
+    return a->cgroups == b->cgroups && a->id == b->id && a->exec_count == b->exec_count &&
+           same_comm(&a->comm, &b->comm);
+}
+
+static __always_inline bool same_key(const struct count_key *a, const struct count_key *b)
+{
+    return a->cgroup == b->cgroup && a->started == b->started && a->pid == b->pid &&
+           a->tid == b->tid && a->cpu == b->cpu && a->owner == b->owner &&
+           same_comm(&a->comm, &b->comm);
 }
 
 /*
@@ -280,7 +290,7 @@ static __always_inline void hand_over(struct count_cpu *cpu, struct task_struct 
 
     make_key(cpu, &key, task, likeness);
     cpu->likeness = *likeness;
-    if (same_words(&key, &cpu->owner, sizeof(key)))
+    if (same_key(&key, &cpu->owner))
         return;
     settle(cpu);
     cpu->joined_running =
@@ -327,7 +337,7 @@ int BPF_PROG(count_switch, bool preempt, struct task_struct *previous, struct ta
     const bool known = cpu->task;
     cpu->switches++;
     pass_time(cpu, previous, next);
-    if (!known || !same_words(&likeness, &cpu->likeness, sizeof(likeness)))
+    if (!known || !alike(&likeness, &cpu->likeness))
         hand_over(cpu, next, &likeness, true);
     return give_back(cpu);
 }
@@ -337,7 +347,7 @@ static __always_inline int check(struct count_cpu *cpu, struct task_struct *task
     if (!take(cpu))
         return 0;
     const struct count_likeness likeness = likeness_of(task);
-    if (cpu->task != (__u64)task || !same_words(&likeness, &cpu->likeness, sizeof(likeness))) {
+    if (cpu->task != (__u64)task || !alike(&likeness, &cpu->likeness)) {
         pass_time(cpu, task, task);
         hand_over(cpu, task, &likeness, false);
     }
