@@ -146,7 +146,11 @@ static char *next_line(char *buffer, int size, void *context)
 
     if (reader->failed || !reader->rest)
         return NULL;
-    const char *line = kt_trim(strsep(&reader->rest, "\n"));
+    char *line = strsep(&reader->rest, "\n");
+    /* Text from a web page has no-break spaces. */
+    for (char *at = line; (at = strstr(at, "\xc2\xa0"));)
+        at[0] = at[1] = ' ';
+    line = kt_trim(line);
     reader->line++;
     if (snprintf(buffer, size, "%s\n", line) >= size - 1)
         reader->failed = kt_fail_usage(reader->err, "the line is over %d bytes long", size - 3);

@@ -8,6 +8,7 @@
 #include "profile/profile.h"
 
 #define KT_CLICKHOUSE_UNKNOWN_TABLE "Code: 60"
+#define KT_CLICKHOUSE_READ_ONLY "Code: 164"
 #define KT_SECONDS_PER_DAY 86400
 
 /* The values of the column `kind`, by enum kt_frame_kind. */

@@ -80,9 +80,7 @@ static void put_conditions(struct loader *loader, bool losses)
 static void put_keys(struct loader *loader)
 {
     fputs("event", loader->query.sql);
-    if (!loader->filter->regroup)
-        fputs(", host, cgroup, comm, label_keys, label_values", loader->query.sql);
-    for (size_t i = 0; loader->filter->regroup && i < loader->filter->key_count; i++) {
+    for (size_t i = 0; i < loader->filter->key_count; i++) {
         fputs(", ", loader->query.sql);
         kt_query_label(&loader->query, loader->filter->keys[i]);
     }
@@ -128,25 +126,11 @@ static int load_sums(struct loader *loader, struct kt_error *err)
 
 static bool read_labels(struct loader *loader)
 {
-    static const char *const columns[] = {"host", "cgroup", "comm"};
-    const struct kt_filter *filter = loader->filter;
-    struct kt_query *query = &loader->query;
-
-    for (size_t i = 0; i < (filter->regroup ? filter->key_count : KT_COUNT_OF(columns)); i++) {
-        const struct kt_label label = {(filter->regroup ? filter->keys : columns)[i],
-                                       kt_query_string(query)};
+    for (size_t i = 0; i < loader->filter->key_count; i++) {
+        const struct kt_label label = {loader->filter->keys[i], kt_query_string(&loader->query)};
         if ((*label.value || !strcmp(label.key, "cgroup")) && !kt_vec_push(&loader->labels, label))
             return false;
     }
-    if (filter->regroup)
-        return true;
-    const size_t first = loader->labels.count, count = kt_query_length(query);
-    for (size_t i = 0; i < count; i++)
-        if (!kt_vec_push(&loader->labels, (struct kt_label){kt_query_string(query), ""}))
-            return false;
-    query->rows.failed |= kt_query_length(query) != count;
-    for (size_t i = 0; i < count; i++)
-        loader->labels.items[first + i].value = kt_query_string(query);
     return true;
 }
 
@@ -361,12 +345,18 @@ static int load(const char *url, const struct kt_filter *filter, struct kt_profi
 int kt_clickhouse_load_profile(const char *url, const struct kt_filter *filter,
                                struct kt_profile *profile, struct kt_error *err)
 {
+    static const char *const usual_keys[] = {"comm"};
     const struct kt_filter by_frames = {.focus = filter->focus, .ignore = filter->ignore};
+    struct kt_filter by_rows = *filter;
 
+    if (!filter->regroup) {
+        by_rows.keys = usual_keys;
+        by_rows.key_count = KT_COUNT_OF(usual_keys);
+    }
     if (!filter->focus && !filter->ignore)
-        return load(url, filter, profile, err);
+        return load(url, &by_rows, profile, err);
     KT_CLEANUP(kt_profile_freep) struct kt_profile *whole = kt_profile_new();
     if (!whole)
         return kt_fail_memory(err);
-    return load(url, filter, whole, err) ? -1 : kt_profile_merge(profile, whole, &by_frames, err);
+    return load(url, &by_rows, whole, err) ? -1 : kt_profile_merge(profile, whole, &by_frames, err);
 }

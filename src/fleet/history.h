@@ -18,7 +18,10 @@ void kt_path_list_free(struct kt_path_list *list);
 int kt_store_list(const char *folder, const struct kt_filter *filter, struct kt_path_list *list,
                   struct kt_error *err);
 
-/* Adds the fleet's samples that pass the filter to `profile`. The server does the summing. */
+/*
+ * Adds the fleet's samples that pass the filter to `profile`, summed by the server. Unless the
+ * filter regroups, only comm is kept: all labels would mean each stack once for every host.
+ */
 int kt_clickhouse_load_profile(const char *url, const struct kt_filter *filter,
                                struct kt_profile *profile, struct kt_error *err);
 

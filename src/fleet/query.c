@@ -97,41 +97,60 @@ void kt_query_ended(struct kt_query *query, uint64_t since_unix_ns, uint64_t unt
         put_bound(query->sql, "<=", until_unix_ns);
 }
 
-static int post(struct kt_query *query, const struct kt_intern *ids, struct kt_error *err)
+static int post(struct kt_query *query, const struct kt_bytes *ids, struct kt_error *err)
 {
-    /* The first makes the server fail with a status, rather than in the middle of an answer. */
-    const struct kt_label parameters[] = {{"wait_end_of_query", "1"},
-                                          {"query", query->text.data},
-                                          {"wanted_structure", "id UInt64"},
-                                          {"wanted_format", "RowBinary"}};
+    /* It makes the server fail with a status, rather than in the middle of an answer. */
+    struct kt_label parameters[5] = {{"wait_end_of_query", "1"}};
     struct kt_request request = {.parameters = parameters,
                                  .parameter_count = 1,
                                  .body = {query->text.data, query->text.size},
                                  .is_query = true};
-    KT_AUTO_FREE uint64_t *table = NULL;
 
-    if (ids) {
-        if (!(table = calloc(kt_intern_count(ids) + 1, sizeof(*table))))
-            return kt_fail_memory(err);
-        for (uint32_t i = 0; i < kt_intern_count(ids); i++)
-            memcpy(&table[i], kt_intern_bytes(ids, i), sizeof(*table));
-        request.parameter_count = KT_COUNT_OF(parameters);
+    /* Small blocks stay in the cache once ARRAY JOIN has widened them, which halves the time. */
+    if (!query->read_only)
+        parameters[request.parameter_count++] = (struct kt_label){"max_block_size", "1024"};
+    if (ids->data) {
+        parameters[request.parameter_count++] = (struct kt_label){"query", query->text.data};
+        parameters[request.parameter_count++] = (struct kt_label){"wanted_structure", "id UInt64"};
+        parameters[request.parameter_count++] = (struct kt_label){"wanted_format", "RowBinary"};
         request.form_file = "wanted";
-        request.body = (struct kt_bytes){table, kt_intern_count(ids) * sizeof(*table)};
+        request.body = *ids;
     }
-    if (kt_http_post(query->http, &request, &query->reply, err) == KT_DONE)
-        return 0;
-    if (query->reply.status && kt_starts_with(query->reply.body.data, KT_CLICKHOUSE_UNKNOWN_TABLE))
+    kt_reply_free(&query->reply);
+    return kt_http_post(query->http, &request, &query->reply, err) == KT_DONE ? 0 : -1;
+}
+
+static bool server_said(const struct kt_query *query, const char *code)
+{
+    return query->reply.status && kt_starts_with(query->reply.body.data, code);
+}
+
+static int ask(struct kt_query *query, const struct kt_bytes *ids, struct kt_error *err)
+{
+    int result = post(query, ids, err);
+
+    if (result && server_said(query, KT_CLICKHOUSE_READ_ONLY)) {
+        query->read_only = true;
+        result = post(query, ids, err);
+    }
+    if (result && server_said(query, KT_CLICKHOUSE_UNKNOWN_TABLE))
         return kt_fail(err, "ClickHouse has no ktally tables in this database; start an agent with "
                             "--clickhouse, or add ?database=NAME to the URL");
-    return -1;
+    return result;
 }
 
 int kt_query_run(struct kt_query *query, const struct kt_intern *ids, struct kt_error *err)
 {
-    kt_reply_free(&query->reply);
+    const size_t count = ids ? kt_intern_count(ids) : 0;
+    KT_AUTO_FREE uint64_t *table = ids ? calloc(count + 1, sizeof(*table)) : NULL;
+
+    if (ids && !table)
+        return kt_fail_memory(err);
+    for (uint32_t i = 0; i < count; i++)
+        memcpy(&table[i], kt_intern_bytes(ids, i), sizeof(*table));
     fputs(" FORMAT RowBinary", query->sql);
-    if (kt_buffer_flush(&query->text, err) || post(query, ids, err))
+    if (kt_buffer_flush(&query->text, err) ||
+        ask(query, &(struct kt_bytes){table, count * sizeof(*table)}, err))
         return -1;
     query->rows =
         (struct kt_cursor){.bytes = query->reply.body.data, .size = query->reply.body.size};

@@ -11,6 +11,7 @@
 /* One connection, used for one query after another. It must stay in place while it is open. */
 struct kt_query {
     struct kt_http *http;
+    bool read_only; /* the user may change no setting */
     struct kt_buffer text;
     FILE *sql; /* write the next query here */
     struct kt_reply reply;

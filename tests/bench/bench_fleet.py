@@ -5,9 +5,11 @@ The server makes the rows itself. A few stacks are hot and most are rare, as in 
 """
 
 import os
+import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from harness import KTALLY, ROOT, alternate, heading, report, usage_of
@@ -50,23 +52,32 @@ def load(server: ClickHouse) -> None:
 
 
 def measure(server: ClickHouse, folder: Path) -> None:
-    def timed(*words: object):
-        command = [KTALLY, *words, "--clickhouse", server.url, "--since", "2h"]
-        return lambda: usage_of(command, stdout=out, stderr=out, env={**os.environ, "no_proxy": "127.0.0.1"}).wall
+    cpu: dict[str, list[float]] = {}
 
-    with open(os.devnull, "w") as out:
-        figures = alternate({
-            "Fleet-wide flame graph, s": timed("report", "-o", folder / "fleet.html"),
-            "One host's flame graph, s": timed("report", "--where", "host=host7", "-o", folder / "host.html"),
-            "The fleet's bill, s": timed("cost"),
-        })
-        timed("report", "-o", folder / "fleet.folded")()
+    def server_cpu() -> float:
+        fields = Path(f"/proc/{server.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def run(name: str, *words: object) -> float:
+        before = server_cpu()
+        usage = usage_of([KTALLY, *words, "--clickhouse", server.url, "--since", "2h"],
+                         stdout=subprocess.DEVNULL, env={**os.environ, "no_proxy": "127.0.0.1"})
+        cpu[name] = [server_cpu() - before, usage.cpu]
+        return usage.wall
+
+    commands = {
+        "Fleet-wide flame graph, s": ("report", "-o", folder / "fleet.html", "-o", folder / "fleet.folded"),
+        "One host's flame graph, s": ("report", "--where", "host=host7", "-o", folder / "host.html"),
+        "The fleet's bill, s": ("cost",),
+    }
+    figures = alternate({name: partial(run, name, *words) for name, words in commands.items()})
     with open(folder / "fleet.folded") as lines:
         counts = [int(line.rsplit(" ", 1)[1]) for line in lines if "[lost]" not in line]
     assert sum(counts) == HOSTS * INTERVALS * CGROUPS * STACKS_A_ROW, "samples are missing"
     report("Samples; distinct stacks", f"{sum(counts):,}; {len(counts):,}")
     for name, figure in figures.items():
         report(name, f"{figure:.2f}", "under 5" if name.startswith("Fleet") else "")
+        report("  CPU seconds in the server; in ktally", "{:.2f}; {:.2f}".format(*cpu[name]))
     for line in server.sql("SELECT table, sum(rows), sum(bytes_on_disk) FROM system.parts WHERE active "
                            "GROUP BY table ORDER BY table").splitlines():
         table, rows, size = line.split("\t")

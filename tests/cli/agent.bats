@@ -76,7 +76,7 @@ usage_of() {
 @test "a config file reads as users save it, and the command line wins" {
     needs_bpf
     printf '\xef\xbb\xbf[Agent]\r\ncgroup = absent\r\n  Store = "my store" ; here\r\nHOST: file\r\n' >a.ini
-    printf 'listen=none\r\ncount = faults\r\ncpu_hour = 2\r\n[labels]\r\na = 1\r\n  b = 2 # two' >>a.ini
+    printf 'listen=none\r\ncount =\xc2\xa0faults\r\ncpu_hour = 2\r\n[labels]\r\na = 1\r\n  b = 2 # two' >>a.ini
     make_cgroup
     ktally agent --host line --label a=3 --config a.ini -G "$CGROUP" -d 10ms
     [ "$(usage_of "my store" '[.host, .labels, .events]')" = '["line",{"a":"3","b":"2"},["faults"]]' ]

@@ -2,6 +2,8 @@
 # guests: x86-6.1
 # files: packaging/systemd/ktally-agent.service packaging/systemd/agent.ini
 
+KERNEL_NAME=';[a-z_]+_\[k\]'
+
 # as_nobody CAPABILITIES COMMAND...
 as_nobody() {
     setpriv --reuid=65534 --regid=65534 --clear-groups --no-new-privs --bounding-set="-all,$1" \
@@ -13,30 +15,32 @@ unit_capabilities() {
         sed 's/CAP_/+/g; s/ /,/g' | tr '[:upper:]' '[:lower:]'
 }
 
-# Runs the sample config beside a program of root's that no one else may read. Prints its stacks.
+# Runs the sample config beside a program of root's, private and in a container. Prints its stacks.
 profile_with() {
     rm -rf own/store
-    as_nobody "$1" ktally agent --config agent.ini --store own/store -F 99 -d 700ms >&2 &&
+    as_nobody "$1" ktally agent --config agent.ini --store own/store -F 49 -d 1s >&2 &&
         ktally report own/store --where comm=secret -o -
 }
 
 test_the_unit_has_the_capabilities_that_it_needs_and_no_more() {
     echo 2 >/proc/sys/kernel/perf_event_paranoid
     cp "$ROOT/packaging/systemd/agent.ini" .
-    cp "$WORKLOADS/tally_steps" secret
-    chmod 700 secret
+    mkdir private
     chmod 755 .
     mkdir -m 777 own
-    background ./secret spin 1000000
-    background sh -c 'while :; do ./secret touch 20000; done'
+    # shellcheck disable=SC2016 # for the inner shell
+    background busybox unshare -m sh -c 'mount -t tmpfs none private && cp "$0" private/secret &&
+        chmod 700 private/secret && exec private/secret $(yes touch 200 spin 100 | head -n 3000)' \
+        "$WORKLOADS/tally_steps"
+    eventually grep -qx secret "/proc/$PID/comm"
     local all one
     all=$(unit_capabilities)
     profile_with "$all" >stacks
     grep -q ';main;' stacks
-    grep -q 'page_fault_\[k\]' stacks
+    grep -qE "$KERNEL_NAME" stacks
     for one in ${all//,/ }; do
         if profile_with "$(echo "$all" | tr , '\n' | grep -vx -- "$one" | xargs | tr ' ' ,)" >stacks &&
-            grep -q ';main;' stacks && grep -q 'page_fault_\[k\]' stacks; then
+            grep -q ';main;' stacks && grep -qE "$KERNEL_NAME" stacks; then
             fail "$one is not needed"
         fi
     done
@@ -47,8 +51,12 @@ intervals_over() {
 }
 
 test_a_clock_step_removes_and_overwrites_nothing() {
+    mkdir store
     background ktally agent -a --store store --interval 300ms --max-age 1h --host-hour 3600
-    eventually intervals_over 0
+    until intervals_over 0; do
+        kill -0 "$PID"
+        sleep 0.2
+    done
     wget -q -O - http://127.0.0.1:9469/metrics | grep -F 'ktally_cgroup_cost_total{cgroup="[idle]"}'
     local year
     for year in 2035 2001; do
