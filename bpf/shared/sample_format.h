@@ -14,7 +14,6 @@
 #define KT_MAX_LATE_MAPPINGS 48
 #define KT_STACK_PAGE 4096
 #define KT_PATH_BYTES 4096
-#define KT_VDSO_FILE 1 /* its id, and its identity */
 
 enum kt_unwind_mode {
     KT_UNWIND_TABLES,

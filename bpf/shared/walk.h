@@ -217,6 +217,21 @@ WALK_INLINE bool walk_restore(WALKER *walker, const struct kt_unwind_rule *rule,
     return walk_read(walker, base + offset, value);
 }
 
+/*
+ * The arm64 vDSO has no rules, and some of its functions make no frame record. It never calls out,
+ * so a link register that points elsewhere holds its return address.
+ */
+WALK_INLINE bool walk_link_out_of_vdso(WALKER *walker, __u64 *link)
+{
+    const struct kt_walk *walk = &walker->walk;
+
+    if (!KT_ARM64 || walk->mapping.file.id != KT_VDSO_FILE ||
+        !walk_register(walker, WALK_LINK, link))
+        return false;
+    *link &= walk->address_mask;
+    return *link < walk->mapping.start || *link >= walk->mapping.end;
+}
+
 WALK_INLINE enum kt_walk_end walk_to_caller(WALKER *walker, const struct kt_unwind_rule *rule,
                                             __u64 cfa)
 {
@@ -228,6 +243,13 @@ WALK_INLINE enum kt_walk_end walk_to_caller(WALKER *walker, const struct kt_unwi
             return KT_WALK_NO_FRAME_POINTER;
         if (!fp && !pc && walk->by_frame_pointer)
             return KT_WALK_ROOT;
+
+        __u64 link;
+        if (walk_link_out_of_vdso(walker, &link) && link != (pc & walk->address_mask)) {
+            pc = link;
+            fp = walk->fp;
+            cfa = walk->sp;
+        }
     } else if (rule->cfa_kind == KT_CFA_SIGNAL) {
         return walk_enter_interrupted(walker, cfa + WALK_SIGNAL_REGISTERS) ? KT_WALK_GOING
                                                                            : KT_WALK_UNREADABLE;

@@ -21,6 +21,7 @@
 
 #define KT_MAX_FRAMES 768
 #define KT_MAX_GUEST_FRAMES 256
+#define KT_VDSO_FILE 1 /* its id, and its identity */
 
 /* A frame is 64 bits, of which the top two say what the rest is. */
 enum kt_frame_tag {

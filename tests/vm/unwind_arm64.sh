@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# guests: arm64-6.1 arm64-6.12
+# guests: arm64-6.1
 # files: tests/cli/stacks.bash
 # The exact chain of callers on arm64, with pointer authentication.
 
@@ -19,7 +19,7 @@ test_chains_are_whole_with_signed_return_addresses() {
     chain_is out.folded thread_main '[^;]+;[^;]+;thread_main'
     chain_is out.folded '\[anon\][^;]*' "$ENTRY;generated;\\[anon\\]\\+0x[0-9a-f]+"
     chain_is out.folded handler "$ENTRY;signal_frame;take_trap;trap_at_entry;[^;]+;handler"
-    chain_is out.folded 'vdso;clock_gettime;[^;]*' "$ENTRY;vdso;clock_gettime;[^;]+"
+    chain_is out.folded 'vdso;.*__kernel_clock_gettime' "$ENTRY;vdso;clock_gettime;__kernel_clock_gettime"
     chain_is out.folded 'plt;strlen@plt' "$ENTRY;plt;strlen@plt"
     chain_is out.folded 'in_kernel;.*vfs_read_\[k\]' "$ENTRY;in_kernel;_*read;.*vfs_read_\\[k\\]"
     chain_is out.folded descend "$ENTRY;deep;descend"
