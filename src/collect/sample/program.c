@@ -63,7 +63,10 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
 {
     kt_bpf_quiet();
 
-    struct sample_bpf *skeleton = program->skeleton = sample_bpf__open();
+    /* Else libbpf seeks a type that this kernel lacks in modules, which takes CAP_SYS_ADMIN. */
+    const struct bpf_object_open_opts options = {.sz = sizeof(options),
+                                                 .btf_custom_path = "/sys/kernel/btf/vmlinux"};
+    struct sample_bpf *skeleton = program->skeleton = sample_bpf__open_opts(&options);
     if (!skeleton)
         return kt_bpf_fail(err, errno, "open the sampler");
     configure(program, plan);
