@@ -66,11 +66,12 @@ def measure(server: ClickHouse, folder: Path) -> None:
         return usage.wall
 
     commands = {
-        "Fleet-wide flame graph, s": ("report", "-o", folder / "fleet.html", "-o", folder / "fleet.folded"),
+        "Fleet-wide flame graph, s": ("report", "-o", folder / "fleet.html"),
         "One host's flame graph, s": ("report", "--where", "host=host7", "-o", folder / "host.html"),
         "The fleet's bill, s": ("cost",),
     }
     figures = alternate({name: partial(run, name, *words) for name, words in commands.items()})
+    run("check", "report", "-o", folder / "fleet.folded")
     with open(folder / "fleet.folded") as lines:
         counts = [int(line.rsplit(" ", 1)[1]) for line in lines if "[lost]" not in line]
     assert sum(counts) == HOSTS * INTERVALS * CGROUPS * STACKS_A_ROW, "samples are missing"
