@@ -16,7 +16,9 @@ from kernel import MIB, bpf_objects, descriptors, heap_mib, still_loaded
 from servers import ClickHouse, Mock, eventually
 
 READINGS = 40
-# What the last quarter's median may exceed the second quarter's by: a share, plus an amount.
+# The sampler closes a program's file after this long unused, so nothing is flat before then.
+WARM_SECONDS = 300
+# After that, what the last third's median may exceed the first third's by: a share, plus an amount.
 SLACK = {"heap MiB": (0.1, 1), "maps MiB": (0, 0.1), "descriptors": (0.1, 8), "series": (0.1, 50)}
 
 
@@ -40,10 +42,13 @@ def soak(agent, seconds):
         time.sleep(seconds / READINGS)
         readings.append(read(agent))
         print(f"{number * seconds / READINGS:6.0f} s", *(f"{value:9.1f} {name}" for name, value in readings[-1].items()), flush=True)
-    growing = []
+    warm = [reading for number, reading in enumerate(readings, 1) if number * seconds / READINGS > WARM_SECONDS]
+    third, growing = len(warm) // 3, []
+    if not third:
+        return ["too short to judge growth: run it for at least 6 minutes"]
     for name, (share, amount) in SLACK.items():
         early, late = (statistics.median(reading[name] for reading in part)
-                       for part in (readings[READINGS // 4:READINGS // 2], readings[-READINGS // 4:]))
+                       for part in (warm[:third], warm[-third:]))
         if late > early * (1 + share) + amount:
             growing.append(f"{name} grew from {early:.1f} to {late:.1f}")
     return growing
