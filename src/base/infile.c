@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "base/util.h"
 #include "base/vec.h"
 
@@ -43,7 +44,7 @@ int kt_read_text(const char *path, size_t limit, char **text, struct kt_error *e
         return kt_fail(err, "'%s' holds NUL bytes, as UTF-16 does; save it as UTF-8 text", path);
 
     char *to = bytes;
-    for (const char *from = bytes + (strncmp(bytes, "\xef\xbb\xbf", 3) ? 0 : 3); *from; from++) {
+    for (const char *from = bytes + kt_bom_length(bytes); *from; from++) {
         if (*from != '\r')
             *to++ = *from;
         else if (from[1] != '\n')

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "base/util.h"
 
 static uint32_t *find_slot(const struct kt_intern *table, const void *bytes, size_t size,
@@ -98,6 +99,16 @@ const char *kt_intern_string(struct kt_intern *table, const char *text)
     uint32_t id;
 
     return kt_intern_add(table, text, strlen(text), &id) < 0 ? NULL : kt_intern_bytes(table, id);
+}
+
+const char *kt_intern_clean(struct kt_intern *table, const char *text)
+{
+    uint32_t id;
+
+    if (kt_intern_find(table, text, strlen(text), &id))
+        return kt_intern_bytes(table, id);
+    KT_AUTO_FREE char *copy = kt_clean_copy(text);
+    return copy ? kt_intern_string(table, copy) : NULL;
 }
 
 void kt_intern_free(struct kt_intern *table)

@@ -31,6 +31,9 @@ bool kt_intern_find(const struct kt_intern *table, const void *bytes, size_t siz
 /* The table's own copy of `text`, or NULL when memory runs out. */
 const char *kt_intern_string(struct kt_intern *table, const char *text);
 
+/* The same after kt_clean_text. Give such a table no text that is not clean. */
+const char *kt_intern_clean(struct kt_intern *table, const char *text);
+
 void kt_intern_free(struct kt_intern *table);
 
 /* The stored key: aligned to 8, followed by a NUL, and in place until the table is freed. */

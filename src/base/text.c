@@ -1,9 +1,28 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <stdarg.h>
 #include <stdint.h>
 
 #include "base/util.h"
+
+char *kt_format(const char *format, ...)
+{
+    va_list arguments;
+    char *text;
+
+    va_start(arguments, format);
+    const int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return length < 0 ? NULL : text;
+}
+
+void kt_list_name(char *list, size_t size, const char *name)
+{
+    const size_t length = strlen(list);
+
+    snprintf(list + length, size - length, "%s%s", length ? ", " : "", name);
+}
 
 char *kt_trim(char *text)
 {
@@ -62,6 +81,15 @@ void kt_clean_text(char *text)
         from += length ? length : 1;
     }
     *to = '\0';
+}
+
+char *kt_clean_copy(const char *text)
+{
+    char *copy = strdup(text);
+
+    if (copy)
+        kt_clean_text(copy);
+    return copy;
 }
 
 void kt_nearest_offer(struct kt_nearest *nearest, const char *candidate)

@@ -47,7 +47,7 @@ static time_t parse_date(const char *text)
     if (rest && *rest == ':')
         rest = strptime(rest + 1, "%S", &date);
     if (rest && *rest == '.')
-        rest += 1 + strspn(rest + 1, "0123456789");
+        rest += 1 + strspn(rest + 1, KT_DIGITS);
 
     const bool local = rest && !*rest;
     const int day = date.tm_mday;

@@ -9,7 +9,6 @@
 #include "event/names.h"
 #include "event/pfm.h"
 
-#define DIGITS "0123456789"
 #define MAX_NAME 200
 
 /* A family of counters. Its PMU differs between CPUs, so the first that exists is taken. */
@@ -104,9 +103,9 @@ static const struct unit *find_unit(const char *counter)
         if (!starts_with(counter, units[i].prefix))
             continue;
         const char *suffix = counter + strlen(units[i].prefix);
-        const char *at = suffix + strspn(suffix, DIGITS);
+        const char *at = suffix + strspn(suffix, KT_DIGITS);
         at += starts_with(at, "FIX") ? 3 : at > suffix && starts_with(at, "C");
-        at += strspn(at, DIGITS);
+        at += strspn(at, KT_DIGITS);
         if ((!*at || *at == ':') && (at > suffix || kt_ends_with(units[i].prefix, "PERF")))
             return &units[i];
     }

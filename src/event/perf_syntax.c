@@ -163,11 +163,9 @@ static int add_tracepoints(struct kt_spec *spec, const struct kt_tracepoints *tr
 
     kt_event_list_truncate(spec->list, spec->list->events.count - 1);
     KT_VEC_EACH (tracepoint, &tracepoints->found) {
-        KT_AUTO_FREE char *name = NULL;
-        if (asprintf(&name, "%s%s", tracepoint->name, typed + pattern_length) < 0) {
-            name = NULL;
+        KT_AUTO_FREE char *name = kt_format("%s%s", tracepoint->name, typed + pattern_length);
+        if (!name)
             return kt_fail_memory(spec->err);
-        }
         if (kt_spec_begin(spec, spec->item, 0) || kt_spec_rename(spec, name) ||
             !kt_spec_encode(spec, NULL, PERF_TYPE_TRACEPOINT, tracepoint->id) ||
             finish(spec, parts))

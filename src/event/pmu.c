@@ -34,8 +34,7 @@ static void name_pmu(struct kt_pmu *pmu, const char *name)
 
     /* Arm's system PMUs end in an address, so a box number may be hexadecimal; amd_df is none. */
     char *suffix = strrchr(pmu->family, '_');
-    if (suffix && !suffix[1 + strspn(suffix + 1, "0123456789abcdef")] &&
-        strpbrk(suffix, "0123456789"))
+    if (suffix && !suffix[1 + strspn(suffix + 1, "0123456789abcdef")] && strpbrk(suffix, KT_DIGITS))
         *suffix = '\0';
 }
 
@@ -166,7 +165,8 @@ bool kt_pmu_field(const struct kt_pmu *pmu, const char *name, struct kt_field *f
            parse_field(text, field);
 }
 
-bool kt_pmu_is_alias_file(const char *name)
+/* An events folder also holds each event's scale, unit and flags. */
+static bool is_alias_file(const char *name)
 {
     return is_file_name(name) && !kt_ends_with(name, ".scale") && !kt_ends_with(name, ".unit") &&
            !kt_ends_with(name, ".per-pkg") && !kt_ends_with(name, ".snapshot");
@@ -177,7 +177,7 @@ static bool read_alias(const struct kt_pmu *pmu, const char *name, struct kt_pmu
     char scale[128];
 
     *alias = (struct kt_pmu_alias){.scale = 1};
-    if (!pmu->folder || !kt_pmu_is_alias_file(name) ||
+    if (!pmu->folder || !is_alias_file(name) ||
         !kt_read_value(alias->terms, sizeof(alias->terms), "%s/events/%s", pmu->folder, name))
         return false;
     if (kt_read_value(scale, sizeof(scale), "%s/events/%s.scale", pmu->folder, name))

@@ -55,9 +55,6 @@ bool kt_pmu_matches(const struct kt_pmu *pmu, const char *pattern);
 bool kt_pmu_field(const struct kt_pmu *pmu, const char *name, struct kt_field *field);
 bool kt_pmu_alias(const struct kt_pmu *pmu, const char *name, struct kt_pmu_alias *alias);
 
-/* Whether a file of an events folder is an event, rather than an event's scale or unit. */
-bool kt_pmu_is_alias_file(const char *name);
-
 uint64_t kt_field_max(struct kt_field field);
 bool kt_field_is_set(struct kt_field field, const struct perf_event_attr *attr);
 

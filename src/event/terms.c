@@ -145,20 +145,19 @@ static int fail_unknown(struct kt_spec *spec, const struct kt_pmu *pmu, const ch
 {
     KT_AUTO_FOLDER struct kt_folder formats = {0};
     char known[400] = "";
-    size_t used = 0;
 
     if (!pmu)
         return kt_spec_fail(spec, at, "'%s' does not apply to a generic event; use a raw one",
                             name);
     if (pmu->folder)
         kt_folder_open(&formats, "%s/format", pmu->folder);
-    for (const char *field; used < sizeof(known) && (field = kt_folder_next(&formats));)
-        used += snprintf(known + used, sizeof(known) - used, "%s, ", field);
+    for (const char *field; (field = kt_folder_next(&formats));)
+        kt_list_name(known, sizeof(known), field);
     for (const struct kt_named_field *field = pmu->stand_in_fields; field && field->name; field++)
-        used += snprintf(known + used, sizeof(known) - used, "%s, ", field->name);
-    return kt_spec_fail(spec, at,
-                        "the PMU '%s' has no term '%s'; it takes %sconfig, name and period",
-                        pmu->name, name, known);
+        kt_list_name(known, sizeof(known), field->name);
+    kt_list_name(known, sizeof(known), "config, name and period");
+    return kt_spec_fail(spec, at, "the PMU '%s' has no term '%s'; it takes %s", pmu->name, name,
+                        known);
 }
 
 int kt_term_set(struct kt_spec *spec, struct perf_event_attr *attr, const char *name,

@@ -17,12 +17,11 @@ struct writer {
 
 static void write_text(struct writer *writer, const char *text, int width, bool as_json)
 {
-    KT_AUTO_FREE char *clean = strdup(text);
+    KT_AUTO_FREE char *clean = kt_clean_copy(text);
 
     writer->out_of_memory |= !clean;
     if (!clean)
         return;
-    kt_clean_text(clean);
     if (!as_json) {
         fprintf(writer->out, "%-*s", width, clean);
         return;
@@ -102,6 +101,7 @@ int kt_event_listing_write(FILE *out, struct kt_event_catalog *catalog,
     return writer.out_of_memory ? kt_fail_memory(err) : 0;
 }
 
+/* Printed rather than built with jansson, whose integers end at 2^63. */
 static void write_attr(FILE *out, const struct perf_event_attr *attr)
 {
     const bool breakpoint = attr->type == PERF_TYPE_BREAKPOINT;

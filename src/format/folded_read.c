@@ -6,7 +6,6 @@
 #include "base/number.h"
 #include "base/text.h"
 
-#define DIGITS "0123456789"
 #define NO_COUNT "does not end in a space and a count, as 'main;work 12' does"
 
 /* Splits "QUALNAME (FILE:LINE)" in place, if joining the parts would give the same text. */
@@ -17,7 +16,7 @@ static void split_python(char *name, struct kt_frame *frame)
     if (!open || open == name || !colon || colon < open + 5)
         return;
 
-    const size_t digits = strspn(colon + 1, DIGITS);
+    const size_t digits = strspn(colon + 1, KT_DIGITS);
     const bool python = !strncmp(colon - 3, ".py", 3) || (open[2] == '<' && colon[-1] == '>');
     if (!python || !digits || digits > 9 || (digits > 1 && colon[1] == '0') ||
         strcmp(colon + 1 + digits, ")") != 0)
@@ -66,9 +65,9 @@ static const char *parse_count(const char *word, double *count)
     char *end;
 
     *count = kt_strtod(word, &end);
-    if (end != word && *end == ',' && !end[strspn(end, DIGITS ",.")])
+    if (end != word && *end == ',' && !end[strspn(end, KT_DIGITS ",.")])
         return "has a comma in its count; write counts like 1234 or 0.5";
-    if (end == word || *end || word[strspn(word, DIGITS ".eE+-")])
+    if (end == word || *end || word[strspn(word, KT_DIGITS ".eE+-")])
         return NO_COUNT;
     if (*count < 0)
         return "has a negative count; compare two profiles with --diff";
@@ -80,7 +79,7 @@ static int read_line(struct kt_folded_reader *reader, char *line, struct kt_erro
     struct kt_event_columns columns;
     struct kt_value value;
 
-    line = kt_trim(line + (kt_starts_with(line, "\xef\xbb\xbf") ? 3 : 0));
+    line = kt_trim(line + kt_bom_length(line));
     char *word = line + strlen(line);
     while (word > line && !isspace((unsigned char)word[-1]))
         word--;

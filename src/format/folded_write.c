@@ -43,8 +43,7 @@ static bool is_unreadable(const struct folder *folder)
     if (!folder->text.count)
         return true;
 
-    const char *start =
-        folder->text.items + (kt_starts_with(folder->text.items, "\xef\xbb\xbf") ? 3 : 0);
+    const char *start = folder->text.items + kt_bom_length(folder->text.items);
     start += strspn(start, " ");
     return !*start || (*start == '#' && (!start[1] || start[1] == ' ') && !strchr(start, ';'));
 }
@@ -100,7 +99,7 @@ static bool ends_in_number(const char *stack)
 {
     const char *space = strrchr(stack, ' ');
 
-    return space && space[1] && !space[1 + strspn(space + 1, "0123456789.")];
+    return space && space[1] && !space[1 + strspn(space + 1, KT_DIGITS ".")];
 }
 
 /* With a point in every locale, and no exponent, which other tools would not read. */

@@ -16,9 +16,7 @@ static int write_json(FILE *out, const struct kt_metric *metric,
     json_t *detail = metric->error ? json_string(metric->error) : json_array();
 
     KT_VEC_EACH (name, &events->names) {
-        KT_AUTO_FREE char *clean = strdup(*name);
-        if (clean)
-            kt_clean_text(clean);
+        KT_AUTO_FREE char *clean = kt_clean_copy(*name);
         if (!clean || json_array_append_new(detail, json_string(clean))) {
             json_decref(detail);
             return kt_fail_memory(err);

@@ -6,6 +6,7 @@
 #include <zlib.h>
 
 #include "base/intern.h"
+#include "base/text.h"
 #include "format/pprof_shared.h"
 
 /* A failure to allocate sets arena.exhausted, which is checked once at the end. */
@@ -76,13 +77,9 @@ static uint64_t string_id(struct writer *writer, const char *text)
 
 static uint64_t joined_id(struct writer *writer, const char *first, const char *second)
 {
-    char *text;
+    KT_AUTO_FREE char *text = kt_format("%s%s", first, second ? second : "");
 
-    if (!check(writer, asprintf(&text, "%s%s", first, second ? second : "") >= 0))
-        return 0;
-    const uint64_t id = string_id(writer, text);
-    free(text);
-    return id;
+    return check(writer, text != NULL) ? string_id(writer, text) : 0;
 }
 
 /* Addresses are offsets in the file, so each mapping starts at 0. */

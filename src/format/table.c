@@ -34,11 +34,8 @@ int kt_table_parse_format(const char *text, enum kt_table_format *format, struct
 
 static const char *keep(struct kt_table *table, const char *text)
 {
-    KT_AUTO_FREE char *copy = strdup(text);
+    const char *kept = kt_intern_clean(&table->strings, text);
 
-    if (copy)
-        kt_clean_text(copy);
-    const char *kept = copy ? kt_intern_string(&table->strings, copy) : NULL;
     table->out_of_memory |= !kept;
     return kept;
 }
@@ -138,16 +135,12 @@ static int write_text(const struct kt_table *table, bool header, FILE *out)
     return 0;
 }
 
-/* A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first. */
 static int write_csv_text(const char *text, FILE *out)
 {
-    const bool formula = strspn(text + strspn(text, " "), "=+-@");
-    KT_AUTO_FREE char *field = NULL;
+    KT_AUTO_FREE char *field = kt_format("%s%s", kt_starts_formula(text) ? "'" : "", text);
 
-    if (asprintf(&field, "%s%s", formula ? "'" : "", text) < 0) {
-        field = NULL;
+    if (!field)
         return -1;
-    }
     if (strpbrk(field, "\",; "))
         csv_fwrite(out, field, strlen(field));
     else

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "profile/view.h"
 
 struct quotient {
@@ -46,7 +47,7 @@ static int add_quotient(struct kt_formula_list *list, const struct kt_profile *p
                                  .context = factor,
                                  .ceiling = quotient->ceiling};
 
-    if (!factor || asprintf(&formula.postfix, "$0 %.0f * $1 /", quotient->factor) < 0) {
+    if (!factor || !(formula.postfix = kt_format("$0 %.0f * $1 /", quotient->factor))) {
         free(factor);
         return kt_fail_memory(err);
     }
@@ -119,8 +120,7 @@ static bool is_counted_on_cpu(const struct kt_profile *profile,
            !strcmp(event->unit, "count");
 }
 
-/* Adds the ratio that `stat` would show for the event, had it only this partner; 1 if it has one.
- */
+/* Adds the ratio that `stat` would show for the event with this partner alone; 1 if it has one. */
 static int add_stat_ratio(struct kt_formula_list *list, const struct kt_profile *profile,
                           const struct kt_profile_event *event,
                           const struct kt_profile_event *partner, struct kt_error *err)

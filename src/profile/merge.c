@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "base/vec.h"
+#include "host/cgroup.h"
 #include "profile/view.h"
 
 enum name_match {
@@ -39,12 +39,9 @@ bool kt_filter_covers(const struct kt_filter *filter, struct kt_span span)
 
 static bool label_matches(const struct kt_label *wanted, const char *value)
 {
-    if (strcmp(wanted->key, "cgroup") != 0)
-        return !strcmp(wanted->value, value);
-
-    const size_t length = strlen(wanted->value);
-    return !length ||
-           (kt_starts_with(value, wanted->value) && (!value[length] || value[length] == '/'));
+    if (!strcmp(wanted->key, "cgroup"))
+        return kt_cgroup_path_below(value, wanted->value) != NULL;
+    return !strcmp(wanted->value, value);
 }
 
 bool kt_filter_passes_labels(const struct kt_filter *filter, const struct kt_label *labels,

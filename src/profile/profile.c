@@ -62,25 +62,11 @@ uint64_t kt_profile_serial(const struct kt_profile *profile)
     return profile->serial;
 }
 
-/* The table's clean copy of `text`, or NULL when memory runs out. */
-static const char *keep(struct kt_intern *table, const char *text)
-{
-    uint32_t id;
-
-    if (kt_intern_find(table, text, strlen(text), &id))
-        return kt_intern_bytes(table, id);
-    KT_AUTO_FREE char *copy = strdup(text);
-    if (!copy)
-        return NULL;
-    kt_clean_text(copy);
-    return kt_intern_string(table, copy);
-}
-
 static bool keep_optional(struct kt_profile *profile, const char *text, const char **kept)
 {
     if (!text || !*text)
         return true;
-    *kept = keep(&profile->strings, text);
+    *kept = kt_intern_clean(&profile->strings, text);
     return *kept != NULL;
 }
 
@@ -117,8 +103,8 @@ int kt_profile_add_event(struct kt_profile *profile, const char *name, const cha
 {
     size_t index = 0;
 
-    name = keep(&profile->strings, name);
-    unit = keep(&profile->strings, unit);
+    name = kt_intern_clean(&profile->strings, name);
+    unit = kt_intern_clean(&profile->strings, unit);
     if (!name || !unit)
         return kt_fail_memory(err);
     while (index < profile->events.count && profile->events.items[index].name != name)
@@ -157,20 +143,16 @@ void kt_profile_set_evidence(struct kt_profile *profile, uint32_t total, uint32_
 
 static bool add_name(struct kt_profile *profile, const struct kt_frame *frame, uint32_t *id)
 {
-    char *name;
-    const int length =
+    KT_AUTO_FREE char *name =
         frame->kind == KT_FRAME_PYTHON && frame->source_file
-            ? asprintf(&name, "%s (%s:%u)", frame->function, frame->source_file, frame->line)
-            : asprintf(&name, "%s%s", frame->function,
-                       frame->kind == KT_FRAME_KERNEL ? "_[k]" : "");
+            ? kt_format("%s (%s:%u)", frame->function, frame->source_file, frame->line)
+            : kt_format("%s%s", frame->function, frame->kind == KT_FRAME_KERNEL ? "_[k]" : "");
 
-    if (length < 0)
+    if (!name)
         return false;
     for (char *at = name; (at = strchr(at, ';'));)
         *at = ':';
-    const int added = kt_intern_add(&profile->names, name, (size_t)length, id);
-    free(name);
-    return added >= 0;
+    return kt_intern_add(&profile->names, name, strlen(name), id) >= 0;
 }
 
 int kt_profile_add_frame(struct kt_profile *profile, const struct kt_frame *frame, uint32_t *id,
@@ -184,7 +166,8 @@ int kt_profile_add_frame(struct kt_profile *profile, const struct kt_frame *fram
     key.line = frame->line;
     key.kind = frame->kind;
     key.inlined = frame->inlined;
-    key.function = keep(&profile->strings, *frame->function ? frame->function : "[unknown]");
+    key.function =
+        kt_intern_clean(&profile->strings, *frame->function ? frame->function : "[unknown]");
     if (!key.function || !keep_optional(profile, frame->linkage_name, &key.linkage_name) ||
         !keep_optional(profile, frame->source_file, &key.source_file) ||
         !keep_optional(profile, frame->module_path, &key.module_path) ||
@@ -209,8 +192,8 @@ static bool add_label_set(struct kt_profile *profile, const struct kt_sample *sa
     size_t count = 0;
 
     for (size_t i = 0; i < sample->label_count; i++) {
-        const struct kt_label label = {keep(&profile->strings, sample->labels[i].key),
-                                       keep(&profile->strings, sample->labels[i].value)};
+        const struct kt_label label = {kt_intern_clean(&profile->strings, sample->labels[i].key),
+                                       kt_intern_clean(&profile->strings, sample->labels[i].value)};
         size_t at = 0;
         if (!label.key || !label.value)
             return false;
@@ -262,7 +245,8 @@ int kt_profile_add_sample(struct kt_profile *profile, const struct kt_sample *sa
 int kt_profile_add_loss(struct kt_profile *profile, const char *kind, const char *reason,
                         uint64_t count, struct kt_error *err)
 {
-    const char *key[] = {keep(&profile->strings, kind), keep(&profile->strings, reason)};
+    const char *key[] = {kt_intern_clean(&profile->strings, kind),
+                         kt_intern_clean(&profile->strings, reason)};
     uint32_t id;
 
     if (!count)
@@ -294,7 +278,7 @@ void kt_profile_cover(struct kt_profile *profile, uint64_t start_unix_ns, uint64
 
 int kt_profile_add_comment(struct kt_profile *profile, const char *text, struct kt_error *err)
 {
-    return keep(&profile->comments, text) ? 0 : kt_fail_memory(err);
+    return kt_intern_clean(&profile->comments, text) ? 0 : kt_fail_memory(err);
 }
 
 size_t kt_profile_event_count(const struct kt_profile *profile)
@@ -351,11 +335,6 @@ struct kt_row kt_profile_row(const struct kt_profile *profile, size_t index)
 size_t kt_profile_stack_count(const struct kt_profile *profile)
 {
     return kt_intern_count(&profile->stacks);
-}
-
-size_t kt_profile_label_set_count(const struct kt_profile *profile)
-{
-    return kt_intern_count(&profile->label_sets);
 }
 
 const char *kt_row_label(const struct kt_row *row, const char *key)

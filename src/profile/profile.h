@@ -89,7 +89,7 @@ struct kt_row {
     size_t label_count;
     const double *values; /* one a column; 0 where the row lacks the event */
     uint32_t stack_id;    /* dense: below kt_profile_stack_count */
-    uint32_t labels_id;   /* dense: below kt_profile_label_set_count */
+    uint32_t labels_id;   /* the same for rows with the same labels */
 };
 
 struct kt_loss {
@@ -159,7 +159,6 @@ const struct kt_profile_event *kt_profile_column_event(const struct kt_profile *
 size_t kt_profile_row_count(const struct kt_profile *profile);
 struct kt_row kt_profile_row(const struct kt_profile *profile, size_t index);
 size_t kt_profile_stack_count(const struct kt_profile *profile);
-size_t kt_profile_label_set_count(const struct kt_profile *profile);
 /* NULL if the row lacks the label. */
 const char *kt_row_label(const struct kt_row *row, const char *key);
 

@@ -3,18 +3,8 @@
 #include <string.h>
 
 #include "base/intern.h"
+#include "base/text.h"
 #include "metric/names.h"
-
-struct name_list {
-    char text[512];
-};
-
-static void list_name(struct name_list *list, const char *name)
-{
-    const size_t length = strlen(list->text);
-
-    snprintf(list->text + length, sizeof(list->text) - length, "%s%s", length ? ", " : "", name);
-}
 
 /* Whether `name` is the event `wanted` in any spelling, with perhaps modifiers or a rate. */
 static bool is_spelling(const char *name, const char *wanted)
@@ -73,7 +63,7 @@ static uint32_t find_alias(const struct kt_profile *profile, const char *name)
 int kt_profile_find_column(const struct kt_profile *profile, const char *name, uint32_t *column,
                            struct kt_error *err)
 {
-    struct name_list known = {""};
+    char known[512] = "";
     size_t matches = 0;
 
     *column = find_alias(profile, name);
@@ -88,18 +78,18 @@ int kt_profile_find_column(const struct kt_profile *profile, const char *name, u
             *column = event->columns.total;
             matches++;
         }
-        list_name(&known, event->name);
+        kt_list_name(known, sizeof(known), event->name);
     }
     if (aliased || matches == 1)
         return 0;
     return kt_fail_usage(err, "the profile has %s event '%s'; it has %s",
-                         matches ? "more than one" : "no", name, *known.text ? known.text : "none");
+                         matches ? "more than one" : "no", name, *known ? known : "none");
 }
 
 int kt_profile_check_key(const struct kt_profile *profile, const char *key, struct kt_error *err)
 {
     KT_CLEANUP(kt_intern_free) struct kt_intern seen = {0};
-    struct name_list known = {""};
+    char known[512] = "";
     uint32_t id;
 
     for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
@@ -109,12 +99,12 @@ int kt_profile_check_key(const struct kt_profile *profile, const char *key, stru
         for (const struct kt_label *label = row.labels; label < row.labels + row.label_count;
              label++)
             if (kt_intern_add(&seen, &label->key, sizeof(label->key), &id) > 0)
-                list_name(&known, label->key);
+                kt_list_name(known, sizeof(known), label->key);
     }
     if (!kt_profile_row_count(profile))
         return 0;
     return kt_fail_usage(err, "no sample has the key '%s' (keys here: %s); record with --by %s",
-                         key, *known.text ? known.text : "none", key);
+                         key, *known ? known : "none", key);
 }
 
 int kt_view_init(struct kt_view *view, const struct kt_profile *profile, const char *const *keys,

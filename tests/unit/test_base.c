@@ -66,7 +66,10 @@ static void cleaning_leaves_only_printable_utf8(void **state)
     char text[] = "a\x1b[0m\xc2\x9b\xc3\xa9\xff\xed\xa0\x80\xc0\xaf\xe2\x82";
 
     (void)state;
+    KT_CLEANUP(kt_intern_free) struct kt_intern table = {0};
+    const char *kept = kt_intern_clean(&table, text);
     kt_clean_text(text);
+    assert_ptr_equal(kt_intern_clean(&table, text), kept);
     assert_string_equal(text, "a [0m \xc3\xa9????????");
 }
 

@@ -37,7 +37,11 @@ static void merging_conserves_every_column(void **state)
         for (size_t i = 0; i < KT_COUNT_OF(expected); i++)
             expected[i] -= kt_profile_row(sum, row).values[i];
     assert_memory_equal(expected, (double[7]){0}, sizeof(expected));
-    assert_int_equal(kt_profile_label_set_count(sum), 5);
+
+    uint32_t last_labels = 0;
+    for (size_t row = 0; row < kt_profile_row_count(sum); row++)
+        last_labels = KT_MAX(last_labels, kt_profile_row(sum, row).labels_id);
+    assert_int_equal(last_labels + 1, 5);
 }
 
 static void focus_and_ignore_split_a_profile(void **state)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/text.h"
 #include "format/rocm/sheet.h"
 
 /* A spreadsheet keeps 15 to 17 digits, so a mask of 18 or more then ends in zeros. */
@@ -191,7 +192,7 @@ static int peek(FILE *stream, uint64_t *line)
 {
     int byte;
 
-    while ((byte = getc(stream)) > 0 && strchr("\xef\xbb\xbf \r\n", byte))
+    while ((byte = getc(stream)) > 0 && strchr(KT_BOM " \r\n", byte))
         *line += byte == '\n';
     return ungetc(byte, stream);
 }

@@ -269,7 +269,7 @@ static int try_header(struct kt_sheet *sheet)
     sheet->found_header = true;
     csv_set_delim(&sheet->parser, separator);
     csv_set_space_func(&sheet->parser, is_blank);
-    const size_t mark = kt_starts_with(sheet->text.items, "\xef\xbb\xbf") ? 3 : 0;
+    const size_t mark = kt_bom_length(sheet->text.items);
     return parse(sheet, sheet->text.items + mark, size - mark);
 }
 

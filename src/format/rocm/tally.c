@@ -14,15 +14,13 @@
 static int choose_field(struct kt_gpu_tally *tally, const char *key)
 {
     char known[256] = "";
-    size_t used = 0;
 
     for (size_t i = 0; i < KT_PLACE_FIELD_COUNT; i++) {
         if (!strcmp(key, kt_place_fields[i].key)) {
             tally->place_mask |= kt_place_mask(&kt_place_fields[i]);
             return 0;
         }
-        used += snprintf(known + used, sizeof(known) - used, "%s%s", i ? ", " : "",
-                         kt_place_fields[i].key);
+        kt_list_name(known, sizeof(known), kt_place_fields[i].key);
     }
     return kt_fail_usage(tally->err, "GPU samples have no key '%s'; use %s", key, known);
 }
