@@ -17,6 +17,11 @@
 #define KT_NS_PER_MS 1000000ULL
 #define KT_NS_PER_SECOND 1000000000ULL
 
+struct kt_bytes {
+    void *data;
+    size_t size;
+};
+
 /* Calls `function(&variable)` when the variable leaves its scope. */
 #define KT_CLEANUP(function) __attribute__((cleanup(function)))
 #define KT_AUTO_FREE KT_CLEANUP(kt_free_pointer)

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "base/embed.h"
+#include "base/gzip.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "fleet/buffer.h"

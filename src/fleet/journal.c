@@ -1,5 +1,6 @@
 #include "fleet/journal.h"
 
+#include "base/gzip.h"
 #include "base/text.h"
 #include "fleet/copier.h"
 #include "fleet/sink.h"

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/gzip.h"
 #include "base/text.h"
 #include "fleet/copier.h"
 #include "fleet/sink.h"

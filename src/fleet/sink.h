@@ -30,7 +30,4 @@ int kt_batch_read_profile(const struct kt_batch *batch, size_t index, struct kt_
  */
 enum kt_outcome kt_local_failure(void);
 
-/* The caller frees `packed`. */
-int kt_gzip(const struct kt_bytes *plain, struct kt_bytes *packed, struct kt_error *err);
-
 #endif

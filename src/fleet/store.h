@@ -37,11 +37,6 @@ struct kt_interval_list {
     KT_VEC(struct kt_interval) intervals;
 };
 
-struct kt_bytes {
-    void *data;
-    size_t size;
-};
-
 static inline void kt_bytes_free(struct kt_bytes *bytes)
 {
     free(bytes->data);

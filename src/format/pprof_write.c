@@ -1,10 +1,9 @@
-#define ZLIB_CONST
 #include <ctype.h>
 #include <jansson.h>
 #include <math.h>
 #include <string.h>
-#include <zlib.h>
 
+#include "base/gzip.h"
 #include "base/intern.h"
 #include "base/text.h"
 #include "format/pprof_shared.h"
@@ -348,21 +347,14 @@ int kt_pprof_encode(const struct kt_profile *profile, uint8_t **bytes, size_t *s
 int kt_pprof_write(FILE *out, const struct kt_profile *profile, struct kt_error *err)
 {
     KT_AUTO_FREE uint8_t *bytes = NULL;
-    uint8_t block[16384];
+    struct kt_bytes packed = {0};
     size_t size;
 
     if (kt_pprof_encode(profile, &bytes, &size, err))
         return -1;
-    z_stream stream = {.next_in = bytes, .avail_in = (uInt)size};
-    /* Higher levels take several times as long on stacks, to save a few percent. */
-    if (deflateInit2(&stream, 3, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY) != Z_OK)
-        return kt_fail_memory(err);
-    for (int status = Z_OK; status == Z_OK;) {
-        stream.next_out = block;
-        stream.avail_out = sizeof(block);
-        status = deflate(&stream, Z_FINISH);
-        fwrite(block, 1, sizeof(block) - stream.avail_out, out);
-    }
-    deflateEnd(&stream);
-    return 0;
+    const int result = kt_gzip(&(struct kt_bytes){bytes, size}, &packed, err);
+    if (!result)
+        fwrite(packed.data, 1, packed.size, out);
+    free(packed.data);
+    return result;
 }
