@@ -129,6 +129,13 @@ class FoldedTest(PageTest):
         self.assertEqual(self.facts()["samples"], "0.5 samples (100.00%)")
         self.assertLess(self.browser.execute_script("return document.getElementById('scroller').scrollTop"), 40)
 
+    def test_the_root_stays_in_sight_when_the_window_changes(self):
+        self.open(self.write("tall.folded", ";".join(f"f{i}" for i in range(200)) + " 1\n"))
+        for height in 300, 500, 400:
+            self.browser.execute_script("document.querySelector('main').style.flex = arguments[0]", f"0 0 {height}px")
+            self.wait(lambda height=height: self.place(0, 0)[0]["height"] == height)
+            self.assertEqual(self.hover(1, 0.5), "100.00% f0")
+
     def test_no_samples_is_said(self):
         source = self.write("none.folded", "main 0\n")
         self.open(source)

@@ -14,7 +14,7 @@ class Graph {
         this.tree = this.zoom = this.colouring = this.matches = this.current = null;
         this.span = [0, 1];
         this.rows = [];
-        this.animation = 0;
+        this.animation = this.settled = 0;
         scroller.addEventListener("scroll", () => this.draw());
         new ResizeObserver(() => this.tree && this.show(this.zoom)).observe(scroller);
     }
@@ -52,10 +52,13 @@ class Graph {
         Object.assign(canvas.style, { width: `${this.width}px`, height: `${this.height}px` });
     }
 
-    /** How far the root's edge is scrolled out of sight. */
+    /** How far the root's edge is scrolled out of sight. A change of size must not move it. */
     get offset() {
-        const { scrollTop, scrollHeight } = this.scroller;
-        return this.tree.inverted ? scrollTop : scrollHeight - this.height - scrollTop;
+        const { scrollTop, scrollHeight, clientHeight } = this.scroller;
+        if (clientHeight === this.height) {
+            this.settled = this.tree.inverted ? scrollTop : scrollHeight - clientHeight - scrollTop;
+        }
+        return this.settled;
     }
 
     set offset(offset) {
