@@ -79,12 +79,15 @@ static int read_line(struct kt_folded_reader *reader, char *line, struct kt_erro
     struct kt_event_columns columns;
     struct kt_value value;
 
-    line = kt_trim(line + kt_bom_length(line));
+    line += kt_bom_length(line);
+    /* py-spy writes a sample with no frames as a space and its count. */
+    const bool spaced = *line == ' ';
+    line = kt_trim(line);
     char *word = line + strlen(line);
     while (word > line && !isspace((unsigned char)word[-1]))
         word--;
     const char *fault = parse_count(word, &value.amount);
-    if (word == line)
+    if (word == line && !spaced)
         fault = NO_COUNT;
     /* A comment may end in a number too, as "# taken in 2024" does. */
     const bool prose = kt_starts_with(line, "# ") && !strchr(line, ';');

@@ -127,6 +127,7 @@ static void folded_text_is_read_as_people_save_it(void **state)
     assert_folds_to("a 0.1\na 0.2\nb 0\n", "a 0.3\n");
     assert_folds_to("a 9007199254740991\nb 12345678.1\n", "a 9007199254740991\nb 12345678.1\n");
     assert_folds_to("a; b ;c 1\na;b;c 1\n", "a;b;c 2\n");
+    assert_folds_to(" 4\na 1\n", "[unknown] 4\na 1\n");
     assert_folds_to("a;;b 1\n", "a;[unknown];b 1\n");
     assert_folds_to("main;worker 12 5\n", "main;worker 12  5\n");
 }
