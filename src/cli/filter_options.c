@@ -5,6 +5,7 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "host/cgroup.h"
 
 enum {
     OPTION_WHERE = 0x680,
@@ -20,6 +21,20 @@ void cli_filter_add_label(struct cli_filter *options, struct kt_label label)
     options->filter.where_count = options->labels.count;
 }
 
+/* The samples may be another machine's, so its usual mounts are tried rather than this one's. */
+static char *path_from_root(char *path)
+{
+    static const char *const mounts[] = {"/sys/fs/cgroup/unified", "/sys/fs/cgroup"};
+
+    for (size_t i = 0; i < KT_COUNT_OF(mounts); i++)
+        if (kt_cgroup_path_below(path, mounts[i]))
+            path += strlen(mounts[i]);
+    path += strspn(path, "/");
+    while (kt_ends_with(path, "/"))
+        path[strlen(path) - 1] = '\0';
+    return path;
+}
+
 void cli_filter_add_where(struct cli_filter *options, const char *option, char *text)
 {
     char *value = strchr(text, '=');
@@ -28,11 +43,8 @@ void cli_filter_add_where(struct cli_filter *options, const char *option, char *
         cli_usage_error("%s: '%s' is not KEY=VALUE, such as comm=nginx", option, text);
     *value++ = '\0';
     kt_clean_text(value);
-    if (!strcmp(text, "cgroup")) {
-        value += strspn(value, "/");
-        while (kt_ends_with(value, "/"))
-            value[strlen(value) - 1] = '\0';
-    }
+    if (!strcmp(text, "cgroup"))
+        value = path_from_root(value);
     cli_filter_add_label(options, (struct kt_label){text, value});
 }
 

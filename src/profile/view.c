@@ -103,6 +103,11 @@ int kt_profile_check_key(const struct kt_profile *profile, const char *key, stru
     }
     if (!kt_profile_row_count(profile))
         return 0;
+    if (kt_profile_is_nameless(profile) && !*known)
+        return kt_fail_usage(err,
+                             "no sample has the key '%s': folded stacks hold keys as frames; "
+                             "match those with --focus, or record to .pb.gz",
+                             key);
     return kt_fail_usage(err, "no sample has the key '%s' (keys here: %s); record with --by %s",
                          key, *known ? known : "none", key);
 }

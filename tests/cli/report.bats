@@ -60,6 +60,8 @@ field() {
     two_hosts
     total() { field main .total a.pb.gz b.pb.gz "$@"; }
     [ "$(total --where cgroup=/web/)" = 302 ]
+    [ "$(total --where cgroup=/sys/fs/cgroup/web)" = 302 ]
+    [ "$(total --where cgroup=/sys/fs/cgroup/unified/)" = 408 ]
     [ "$(total --where host=b --where host=c --where cgroup=webhook)" = 6 ]
     [ "$(total --ignore 'libz|nothing')" = 302 ]
     [ "$(total --since @1700000010)" = 8 ]
@@ -71,6 +73,8 @@ field() {
     echo 'main 1' >c.folded
     run -1 ktally report c.folded --since 10m
     [[ $output == *"'c.folded' does not say when"* ]]
+    run -2 ktally report c.folded --where comm=main
+    [[ $output == *"folded stacks hold keys as frames"* ]]
 }
 
 @test "the table gives self, total and cost, and CSV is safe in a spreadsheet" {
