@@ -1,7 +1,9 @@
 #include "cli/cli.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/text.h"
 
@@ -35,6 +37,20 @@ int cli_fail(const struct kt_error *err)
 {
     cli_say("%s", err->message);
     return err->usage ? CLI_EXIT_USAGE : CLI_EXIT_FAILURE;
+}
+
+int cli_flush(struct kt_error *err)
+{
+    if (fflush(stdout) || ferror(stdout))
+        return kt_fail_errno(err, errno, "cannot write to standard output");
+    return 0;
+}
+
+bool cli_wants_colour(FILE *out)
+{
+    const char *no_colour = getenv("NO_COLOR"), *term = getenv("TERM");
+
+    return isatty(fileno(out)) && !(no_colour && *no_colour) && !(term && !strcmp(term, "dumb"));
 }
 
 void cli_usage_error(const char *format, ...)

@@ -29,6 +29,12 @@ void cli_say(const char *format, ...) KT_PRINTF(1, 2);
 /* Prints the error and returns its exit status. */
 int cli_fail(const struct kt_error *err);
 
+/* Flushes standard output, and fails if anything written to it was lost. */
+int cli_flush(struct kt_error *err);
+
+/* Whether `out` is a terminal whose user has not turned colour off. */
+bool cli_wants_colour(FILE *out);
+
 /* For option parsers: print one line and exit with the status for wrong usage. */
 _Noreturn void cli_usage_error(const char *format, ...) KT_PRINTF(1, 2);
 

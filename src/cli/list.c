@@ -1,6 +1,4 @@
 /* ktally list: events and metrics, and how a spec is encoded. */
-#include <errno.h>
-
 #include "cli/cli.h"
 #include "cli/event_options.h"
 #include "cli/metric_options.h"
@@ -81,20 +79,8 @@ static int list_chosen_metrics(const struct list_options *list, struct kt_error 
     KT_CLEANUP(kt_metrics_freep) struct kt_metrics *metrics = NULL;
 
     /* Without -M a folder's metrics are all shown too, which `stat` would not do. */
-    if (list->metrics.names.count || !list->metrics.paths.count) {
-        if (cli_metrics_open(&list->metrics, &metrics, err))
-            return -1;
-        return kt_metric_list_write(stdout, metrics, list->word, list->json, err);
-    }
-    if (kt_metrics_open(&cli_notices, &metrics, err))
-        return -1;
-    KT_VEC_EACH (path, &list->metrics.paths)
-        if (kt_metrics_load(metrics, *path, err))
-            return -1;
-    KT_VEC_EACH (definition, &list->metrics.definitions)
-        if (kt_metrics_define(metrics, *definition, err))
-            return -1;
-    if (kt_metrics_select_all(metrics, ~(unsigned)KT_METRICS_BUILT_IN, err))
+    if (cli_metrics_select(&list->metrics, KT_METRICS_FROM_FILE | KT_METRICS_FROM_FOLDER, &metrics,
+                           err))
         return -1;
     return kt_metric_list_write(stdout, metrics, list->word, list->json, err);
 }
@@ -134,13 +120,12 @@ static int list_everything(const struct list_options *list, struct kt_error *err
 
 static int run(struct list_options *list, struct kt_error *err)
 {
-    const struct cli_metric_options *metrics = &list->metrics;
     const bool encode = list->events.specs.count;
 
     if (cli_events_resolve(&list->events, NULL, err) ||
         (encode && kt_event_encodings_write(stdout, &list->events.list, err)))
         return -1;
-    if (metrics->names.count || metrics->paths.count || metrics->definitions.count)
+    if (cli_metrics_given(&list->metrics))
         return list_chosen_metrics(list, err);
     return encode ? 0 : list_everything(list, err);
 }
@@ -151,9 +136,7 @@ int cli_list(int argc, char **argv)
     struct kt_error err;
 
     cli_parse(&parser, argc, argv, &list);
-    int result = run(&list, &err);
-    if (!result && (fflush(stdout) || ferror(stdout)))
-        result = kt_fail_errno(&err, errno, "cannot write the list");
+    const int result = run(&list, &err) || cli_flush(&err);
     cli_events_free(&list.events);
     cli_metric_options_free(&list.metrics);
     return result ? cli_fail(&err) : 0;

@@ -36,14 +36,16 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 
 const struct argp cli_metric_argp = {.options = option_table, .parser = parse_option};
 
-int cli_metrics_open(const struct cli_metric_options *options, struct kt_metrics **metrics,
-                     struct kt_error *err)
+bool cli_metrics_given(const struct cli_metric_options *options)
+{
+    return options->names.count || options->paths.count || options->definitions.count;
+}
+
+int cli_metrics_select(const struct cli_metric_options *options, unsigned origins,
+                       struct kt_metrics **metrics, struct kt_error *err)
 {
     KT_CLEANUP(kt_metrics_freep) struct kt_metrics *made = NULL;
 
-    *metrics = NULL;
-    if (!options->names.count && !options->paths.count && !options->definitions.count)
-        return 0;
     if (kt_metrics_open(&cli_notices, &made, err))
         return -1;
     KT_VEC_EACH (path, &options->paths)
@@ -55,8 +57,21 @@ int cli_metrics_open(const struct cli_metric_options *options, struct kt_metrics
     KT_VEC_EACH (names, &options->names)
         if (kt_metrics_select(made, *names, err))
             return -1;
-    if (kt_metrics_select_all(
-            made, KT_METRICS_DEFINED | (options->names.count ? 0 : KT_METRICS_FROM_FILE), err))
+    if (kt_metrics_select_all(made, KT_METRICS_DEFINED | (options->names.count ? 0 : origins), err))
+        return -1;
+    *metrics = KT_TAKE(made);
+    return 0;
+}
+
+int cli_metrics_open(const struct cli_metric_options *options, struct kt_metrics **metrics,
+                     struct kt_error *err)
+{
+    KT_CLEANUP(kt_metrics_freep) struct kt_metrics *made = NULL;
+
+    *metrics = NULL;
+    if (!cli_metrics_given(options))
+        return 0;
+    if (cli_metrics_select(options, KT_METRICS_FROM_FILE, &made, err))
         return -1;
     if (!kt_metrics_count(made) && options->paths.count)
         return kt_fail_usage(err,

@@ -15,7 +15,13 @@ struct cli_metric_options {
 
 extern const struct argp cli_metric_argp;
 
-/* Loads and selects what the options name. `*metrics` is NULL if none was given. */
+bool cli_metrics_given(const struct cli_metric_options *options);
+
+/* Loads and selects what the options name; without -M, also all that have one of these origins. */
+int cli_metrics_select(const struct cli_metric_options *options, unsigned origins,
+                       struct kt_metrics **metrics, struct kt_error *err);
+
+/* The same for a command that evaluates them. `*metrics` is NULL if no option was given. */
 int cli_metrics_open(const struct cli_metric_options *options, struct kt_metrics **metrics,
                      struct kt_error *err);
 void cli_metric_options_free(struct cli_metric_options *options);

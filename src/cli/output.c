@@ -183,10 +183,8 @@ static int print_hottest(const struct job *job, struct kt_error *err)
     if (!job->output->by_given)
         table.view.key_count = 0;
     table.order = kt_function_table_usual_order(&table);
-    if (kt_function_table_write(stdout, &table, err))
+    if (kt_function_table_write(stdout, &table, err) || cli_flush(err))
         return -1;
-    if (fflush(stdout))
-        return kt_fail_errno(err, errno, "cannot write to standard output");
     cli_say("wrote " CLI_USUAL_PROFILE "; 'ktally report " CLI_USUAL_PROFILE
             " -o flame.html' draws it");
     return 0;

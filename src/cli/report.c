@@ -1,5 +1,4 @@
 /* ktally report: read, merge, filter, compare and convert profiles. */
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -116,14 +115,13 @@ static int prepare_table(struct report *report, struct kt_error *err)
     struct cli_report_options *options = &report->options;
     struct kt_function_table *table = &options->table;
     const bool terminal = table->format == KT_TABLE_TEXT && isatty(STDOUT_FILENO);
-    const char *no_colour = getenv("NO_COLOR");
 
     table->profile = report->profile;
     table->view = report->view;
     table->view.key_count = options->output.by.count;
     table->formulas = &report->formulas;
     table->asked_count = report->asked_count;
-    table->colour = terminal && !(no_colour && *no_colour);
+    table->colour = cli_wants_colour(stdout);
     if (!options->order_given)
         table->order = kt_function_table_usual_order(table);
     if (!options->limit_given && terminal)
@@ -162,9 +160,7 @@ static int run(struct report *report, struct kt_error *err)
     if ((writes_files && cli_output_write(&options->output, report->profile, err)) ||
         (options->wants_table && kt_function_table_write(stdout, &options->table, err)))
         return -1;
-    if (fflush(stdout) || ferror(stdout))
-        return kt_fail_errno(err, errno, "cannot write to standard output");
-    return 0;
+    return cli_flush(err);
 }
 
 int cli_report(int argc, char **argv)

@@ -117,9 +117,11 @@ field() {
         "main:1 work:1 libz.so+0x110:0 idle:0" ]
     [ "$(field idle '.ratio' a.pb.gz --ratio faults/cpu)" = 5e-08 ]
     holds "$(field work '"\(.ratio_low) < 50 / 3e9 && 50 / 3e9 < \(.ratio_high)"' a.pb.gz --ratio faults/cpu)"
-    run -0 script -qec 'ktally report a.pb.gz --ratio faults/cpu' /dev/null
+    run -0 env TERM=xterm NO_COLOR= script -qec 'ktally report a.pb.gz --ratio faults/cpu' /dev/null
     [[ $(grep idle <<<"$output") == $'\e[2m'*' ~5e-08 '* ]]
     [[ $(grep work <<<"$output") != *$'\e'* ]]
+    run -0 env TERM=dumb script -qec 'ktally report a.pb.gz --ratio faults/cpu' /dev/null
+    [[ $output != *$'\e'* ]]
     run -2 ktally report a.pb.gz --ratio cycles/cpu
     [[ $output == *"no event 'cycles'; it has cpu-clock, faults"* ]]
 }
