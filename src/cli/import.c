@@ -88,6 +88,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &import->output;
+        import->output.by_help =
+            "Tell stacks apart by parts of the hardware id, which the CSV lacks: chiplet, "
+            "shader_engine, shader_array, cu, simd, wave, workgroup, vm, micro_engine, pipe or "
+            "queue";
         return 0;
     case OPTION_KERNEL_TRACE:
         import->trace = text;
@@ -123,9 +127,7 @@ static const struct argp parser = {
     .doc =
         "Turn AMD GPU PC samples into a profile. SAMPLES is rocprofv3's CSV or JSON, and PACKETS "
         "the runtime's stream of 64-byte packets; '-' is standard input.\v"
-        "Here --by takes parts of the hardware id, which the CSV lacks: chiplet, shader_engine, "
-        "shader_array, cu, simd, wave, workgroup, vm, micro_engine, pipe and queue. --value takes "
-        "issued, stalled or active-lanes.\n\n"
+        "--value takes issued, stalled or active-lanes.\n\n"
         "Examples:\n"
         "  ktally import rocprof samples.csv --kernel-trace trace.csv -o gpu.html\n"
         "  ktally import rocprof results.json --value stalled -o -\n"

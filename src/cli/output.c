@@ -130,7 +130,16 @@ static const struct argp_option options[] = {
     {0},
 };
 
-const struct argp cli_output_argp = {.options = options, .parser = parse_option};
+/* argp frees any text other than the one that it gave. */
+static char *word_help(int key, const char *text, void *input)
+{
+    const struct cli_output *output = input;
+
+    return key == OPTION_BY && output && output->by_help ? strdup(output->by_help) : (char *)text;
+}
+
+const struct argp cli_output_argp = {
+    .options = options, .parser = parse_option, .help_filter = word_help};
 
 static const char *path_at(const struct cli_output *output, size_t index)
 {

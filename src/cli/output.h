@@ -16,6 +16,7 @@ struct cli_output {
     KT_VEC(const char *) paths;
     KT_VEC(const char *) by; /* label keys, in the order given */
     bool by_given;           /* also by `--by none`, which leaves `by` empty */
+    const char *by_help;     /* for a command whose keys are not the usual ones */
     const char *value;
     KT_VEC(struct kt_outfile) files;
     /* For flame graphs; a command may set these before writing. All are borrowed. */

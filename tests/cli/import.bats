@@ -100,5 +100,7 @@ total() {
     run -2 ktally import rocr /dev/null --gfx 11
     run -2 ktally import rocr /dev/null --doorbell-shift 2
     run -2 ktally import rocr /dev/null --by comm
+    run -0 ktally import --help
+    [[ $output == *chiplet* && $output != *cgroup* ]]
     run -2 ktally import rocprof /dev/null --doorbell-shift 0
 }
