@@ -1,26 +1,14 @@
 #include "cli/settings.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <ini.h>
 #include <strings.h>
 
-#include "base/infile.h"
+#include "base/inifile.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/cli.h"
 
 #define MAX_GROUPS 8
-#define MAX_FILE_BYTES (1 << 20)
-#define MAX_LINE_BYTES 4096
-
-struct reader {
-    struct cli_settings *settings;
-    char *rest;
-    unsigned line;
-    bool failed;
-    struct kt_error *err;
-};
 
 /* Finds the option with this name or, if that is NULL, with this key. */
 static bool find_option(const struct cli_settings *settings, const char *name, int key,
@@ -95,82 +83,43 @@ static int read_flag(const char *name, const char *value, bool *set, struct kt_e
     return kt_fail_usage(err, "%s takes yes or no", name);
 }
 
-/* A value never appears in a message, since it may be a URL with a password. */
-static int add_setting(struct reader *reader, const char *key, char *value, struct kt_error *err)
+/* With its line in the key, each value has a copy of its own for its parser to cut up. */
+static char *keep_value(struct cli_settings *settings, const struct kt_ini_entry *entry, bool label)
 {
-    struct cli_settings *settings = reader->settings;
-    struct cli_setting setting = {.line = reader->line};
-    char name[64];
+    KT_AUTO_FREE char *unique = NULL;
+
+    if (asprintf(&unique, "%u:%s%s%s", entry->line_number, label ? entry->key : "",
+                 label ? "=" : "", entry->value) < 0)
+        return NULL;
+    const char *kept = kt_intern_string(&settings->strings, unique);
+    return kept ? strchr(kept, ':') + 1 : NULL;
+}
+
+/* A value never appears in a message, since it may be a URL with a password. */
+static int add_setting(void *context, const struct kt_ini_entry *entry, struct kt_error *err)
+{
+    struct cli_settings *settings = context;
+    struct cli_setting setting = {.line = entry->line_number};
+    const bool label = !strcasecmp(entry->section, "labels");
+    const char *name = label ? "label" : entry->name;
     struct kt_nearest nearest = {.wanted = name};
     bool set = true;
 
-    snprintf(name, sizeof(name), "%s", key + strspn(key, "-"));
-    for (char *at = name; *at; at++)
-        *at = *at == '_' ? '-' : (char)tolower((unsigned char)*at);
     if (!find_option(settings, name, 0, &setting, &nearest))
         return *nearest.best
                    ? kt_fail_usage(err, "unknown key '%s'; did you mean '%s'?", name, nearest.best)
                    : kt_fail_usage(err, "unknown key '%s'; keys are the long options of --help",
                                    name);
-    if (!setting.option->arg && read_flag(name, value, &set, err))
+    if (!setting.option->arg && read_flag(name, entry->value, &set, err))
         return -1;
-    if (setting.option->arg) {
-        /* With its line in the key, each value has a copy of its own for its parser to cut up. */
-        KT_AUTO_FREE char *unique = NULL;
-        if (asprintf(&unique, "%010u%s", reader->line, value) < 0 ||
-            !(setting.value = (char *)kt_intern_string(&settings->strings, unique)))
-            return kt_fail_memory(err);
-        setting.value += strlen(unique) - strlen(value);
-    }
+    if (setting.option->arg && !(setting.value = keep_value(settings, entry, label)))
+        return kt_fail_memory(err);
     return !set || kt_vec_push(&settings->from_file, setting) ? 0 : kt_fail_memory(err);
-}
-
-static int take_pair(void *context, const char *section, const char *key, const char *value)
-{
-    struct reader *reader = context;
-    const bool label = !strcasecmp(section, "labels");
-    const size_t length = strlen(value);
-    const int quoted = length >= 2 && strchr("\"'", *value) && value[length - 1] == *value;
-    char text[2 * MAX_LINE_BYTES];
-
-    snprintf(text, sizeof(text), "%s%s%.*s", label ? key : "", label ? "=" : "",
-             (int)length - 2 * quoted, value + quoted);
-    reader->failed = add_setting(reader, label ? "label" : key, text, reader->err);
-    return 1;
-}
-
-/* Gives inih each line without its indent, which it would take for a continuation. */
-static char *next_line(char *buffer, int size, void *context)
-{
-    struct reader *reader = context;
-
-    if (reader->failed || !reader->rest)
-        return NULL;
-    char *line = strsep(&reader->rest, "\n");
-    /* Text from a web page has no-break spaces. */
-    for (char *at = line; (at = strstr(at, "\xc2\xa0"));)
-        at[0] = at[1] = ' ';
-    line = kt_trim(line);
-    reader->line++;
-    if (snprintf(buffer, size, "%s\n", line) >= size - 1)
-        reader->failed = kt_fail_usage(reader->err, "the line is over %d bytes long", size - 3);
-    return reader->failed ? NULL : buffer;
 }
 
 int cli_settings_load(struct cli_settings *settings, const char *path, struct kt_error *err)
 {
-    KT_AUTO_FREE char *text = NULL;
-
-    if (kt_read_text(path, MAX_FILE_BYTES, &text, err))
-        return -1;
-    struct reader reader = {settings, text, .err = err};
-    ini_max_line = MAX_LINE_BYTES;
-    ini_inline_comment_prefixes = (char *)";#";
-    const int bad_line = ini_parse_stream(next_line, &reader, take_pair, &reader);
-    if (bad_line)
-        return kt_fail_usage(err, "%s:%d: expected KEY = VALUE, [SECTION] or a # comment", path,
-                             bad_line);
-    return reader.failed ? kt_fail_within(err, "%s:%u", path, reader.line) : 0;
+    return kt_ini_read(path, add_setting, settings, err);
 }
 
 void cli_settings_free(struct cli_settings *settings)

@@ -1,16 +1,13 @@
 #include "metric/price.h"
 
-#include <ctype.h>
-#include <ini.h>
 #include <stddef.h>
 #include <strings.h>
 
-#include "base/infile.h"
+#include "base/inifile.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "base/util.h"
 
-#define MAX_SHEET_BYTES (1 << 20)
 #define MAX_EVENT_PRICES 256
 #define MAX_PRICE 1e15
 
@@ -146,74 +143,20 @@ void kt_prices_free(struct kt_prices *prices)
     *prices = (struct kt_prices){0};
 }
 
-struct sheet {
-    struct kt_prices prices;
-    char *rest;       /* the text that inih has not had yet */
-    const char *line; /* the current one, without its comment */
-    int line_number;
-    bool failed;
-    struct kt_error *err;
-};
-
-/* Feeds inih, which reports no line to a handler and takes indented lines as continuations. */
-static char *next_line(char *buffer, int size, void *context)
+static int set_entry(void *context, const struct kt_ini_entry *entry, struct kt_error *err)
 {
-    struct sheet *sheet = context;
+    struct kt_prices *prices = context;
+    const bool is_event = !strcasecmp(entry->section, "events");
+    const size_t before = count_prices(prices) + !!*prices->currency;
 
-    if (sheet->failed || !sheet->rest)
-        return NULL;
-    char *line = strsep(&sheet->rest, "\n");
-    for (char *mark = line; (mark = strpbrk(mark, "#;")); mark++) {
-        if (mark == line || isblank((unsigned char)mark[-1])) {
-            *mark = '\0';
-            break;
-        }
-    }
-    sheet->line = kt_trim(line);
-    sheet->line_number++;
-    if (snprintf(buffer, (size_t)size, "%s", sheet->line) < size - 1)
-        return buffer;
-    kt_error_set(sheet->err, true, 0, "the line is longer than %d bytes", size - 2);
-    sheet->failed = true;
-    return NULL;
-}
-
-static int set_plain(struct sheet *sheet, const char *name, const char *value)
-{
-    KT_AUTO_FREE char *key = strdup(name);
-    const size_t length = strlen(value);
-    const bool quoted = length > 1 && strchr("\"'", *value) && value[length - 1] == *value;
-    KT_AUTO_FREE char *bare = quoted ? strndup(value + 1, length - 2) : strdup(value);
-
-    if (!key || !bare)
-        return kt_fail_memory(sheet->err);
-    for (char *at = key; *at; at++)
-        *at = *at == '_' || *at == ' ' ? '-' : (char)tolower((unsigned char)*at);
-    return kt_prices_set(&sheet->prices, key, bare, sheet->err);
-}
-
-static int set_entry(struct sheet *sheet, const char *section, const char *name, const char *value)
-{
-    const bool is_event = !strcasecmp(section, "events");
-    const size_t before = count_prices(&sheet->prices) + !!*sheet->prices.currency;
-
-    if (!is_event && *section && strcasecmp(section, "prices") != 0)
-        return kt_fail_usage(sheet->err, "unknown section [%s]; use [prices] or [events]", section);
-    /* inih splits at the first ':' or '=', which may lie within an event's name. */
-    if (is_event ? set_event(&sheet->prices, sheet->line, sheet->err)
-                 : set_plain(sheet, name, value))
+    if (!is_event && *entry->section && strcasecmp(entry->section, "prices") != 0)
+        return kt_fail_usage(err, "unknown section [%s]; use [prices] or [events]", entry->section);
+    if (is_event ? set_event(prices, entry->line, err)
+                 : kt_prices_set(prices, entry->name, entry->value, err))
         return -1;
-    if (count_prices(&sheet->prices) + !!*sheet->prices.currency == before)
-        return kt_fail_usage(sheet->err, "'%s' is set twice; keep one", name);
+    if (count_prices(prices) + !!*prices->currency == before)
+        return kt_fail_usage(err, "'%s' is set twice; keep one", entry->key);
     return 0;
-}
-
-static int handle_entry(void *context, const char *section, const char *name, const char *value)
-{
-    struct sheet *sheet = context;
-
-    sheet->failed = set_entry(sheet, section, name, value) != 0;
-    return !sheet->failed;
 }
 
 static int fill_in(struct kt_prices *prices, struct kt_prices *from, struct kt_error *err)
@@ -232,26 +175,13 @@ static int fill_in(struct kt_prices *prices, struct kt_prices *from, struct kt_e
     return 0;
 }
 
-static void free_sheet(struct sheet *sheet)
-{
-    kt_prices_free(&sheet->prices);
-}
-
 int kt_prices_load(struct kt_prices *prices, const char *path, struct kt_error *err)
 {
-    KT_AUTO_FREE char *text = NULL;
+    KT_CLEANUP(kt_prices_free) struct kt_prices sheet = {0};
 
-    if (kt_read_text(path, MAX_SHEET_BYTES, &text, err))
+    if (kt_ini_read(path, set_entry, &sheet, err))
         return -1;
-    KT_CLEANUP(free_sheet) struct sheet sheet = {.rest = text, .err = err};
-    const int bad_line = ini_parse_stream(next_line, &sheet, handle_entry, &sheet);
-
-    if (bad_line && (!sheet.failed || bad_line < sheet.line_number))
-        return kt_fail_usage(err, "%s:%d: expected NAME = PRICE, [SECTION] or a # comment", path,
-                             bad_line);
-    if (sheet.failed)
-        return kt_fail_within(err, "%s:%d", path, sheet.line_number);
-    if (!kt_prices_given(&sheet.prices))
+    if (!kt_prices_given(&sheet))
         return kt_fail_usage(err, "'%s' holds no price; add a line such as cpu-hour = 0.04", path);
-    return fill_in(prices, &sheet.prices, err);
+    return fill_in(prices, &sheet, err);
 }

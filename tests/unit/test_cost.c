@@ -27,7 +27,7 @@ static void sheets_are_read_as_people_write_them(void **state)
 {
     static const char *const sheets[] = {
         "cpu-hour=0.04\ngib-hour=0.005\n[events]\nsched:sched_switch=2/1000\ncpu/event=0x3c/=1",
-        "\xef\xbb\xbf; ours\r\n[Prices]\r\n  CPU_HOUR : \"0.04\" # each\r\n\r\n\tGiB hour = "
+        "\xef\xbb\xbf; ours\r\n[Prices]\r\n  CPU_HOUR :\xc2\xa0\"0.04\" # each\r\n\r\n\tGiB hour = "
         "5e-3\r\n"
         "[EVENTS]\r\n  sched:sched_switch = 2 / 1e3 ; each\r\n  cpu/event=0x3c/ = 1\r\n",
     };
@@ -65,7 +65,7 @@ static void a_bad_price_is_refused_with_its_line(void **state)
         {"cpu-hour = 1\ncpu-hour = 2", "p.ini:2: 'cpu-hour' is set twice"},
         {"cpu-hours = 1", "p.ini:1: unknown price"},
         {"[tenants]\ncpu-hour = 1", "p.ini:2: unknown section"},
-        {"Our prices\ncpu-hour = -1", "p.ini:1: expected NAME = PRICE"},
+        {"Our prices\ncpu-hour = -1", "p.ini:1: expected KEY = VALUE"},
         {"[events]\ncs = 1/0", "p.ini:2: '0' is not a count"},
         {"[events]\ncs = -1/10", "p.ini:2: '-1' is negative"},
         {"# nothing\ncurrency = EUR", "holds no price"},
@@ -78,6 +78,20 @@ static void a_bad_price_is_refused_with_its_line(void **state)
         assert_fails_with(load(&prices, cases[i].sheet, &err), cases[i].message);
         assert_false(kt_prices_given(&prices));
     }
+}
+
+static void a_line_holds_4096_bytes(void **state)
+{
+    AUTO_PRICES prices = {0};
+    struct kt_error err;
+    char sheet[5000];
+
+    (void)state;
+    snprintf(sheet, sizeof(sheet), "\ncpu-hour=%04087d", 2);
+    assert_ok(load(&prices, sheet, &err));
+    assert_near(prices.cpu_hour.amount, 2);
+    snprintf(sheet, sizeof(sheet), "\ncpu-hour=%04088d", 2);
+    assert_fails_with(load(&prices, sheet, &err), "p.ini:2: the line is longer than 4096 bytes");
 }
 
 static void any_sheet_gives_usable_prices_or_none(void **state)
@@ -240,6 +254,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sheets_are_read_as_people_write_them),
         cmocka_unit_test(a_bad_price_is_refused_with_its_line),
+        cmocka_unit_test(a_line_holds_4096_bytes),
         cmocka_unit_test(any_sheet_gives_usable_prices_or_none),
         cmocka_unit_test(depth_charges_descendants_to_an_ancestor),
         cmocka_unit_test(a_host_price_is_split_by_cpu_time_and_memory),
