@@ -45,11 +45,15 @@ struct cli_run {
 
 static int take_over(struct cli_run *run, struct inheritance *original, struct kt_error *err)
 {
+    struct sigaction on_hangup;
     sigset_t ending;
 
     sigemptyset(&ending);
     sigaddset(&ending, SIGINT);
     sigaddset(&ending, SIGTERM);
+    /* Under nohup a hang-up is ignored, but it would be queued once it was blocked. */
+    if (!sigaction(SIGHUP, NULL, &on_hangup) && on_hangup.sa_handler != SIG_IGN)
+        sigaddset(&ending, SIGHUP);
     sigprocmask(SIG_BLOCK, &ending, &original->mask);
     /* While SIGCHLD is ignored, the kernel throws exit statuses away. */
     original->on_child = signal(SIGCHLD, SIG_DFL);
@@ -199,7 +203,7 @@ uint64_t cli_run_elapsed_ns(const struct cli_run *run)
 
 static bool take_signals(const struct cli_run *run)
 {
-    struct signalfd_siginfo pending[2];
+    struct signalfd_siginfo pending[3];
 
     return read(run->watched[WATCH_SIGNALS].fd, pending, sizeof(pending)) > 0;
 }

@@ -25,8 +25,8 @@ void cli_target_free(struct cli_target *target);
 struct cli_run;
 
 /*
- * Takes over SIGINT and SIGTERM, forks the command but holds it back, and opens the scope. Call it
- * before any thread is started. No target is a usage error.
+ * Takes over SIGINT, SIGTERM and SIGHUP, forks the command but holds it back, and opens the scope.
+ * Call it before any thread is started. No target is a usage error.
  */
 int cli_run_open(const struct cli_target *target, struct cli_run **run, struct kt_error *err);
 struct kt_scope *cli_run_scope(const struct cli_run *run);

@@ -147,3 +147,12 @@ is_gone() {
     wait "$PID"
     holds "$(jq -s 'map(.cpu_seconds) | add' bill.json) >= 0.099"
 }
+
+@test "a hang-up ends a run with its results written, unless under nohup" {
+    needs_bpf
+    # shellcheck disable=SC2016 # the command's own parent
+    local hang_up='kill -HUP $PPID'
+    env --default-signal=HUP ktally cost --cpu-hour 1 -o bill.txt -- sh -c "$hang_up; exec sleep 600"
+    grep -q total bill.txt
+    run -7 nohup ktally cost --cpu-hour 1 -- sh -c "$hang_up; sleep 0.2; exit 7"
+}
