@@ -217,20 +217,30 @@ static int set_own(struct options *options, int key, char *value, struct kt_erro
     }
 }
 
+static int set_option(struct options *options, const struct cli_setting *setting,
+                      struct kt_error *err)
+{
+    const int key = setting->option->key;
+    struct argp_state events = {.input = &options->sampled};
+
+    switch (setting->group) {
+    case TARGET:
+        return cli_target_set(&options->target, key, setting->value, err);
+    case PRICES:
+        return cli_prices_set(&options->prices, key, setting->value, err);
+    case EVENTS:
+        return cli_events_argp.parser(key, setting->value, &events) ? kt_fail_memory(err) : 0;
+    default:
+        return key == CONFIG && setting->line ? kt_fail_usage(err, "one file cannot name another")
+                                              : set_own(options, key, setting->value, err);
+    }
+}
+
 static int apply(struct options *options, const struct cli_setting *setting, struct kt_error *err)
 {
-    void *const inputs[] = {
-        [TARGET] = &options->target, [EVENTS] = &options->sampled, [PRICES] = &options->prices};
-    struct argp_state state = {.input = inputs[setting->group]};
     const struct argp_option *option = setting->option;
 
-    if (setting->group != OWN)
-        return groups[setting->group].argp->parser(option->key, setting->value, &state)
-                   ? kt_fail_memory(err)
-                   : 0;
-    if (option->key == CONFIG && setting->line)
-        kt_error_set(err, true, 0, "one file cannot name another");
-    else if (!set_own(options, option->key, setting->value, err))
+    if (!set_option(options, setting, err))
         return 0;
     return setting->line
                ? kt_fail_within(err, "%s:%u: %s", options->config, setting->line, option->name)

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
-#include "metric/price.h"
 
 enum {
     CPU_HOUR = 0x500,
@@ -24,6 +23,12 @@ static const struct argp_option options[] = {
     {0},
 };
 
+int cli_prices_set(struct kt_prices *prices, int key, const char *value, struct kt_error *err)
+{
+    return key == SHEET ? kt_prices_load(prices, value, err)
+                        : kt_prices_set(prices, options[key - CPU_HOUR].name, value, err);
+}
+
 static error_t parse_option(int key, char *value, struct argp_state *state)
 {
     struct kt_error err;
@@ -31,11 +36,8 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 
     if (key < CPU_HOUR || key > SHEET)
         return ARGP_ERR_UNKNOWN;
-    const char *name = options[key - CPU_HOUR].name;
-    snprintf(option, sizeof(option), "--%s", name);
-    cli_check_option(key == SHEET ? kt_prices_load(state->input, value, &err)
-                                  : kt_prices_set(state->input, name, value, &err),
-                     option, &err);
+    snprintf(option, sizeof(option), "--%s", options[key - CPU_HOUR].name);
+    cli_check_option(cli_prices_set(state->input, key, value, &err), option, &err);
     return 0;
 }
 

@@ -18,6 +18,9 @@ struct cli_target {
 
 extern const struct argp cli_target_argp;
 
+/* Applies the option with this key, and leaves a failure to the caller. It cuts up `value`. */
+int cli_target_set(struct cli_target *target, int key, char *value, struct kt_error *err);
+
 /* Whether any target option was given. */
 bool cli_target_given(const struct cli_target *target);
 void cli_target_free(struct cli_target *target);

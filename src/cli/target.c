@@ -40,6 +40,21 @@ static int add_cgroups(struct cli_target *target, char *list, struct kt_error *e
     return 0;
 }
 
+int cli_target_set(struct cli_target *target, int key, char *value, struct kt_error *err)
+{
+    switch (key) {
+    case 'a':
+        target->machine = true;
+        return 0;
+    case 'p':
+        return add_pids(target, value, err);
+    case 'G':
+        return add_cgroups(target, value, err);
+    default:
+        return kt_parse_duration(value, KT_NS_PER_SECOND, &target->duration_ns, err);
+    }
+}
+
 static error_t parse_option(int key, char *value, struct argp_state *state)
 {
     struct cli_target *target = state->input;
@@ -47,17 +62,11 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 
     switch (key) {
     case 'a':
-        target->machine = true;
-        return 0;
     case 'p':
-        cli_check_option(add_pids(target, value, &err), "-p", &err);
-        return 0;
     case 'G':
-        cli_check_option(add_cgroups(target, value, &err), "-G", &err);
-        return 0;
     case 'd':
-        cli_check_option(kt_parse_duration(value, KT_NS_PER_SECOND, &target->duration_ns, &err),
-                         "-d", &err);
+        cli_check_option(cli_target_set(target, key, value, &err), (char[]){'-', (char)key, 0},
+                         &err);
         return 0;
     case ARGP_KEY_ARG:
         target->command = &state->argv[state->next - 1];

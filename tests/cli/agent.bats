@@ -67,6 +67,10 @@ usage_of() {
     refused "a.ini:2: unknown key 'intervall'; did you mean 'interval'?" --config a.ini
     printf 'host = a\n\nmax-size = big\n' >a.ini
     refused "a.ini:3: max-size" --config a.ini
+    printf 'host = a\ncpu-hour = -1\n' >a.ini
+    refused "a.ini:2: cpu-hour: '-1' is negative" --config a.ini
+    printf 'pid = me\n' >a.ini
+    refused "a.ini:1: pid: 'me' is not a process id" --config a.ini
     printf 'all-cpus = maybe\n' >a.ini
     refused "a.ini:1: all-cpus takes yes or no" --config a.ini
     printf 'host = a\nstore\n' >a.ini
