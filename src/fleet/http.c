@@ -270,11 +270,31 @@ static const char *without_secrets(const struct kt_http *http, struct transfer *
     return kt_trim(text);
 }
 
+/* Servers also answer 400 to whatever comes to a port that speaks another protocol. */
+static const char *cure_for_wrong_port(const char *reply)
+{
+    static const char *const signs[][2] = {
+        {"is for clickhouse-client", "give its HTTP port, usually 8123"},
+        {"plain HTTP", "begin the URL with https://"},
+        {"HTTP request to an HTTPS server", "begin the URL with https://"},
+    };
+
+    for (size_t i = 0; i < KT_COUNT_OF(signs); i++)
+        if (strstr(reply, signs[i][0]))
+            return signs[i][1];
+    return NULL;
+}
+
 static enum kt_outcome judge(const struct kt_http *http, struct transfer *transfer, long status,
                              struct kt_error *err)
 {
     if (status / 100 == 2)
         return KT_DONE;
+    const char *cure = status == 400 ? cure_for_wrong_port(transfer->reply.items) : NULL;
+    if (cure) {
+        kt_error_set(err, false, 0, "%s takes no HTTP on that port; %s", http->name, cure);
+        return KT_TRY_AGAIN;
+    }
     if (status == 401 || status == 403)
         kt_error_set(err, false, 0, "%s denies access (HTTP %ld); check the credentials in %s",
                      http->name, status,

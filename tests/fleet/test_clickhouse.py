@@ -187,6 +187,15 @@ class Single(FleetCase):
                          [first.name, second.name])
         self.assertEqual(self.server.sql("SELECT uniqExact(start_ns) FROM ktally_usage_v1"), "1")
 
+    def test_data_waits_for_the_right_port(self):
+        tls = self.own(Mock(lambda _: (400, b"Client sent an HTTP request to an HTTPS server.", {})))
+        for url, cure in ((f"http://127.0.0.1:{self.server.tcp}", "8123"), (tls.url, "https://")):
+            self.assertIn(cure, ktally("cost", "--clickhouse", url, status=1))
+            agent = self.deliver(url)
+            agent.until("ktally_sink_failures_total")
+            self.assertEqual(agent.total("ktally_sink_waiting_intervals"), self.intervals)
+            agent.kill()
+
     def test_another_kind_of_server_is_noticed(self):
         url = self.own(Mock(lambda _: (200, b"<html>Welcome</html>", {}))).url
         agent = self.deliver(url)
