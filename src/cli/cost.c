@@ -9,6 +9,9 @@
 #include "cli/filter_options.h"
 #include "fleet/history.h"
 
+#define NO_MEMORY                                                                                  \
+    "memory is not in this bill: it needs -G or -a, and cgroups with the memory controller"
+
 enum {
     FORMAT = 0x540,
     CLICKHOUSE,
@@ -84,14 +87,17 @@ static const struct argp parser = {
 /* Says what a reader of the bill could not see from its rows. */
 static void warn_about(const struct kt_bill *bill, const struct kt_prices *prices)
 {
-    const double host =
-        prices->host_hour.amount * (double)bill->elapsed_ns / KT_NS_PER_SECOND / 3600;
-
     if (!kt_prices_given(prices))
         cli_say("no price was given, so every cost is 0; add --cpu-hour, --host-hour or --prices");
     if (prices->gib_hour.given && !bill->has_memory)
-        cli_say("memory is not in this bill: it needs -G or -a, and cgroups with the memory "
-                "controller");
+        cli_say(NO_MEMORY);
+}
+
+static void warn_about_cut(const struct kt_bill *bill, const struct kt_prices *prices)
+{
+    const double host =
+        prices->host_hour.amount * (double)bill->elapsed_ns / KT_NS_PER_SECOND / 3600;
+
     /* CPU time lags by up to a tick, so in a short interval it can exceed the machine's alone. */
     if (bill->discount > host / 100 && (prices->cpu_hour.given || prices->events.count))
         cli_say("the other prices came to more than host-hour, so costs were cut by %.1f%% to fit",
@@ -117,6 +123,7 @@ static int print_bills(struct cli_meter *meter, const struct options *options, F
             continue;
         if (!style.continues)
             warn_about(&bill, &options->meter.prices);
+        warn_about_cut(&bill, &options->meter.prices);
         if (cli_bill_write(&bill, &style, out, err))
             return -1;
         if (fflush(out))
@@ -140,22 +147,49 @@ static int bill_target(struct options *options, struct kt_outfile *file)
     return failed ? cli_fail(&err) : status;
 }
 
-/* New prices replace the agents' own. Idle time has none but a share of the host's. */
-static void reprice(struct kt_bill *bill, const struct kt_prices *prices)
+static const char *spell_time(char text[32], uint64_t unix_ns)
+{
+    struct tm utc = {0};
+
+    gmtime_r(&(time_t){(time_t)(unix_ns / KT_NS_PER_SECOND)}, &utc);
+    strftime(text, 32, "%Y-%m-%dT%H:%M:%SZ", &utc);
+    return text;
+}
+
+static bool has_label(const struct kt_bill *bill)
 {
     KT_VEC_EACH (row, &bill->rows) {
-        const bool unused = !row->is_cgroup &&
-                            (!strcmp(row->name, KT_BILL_IDLE) || !strcmp(row->name, KT_BILL_OTHER));
-        row->cost = unused ? 0 : kt_usage_cost(prices, row->cpu_seconds, row->gib_hours);
+        if (row->is_cgroup)
+            return true;
     }
+    return false;
+}
+
+/* A store forgets and agents stop, so the usage may span less time than was asked for. */
+static void describe_history(const struct kt_past_bill *past)
+{
+    char first[32], last[32];
+
+    if (!past->bill->rows.count) {
+        cli_say("no recorded usage matches; check --since, --until and --where");
+        return;
+    }
+    cli_say("this usage was recorded from %s to %s", spell_time(first, past->first_unix_ns),
+            spell_time(last, past->last_unix_ns));
+    if (past->by && !has_label(past->bill))
+        cli_say("none of it has the label '%s'", past->by);
+    if (past->unpriced_ns)
+        cli_say("agents charged nothing for %.3f of its CPU seconds; price it with --cpu-hour",
+                (double)past->unpriced_ns / KT_NS_PER_SECOND);
+    if (past->prices->gib_hour.given && !past->bill->has_memory)
+        cli_say(NO_MEMORY);
 }
 
 static int bill_history(const struct options *options, struct kt_outfile *file)
 {
-    const struct kt_prices *prices = &options->meter.prices;
     const struct kt_filter *filter = &options->filter.filter;
     KT_CLEANUP(kt_bill_free) struct kt_bill bill;
-    struct kt_past_bill past = {.bill = &bill, .by = options->by};
+    struct kt_past_bill past = {&bill, options->by, .prices = &options->meter.prices};
     struct cli_bill_style style = {options->format, past.currency, .by = options->by};
     struct kt_error err;
 
@@ -163,12 +197,7 @@ static int bill_history(const struct options *options, struct kt_outfile *file)
     if (options->store ? kt_store_load_bill(options->store, filter, &past, &err)
                        : kt_clickhouse_load_bill(options->clickhouse, filter, &past, &err))
         return cli_fail(&err);
-    if (!bill.rows.count)
-        cli_say("no recorded usage matches; check --since, --until and --where");
-    if (kt_prices_given(prices)) {
-        reprice(&bill, prices);
-        style.currency = prices->currency;
-    }
+    describe_history(&past);
     if (cli_bill_write(&bill, &style, file->stream, &err) || kt_outfile_commit(file, &err))
         return cli_fail(&err);
     return 0;
@@ -193,10 +222,6 @@ static void check_usage(const struct options *options)
     if (meter->prices.host_hour.given || meter->prices.events.count)
         cli_usage_error("recorded usage can be priced anew only by cpu-hour and gib-hour; give "
                         "the other prices to the agents");
-    /* A label's row may hold idle time, which must not be priced as usage. */
-    if (options->by && kt_prices_given(&meter->prices))
-        cli_usage_error(
-            "recorded usage can be priced anew only by cgroup; drop --by or the prices");
     if (options->by && meter->depth != KT_BILL_ANY_DEPTH)
         cli_usage_error("--depth folds cgroups, so it does not go with --by %s", options->by);
 }

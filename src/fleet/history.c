@@ -7,7 +7,14 @@
 #include "fleet/query.h"
 #include "fleet/usage.h"
 
-#define NO_LABEL "[none]"
+/* Usage that goes to one row: of one cgroup in one interval, or a sum of those. */
+struct item {
+    struct kt_bill_row row;
+    const char *label; /* its value of the label that the bill goes by; NULL or empty for none */
+    const char *currency;
+    bool has_memory;
+    uint64_t start_ns, end_ns, unpriced_ns;
+};
 
 static void interval_list_free(struct kt_interval_list *list)
 {
@@ -56,11 +63,6 @@ int kt_store_list(const char *folder, const struct kt_filter *filter, struct kt_
     return list_part(folder, filter, KT_PART_PROFILE, list, err);
 }
 
-static bool is_by_cgroup(const struct kt_past_bill *past)
-{
-    return !past->by || !strcmp(past->by, "cgroup");
-}
-
 static int check_keys(const struct kt_filter *filter, const struct kt_past_bill *past,
                       struct kt_error *err)
 {
@@ -71,25 +73,53 @@ static int check_keys(const struct kt_filter *filter, const struct kt_past_bill 
     return by_comm ? kt_fail_usage(err, "usage is kept for each cgroup, not for each comm") : 0;
 }
 
-/* `item` is named by its cgroup, or by its value of the label that the bill goes by. */
-static int add_item(struct kt_past_bill *past, const struct kt_bill_row *item, const char *currency,
-                    struct kt_error *err)
+static int note_currency(struct kt_past_bill *past, const char *currency, struct kt_error *err)
 {
-    const bool by_cgroup = is_by_cgroup(past);
-
     if (*currency && *past->currency && strcmp(currency, past->currency) != 0)
-        return kt_fail(err, "costs in %s and in %s do not add up; choose hosts with --where",
+        return kt_fail(err,
+                       "costs in %s and in %s do not add up; choose hosts with --where, or give "
+                       "new prices",
                        past->currency, currency);
     if (*currency)
         snprintf(past->currency, sizeof(past->currency), "%s", currency);
-    struct kt_bill_row *row = kt_bill_row(
-        past->bill, by_cgroup || *item->name ? item->name : NO_LABEL, by_cgroup && item->is_cgroup);
+    return 0;
+}
+
+/* Without the label, [idle] and its like keep their own rows rather than hide among cgroups. */
+static struct kt_bill_row *row_for(const struct kt_past_bill *past, const struct item *item)
+{
+    if (item->label && *item->label)
+        return kt_bill_row(past->bill, item->label, true);
+    if (past->by && item->row.is_cgroup)
+        return kt_bill_row(past->bill, KT_BILL_NO_LABEL, false);
+    return kt_bill_row(past->bill, item->row.name, item->row.is_cgroup);
+}
+
+static int add_item(struct kt_past_bill *past, const struct item *item, struct kt_error *err)
+{
+    const struct kt_bill_row *part = &item->row;
+    const bool anew = kt_prices_given(past->prices), used = kt_bill_row_is_usage(part);
+
+    if (note_currency(past, anew ? past->prices->currency : item->currency, err))
+        return -1;
+    struct kt_bill_row *row = row_for(past, item);
     if (!row)
         return kt_fail_memory(err);
+    /* A host's row bears the cost of its idle time, which is still no CPU time that it used. */
+    const uint64_t cpu_ns = used || !row->is_cgroup ? kt_usage_cpu_ns(part) : 0;
     /* Through whole nanoseconds, so that the order of adding does not matter. */
-    row->cpu_seconds = (double)(kt_usage_cpu_ns(row) + kt_usage_cpu_ns(item)) / KT_NS_PER_SECOND;
-    row->gib_hours += item->gib_hours;
-    row->cost += item->cost;
+    row->cpu_seconds = (double)(kt_usage_cpu_ns(row) + cpu_ns) / KT_NS_PER_SECOND;
+    row->gib_hours += part->gib_hours;
+    if (!anew)
+        row->cost += part->cost;
+    else if (used)
+        row->cost += kt_usage_cost(past->prices, part->cpu_seconds, part->gib_hours);
+
+    past->bill->has_memory |= item->has_memory;
+    past->unpriced_ns += used && !anew ? item->unpriced_ns : 0;
+    past->first_unix_ns =
+        past->last_unix_ns ? KT_MIN(past->first_unix_ns, item->start_ns) : item->start_ns;
+    past->last_unix_ns = KT_MAX(past->last_unix_ns, item->end_ns);
     return 0;
 }
 
@@ -102,15 +132,17 @@ static int add_usage(struct kt_past_bill *past, const struct kt_filter *filter,
     if (end <= filter->since_unix_ns || (filter->until_unix_ns && end > filter->until_unix_ns))
         return 0;
     KT_VEC_EACH (row, &usage->bill.rows) {
-        struct kt_bill_row item = *row;
         kt_label_set_init(&labels, &usage->identity, row->name);
-        if (!kt_filter_passes_labels(filter, labels.items, labels.count))
-            continue;
-        item.name = kt_label_set_find(&labels, past->by ? past->by : "cgroup");
-        item.name = item.name ? item.name : "";
-        if (add_item(past, &item, usage->currency, err))
+        const struct item item = {.row = *row,
+                                  .label = past->by ? kt_label_set_find(&labels, past->by) : NULL,
+                                  .currency = usage->currency,
+                                  .has_memory = usage->bill.has_memory,
+                                  .start_ns = usage->span.start_unix_ns,
+                                  .end_ns = end,
+                                  .unpriced_ns = row->cost ? 0 : kt_usage_cpu_ns(row)};
+        if (kt_filter_passes_labels(filter, labels.items, labels.count) &&
+            add_item(past, &item, err))
             return -1;
-        past->bill->has_memory |= usage->bill.has_memory;
     }
     return 0;
 }
@@ -144,26 +176,42 @@ static void put_usage_source(struct kt_query *query, const struct kt_filter *fil
     kt_query_where(query, filter, false);
 }
 
+static void read_item(struct kt_query *query, struct item *item)
+{
+    item->label = kt_query_string(query);
+    item->row.name = kt_query_string(query);
+    item->currency = kt_query_string(query);
+    item->row.is_cgroup = kt_cursor_unsigned(&query->rows, 1);
+    item->has_memory = kt_cursor_unsigned(&query->rows, 1);
+    item->row.cpu_seconds = (double)kt_query_u64(query) / KT_NS_PER_SECOND;
+    item->row.gib_hours = kt_query_real(query);
+    item->row.cost = kt_query_real(query);
+    item->start_ns = kt_query_u64(query);
+    item->end_ns = kt_query_u64(query);
+    item->unpriced_ns = kt_query_u64(query);
+}
+
 static int load_items(struct kt_query *query, const struct kt_filter *filter,
                       struct kt_past_bill *past, struct kt_error *err)
 {
     fputs("SELECT ", query->sql);
-    kt_query_label(query, past->by ? past->by : "cgroup");
-    fputs(" AS name, currency, is_cgroup, max(has_memory), sum(cpu_ns), sum(gib_hours), sum(cost)",
+    if (past->by) {
+        kt_query_label(query, past->by);
+        fputs(" AS label, if(is_cgroup, '', cgroup)", query->sql);
+    } else {
+        fputs("materialize('') AS label, cgroup", query->sql);
+    }
+    fputs(" AS name, currency, is_cgroup, max(has_memory), sum(cpu_ns), sum(gib_hours), sum(cost), "
+          "min(start_ns), max(start_ns + duration_ns), sumIf(cpu_ns, cost = 0)",
           query->sql);
     put_usage_source(query, filter);
-    fputs(" GROUP BY name, currency, is_cgroup ORDER BY name", query->sql);
+    fputs(" GROUP BY label, name, currency, is_cgroup ORDER BY label, name", query->sql);
     if (kt_query_run(query, NULL, err))
         return -1;
     while (kt_query_more(query)) {
-        struct kt_bill_row item = {.name = kt_query_string(query)};
-        const char *currency = kt_query_string(query);
-        item.is_cgroup = kt_cursor_unsigned(&query->rows, 1);
-        past->bill->has_memory |= kt_cursor_unsigned(&query->rows, 1);
-        item.cpu_seconds = (double)kt_query_u64(query) / KT_NS_PER_SECOND;
-        item.gib_hours = kt_query_real(query);
-        item.cost = kt_query_real(query);
-        if (kt_query_check(query, err) || add_item(past, &item, currency, err))
+        struct item item = {0};
+        read_item(query, &item);
+        if (kt_query_check(query, err) || add_item(past, &item, err))
             return -1;
     }
     return 0;
@@ -174,8 +222,7 @@ int kt_clickhouse_load_bill(const char *url, const struct kt_filter *filter,
 {
     KT_CLEANUP(kt_query_free) struct kt_query query = {0};
 
-    if (check_keys(filter, past, err) || kt_query_open(&query, url, err) ||
-        load_items(&query, filter, past, err))
+    if (check_keys(filter, past, err) || kt_query_open(&query, url, err))
         return -1;
-    return 0;
+    return load_items(&query, filter, past, err);
 }

@@ -25,12 +25,16 @@ int kt_store_list(const char *folder, const struct kt_filter *filter, struct kt_
 int kt_clickhouse_load_profile(const char *url, const struct kt_filter *filter,
                                struct kt_profile *profile, struct kt_error *err);
 
-/* What a loader adds to: set `bill` to one made by kt_bill_init for no events, and zero the rest.
- */
+#define KT_BILL_NO_LABEL "[none]"
+
+/* What a loader adds to. Set the first three fields and zero the rest. */
 struct kt_past_bill {
-    struct kt_bill *bill; /* costs are those that the agents charged */
-    const char *by;       /* NULL for a row a cgroup, or else a label such as "host" or "pod" */
-    char currency[16];    /* two currencies in one bill are an error */
+    struct kt_bill *bill;           /* made by kt_bill_init, for no events */
+    const char *by;                 /* NULL for a row a cgroup, or else a label such as "pod" */
+    const struct kt_prices *prices; /* if it has any, they replace the costs that agents charged */
+    char currency[16];              /* two currencies in one bill are an error */
+    uint64_t first_unix_ns, last_unix_ns; /* the time that the usage spans */
+    uint64_t unpriced_ns;                 /* CPU time for which the agents charged nothing */
 };
 
 /*

@@ -48,7 +48,7 @@ struct account {
     struct kt_workload workload;
     struct account *parent;
     size_t children;
-    bool is_cgroup;
+    bool is_usage;
     bool shown; /* it has been charged */
     uint64_t charged_ns;
     double figures[FIGURE_COUNT];
@@ -87,7 +87,7 @@ static struct account *open_account(struct kt_ledger *ledger, const struct kt_bi
         !kt_map_put(&ledger->accounts, key, account))
         return NULL;
     account->label = KT_TAKE(label);
-    account->is_cgroup = row->is_cgroup;
+    account->is_usage = kt_bill_row_is_usage(row);
     account->parent = parent;
     kt_workload_recognise(account->label, &account->workload);
     if (parent)
@@ -177,13 +177,11 @@ static void write_series(FILE *out, const struct family *family, const struct ac
     kt_prometheus_series(out, family->name, labels, KT_COUNT_OF(labels), value * family->scale);
 }
 
-/* Idle time has a cost, but is no one's use of the machine. */
 static bool has_figure(const struct kt_ledger *ledger, const struct account *account,
                        enum figure figure)
 {
-    const bool used = account->is_cgroup || !strcmp(account->label, KT_BILL_LOST);
-
-    return account->shown && (figure == COST || (used && (figure != MEMORY || ledger->has_memory)));
+    return account->shown &&
+           (figure == COST || (account->is_usage && (figure != MEMORY || ledger->has_memory)));
 }
 
 void kt_ledger_write(FILE *out, const struct kt_ledger *ledger)

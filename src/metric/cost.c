@@ -61,6 +61,11 @@ const char *kt_bill_row_label(const struct kt_bill_row *row)
     return *row->name ? row->name : "/";
 }
 
+bool kt_bill_row_is_usage(const struct kt_bill_row *row)
+{
+    return row->is_cgroup || !strcmp(row->name, KT_BILL_LOST);
+}
+
 void kt_bill_free(struct kt_bill *bill)
 {
     KT_VEC_EACH (row, &bill->rows)
@@ -182,14 +187,8 @@ static bool add_usage(struct kt_bill *bill, const struct kt_count_row *usage, do
     row->cpu_seconds += to_seconds(usage->cpu_ns);
     row->gib_hours += gib_hours_of(usage);
     row->cost += cost;
-    for (size_t i = 0; i < bill->event_count; i++) {
-        struct kt_count *sum = &row->counts[i];
-        sum->value += usage->counts[i].value;
-        sum->enabled_ns += usage->counts[i].enabled_ns;
-        sum->running_ns += usage->counts[i].running_ns;
-        if (usage->counts[i].state != KT_COUNT_NOT_COUNTED)
-            sum->state = usage->counts[i].state;
-    }
+    for (size_t i = 0; i < bill->event_count; i++)
+        kt_count_add(&row->counts[i], &usage->counts[i]);
     return true;
 }
 

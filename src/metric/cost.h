@@ -61,6 +61,9 @@ struct kt_bill_row *kt_bill_row(struct kt_bill *bill, const char *name, bool is_
 /* The row's name as it is shown: the root is "/". */
 const char *kt_bill_row_label(const struct kt_bill_row *row);
 
+/* False for [idle] and [other], which have a cost but are no use of the machine by the target. */
+bool kt_bill_row_is_usage(const struct kt_bill_row *row);
+
 /*
  * Adds one span of a counter whose keys include KT_BY_CGROUP. No cost is ever negative. With a
  * host price, the span's costs add up to that price for its time. `idle_ns` matters only then, and

@@ -94,6 +94,33 @@ for row in csv.DictReader(open("bill.csv"), strict=True):
     [[ $stderr == *"memory is not in this bill"* ]]
     run -0 --separate-stderr ktally cost --host-hour 1 --cpu-hour 1e9 -- true
     [[ $stderr == *"cut by"* ]]
+    make_cgroup
+    run -0 --separate-stderr ktally cost -G "$CGROUP" --host-hour 1 --cpu-hour 1e9 -I 20 -- \
+        sh -c "sleep 0.2; exec $STEPS join $CGROUP_DIR spin 5"
+    [[ $stderr == *"cut by"* ]]
+}
+
+@test "a past bill says what time it spans, and what it lacks" {
+    needs_bpf
+    run -0 --separate-stderr ktally cost --store "$ROOT/tests/fleet/fixture/store" --since 2020-01-01
+    [[ $stderr == *"recorded from 2026-01-01T00:00:00Z to 2026-01-01T00:00:20Z" ]]
+    ktally agent --store store --listen none -- "$STEPS" spin 20
+    run -0 ktally cost --store store --by hots
+    [[ $output == *"has the label 'hots'"*"charged nothing for 0.0"* ]]
+    run -0 ktally cost --store store --gib-hour 1
+    [[ $output == *"memory is not in this bill"* && $output != *"charged nothing"* ]]
+}
+
+@test "two currencies add up only at new prices" {
+    needs_bpf
+    for currency in EUR USD; do
+        printf 'currency = %s\ncpu-hour = 1\n' "$currency" >prices.ini
+        ktally agent --prices prices.ini --store store --listen none -- true
+    done
+    run -1 ktally cost --store store
+    [[ $output == *"EUR and in USD do not add up"* ]]
+    run -0 ktally cost --store store --prices prices.ini
+    [[ $output == *"COST USD"* ]]
 }
 
 @test "a bad price is refused before anything runs, and the old bill stays" {
@@ -127,9 +154,14 @@ for row in csv.DictReader(open("bill.csv"), strict=True):
     near "$(total cost)" "$(scheduler_seconds "$CGROUP_DIR")" 2
     ktally cost --store store --by unit --format json >bill.json
     jq -es 'any(.unit == "web.service" and .cost > 0)' bill.json
+    jq -es 'map(.unit) | contains(["[idle]", "[other]"])' bill.json
     run -0 ktally cost --store store --where unit=other.service
     [[ $output == *"no recorded usage matches"* ]]
-    run -2 ktally cost --store store --by host --cpu-hour 1
+    ktally cost --store store --by host --cpu-hour 3600 --format json >bill.json
+    near "$(total cost)" "$(scheduler_seconds "$CGROUP_DIR")" 2
+    ktally cost --store store --by host --format json >bill.json
+    near "$(total cpu_seconds)" "$(scheduler_seconds "$CGROUP_DIR")" 2
+    run -2 ktally cost --store store --host-hour 1
     run -2 ktally cost --store store -- true
     run -2 ktally cost --since 1h -- true
 }

@@ -4,9 +4,10 @@ import collections
 import gzip
 import json
 import shutil
+import subprocess
 import threading
 
-from agents import FIXTURE, ODD_NAMES, STEPS, Cgroup, FleetCase, folded, ktally, usages
+from agents import ENVIRONMENT, FIXTURE, KTALLY, ODD_NAMES, STEPS, Cgroup, FleetCase, folded, ktally, usages
 from servers import PASSWORD, ClickHouse, Mock, eventually, relay, start_cluster
 
 
@@ -143,6 +144,12 @@ class Single(FleetCase):
             with self.subTest(words):
                 self.assertEqual(bill("--clickhouse", self.url, *words.split()),
                                  bill("--store", self.store, *words.split()))
+
+        for words in ("--by host", "--by unit", "--by region --cpu-hour 2", "--by pod --where host=b", ""):
+            with self.subTest(words):
+                self.assertEqual(*(subprocess.check_output([KTALLY, "cost", *source, *words.split()], text=True,
+                                                           stderr=subprocess.STDOUT, env=ENVIRONMENT)
+                                   for source in (("--clickhouse", self.url), ("--store", self.store))))
 
         total = sum(folded(self.store).values())
         self.server.sql("TRUNCATE TABLE ktally_stacks_v1")
