@@ -2,11 +2,8 @@
 
 #include "api/api.h"
 #include "base/outfile.h"
-#include "base/text.h"
-#include "format/flame/flame.h"
-#include "format/folded.h"
 #include "format/load.h"
-#include "format/pprof.h"
+#include "format/save.h"
 
 static const struct kt_profile *inner(const struct ktally_profile *profile)
 {
@@ -39,37 +36,27 @@ int ktally_profile_read(const char *path, struct ktally_profile **profile,
     return 0;
 }
 
-static int write_as(const char *path, FILE *out, const struct kt_profile *profile,
-                    struct kt_error *err)
+static int save(const struct kt_profile *profile, const char *path, struct kt_error *err)
 {
     KT_CLEANUP(kt_formula_list_free) struct kt_formula_list ratios = {0};
-    struct kt_view view;
-    const struct kt_flame_options flame = {.view = &view, .formulas = &ratios};
+    KT_CLEANUP(kt_outfile_discard) struct kt_outfile file = {0};
+    kt_profile_writer *writer = kt_profile_writer_for(path, err);
+    struct kt_view view = {0};
+    const struct kt_flame_options options = {.view = &view, .formulas = &ratios};
 
-    if (kt_ends_with(path, ".pb.gz"))
-        return kt_pprof_write(out, profile, err);
-    if (kt_view_init(&view, profile, NULL, 0, NULL, err) ||
-        kt_formula_list_add_builtin(&ratios, profile, err))
+    if (!writer || kt_view_init(&view, profile, NULL, 0, NULL, err) ||
+        kt_formula_list_add_builtin(&ratios, profile, err) || kt_outfile_open(&file, path, err) ||
+        writer(file.stream, profile, &options, err))
         return -1;
-    if (kt_ends_with(path, ".folded"))
-        return kt_folded_write(out, profile, &view, err);
-    if (kt_ends_with(path, ".html"))
-        return kt_flame_write_html(out, profile, &flame, err);
-    if (kt_ends_with(path, ".svg"))
-        return kt_flame_write_svg(out, profile, &flame, err);
-    return kt_fail_usage(err, "'%s' must end in .pb.gz, .folded, .html or .svg", path);
+    return kt_outfile_commit(&file, err);
 }
 
 int ktally_profile_write(const struct ktally_profile *profile, const char *path,
                          struct ktally_error *error)
 {
-    KT_CLEANUP(kt_outfile_discard) struct kt_outfile file = {0};
     struct kt_error err;
 
-    return kt_api_result(kt_outfile_open(&file, path, &err) ||
-                             write_as(path, file.stream, inner(profile), &err) ||
-                             kt_outfile_commit(&file, &err),
-                         &err, error);
+    return kt_api_result(save(inner(profile), path, &err), &err, error);
 }
 
 size_t ktally_profile_events(const struct ktally_profile *profile)

@@ -5,10 +5,8 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
-#include "format/flame/flame.h"
-#include "format/folded.h"
 #include "format/function_table.h"
-#include "format/pprof.h"
+#include "format/save.h"
 
 #define HOTTEST_COUNT 15
 
@@ -29,16 +27,6 @@ static void job_free(struct job *job)
     kt_formula_list_free(&job->builtin_ratios);
 }
 
-static int write_folded(FILE *out, const struct job *job, struct kt_error *err)
-{
-    return kt_folded_write_diff(out, job->profile, &job->view, job->output->diff, err);
-}
-
-static int write_pprof(FILE *out, const struct job *job, struct kt_error *err)
-{
-    return kt_pprof_write(out, job->profile, err);
-}
-
 static struct kt_flame_options flame_options(const struct job *job)
 {
     const struct kt_formula_list *asked = job->output->asked_ratios;
@@ -50,38 +38,11 @@ static struct kt_flame_options flame_options(const struct job *job)
                                      .title = job->output->title};
 }
 
-static int write_html(FILE *out, const struct job *job, struct kt_error *err)
+static kt_profile_writer *writer_for(const char *path, struct kt_error *err)
 {
-    const struct kt_flame_options options = flame_options(job);
+    const bool is_device = cli_output_is_standard(path) || !strcmp(path, "/dev/null");
 
-    return kt_flame_write_html(out, job->profile, &options, err);
-}
-
-static int write_svg(FILE *out, const struct job *job, struct kt_error *err)
-{
-    const struct kt_flame_options options = flame_options(job);
-
-    return kt_flame_write_svg(out, job->profile, &options, err);
-}
-
-static const struct format {
-    const char *ending;
-    int (*write)(FILE *out, const struct job *job, struct kt_error *err);
-} formats[] = {
-    {".folded", write_folded},
-    {".pb.gz", write_pprof},
-    {".html", write_html},
-    {".svg", write_svg},
-};
-
-static const struct format *find_format(const char *path)
-{
-    if (cli_output_is_standard(path) || !strcmp(path, "/dev/null"))
-        return &formats[0];
-    for (size_t i = 0; i < KT_COUNT_OF(formats); i++)
-        if (kt_ends_with(path, formats[i].ending))
-            return &formats[i];
-    return NULL;
+    return kt_profile_writer_for(is_device ? ".folded" : path, err);
 }
 
 static void add_keys(struct cli_output *output, char *list)
@@ -151,11 +112,8 @@ int cli_output_open(struct cli_output *output, struct kt_error *err)
     const size_t count = KT_MAX(output->paths.count, 1);
 
     for (size_t i = 0; i < count; i++)
-        if (!find_format(path_at(output, i)))
-            return kt_fail_usage(err,
-                                 "cannot tell the format of '%s'; end it in .folded, .pb.gz, "
-                                 ".html or .svg",
-                                 path_at(output, i));
+        if (!writer_for(path_at(output, i), err))
+            return -1;
     if (!kt_vec_reserve(&output->files, count))
         return kt_fail_memory(err);
     for (; output->files.count < count; output->files.count++)
@@ -208,11 +166,12 @@ int cli_output_write(struct cli_output *output, const struct kt_profile *profile
     if (cli_output_view(output, profile, &job.view, err) ||
         kt_formula_list_add_builtin(&job.builtin_ratios, profile, err))
         return -1;
+    const struct kt_flame_options flame = flame_options(&job);
     /* One file that fails must not cost the others, since a recording cannot be repeated. */
     for (size_t i = 0; i < output->files.count; i++) {
         struct kt_outfile *file = &output->files.items[i];
         struct kt_error failure;
-        if (!find_format(path_at(output, i))->write(file->stream, &job, &failure) &&
+        if (!writer_for(path_at(output, i), &failure)(file->stream, profile, &flame, &failure) &&
             !kt_outfile_commit(file, &failure))
             continue;
         if (result)

@@ -68,7 +68,8 @@ static void profiles_are_read_walked_and_written(void **state)
     assert_ok(ktally_profile_read(test_write_text("in.folded", "main;work 7\n"), &profile, &err));
     assert_ok(ktally_profile_write(profile, test_path("out.pb.gz"), &err));
     assert_ok(ktally_profile_write(profile, test_path("out.svg"), &err));
-    assert_fails_with(ktally_profile_write(profile, test_path("out.png"), &err), "must end in");
+    assert_fails_with(ktally_profile_write(profile, test_path("out.png"), &err),
+                      "end it in .folded");
     assert_int_equal(access(test_path("out.png"), F_OK), -1);
     ktally_profile_free(profile);
 
