@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "api/api.h"
+#include "base/text.h"
+#include "collect/keys.h"
 
 #define LONGEST_DRAIN_NS (10 * KT_NS_PER_SECOND)
 
@@ -15,20 +17,13 @@ KT_DEFINE_CLEANUP(struct ktally_sampler, ktally_sampler_free)
 
 static int parse_keys(const char *list, unsigned *keys, struct kt_error *err)
 {
-    /* In the order of enum kt_key. */
-    static const char *const names[] = {"comm", "pid", "tid", "cgroup", "cpu", "data", NULL};
     KT_AUTO_FREE char *copy = strdup(list);
-    char *unknown;
 
     if (!copy)
         return kt_fail_memory(err);
-    for (char *rest = copy; *rest;) {
-        const int key = getsubopt(&rest, (char *const *)names, &unknown);
-        if (key < 0)
-            return kt_fail_usage(err, "'%s' is none of comm, pid, tid, cgroup, cpu and data",
-                                 unknown);
-        *keys |= 1U << key;
-    }
+    for (char *rest = *copy ? copy : NULL, *name; (name = strsep(&rest, ","));)
+        if (kt_keys_add(keys, kt_trim(name), err))
+            return -1;
     return 0;
 }
 

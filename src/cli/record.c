@@ -8,6 +8,7 @@
 #include "cli/output.h"
 #include "cli/record_summary.h"
 #include "cli/run.h"
+#include "collect/keys.h"
 
 enum {
     OPTION_OFF_CPU = 0x5200,
@@ -121,27 +122,15 @@ static const struct argp parser = {
 /* Samples always carry the cheap keys, so that a stored profile can be regrouped by them. */
 static int choose_keys(struct record *record, struct kt_error *err)
 {
-    static const struct {
-        const char *name;
-        enum kt_key key;
-    } keys[] = {{"comm", KT_KEY_COMM},     {"pid", KT_KEY_PID}, {"tid", KT_KEY_TID},
-                {"cgroup", KT_KEY_CGROUP}, {"cpu", KT_KEY_CPU}, {"data", KT_KEY_DATA}};
-
     KT_VEC_EACH (event, &record->events.list.events)
         if (event->wants_data_address && !record->output.by_given && !record->output.by.count &&
             (!kt_vec_push(&record->output.by, "comm") || !kt_vec_push(&record->output.by, "data")))
             return kt_fail_memory(err);
 
     record->sampling.keys = KT_KEY_COMM | KT_KEY_PID | KT_KEY_CGROUP;
-    KT_VEC_EACH (name, &record->output.by) {
-        size_t i = 0;
-        while (i < KT_COUNT_OF(keys) && strcmp(*name, keys[i].name) != 0)
-            i++;
-        if (i == KT_COUNT_OF(keys))
-            return kt_fail_usage(err, "--by: '%s' is none of comm, pid, tid, cgroup, cpu and data",
-                                 *name);
-        record->sampling.keys |= keys[i].key;
-    }
+    KT_VEC_EACH (name, &record->output.by)
+        if (kt_keys_add(&record->sampling.keys, *name, err))
+            return kt_fail_within(err, "--by");
     return 0;
 }
 

@@ -32,6 +32,8 @@ static void options_are_checked_by_size(void **state)
     newer.later = 0;
     assert_fails_with(ktally_counter_start(&newer.known, events, NULL, &counter, &err), "'user'");
     assert_fails_with(ktally_sampler_start(&newer.known, events, &sampler, &err), "'user'");
+    newer.known.by = "comm, pid, user";
+    assert_fails_with(ktally_sampler_start(&newer.known, events, &sampler, &err), "'user'");
     newer.known.pid_count = 0;
     assert_fails_with(ktally_sampler_start(&newer.known, events, &sampler, &err), "one target");
     newer.known.size = 0;
