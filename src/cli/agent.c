@@ -22,6 +22,8 @@ enum {
     UNWIND,
     OFF_CPU,
     INLINE,
+    MAX_STACKS,
+    TABLE_BUDGET,
     HOST,
     LABEL,
     CONFIG,
@@ -48,6 +50,9 @@ static const struct argp_option own_options[] = {
     {"unwind", UNWIND, "auto|fp", 0, "Unwind from tables (default), or by frame pointers", 0},
     {"off-cpu", OFF_CPU, NULL, 0, "Also measure blocked time", 0},
     {"inline", INLINE, NULL, 0, "Show inlined functions; debug info takes much memory", 0},
+    {"max-stacks", MAX_STACKS, "N", 0,
+     "Distinct stacks that the kernel holds between drains (default: by the rate)", 0},
+    {"table-budget", TABLE_BUDGET, "SIZE", 0, "Kernel memory for unwind tables (default 16M)", 0},
     {"host", HOST, "NAME", 0, "This host's name in the fleet (default: its own)", 0},
     {"label", LABEL, "KEY=VALUE", 0, "A label for all of this host's data; repeatable", 0},
     {NULL, 0, NULL, 0, "Store:", 5},
@@ -149,6 +154,17 @@ static int set_count(size_t *count, const char *value, uint64_t max, struct kt_e
     return 0;
 }
 
+static int set_max_stacks(struct kt_sampler_options *sampler, const char *value,
+                          struct kt_error *err)
+{
+    size_t count;
+
+    if (set_count(&count, value, 1 << 24, err))
+        return -1;
+    sampler->max_stacks = (uint32_t)count;
+    return 0;
+}
+
 static int set_text(struct kt_agent_options *agent, int key, const char *value,
                     struct kt_error *err)
 {
@@ -200,6 +216,10 @@ static int set_own(struct options *options, int key, char *value, struct kt_erro
     case INLINE:
         agent->sampler.no_inline = false;
         return 0;
+    case MAX_STACKS:
+        return set_max_stacks(&agent->sampler, value, err);
+    case TABLE_BUDGET:
+        return kt_parse_size(value, &agent->sampler.table_budget, err);
     case LABEL:
         return set_label(&agent->identity, value, err);
     case MAX_SIZE:

@@ -95,6 +95,15 @@ usage_of() {
     [ "$(usage_of store '(.rows | map(.cost) | add) / .duration_ns * 3600e9 * 100 | round')" = 153 ]
 }
 
+@test "the sampler's limits can be set" {
+    needs_bpf
+    ktally agent --store store --listen none -F 999 --max-stacks 1 --table-budget 8M -- \
+        sh -c 'seq 300000 | sort -r >/dev/null'
+    run -0 ktally report store
+    [[ $output == *maps_full* ]]
+    refused "budget" --listen none --table-budget 1 -- true
+}
+
 @test "systemd accepts the unit, and the DaemonSet asks for the same capabilities" {
     sed "s|/usr/bin/ktally|$KT_BUILD/ktally|" "$ROOT/packaging/systemd/ktally-agent.service" >a.service
     run -0 systemd-analyze verify --man=no "$PWD/a.service"
