@@ -111,9 +111,12 @@ static void put_row(struct page *page, const struct kt_bill_row *row)
     if (style->interval_end_ns)
         put_real(page, (struct kt_column){"interval", "TIME", .decimals = 3},
                  (double)style->interval_end_ns / KT_NS_PER_SECOND);
-    if (!page->for_people)
-        put_text(page, style->by ? style->by : "cgroup", NULL, kt_bill_row_label(row));
+    if (!page->for_people && !style->by)
+        put_text(page, "cgroup", NULL, kt_bill_row_label(row));
     put_usage(page, row);
+    /* It comes later, so that a label called "cost" does not take that field's name. */
+    if (!page->for_people && style->by)
+        put_text(page, style->by, NULL, kt_bill_row_label(row));
     if (style->meter && !page->for_people)
         put_real(page, (struct kt_column){.name = "elapsed_seconds"},
                  (double)page->bill->elapsed_ns / KT_NS_PER_SECOND);

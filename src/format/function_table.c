@@ -157,30 +157,10 @@ static int list_lines(struct writer *writer, struct kt_error *err)
     return 0;
 }
 
-static bool has_column(const struct kt_table *table, const char *name)
-{
-    KT_VEC_EACH (column, &table->columns)
-        if (column->name && !strcmp(column->name, name))
-            return true;
-    return false;
-}
-
-/* A key or a metric may be named like another column, which it must not replace. */
-static void name_column(struct writer *writer, struct kt_column column)
-{
-    char name[512];
-    const int length = snprintf(name, sizeof(name), "%.480s", column.name);
-
-    for (int copy = 2; has_column(&writer->table, name); copy++)
-        snprintf(name + length, sizeof(name) - length, "_%d", copy);
-    column.name = name;
-    kt_table_column(&writer->table, column);
-}
-
 static void put_text(struct writer *writer, const char *name, const char *text)
 {
     if (writer->naming)
-        name_column(writer, (struct kt_column){.name = name});
+        kt_table_column(&writer->table, (struct kt_column){.name = name});
     else
         kt_table_text(&writer->table, text);
 }
@@ -188,7 +168,7 @@ static void put_text(struct writer *writer, const char *name, const char *text)
 static void put_real(struct writer *writer, struct kt_column column, double value)
 {
     if (writer->naming)
-        name_column(writer, column);
+        kt_table_column(&writer->table, column);
     else
         kt_table_real(&writer->table, value);
 }

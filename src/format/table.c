@@ -40,10 +40,30 @@ static const char *keep(struct kt_table *table, const char *text)
     return kept;
 }
 
+static bool has_column(const struct kt_table *table, const char *name)
+{
+    KT_VEC_EACH (column, &table->columns)
+        if (column->name && !strcmp(column->name, name))
+            return true;
+    return false;
+}
+
+static const char *keep_unique(struct kt_table *table, const char *wanted)
+{
+    const char *name = keep(table, wanted);
+    char numbered[512];
+
+    for (int copy = 2; name && has_column(table, name); copy++) {
+        snprintf(numbered, sizeof(numbered), "%.480s_%d", wanted, copy);
+        name = keep(table, numbered);
+    }
+    return name;
+}
+
 void kt_table_column(struct kt_table *table, struct kt_column column)
 {
-    column.heading = keep(table, column.heading ? column.heading : column.name);
-    column.name = keep(table, column.name);
+    column.name = keep_unique(table, column.name);
+    column.heading = column.heading ? keep(table, column.heading) : column.name;
     column.suffix = keep(table, column.suffix ? column.suffix : "");
     table->out_of_memory |= !kt_vec_push(&table->columns, column);
 }

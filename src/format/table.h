@@ -17,7 +17,7 @@ enum kt_table_format {
 
 /* CSV and JSON always get the full value; the fields after `name` shape the aligned table. */
 struct kt_column {
-    const char *name;    /* the CSV heading and the JSON key */
+    const char *name;    /* the CSV heading and the JSON key; one that is taken gets _2 */
     const char *heading; /* NULL for the name */
     const char *suffix;  /* after each number, such as "%"; may be NULL */
     int decimals;        /* of reals */

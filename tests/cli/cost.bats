@@ -111,6 +111,13 @@ for row in csv.DictReader(open("bill.csv"), strict=True):
     [[ $output == *"memory is not in this bill"* && $output != *"charged nothing"* ]]
 }
 
+@test "a label or an event named like a field does not replace it" {
+    needs_bpf
+    ktally agent --label cost=shared --cpu-hour 1 --store store --listen none -- "$STEPS" spin 5
+    ktally cost --store store --by cost --format json | jq -e '.cost > 0 and .cost_2 == "shared"'
+    ktally cost -e faults/name=cost/ --format json -- true | jq -e '.cost == 0 and .cost_2 > 0'
+}
+
 @test "two currencies add up only at new prices" {
     needs_bpf
     for currency in EUR USD; do
