@@ -22,13 +22,15 @@ enum {
 struct options {
     struct cli_meter_options meter;
     enum kt_table_format format;
+    bool format_given;
     const char *output;
     const char *clickhouse, *store, *by;
     struct cli_filter filter;
 };
 
 static const struct argp_option option_list[] = {
-    {"format", FORMAT, "FORMAT", 0, "table (the default), csv or json", 0},
+    {"format", FORMAT, "FORMAT", 0, "table, csv or json (default: by the ending of -o, or table)",
+     0},
     {"output", 'o', "FILE", 0, "Write the bill to FILE", 0},
     {NULL, 0, NULL, 0, "Instead of a target, the usage that agents have recorded:", 5},
     {"clickhouse", CLICKHOUSE, "URL", 0, "A fleet's, from ClickHouse", 0},
@@ -57,10 +59,16 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         options->by = strcmp(value, "cgroup") ? value : NULL;
         return 0;
     case FORMAT:
+        options->format_given = true;
         cli_check_option(kt_table_parse_format(value, &options->format, &err), "--format", &err);
         return 0;
     case 'o':
         options->output = value;
+        return 0;
+    case ARGP_KEY_END:
+        /* Any other ending leaves the table. */
+        if (!options->format_given && strchr(options->output, '.'))
+            kt_table_parse_format(strrchr(options->output, '.') + 1, &options->format, &err);
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;

@@ -145,6 +145,14 @@ for row in csv.DictReader(open("bill.csv"), strict=True):
     [ "$(cat bill.txt)" = old ]
 }
 
+@test "the ending of -o picks the format, unless --format does" {
+    local store=$ROOT/tests/fleet/fixture/store
+    ktally cost --store "$store" -o bill.CSV
+    grep -q ^cgroup,cpu_seconds bill.CSV
+    ktally cost --store "$store" -o bill.json --format table
+    grep -q '^CPU SECONDS' bill.json
+}
+
 @test "a bill that cannot be written is a failure" {
     needs_bpf
     run -1 ktally cost --cpu-hour 1 -o /dev/full -- true
