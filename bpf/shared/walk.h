@@ -225,7 +225,7 @@ WALK_INLINE bool walk_link_out_of_vdso(WALKER *walker, __u64 *link)
 {
     const struct kt_walk *walk = &walker->walk;
 
-    if (!KT_ARM64 || walk->mapping.file.id != KT_VDSO_FILE ||
+    if (walk->mapping.file.id != KT_VDSO_FILE || !KT_ARM64 ||
         !walk_register(walker, WALK_LINK, link))
         return false;
     *link &= walk->address_mask;
