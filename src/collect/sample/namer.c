@@ -4,40 +4,37 @@
 
 #include "base/text.h"
 
-static void forget_frames(struct kt_namer *namer)
+/* What naming a frame found out, beside the ids that it pushed. */
+struct finding {
+    bool lasting, tracing;
+};
+
+static void forget(struct kt_named_frames *frames)
 {
-    kt_intern_free(&namer->frames);
-    kt_vec_free(&namer->named);
-    kt_vec_free(&namer->ids);
+    kt_intern_free(&frames->raw);
+    kt_vec_free(&frames->named);
+    kt_vec_free(&frames->ids);
 }
 
 void kt_namer_free(struct kt_namer *namer)
 {
-    forget_frames(namer);
+    forget(&namer->lasting);
+    forget(&namer->passing);
     kt_vec_free(&namer->stack);
-    if (namer->kernel)
-        kt_kernel_symbols_free(namer->kernel);
+    kt_kernel_symbols_free(namer->kernel);
 }
 
 void kt_namer_aim(struct kt_namer *namer, struct kt_profile *profile)
 {
     if (!namer->profile || namer->serial != kt_profile_serial(profile))
-        forget_frames(namer);
+        forget(&namer->lasting);
+    forget(&namer->passing);
     namer->profile = profile;
     namer->serial = kt_profile_serial(profile);
     namer->last_file = 0;
 }
 
-static int remember(struct kt_namer *namer, const struct kt_frame *frame, struct kt_error *err)
-{
-    uint32_t id;
-
-    if (kt_profile_add_frame(namer->profile, frame, &id, err))
-        return -1;
-    return kt_vec_push(&namer->ids, id) ? 0 : kt_fail_memory(err);
-}
-
-static int push_uncached(struct kt_namer *namer, const struct kt_frame *frame, struct kt_error *err)
+static int push_frame(struct kt_namer *namer, const struct kt_frame *frame, struct kt_error *err)
 {
     uint32_t id;
 
@@ -46,13 +43,15 @@ static int push_uncached(struct kt_namer *namer, const struct kt_frame *frame, s
     return kt_vec_push(&namer->stack, id) ? 0 : kt_fail_memory(err);
 }
 
-static int name_in_file(struct kt_namer *namer, uint64_t raw, struct kt_error *err)
+static int name_in_file(struct kt_namer *namer, uint64_t raw, struct finding *finding,
+                        struct kt_error *err)
 {
     const struct kt_file_names file = kt_files_names(namer->announced->files, KT_FRAME_FILE(raw));
     struct kt_frame frame = {.module_path = file.path, .address = (uint32_t)raw};
     struct kt_code_names names;
     char unnamed[320];
 
+    finding->lasting = file.module;
     names.count = 0;
     names.function_offset = frame.address;
     if (file.module) {
@@ -63,7 +62,7 @@ static int name_in_file(struct kt_namer *namer, uint64_t raw, struct kt_error *e
         snprintf(unnamed, sizeof(unnamed), "%s+0x%" PRIx64, basename(file.path),
                  names.function_offset);
         frame.function = unnamed;
-        return remember(namer, &frame, err);
+        return push_frame(namer, &frame, err);
     }
     for (size_t i = 0; i < names.count; i++) {
         frame.function = names.symbols[i].name;
@@ -71,7 +70,7 @@ static int name_in_file(struct kt_namer *namer, uint64_t raw, struct kt_error *e
         frame.source_file = names.symbols[i].source_file;
         frame.line = names.symbols[i].line;
         frame.inlined = i > 0;
-        if (remember(namer, &frame, err))
+        if (push_frame(namer, &frame, err))
             return -1;
     }
     return 0;
@@ -89,60 +88,76 @@ static bool is_tracing(const char *name)
 }
 
 /* The address stays out of the profile: it would give away where the kernel is loaded. */
-static int name_in_kernel(struct kt_namer *namer, uint64_t address, bool *tracing,
+static int name_in_kernel(struct kt_namer *namer, uint64_t address, struct finding *finding,
                           struct kt_error *err)
 {
     struct kt_frame frame = {.kind = KT_FRAME_KERNEL};
 
     frame.function = kt_kernel_symbols_name(namer->kernel, address, &frame.module_path);
+    finding->lasting = frame.function && !frame.module_path;
     if (!frame.function)
         frame = (struct kt_frame){.function = "[kernel]", .kind = KT_FRAME_KERNEL};
-    *tracing = is_tracing(frame.function);
-    return remember(namer, &frame, err);
+    finding->tracing = is_tracing(frame.function);
+    return push_frame(namer, &frame, err);
 }
 
-static int name_guest(struct kt_namer *namer, uint64_t raw, struct kt_error *err)
+static int name_guest(struct kt_namer *namer, uint64_t raw, struct finding *finding,
+                      struct kt_error *err)
 {
     struct kt_frame frame;
 
     kt_runtimes_name(namer->announced->runtimes, raw, &frame);
-    return remember(namer, &frame, err);
+    finding->lasting = frame.kind != KT_FRAME_MARKER;
+    return push_frame(namer, &frame, err);
 }
 
-static const struct kt_named_frame *name(struct kt_namer *namer, uint64_t raw, struct kt_error *err)
+static int push_new(struct kt_namer *namer, uint64_t raw, bool *tracing, struct kt_error *err)
 {
-    struct kt_named_frame named = {.first = (uint32_t)namer->ids.count};
+    const size_t depth = namer->stack.count;
+    struct finding finding = {0};
     uint32_t index;
 
-    if (kt_intern_find(&namer->frames, &raw, sizeof(raw), &index))
-        return &namer->named.items[index];
-    if (KT_FRAME_TAG(raw) == KT_TAG_FILE    ? name_in_file(namer, raw, err)
-        : KT_FRAME_TAG(raw) == KT_TAG_GUEST ? name_guest(namer, raw, err)
-                                            : name_in_kernel(namer, raw, &named.tracing, err))
-        return NULL;
-    named.count = (uint32_t)namer->ids.count - named.first;
-    if (!kt_vec_reserve(&namer->named, namer->named.count + 1) ||
-        kt_intern_add(&namer->frames, &raw, sizeof(raw), &index) < 0) {
-        kt_error_set(err, false, 0, "out of memory");
-        return NULL;
-    }
-    namer->named.items[namer->named.count++] = named;
-    return &namer->named.items[index];
+    if (KT_FRAME_TAG(raw) == KT_TAG_FILE    ? name_in_file(namer, raw, &finding, err)
+        : KT_FRAME_TAG(raw) == KT_TAG_GUEST ? name_guest(namer, raw, &finding, err)
+                                            : name_in_kernel(namer, raw, &finding, err))
+        return -1;
+    *tracing = finding.tracing;
+
+    struct kt_named_frames *frames = finding.lasting ? &namer->lasting : &namer->passing;
+    const struct kt_named_frame named = {(uint32_t)frames->ids.count,
+                                         (uint32_t)(namer->stack.count - depth), finding.tracing};
+    for (size_t i = depth; i < namer->stack.count; i++)
+        if (!kt_vec_push(&frames->ids, namer->stack.items[i]))
+            return kt_fail_memory(err);
+    if (!kt_vec_reserve(&frames->named, frames->named.count + 1) ||
+        kt_intern_add(&frames->raw, &raw, sizeof(raw), &index) < 0)
+        return kt_fail_memory(err);
+    frames->named.items[frames->named.count++] = named;
+    return 0;
 }
 
-static int push(struct kt_namer *namer, const struct kt_named_frame *named, struct kt_error *err)
+static int push(struct kt_namer *namer, uint64_t raw, bool *tracing, struct kt_error *err)
 {
-    if (!named)
-        return -1;
+    const struct kt_named_frames *frames = &namer->lasting;
+    uint32_t index;
+
+    if (!kt_intern_find(&frames->raw, &raw, sizeof(raw), &index)) {
+        frames = &namer->passing;
+        if (!kt_intern_find(&frames->raw, &raw, sizeof(raw), &index))
+            return push_new(namer, raw, tracing, err);
+    }
+
+    const struct kt_named_frame *named = &frames->named.items[index];
+    *tracing = named->tracing;
     for (uint32_t i = 0; i < named->count; i++)
-        if (!kt_vec_push(&namer->stack, namer->ids.items[named->first + i]))
+        if (!kt_vec_push(&namer->stack, frames->ids.items[named->first + i]))
             return kt_fail_memory(err);
     return 0;
 }
 
 int kt_namer_push_marker(struct kt_namer *namer, const char *name, struct kt_error *err)
 {
-    return push_uncached(namer, &(struct kt_frame){.function = name, .kind = KT_FRAME_MARKER}, err);
+    return push_frame(namer, &(struct kt_frame){.function = name, .kind = KT_FRAME_MARKER}, err);
 }
 
 /* Never cached, since a JIT reuses its addresses. */
@@ -157,19 +172,21 @@ static int push_jit(struct kt_namer *namer, uint64_t address, uint64_t process,
         snprintf(unnamed, sizeof(unnamed), "[anon]+0x%" PRIx64, address);
         frame.function = unnamed;
     }
-    return push_uncached(namer, &frame, err);
+    return push_frame(namer, &frame, err);
 }
 
 int kt_namer_push_user(struct kt_namer *namer, uint64_t frame, uint64_t process,
                        struct kt_error *err)
 {
+    bool tracing;
+
     if (KT_FRAME_TAG(frame) == KT_TAG_ADDRESS)
         return push_jit(namer, frame, process, err);
     if (KT_FRAME_TAG(frame) == KT_TAG_FILE && KT_FRAME_FILE(frame) != namer->last_file) {
         namer->last_file = KT_FRAME_FILE(frame);
         kt_files_touch(namer->announced->files, namer->last_file, false);
     }
-    return push(namer, name(namer, frame, err), err);
+    return push(namer, frame, &tracing, err);
 }
 
 int kt_namer_push_kernel(struct kt_namer *namer, const struct kt_known_stack *callers,
@@ -178,11 +195,13 @@ int kt_namer_push_kernel(struct kt_namer *namer, const struct kt_known_stack *ca
     for (uint32_t left = callers->depth + (leaf != 0); left > 0; left--) {
         /* A return address is moved into its call. */
         const uint64_t address = left == 1 ? leaf : callers->frames[left - 2] - 1;
-        const struct kt_named_frame *named = name(namer, address | 3ULL << 62, err);
-        if (named && traced && named->tracing)
-            break;
-        if (push(namer, named, err))
+        bool tracing;
+        if (push(namer, address | 3ULL << 62, &tracing, err))
             return -1;
+        if (traced && tracing) {
+            namer->stack.count--;
+            break;
+        }
     }
     return 0;
 }

@@ -6,10 +6,16 @@
 #include "collect/sample/intake.h"
 #include "symbol/kernel.h"
 
-/* A frame's ids in the profile, outermost first, as a range of kt_namer's `ids`. */
+/* A frame's ids in the profile, outermost first, as a range of kt_named_frames' `ids`. */
 struct kt_named_frame {
     uint32_t first, count;
     bool tracing; /* the kernel's way from a tracepoint to our program */
+};
+
+struct kt_named_frames {
+    struct kt_intern raw;
+    KT_VEC(struct kt_named_frame) named; /* in the order of `raw` */
+    KT_VEC(uint32_t) ids;
 };
 
 /* Zero it, and set `announced`, which is borrowed, and `kernel`, which it owns. */
@@ -18,16 +24,16 @@ struct kt_namer {
     struct kt_kernel_symbols *kernel;
     struct kt_profile *profile;
     uint64_t serial;
-    struct kt_intern frames;
-    KT_VEC(struct kt_named_frame) named;
-    KT_VEC(uint32_t) ids;
+    struct kt_named_frames lasting; /* as long as the profile */
+    /* For one drain: modules and BPF programs reuse addresses, and a missing name may yet come. */
+    struct kt_named_frames passing;
     KT_VEC(uint32_t) stack; /* the one being built, outermost first */
     uint32_t last_file;
 };
 
 void kt_namer_free(struct kt_namer *namer);
 
-/* Names go to `profile` from now on. */
+/* Begins a drain, whose names go to `profile`. */
 void kt_namer_aim(struct kt_namer *namer, struct kt_profile *profile);
 
 /* Each appends to namer->stack. `process` is the context's. */

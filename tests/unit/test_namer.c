@@ -1,0 +1,98 @@
+/* The names that one profile's frames get over several drains. */
+#include "support.h"
+
+#include "collect/sample/namer.h"
+#include "python_format.h"
+
+#define CORE                                                                                       \
+    "ffffffff81000000 T do_syscall_64\nffffffff81000100 t bpf_prog_load\n"                         \
+    "ffffffff81000200 t perf_trace_event_unreg\nffffffff81000300 T schedule\n"                     \
+    "ffffffff81000400 t perf_trace_sched_switch\nffffffff81000500 T bpf_trace_run4\n"              \
+    "ffffffff81000600 T _etext\n"
+
+static struct kt_error err;
+
+struct rig {
+    struct kt_announced announced;
+    struct kt_namer namer;
+    struct kt_profile *profile;
+};
+
+static void rig_open(struct rig *rig, const char *kallsyms)
+{
+    rig->announced.runtimes = kt_runtimes_new(NULL);
+    rig->namer.announced = &rig->announced;
+    rig->namer.kernel = kt_kernel_symbols_new(test_write_text("proc/kallsyms", kallsyms), NULL);
+    rig->profile = kt_profile_new();
+    kt_namer_aim(&rig->namer, rig->profile);
+}
+
+static void rig_close(struct rig *rig)
+{
+    kt_namer_free(&rig->namer);
+    kt_runtimes_free(rig->announced.runtimes);
+    kt_profile_free(rig->profile);
+}
+
+static bool innermost_is(const struct rig *rig, const char *name)
+{
+    const uint32_t frame = rig->namer.stack.items[rig->namer.stack.count - 1];
+
+    return strstr(kt_profile_frame_name(rig->profile, frame), name);
+}
+
+static bool becomes(struct rig *rig, uint64_t address, const char *name)
+{
+    for (int tries = 0; tries < 1000; tries++, usleep(10000)) {
+        kt_namer_aim(&rig->namer, rig->profile);
+        assert_ok(
+            kt_namer_push_kernel(&rig->namer, &(struct kt_known_stack){0}, address, false, &err));
+        if (innermost_is(rig, name))
+            return true;
+    }
+    return false;
+}
+
+static void a_module_does_not_inherit_the_names_of_the_one_before(void **state)
+{
+    KT_CLEANUP(rig_close) struct rig rig = {0};
+
+    (void)state;
+    rig_open(&rig, CORE "ffff8000c0000000 t first\t[ext4]\n");
+    test_write_text("proc/modules", "ext4 4096 1 - Live 0xffff8000c0000000\n");
+    assert_true(becomes(&rig, 0xffff8000c0000010, "first"));
+    assert_true(becomes(&rig, 0xffff8000c0008010, "[kernel]"));
+
+    test_write_text("proc/kallsyms",
+                    CORE "ffff8000c0000000 t other\t[xfs]\nffff8000c0008000 t later\t[xfs]\n");
+    test_write_text("proc/modules", "xfs 4096 0 - Live 0xffff8000c0000000\n");
+    assert_true(becomes(&rig, 0xffff8000c0000010, "other"));
+    assert_true(becomes(&rig, 0xffff8000c0008010, "later"));
+}
+
+static void a_python_name_that_comes_late_is_used_from_then_on(void **state)
+{
+    static const struct kt_python_code code = {
+        .id = 7, .sizes = {[KT_PYTHON_NAME] = 5}, .character_sizes = {1, 1}, .parts = "serve"};
+    const uint64_t frame = (uint64_t)KT_TAG_GUEST << 62 | code.id << KT_PYTHON_INDEX_BITS;
+    KT_CLEANUP(rig_close) struct rig rig = {0};
+
+    (void)state;
+    rig_open(&rig, CORE);
+    assert_ok(kt_namer_push_user(&rig.namer, frame, 0, &err));
+    assert_true(innermost_is(&rig, "[unknown Python function]"));
+    kt_runtimes_take(rig.announced.runtimes, &code, offsetof(struct kt_python_code, parts) + 5);
+    kt_namer_aim(&rig.namer, rig.profile);
+    assert_ok(kt_namer_push_user(&rig.namer, frame, 0, &err));
+    assert_true(innermost_is(&rig, "serve"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_module_does_not_inherit_the_names_of_the_one_before),
+        cmocka_unit_test(a_python_name_that_comes_late_is_used_from_then_on),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
