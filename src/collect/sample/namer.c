@@ -1,5 +1,6 @@
 #include "collect/sample/namer.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -76,15 +77,23 @@ static int name_in_file(struct kt_namer *namer, uint64_t raw, struct finding *fi
     return 0;
 }
 
-static bool is_tracing(const char *name)
+/* The first match decides. Loading a program and opening a tracepoint are ordinary work. */
+static bool is_tracing(const struct kt_frame *frame)
 {
-    static const char *const prefixes[] = {"bpf_prog_",    "bpf_trace_run", "__bpf_trace_",
-                                           "__traceiter_", "bpf_get_stack", "perf_trace_"};
+    static const struct {
+        const char *pattern;
+        bool tracing;
+    } kinds[] = {
+        {"perf_trace_event_*", false}, {"perf_trace_init", false}, {"perf_trace_destroy", false},
+        {"perf_trace_add", false},     {"perf_trace_del", false},  {"perf_trace_*", true},
+        {"__traceiter_*", true},       {"__bpf_trace_*", true},    {"bpf_trace_run*", true},
+        {"bpf_get_stack*", true},
+    };
 
-    for (size_t i = 0; i < KT_COUNT_OF(prefixes); i++)
-        if (kt_starts_with(name, prefixes[i]))
-            return true;
-    return false;
+    for (size_t i = 0; i < KT_COUNT_OF(kinds); i++)
+        if (!fnmatch(kinds[i].pattern, frame->function, 0))
+            return kinds[i].tracing;
+    return frame->module_path && kt_starts_with(frame->function, "bpf_prog_");
 }
 
 /* The address stays out of the profile: it would give away where the kernel is loaded. */
@@ -97,7 +106,7 @@ static int name_in_kernel(struct kt_namer *namer, uint64_t address, struct findi
     finding->lasting = frame.function && !frame.module_path;
     if (!frame.function)
         frame = (struct kt_frame){.function = "[kernel]", .kind = KT_FRAME_KERNEL};
-    finding->tracing = is_tracing(frame.function);
+    finding->tracing = is_tracing(&frame);
     return push_frame(namer, &frame, err);
 }
 
