@@ -89,6 +89,22 @@ sample() {
     near "$(weight out.folded faulting)" 50000 5
 }
 
+@test "a tracepoint is sampled by its hits, and says that it takes no frequency" {
+    needs_bpf
+    traced() {
+        # shellcheck disable=SC2016 # the inner shell expands it
+        unshare -m sh -c 'mountpoint -q /sys/kernel/tracing || mount -t tracefs nodev /sys/kernel/tracing
+            exec ktally record --no-inline -o out.folded "$@" -- taskset -c 0 dd if=/dev/zero of=/dev/null count=500 status=none' - "$@" 2>summary
+        cat summary
+    }
+    traced -e syscalls:sys_enter_write -F 5
+    [ "$(grep -c 'not at a frequency' summary)" -eq 1 ]
+    [ "$(weight out.folded '^dd;')" -eq 500 ]
+    traced -e syscalls:sys_enter_write/period=10/ -F 5
+    run ! grep 'not at a frequency' summary
+    [ "$(weight out.folded '^dd;')" -eq 50 ]
+}
+
 @test "--by data tells variables, heap, stack and files apart" {
     truncate -s 32768 mapped
     sample -e page-faults -c 1 --by data -- "$WORKLOADS/loads" data 0 0 mapped

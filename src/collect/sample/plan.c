@@ -57,6 +57,12 @@ static int plan_rate(struct kt_planned_event *planned, const struct kt_sampler_o
     else
         planned->frequency = options->frequency ? options->frequency : DEFAULT_FREQUENCY;
 
+    if (every_hit && !planned->frequency &&
+        (attr->freq || (options->frequency && !attr->sample_period)))
+        kt_notice(
+            &options->notices,
+            "'%s' is sampled by its hits, not at a frequency; -c N or /period=N/ takes every Nth",
+            planned->event->name);
     if (check_frequency(planned->frequency, err))
         return -1;
     if (!kt_event_is_clock(planned->event))
