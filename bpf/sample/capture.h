@@ -113,7 +113,8 @@ static __always_inline void capture_kernel(void *ctx, struct scratch *scratch)
     const long bytes = bpf_get_stack(ctx, stack->frames, 8 * KT_MAX_KERNEL_FRAMES, 0);
 
     stack->depth = bytes > 0 ? (__u64)bytes / 8 : 0;
-    stack->end = bytes <= 0                             ? KT_WALK_UNREADABLE
+    /* Older kernels give a system call's tracepoint the user's registers, and so no frames. */
+    stack->end = bytes < 0                              ? KT_WALK_UNREADABLE
                  : stack->depth == KT_MAX_KERNEL_FRAMES ? KT_WALK_TOO_DEEP
                                                         : KT_WALK_ROOT;
     stack->skip = bytes > 0;

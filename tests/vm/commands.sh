@@ -41,7 +41,7 @@ test_record_samples_a_tracepoint() {
         "$STEPS" nap 50
     umount /sys/kernel/tracing
     cat out.folded
-    holds "$(weight_of ';main;take_steps;.*usleep' out.folded) == 50"
+    holds "$(weight_of '^[^;]*;_start;.*;main;take_steps;.*usleep' out.folded) == 50"
 }
 
 test_stat_counts_each_program() {
