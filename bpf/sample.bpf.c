@@ -10,6 +10,8 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 /* Reading the clock twice would be a tenth of a sample's cost. */
 #define TIMED_ONE_IN 8
+/* Odd, since switches into and out of a target take turns. */
+#define SWITCHES_TIMED_ONE_IN 31
 
 /* The answer of `identify`. */
 __u64 identified;
@@ -37,6 +39,21 @@ static __always_inline void take_sample(void *ctx, struct task_struct *task,
     gate_leave(inside);
     if (began)
         cpu->busy_ns += (bpf_ktime_get_ns() - began) * TIMED_ONE_IN;
+}
+
+/* The scheduler's programs never run inside each other. Returns 0 for a run that is not timed. */
+static __always_inline __u64 switch_timing_begin(struct kt_sample_cpu *cpu)
+{
+    if (++cpu->switches_untimed < SWITCHES_TIMED_ONE_IN)
+        return 0;
+    cpu->switches_untimed = 0;
+    return bpf_ktime_get_ns();
+}
+
+static __always_inline void switch_timing_end(struct kt_sample_cpu *cpu, __u64 began)
+{
+    if (began)
+        cpu->switches_busy_ns += (bpf_ktime_get_ns() - began) * SWITCHES_TIMED_ONE_IN;
 }
 
 static __always_inline bool is_measured(struct task_struct *task)
@@ -93,30 +110,34 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(on_scope_switch, bool preempted, struct task_struct *previous,
              struct task_struct *next)
 {
-    const bool leaving = is_measured(previous);
+    struct kt_sample_cpu *cpu = this_cpu();
 
-    struct kt_sample_cpu *cpu = leaving != is_measured(next) ? this_cpu() : NULL;
-    if (cpu)
+    if (!cpu)
+        return 0;
+
+    const __u64 began = switch_timing_begin(cpu);
+    const bool leaving = is_measured(previous);
+    if (leaving != is_measured(next))
         groups_cross_scope(cpu, leaving);
+    switch_timing_end(cpu, began);
     return 0;
 }
 
-SEC("tp_btf/sched_switch")
-int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next,
-             unsigned int state)
+static __always_inline void switch_waits(void *ctx, struct task_struct *previous,
+                                         struct task_struct *next, bool preempted,
+                                         unsigned int state)
 {
     const __u32 next_tid = next->pid;
     const bool leaves = is_measured(previous);
-    struct kt_sample_cpu *cpu = this_cpu();
     __u32 generation;
 
-    if (!cpu || (!leaves && !bpf_map_lookup_elem(&waits, &next_tid)))
-        return 0;
+    if (!leaves && !bpf_map_lookup_elem(&waits, &next_tid))
+        return;
 
     const __u64 now = bpf_ktime_get_ns();
     struct gate_slot *inside = gate_enter(&generation);
     if (!inside)
-        return 0;
+        return;
     if (!control.stopped) {
         if (leaves)
             wait_end(previous, generation, now);
@@ -125,7 +146,20 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
         wait_end(next, generation, now);
     }
     gate_leave(inside);
-    cpu->waits_busy_ns += bpf_ktime_get_ns() - now;
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next,
+             unsigned int state)
+{
+    struct kt_sample_cpu *cpu = this_cpu();
+
+    if (!cpu)
+        return 0;
+
+    const __u64 began = switch_timing_begin(cpu);
+    switch_waits(ctx, previous, next, preempted, state);
+    switch_timing_end(cpu, began);
     return 0;
 }
 
@@ -133,10 +167,16 @@ SEC("tp_btf/sched_wakeup")
 int BPF_PROG(on_wakeup, struct task_struct *task)
 {
     const __u32 tid = task->pid;
-    struct kt_wait *wait = bpf_map_lookup_elem(&waits, &tid);
+    struct kt_sample_cpu *cpu = this_cpu();
 
+    if (!cpu)
+        return 0;
+
+    const __u64 began = switch_timing_begin(cpu);
+    struct kt_wait *wait = bpf_map_lookup_elem(&waits, &tid);
     if (wait && !wait->woken_ns && !control.stopped)
         wait->woken_ns = bpf_ktime_get_ns();
+    switch_timing_end(cpu, began);
     return 0;
 }
 

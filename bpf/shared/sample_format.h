@@ -88,7 +88,8 @@ struct kt_sample_control {
 struct kt_sample_cpu {
     __u64 samples;
     __u64 busy_ns;
-    __u64 waits_busy_ns;
+    __u64 switches_busy_ns; /* in the scheduler's programs, which a sample can interrupt */
+    __u64 switches_untimed;
     struct {
         __u64 count, periods;
     } overflows[KT_MAX_SAMPLED_EVENTS];     /* in scope or not */
@@ -96,7 +97,7 @@ struct kt_sample_cpu {
     __u64 owed[KT_MAX_SAMPLED_EVENTS];      /* counted in scope, and not yet given to a sample */
     __u64 reading;
     __u64 outside; /* the scope, since the last switch that was seen */
-    __u64 rest_of_cache_line[3];
+    __u64 rest_of_cache_line[2];
 };
 
 enum kt_record_type {

@@ -32,7 +32,7 @@ struct kt_sampler_stats {
     uint64_t rows;          /* read from the kernel's maps */
     uint64_t finished_late; /* samples unwound in user space, for want of a table */
     uint64_t bytes_crossed; /* from the kernel to user space */
-    uint64_t kernel_ns;     /* spent in the BPF programs, estimated from one sample in eight */
+    uint64_t kernel_ns;     /* spent in the BPF programs, estimated by timing some of their runs */
     uint64_t map_bytes;     /* kernel memory */
 };
 

@@ -17,7 +17,7 @@ struct rig {
     struct kt_sampler *sampler;
 };
 
-static void rig_open(struct rig *rig, struct kt_sampler_options options)
+static void rig_open(struct rig *rig, const char *events, struct kt_sampler_options options)
 {
     const pid_t self = getpid();
     const struct kt_target target = {.kind = KT_TARGET_PIDS, .pids = &self, .pid_count = 1};
@@ -26,7 +26,7 @@ static void rig_open(struct rig *rig, struct kt_sampler_options options)
         skip();
     page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_ok(kt_event_catalog_open("/sys", NULL, &rig->catalog, &err));
-    assert_ok(kt_event_list_parse(&rig->events, rig->catalog, "page-faults", &err));
+    assert_ok(kt_event_list_parse(&rig->events, rig->catalog, events, &err));
     assert_ok(kt_scope_open(&target, NULL, &rig->scope, &err));
     options.events = &rig->events;
     options.period = 1;
@@ -96,7 +96,7 @@ static void stacks_that_were_forgotten_are_announced_again(void **state)
 
     (void)state;
     /* The shortest drain gives the smallest dictionary, which these paths overflow many times. */
-    rig_open(&rig, (struct kt_sampler_options){.drain_ns = 1, .max_stacks = 16384});
+    rig_open(&rig, "page-faults", (struct kt_sampler_options){.drain_ns = 1, .max_stacks = 16384});
     for (long path = 0; path < 2 * paths; path++) {
         follow(path % paths, PATH_BITS);
         if (path % 2048 == 64)
@@ -118,7 +118,7 @@ static void the_kernel_can_do_the_walking(void **state)
     struct totals totals = {0};
 
     (void)state;
-    rig_open(&rig, (struct kt_sampler_options){.kernel_walk = true});
+    rig_open(&rig, "page-faults", (struct kt_sampler_options){.kernel_walk = true});
     for (long path = 0; path < 1000; path++)
         follow(path, 8);
     kt_sampler_stop(rig.sampler);
@@ -127,11 +127,25 @@ static void the_kernel_can_do_the_walking(void **state)
     assert_int_equal(kt_sampler_stats(rig.sampler).finished_late, 0);
 }
 
+static void reading_a_group_at_switches_is_part_of_the_cost(void **state)
+{
+    KT_CLEANUP(rig_close) struct rig rig = {0};
+
+    (void)state;
+    rig_open(&rig, "{page-faults/period=1000000000/,minor-faults}:S",
+             (struct kt_sampler_options){0});
+    for (int i = 0; i < 200; i++)
+        usleep(1);
+    assert_int_equal(kt_sampler_stats(rig.sampler).samples, 0);
+    assert_true(kt_sampler_stats(rig.sampler).kernel_ns > 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stacks_that_were_forgotten_are_announced_again),
         cmocka_unit_test(the_kernel_can_do_the_walking),
+        cmocka_unit_test(reading_a_group_at_switches_is_part_of_the_cost),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -227,7 +227,7 @@ struct kt_sampler_stats kt_sampler_stats(const struct kt_sampler *sampler)
     for (int i = 0; i < (int)sampler->plan.settings.cpu_count; i++) {
         const struct kt_sample_cpu *cpu = kt_sample_program_cpu(&sampler->program, i);
         stats.samples += cpu->samples;
-        stats.kernel_ns += cpu->busy_ns + cpu->waits_busy_ns;
+        stats.kernel_ns += cpu->busy_ns + cpu->switches_busy_ns;
     }
     return stats;
 }
