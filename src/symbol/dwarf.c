@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <endian.h>
 #include <gelf.h>
 
 #include "base/text.h"
@@ -51,11 +52,26 @@ static bool is_unwanted(const char *name)
     return false;
 }
 
+/* The memory that libdw would take for a section. */
+static uint64_t size_when_read(const struct kt_elf *file, Elf_Scn *handle)
+{
+    const struct kt_elf_section *section = &file->sections.items[elf_ndxscn(handle)];
+    GElf_Chdr packing;
+    uint64_t claimed;
+
+    if ((section->flags & SHF_COMPRESSED) && gelf_getchdr(handle, &packing))
+        return packing.ch_size;
+    /* The older way to compress: "ZLIB", then the size. */
+    if (kt_starts_with(section->name, ".zdebug_") &&
+        kt_elf_read(file, section->offset + 4, &claimed, sizeof(claimed)))
+        return KT_MAX(be64toh(claimed), section->size);
+    return strstr(section->name, "debug") ? section->size : 0;
+}
+
 static bool begin(struct handles *handles, const struct kt_elf *file)
 {
     uint64_t inflated = 0;
     GElf_Shdr header;
-    GElf_Chdr packing;
 
     handles->elf = elf_begin(file->fd, ELF_C_READ, NULL);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(handles->elf, section));) {
@@ -65,10 +81,9 @@ static bool begin(struct handles *handles, const struct kt_elf *file)
         if (index >= file->sections.count || is_unwanted(file->sections.items[index].name)) {
             header.sh_type = SHT_NOBITS;
             gelf_update_shdr(section, &header);
-        } else if ((header.sh_flags & SHF_COMPRESSED) && gelf_getchdr(section, &packing)) {
-            inflated += KT_MIN(packing.ch_size, UINT32_MAX);
-        } else if (kt_starts_with(file->sections.items[index].name, ".debug_")) {
-            inflated += KT_MIN(header.sh_size, UINT32_MAX);
+        } else {
+            const uint64_t size = size_when_read(file, section);
+            inflated += KT_MIN(size, UINT32_MAX);
         }
     }
     if (handles->elf && inflated <= KT_ELF_MAX_LOAD)

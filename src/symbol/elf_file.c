@@ -88,6 +88,20 @@ static void find_build_id(struct kt_elf *elf, uint64_t offset, uint64_t size)
     }
 }
 
+/* libelf allocates for every header, and a sparse file can claim a billion at no cost. */
+static bool has_extended_counts(const struct kt_elf *elf)
+{
+    union {
+        Elf64_Ehdr wide;
+        Elf32_Ehdr narrow;
+    } header;
+
+    kt_elf_read_some(elf, 0, &header, sizeof(header));
+    if (header.wide.e_ident[EI_CLASS] == ELFCLASS64)
+        return header.wide.e_phnum == PN_XNUM || (header.wide.e_shoff && !header.wide.e_shnum);
+    return header.narrow.e_phnum == PN_XNUM || (header.narrow.e_shoff && !header.narrow.e_shnum);
+}
+
 static int read_layout(struct kt_elf *elf, struct kt_error *err)
 {
     char magic[SELFMAG];
@@ -95,6 +109,8 @@ static int read_layout(struct kt_elf *elf, struct kt_error *err)
 
     if (!kt_elf_read(elf, 0, magic, SELFMAG) || memcmp(magic, ELFMAG, SELFMAG) != 0)
         return kt_fail(err, "not an ELF file");
+    if (has_extended_counts(elf))
+        return kt_fail(err, "it claims more than 65,000 sections or segments");
     KT_CLEANUP(elf_endp) Elf *handle = begin(elf->fd);
     if (!handle || !gelf_getehdr(handle, &header))
         return kt_fail(err, "malformed ELF header: %s", elf_errmsg(-1));
@@ -272,7 +288,8 @@ const void *kt_elf_next_record(struct kt_elf_records *records)
     if (records->at == records->filled) {
         const size_t count = KT_MIN(records->size, sizeof(records->block)) / records->record_size;
         const size_t size = count * records->record_size;
-        if (!count || !kt_elf_read(records->elf, records->offset, records->block, size))
+        if (!count || records->size > KT_ELF_MAX_LOAD ||
+            !kt_elf_read(records->elf, records->offset, records->block, size))
             return NULL;
         records->offset += size;
         records->size -= size;

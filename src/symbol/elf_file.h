@@ -84,7 +84,10 @@ struct kt_elf_records {
     uint64_t block[1536];
 };
 
-/* The next record, valid until the next call; NULL at the end, or where the file is cut. */
+/*
+ * The next record, valid until the next call. NULL at the end, where the file is cut, and for an
+ * array over KT_ELF_MAX_LOAD, which in a sparse file could take hours to read.
+ */
 const void *kt_elf_next_record(struct kt_elf_records *records);
 
 /* `text` has room for 2 * size + 1 bytes. */

@@ -50,7 +50,8 @@ static uint64_t count_by_gnu_hash(const struct kt_elf *elf, uint64_t address)
         return 0;
 
     const uint64_t chain = buckets + 4 * (header.bucket_count + last - header.first_symbol);
-    words = (struct kt_elf_records){elf, chain, elf->size - chain, .record_size = 4};
+    words = (struct kt_elf_records){elf, chain, KT_MIN(elf->size - chain, KT_ELF_MAX_LOAD),
+                                    .record_size = 4};
     for (const uint32_t *word; (word = kt_elf_next_record(&words)) && !(*word & 1);)
         last++;
     return last + 1;

@@ -208,6 +208,30 @@ static void names_survive_trimming_and_touching_but_not_overwriting(void **state
     kt_module_free(module);
 }
 
+static void a_sparse_file_that_claims_huge_tables_is_not_read(void **state)
+{
+    KT_CLEANUP(free_sample) struct sample sample = copy_sample();
+    Elf64_Ehdr *header = (Elf64_Ehdr *)sample.bytes;
+    Elf64_Shdr *sections = (Elf64_Shdr *)(sample.bytes + header->e_shoff);
+    struct kt_module *module;
+    struct kt_error err;
+
+    (void)state;
+    for (size_t i = 0; i < header->e_shnum; i++)
+        if (sections[i].sh_type == SHT_SYMTAB)
+            sections[i].sh_size = 1ULL << 43;
+    write_sample(&sample);
+    assert_int_equal(ftruncate(sample.fd, 1LL << 44), 0);
+    assert_ok(kt_module_open(sample.fd, "sample", &with_dwarf, &module, &err));
+    assert_string_equal(name_at(module, sample.entry_offset), "");
+    kt_module_free(module);
+
+    header->e_shnum = 0;
+    sections[0].sh_size = 1 << 20;
+    write_sample(&sample);
+    assert_fails_with(kt_module_open(sample.fd, "sample", &with_dwarf, &module, &err), "sections");
+}
+
 static void assert_well_formed(const struct kt_unwind_table *table)
 {
     const struct kt_unwind_header *header = (const void *)table->words;
@@ -271,6 +295,7 @@ int main(void)
         cmocka_unit_test(names_a_bpf_program_loaded_later),
         cmocka_unit_test(names_survive_trimming_and_touching_but_not_overwriting),
         cmocka_unit_test(a_damaged_file_costs_only_its_own_names_and_rules),
+        cmocka_unit_test(a_sparse_file_that_claims_huge_tables_is_not_read),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
