@@ -24,9 +24,8 @@ int kt_foreign_locate(int root_fd, const char *path, uint64_t resolve)
     return fd;
 }
 
-int kt_foreign_open(int root_fd, const char *path, uint64_t resolve)
+int kt_foreign_reopen(int located)
 {
-    KT_AUTO_CLOSE int located = kt_foreign_locate(root_fd, path, resolve);
     struct stat status;
     char link[48];
 
@@ -35,4 +34,11 @@ int kt_foreign_open(int root_fd, const char *path, uint64_t resolve)
     snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", located);
     /* Without O_NONBLOCK, the file's owner could hold us up with a lease. */
     return open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+int kt_foreign_open(int root_fd, const char *path, uint64_t resolve)
+{
+    KT_AUTO_CLOSE int located = kt_foreign_locate(root_fd, path, resolve);
+
+    return kt_foreign_reopen(located);
 }

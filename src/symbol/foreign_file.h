@@ -10,7 +10,10 @@
  */
 int kt_foreign_locate(int root_fd, const char *path, uint64_t resolve);
 
-/* The same, opened for reading, but only if it is a regular file: never a device or a FIFO. */
+/* Opens an O_PATH descriptor for reading, if it is a regular file: never a device or a FIFO. */
+int kt_foreign_reopen(int located);
+
+/* Both steps. */
 int kt_foreign_open(int root_fd, const char *path, uint64_t resolve);
 
 #endif

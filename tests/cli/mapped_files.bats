@@ -77,9 +77,18 @@ paused() {
     mkdir real seen
     cp "$WORKLOADS/chains" real/program
     # shellcheck disable=SC2016 # the inner shell expands it
-    sample -- sh -c 'kill -STOP $PPID
+    sample -- sh -c "$STOP_KTALLY"'
         unshare --mount sh -c "mount --bind real seen; exec seen/program 40 plain"; kill -CONT $PPID'
     chain_is out.folded middle "$ENTRY;plain;middle"
+}
+
+@test "a link that a program leaves in its place is not followed" {
+    cp "$WORKLOADS/chains" program
+    # shellcheck disable=SC2016 # the inner shell expands it
+    sample -- sh -c "$STOP_KTALLY"' ./program 40 plain; mv program moved; ln -s moved program
+        kill -CONT $PPID'
+    grep -q "program' have no names: the file could not be reached" summary
+    run ! grep middle out.folded
 }
 
 @test "a cut-off file costs only its own names" {

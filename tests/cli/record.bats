@@ -66,7 +66,7 @@ sample() {
 
 @test "ktally stopped and continued accounts for every sample" {
     # shellcheck disable=SC2016 # the inner shell expands it
-    sample -F 4999 -- sh -c 'kill -STOP $PPID; "$0" 500 deep; kill -CONT $PPID' "$WORKLOADS/chains"
+    sample -F 4999 -- sh -c "$STOP_KTALLY"' "$0" 500 deep; kill -CONT $PPID' "$WORKLOADS/chains"
     conserved out.folded summary
     holds "$(weight out.folded leaf) > 2000"
 }

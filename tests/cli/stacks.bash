@@ -30,3 +30,7 @@ said() {
 conserved() {
     holds "$(weight "$1") == $(said "$2" samples) && $(weight "$1" '\[lost\]') == $(said "$2" lost)"
 }
+
+# For the start of a command under ktally. A stop reaches its threads only once one of them runs.
+# shellcheck disable=SC2016 # the inner shell expands it
+STOP_KTALLY='kill -STOP $PPID; while grep -qs "^State:.[^T]" /proc/$PPID/task/*/status; do sleep 0.01; done;'

@@ -3,13 +3,14 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdarg.h>
+#include <linux/openat2.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "symbol/foreign_file.h"
 
 #define NAMES_AT offsetof(struct kt_file_record, names)
 
@@ -33,28 +34,43 @@ char *kt_located_path(const struct kt_file_record *record, size_t size)
     return join_names(record->names, KT_MIN(record->path_bytes, size - NAMES_AT));
 }
 
-/* The target chooses what lies at these paths, so nothing but a plain file is ever opened. */
-KT_PRINTF(3, 4)
-static int open_if_same(const struct kt_sample_program *program, uint64_t identity,
-                        const char *format, ...)
+/* Takes `fd`, and returns it if it is the record's file. */
+static int keep_if_same(const struct kt_sample_program *program,
+                        const struct kt_file_record *record, int fd)
 {
-    char path[2 * PATH_MAX];
-    struct stat status;
-    va_list arguments;
+    if (fd >= 0 && kt_sample_program_identify(program, fd) != record->identity)
+        kt_close_descriptor(&fd);
+    return fd;
+}
 
-    va_start(arguments, format);
-    vsnprintf(path, sizeof(path), format, arguments);
-    va_end(arguments);
+static int locate_in_task(uint32_t task, const char *name)
+{
+    char path[96];
 
-    KT_AUTO_CLOSE int place = open(path, O_PATH | O_CLOEXEC);
-    if (place < 0 || fstat(place, &status) || !S_ISREG(status.st_mode))
-        return -1;
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", place);
+    snprintf(path, sizeof(path), "/proc/%u/%s", task, name);
+    return open(path, O_PATH | O_CLOEXEC);
+}
 
-    KT_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0 || kt_sample_program_identify(program, fd) != identity)
-        return -1;
-    return kt_take_descriptor(&fd);
+/* The kernel's path to a file has no links, so any link on it now is the target's doing. */
+static int open_path(int root_fd, const char *path)
+{
+    return kt_foreign_open(root_fd, path, RESOLVE_NO_SYMLINKS);
+}
+
+static int open_through_task(const struct kt_sample_program *program,
+                             const struct kt_file_record *record, uint32_t task, const char *path)
+{
+    char name[64];
+
+    snprintf(name, sizeof(name), "map_files/%llx-%llx", record->start, record->end);
+
+    KT_AUTO_CLOSE int mapping = locate_in_task(task, name);
+    int fd = keep_if_same(program, record, kt_foreign_reopen(mapping));
+    KT_AUTO_CLOSE int root = fd < 0 ? locate_in_task(task, "root") : -1;
+    if (root >= 0)
+        fd = keep_if_same(program, record, open_path(root, path));
+    KT_AUTO_CLOSE int executable = fd < 0 ? locate_in_task(task, "exe") : -1;
+    return fd < 0 ? keep_if_same(program, record, kt_foreign_reopen(executable)) : fd;
 }
 
 /* Looks in every mount of the file's own file system, for a process that has taken its view along.
@@ -65,7 +81,7 @@ static int open_through_mounts(const struct kt_sample_program *program,
     KT_AUTO_FCLOSE FILE *mounts = fopen("/proc/self/mountinfo", "re");
     KT_AUTO_FREE char *line = NULL;
     size_t capacity = 0;
-    char device[32];
+    char device[32], path[2 * PATH_MAX];
     int fd = -1;
 
     snprintf(device, sizeof(device), "%u:%u", record->device >> 20, record->device & 0xfffff);
@@ -77,9 +93,11 @@ static int open_through_mounts(const struct kt_sample_program *program,
             continue;
         kt_unescape_octal(fields[3]);
         kt_unescape_octal(fields[4]);
-        if (kt_starts_with(inner_path, fields[3]))
-            fd = open_if_same(program, record->identity, "%s/%s", fields[4],
-                              inner_path + strlen(fields[3]));
+        if (!kt_starts_with(inner_path, fields[3]))
+            continue;
+        const char *below = inner_path + strlen(fields[3]); /* empty for a mount of one file */
+        snprintf(path, sizeof(path), "%s%s%s", fields[4], *below ? "/" : "", below);
+        fd = keep_if_same(program, record, open_path(-1, path));
     }
     return fd;
 }
@@ -90,34 +108,24 @@ int kt_locate_file(const struct kt_sample_program *program, const struct kt_file
     const size_t path_bytes = KT_MIN(record->path_bytes, size - NAMES_AT);
     KT_AUTO_FREE char *path = kt_located_path(record, size);
     KT_AUTO_FREE char *inner = join_names(record->names + path_bytes, size - NAMES_AT - path_bytes);
-    /* The thread that was sampled still has its mappings when the leader has exited. */
-    const uint32_t tasks[] = {record->tid, record->pid};
-    const uint64_t identity = record->identity;
-    int fd = -1;
 
     if (!path || !inner)
         return -1;
-    for (size_t i = 0; fd < 0 && i < KT_COUNT_OF(tasks); i++) {
-        fd = open_if_same(program, identity, "/proc/%u/map_files/%llx-%llx", tasks[i],
-                          record->start, record->end);
-        if (fd < 0)
-            fd = open_if_same(program, identity, "/proc/%u/root%s", tasks[i], path);
-        if (fd < 0)
-            fd = open_if_same(program, identity, "/proc/%u/exe", tasks[i]);
-    }
+
+    /* The thread that was sampled still has its mappings when the leader has exited. */
+    int fd = open_through_task(program, record, record->tid, path);
+    if (fd < 0 && record->pid != record->tid)
+        fd = open_through_task(program, record, record->pid, path);
     if (fd < 0)
-        fd = open_if_same(program, identity, "%s", path);
+        fd = keep_if_same(program, record, open_path(-1, path));
     return fd < 0 ? open_through_mounts(program, record, inner) : fd;
 }
 
 int kt_locate_root(const struct kt_file_record *record)
 {
     struct stat theirs, ours;
-    char path[32];
+    KT_AUTO_CLOSE int fd = locate_in_task(record->tid, "root");
 
-    snprintf(path, sizeof(path), "/proc/%u/root", record->tid);
-
-    KT_AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &theirs) || stat("/", &ours) ||
         (theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino))
         return -1;
