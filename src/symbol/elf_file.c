@@ -146,6 +146,7 @@ int kt_elf_open(struct kt_elf *elf, int fd, struct kt_error *err)
     if (elf->fd < 0)
         return kt_fail_errno(err, errno, "cannot keep the file open");
     elf->size = (uint64_t)status.st_size;
+    elf->modified = status.st_mtim;
     if (read_layout(elf, err)) {
         kt_elf_close(elf);
         return -1;
@@ -160,6 +161,23 @@ void kt_elf_close(struct kt_elf *elf)
     kt_vec_free(&elf->segments);
     kt_vec_free(&elf->sections);
     *elf = (struct kt_elf){0};
+}
+
+bool kt_elf_is_overwritten(struct kt_elf *elf)
+{
+    KT_CLEANUP(kt_elf_close) struct kt_elf now = {0};
+    struct kt_error ignored;
+    struct stat status;
+
+    if (elf->overwritten || fstat(elf->fd, &status))
+        return true;
+    if ((uint64_t)status.st_size == elf->size &&
+        !memcmp(&status.st_mtim, &elf->modified, sizeof(status.st_mtim)))
+        return false;
+    elf->modified = status.st_mtim;
+    elf->overwritten = kt_elf_open(&now, elf->fd, &ignored) || !*now.build_id ||
+                       now.size != elf->size || strcmp(now.build_id, elf->build_id) != 0;
+    return elf->overwritten;
 }
 
 const struct kt_elf_section *kt_elf_section(const struct kt_elf *elf, const char *name)

@@ -7,6 +7,7 @@
 
 #include <elf.h>
 #include <stdint.h>
+#include <time.h>
 
 #include "base/error.h"
 #include "base/vec.h"
@@ -29,6 +30,8 @@ struct kt_elf_section {
 struct kt_elf {
     int fd; /* owned; meaningful only while `size` is not 0 */
     uint64_t size;
+    struct timespec modified;
+    bool overwritten;
     uint64_t entry;
     uint16_t machine, type;
     bool is_64_bit;
@@ -45,6 +48,9 @@ static inline bool kt_elf_is_open(const struct kt_elf *elf)
 {
     return elf->size != 0;
 }
+
+/* Whether another program has been put into the file, as `cp` does. `touch` does not count. */
+bool kt_elf_is_overwritten(struct kt_elf *elf);
 
 /* Each gives the first match, or NULL. Sections with no bytes in the file never match. */
 const struct kt_elf_section *kt_elf_section(const struct kt_elf *elf, const char *name);

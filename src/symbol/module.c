@@ -1,7 +1,5 @@
 #include "symbol/module.h"
 
-#include <sys/stat.h>
-
 #include "base/util.h"
 #include "symbol/cfi.h"
 #include "symbol/debug_file.h"
@@ -28,8 +26,6 @@ struct tables {
 
 struct kt_module {
     struct kt_elf elf, debug, shared_debug;
-    struct timespec modified;
-    bool overwritten;
     bool debug_info;
     bool may_fetch;
     struct tables tables;
@@ -56,12 +52,9 @@ int kt_module_open(int fd, const char *path, const struct kt_module_options *opt
                    struct kt_module **module, struct kt_error *err)
 {
     KT_AUTO_FREE struct kt_module *opened = calloc(1, sizeof(*opened));
-    struct stat status;
 
     if (!opened)
         return kt_fail_memory(err);
-    if (!fstat(fd, &status))
-        opened->modified = status.st_mtim;
     if (kt_elf_open(&opened->elf, fd, err))
         return kt_fail_within(err, "cannot read names from '%s'", path);
     opened->debug_info = options->debug_info;
@@ -125,25 +118,6 @@ bool kt_module_address_of(const struct kt_module *module, uint64_t offset, uint6
     return segment;
 }
 
-/* Names are read late, and `cp` puts another program into the same file. `touch` does not. */
-static bool is_overwritten(struct kt_module *module)
-{
-    KT_CLEANUP(kt_elf_close) struct kt_elf now = {0};
-    struct kt_error ignored;
-    struct stat status;
-
-    if (module->overwritten || fstat(module->elf.fd, &status))
-        return true;
-    if ((uint64_t)status.st_size == module->elf.size &&
-        !memcmp(&status.st_mtim, &module->modified, sizeof(status.st_mtim)))
-        return false;
-    module->modified = status.st_mtim;
-    module->overwritten = kt_elf_open(&now, module->elf.fd, &ignored) || !*now.build_id ||
-                          now.size != module->elf.size ||
-                          strcmp(now.build_id, module->elf.build_id) != 0;
-    return module->overwritten;
-}
-
 static void fetch_debug_files(struct kt_module *module)
 {
     char id[2 * KT_ELF_MAX_BUILD_ID + 1];
@@ -159,7 +133,7 @@ static void fetch_debug_files(struct kt_module *module)
 static bool begin_lookup(struct kt_module *module)
 {
     forget_strings(module);
-    if (is_overwritten(module))
+    if (kt_elf_is_overwritten(&module->elf))
         return false;
     if (module->may_fetch)
         fetch_debug_files(module);

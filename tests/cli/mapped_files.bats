@@ -53,6 +53,12 @@ paused() {
     run ! grep -E ';(split|phases|computing|faulting|main)[; ]' out.folded
 }
 
+@test "a program that is only touched keeps its names" {
+    cp "$WORKLOADS/chains" program
+    sample --drain 1m -- sh -c './program 100 plain; touch -d @1 program'
+    chain_is out.folded middle "$ENTRY;plain;middle"
+}
+
 @test "a program on overlayfs, in a mount namespace that has since gone, is named" {
     mkdir -p lower upper work merged
     cp "$WORKLOADS/chains" lower/program

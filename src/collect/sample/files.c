@@ -1,10 +1,7 @@
 #include "collect/sample/files.h"
 
-#include <elf.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/lock.h"
 #include "base/map.h"
@@ -22,13 +19,14 @@ struct file {
     struct kt_file_entry entry;
     uint64_t identity;
     char *path;
-    int fd, root_fd;
-    struct stat when_opened;
+    struct kt_elf elf; /* not open if the file is out of reach, malformed or no ELF file */
+    int root_fd;
     struct kt_module *module;
     uint64_t used_ns;
     uint64_t checked_drain, retired_drain;
-    bool nameless; /* no module can be had */
-    bool trimmed, pinned, reported;
+    bool pinned;
+    /* Like `module`, these are the draining thread's alone. */
+    bool nameless, trimmed, reported;
 };
 
 struct kt_files {
@@ -46,9 +44,8 @@ static void free_file(void *value)
 {
     struct file *file = value;
 
-    if (file->module)
-        kt_module_free(file->module);
-    kt_close_descriptor(&file->fd);
+    kt_module_free(file->module);
+    kt_elf_close(&file->elf);
     kt_close_descriptor(&file->root_fd);
     free(file->path);
     free(file);
@@ -80,27 +77,22 @@ static struct file *add_file(struct kt_files *files, uint32_t id, uint64_t ident
     *file = (struct file){.entry = {.id = id, .state = KT_TABLE_NONE},
                           .identity = identity,
                           .path = path,
-                          .fd = -1,
                           .root_fd = -1,
                           .used_ns = kt_clock_ns(CLOCK_MONOTONIC)};
     return file;
 }
 
-static enum kt_table_state first_state(const struct kt_files *files, int fd)
+/* Opens `elf` if it can, and says how walks are to treat the file. */
+static enum kt_table_state examine(const struct kt_files *files, int fd, struct kt_elf *elf)
 {
+    struct kt_error ignored;
     char magic[SELFMAG];
 
     if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
         return KT_TABLE_NOT_A_FILE;
-    return files->plan->settings.unwind_mode == KT_UNWIND_TABLES ? KT_TABLE_WANTED : KT_TABLE_NONE;
-}
-
-static void adopt(const struct kt_files *files, struct file *file, int fd)
-{
-    file->fd = fd;
-    file->entry.opened = true;
-    file->entry.state = first_state(files, fd);
-    fstat(fd, &file->when_opened);
+    if (kt_elf_open(elf, fd, &ignored) || files->plan->settings.unwind_mode != KT_UNWIND_TABLES)
+        return KT_TABLE_NONE;
+    return KT_TABLE_WANTED;
 }
 
 int kt_files_open(const struct kt_sample_plan *plan, const struct kt_sample_program *program,
@@ -121,7 +113,10 @@ int kt_files_open(const struct kt_sample_plan *plan, const struct kt_sample_prog
         kt_files_free(made);
         return kt_fail_memory(err);
     }
-    adopt(made, vdso, kt_locate_vdso());
+
+    KT_AUTO_CLOSE int fd = kt_locate_vdso();
+    vdso->entry.state = examine(made, fd, &vdso->elf);
+    vdso->entry.opened = true;
     vdso->pinned = true;
     publish(made, vdso);
     *files = made;
@@ -149,10 +144,14 @@ void kt_files_take(struct kt_files *files, const struct kt_file_record *record, 
         return;
 
     KT_AUTO_CLOSE int fd = kt_locate_file(files->program, record, size);
-    KT_AUTO_CLOSE int root_fd = fd < 0 ? -1 : kt_locate_root(record);
+    KT_CLEANUP(kt_elf_close) struct kt_elf elf = {0};
+    struct kt_file_entry entry = {.id = record->id,
+                                  .state = fd < 0 ? KT_TABLE_NONE : examine(files, fd, &elf),
+                                  .opened = fd >= 0};
+    KT_AUTO_CLOSE int root_fd = kt_elf_is_open(&elf) ? kt_locate_root(record) : -1;
     KT_AUTO_FREE char *path = kt_located_path(record, size);
-    const struct kt_runtime runtime =
-        fd >= 0 && path ? kt_runtimes_detect(files->runtimes, fd, path) : (struct kt_runtime){0};
+    if (kt_elf_is_open(&elf) && path)
+        entry.runtime = kt_runtimes_detect(files->runtimes, &elf, path);
 
     KT_LOCK(&files->lock);
     struct file *file = kt_map_get(&files->by_id, record->id);
@@ -162,22 +161,11 @@ void kt_files_take(struct kt_files *files, const struct kt_file_record *record, 
         file = add_file(files, record->id, record->identity, KT_TAKE(path));
     if (!file)
         return;
-    if (fd >= 0)
-        adopt(files, file, kt_take_descriptor(&fd));
+    file->entry = entry;
+    file->elf = elf;
+    elf = (struct kt_elf){0};
     file->root_fd = kt_take_descriptor(&root_fd);
-    file->entry.runtime = runtime;
     publish(files, file);
-}
-
-/* A file that is written in place no longer holds the bytes that were sampled. */
-static bool is_unchanged(const struct file *file)
-{
-    const struct stat *before = &file->when_opened;
-    struct stat now;
-
-    return !fstat(file->fd, &now) && now.st_size == before->st_size &&
-           now.st_mtim.tv_sec == before->st_mtim.tv_sec &&
-           now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
 }
 
 void kt_file_source_free(struct kt_file_source *source)
@@ -199,8 +187,9 @@ void kt_files_refresh(struct kt_files *files, struct kt_file_entry *entry,
     }
     file->used_ns = kt_clock_ns(CLOCK_MONOTONIC);
     *entry = file->entry;
-    if (entry->state == KT_TABLE_WANTED && is_unchanged(file))
-        *source = (struct kt_file_source){fcntl(file->fd, F_DUPFD_CLOEXEC, 0), strdup(file->path)};
+    if (entry->state == KT_TABLE_WANTED && !kt_elf_is_overwritten(&file->elf))
+        *source =
+            (struct kt_file_source){fcntl(file->elf.fd, F_DUPFD_CLOEXEC, 0), strdup(file->path)};
 }
 
 void kt_files_publish(struct kt_files *files, uint32_t id, enum kt_table_state state,
@@ -242,41 +231,58 @@ static void open_module(struct kt_files *files, struct file *file)
                                               .debuginfod = sampling->debuginfod};
     struct kt_error err;
 
-    file->nameless = file->entry.state == KT_TABLE_NOT_A_FILE;
-    if (!file->nameless && kt_module_open(file->fd, file->path, &options, &file->module, &err)) {
+    if (kt_module_open(file->elf.fd, file->path, &options, &file->module, &err)) {
         file->nameless = true;
         report_nameless(files, file, err.message);
     }
     kt_close_descriptor(&file->root_fd);
 }
 
-const char *kt_files_path(struct kt_files *files, uint32_t id)
+/* Only the draining thread frees a file, so it may use one without the lock. */
+static struct file *find(struct kt_files *files, uint32_t id)
 {
     KT_LOCK(&files->lock);
-    const struct file *file = kt_map_get(&files->by_id, id);
+
+    return kt_map_get(&files->by_id, id);
+}
+
+const char *kt_files_path(struct kt_files *files, uint32_t id)
+{
+    const struct file *file = find(files, id);
 
     return file ? file->path : UNKNOWN_PATH;
 }
 
-struct kt_file_names kt_files_names(struct kt_files *files, uint32_t id)
+static bool can_be_named(struct kt_files *files, struct file *file)
 {
     KT_LOCK(&files->lock);
-    struct file *file = kt_map_get(&files->by_id, id);
 
-    if (!file)
-        return (struct kt_file_names){.path = UNKNOWN_PATH};
-    if (file->fd < 0) {
+    if (!file->entry.opened) {
         report_nameless(files, file, "the file could not be reached, or was gone with its process");
-    } else if (!file->nameless && file->checked_drain != files->drain) {
-        file->checked_drain = files->drain;
-        file->nameless = !is_unchanged(file);
-        if (file->nameless)
-            report_nameless(files, file, "the file was overwritten");
-        else if (!file->module)
-            open_module(files, file);
+        return false;
     }
+    if (file->nameless || file->checked_drain == files->drain)
+        return !file->nameless;
+    file->checked_drain = files->drain;
+    file->nameless = !kt_elf_is_open(&file->elf) || kt_elf_is_overwritten(&file->elf);
+    if (file->nameless && file->entry.state != KT_TABLE_NOT_A_FILE)
+        report_nameless(files, file,
+                        file->elf.overwritten ? "the file was overwritten"
+                                              : "its ELF headers cannot be read");
+    return !file->nameless;
+}
+
+struct kt_file_names kt_files_names(struct kt_files *files, uint32_t id)
+{
+    struct file *file = find(files, id);
+
+    if (!file || !can_be_named(files, file))
+        return (struct kt_file_names){.path = file ? file->path : UNKNOWN_PATH};
+    /* The search for a debug file may read a gigabyte, and new files cannot wait for that. */
+    if (!file->module)
+        open_module(files, file);
     file->trimmed = false;
-    return (struct kt_file_names){file->path, file->nameless ? NULL : file->module};
+    return (struct kt_file_names){file->path, file->module};
 }
 
 void kt_files_touch(struct kt_files *files, uint32_t id, bool pinned)

@@ -28,16 +28,12 @@ void kt_runtimes_free(struct kt_runtimes *runtimes)
     free(runtimes);
 }
 
-struct kt_runtime kt_runtimes_detect(struct kt_runtimes *runtimes, int fd, const char *path)
+struct kt_runtime kt_runtimes_detect(struct kt_runtimes *runtimes, const struct kt_elf *elf,
+                                     const char *path)
 {
-    KT_CLEANUP(kt_elf_close) struct kt_elf elf = {0};
-    struct kt_error ignored;
+    const struct kt_python_finding python = kt_python_detect(elf, path);
     uint32_t id;
 
-    if (kt_elf_open(&elf, fd, &ignored))
-        return (struct kt_runtime){0};
-
-    const struct kt_python_finding python = kt_python_detect(&elf, path);
     if (*python.problem &&
         kt_intern_add(&runtimes->problems, python.problem, strlen(python.problem), &id))
         kt_notice(runtimes->notices, "'%s' shows only native frames: %s", path, python.problem);

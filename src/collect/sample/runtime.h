@@ -3,6 +3,7 @@
 #define KT_COLLECT_SAMPLE_RUNTIME_H
 
 #include "collect/sample/program.h"
+#include "symbol/elf_file.h"
 
 struct kt_runtimes;
 
@@ -13,7 +14,8 @@ void kt_runtimes_free(struct kt_runtimes *runtimes);
 /* These two may run at the same time as those below, but not as each other. */
 
 /* The interpreter that a newly opened file holds; zeroed for none. */
-struct kt_runtime kt_runtimes_detect(struct kt_runtimes *runtimes, int fd, const char *path);
+struct kt_runtime kt_runtimes_detect(struct kt_runtimes *runtimes, const struct kt_elf *elf,
+                                     const char *path);
 /* Takes a KT_RECORD_RUNTIME. */
 void kt_runtimes_take(struct kt_runtimes *runtimes, const void *record, size_t size);
 
