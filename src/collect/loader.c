@@ -115,8 +115,8 @@ int kt_bpf_possible_cpus(struct kt_error *err)
     return last + 1;
 }
 
-int kt_bpf_drain(const struct bpf_map *map, kt_bpf_visitor *visit, void *context,
-                 struct kt_error *err)
+static int visit_batches(const struct bpf_map *map, __typeof__(bpf_map_lookup_batch) *take,
+                         kt_bpf_visitor *visit, void *context, struct kt_error *err)
 {
     const size_t key_size = bpf_map__key_size(map), value_size = bpf_map__value_size(map);
     const uint32_t capacity = KT_MAX(BATCH_BYTES / (key_size + value_size), MIN_BATCH);
@@ -128,8 +128,7 @@ int kt_bpf_drain(const struct bpf_map *map, kt_bpf_visitor *visit, void *context
         return kt_fail_memory(err);
     for (int status = 0; !status;) {
         uint32_t count = capacity;
-        status = bpf_map_lookup_and_delete_batch(bpf_map__fd(map), &bucket, &bucket, keys, values,
-                                                 &count, NULL);
+        status = take(bpf_map__fd(map), &bucket, &bucket, keys, values, &count, NULL);
         if (status && status != -ENOENT)
             return kt_fail_errno(err, -status, "cannot read the BPF map '%s'", bpf_map__name(map));
         for (size_t i = 0; i < count; i++)
@@ -137,6 +136,18 @@ int kt_bpf_drain(const struct bpf_map *map, kt_bpf_visitor *visit, void *context
                 return -1;
     }
     return 0;
+}
+
+int kt_bpf_drain(const struct bpf_map *map, kt_bpf_visitor *visit, void *context,
+                 struct kt_error *err)
+{
+    return visit_batches(map, bpf_map_lookup_and_delete_batch, visit, context, err);
+}
+
+int kt_bpf_read(const struct bpf_map *map, kt_bpf_visitor *visit, void *context,
+                struct kt_error *err)
+{
+    return visit_batches(map, bpf_map_lookup_batch, visit, context, err);
 }
 
 uint64_t kt_bpf_map_bytes(const struct bpf_map *map)

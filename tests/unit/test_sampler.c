@@ -1,6 +1,8 @@
 /* The sampler through its own interface, on this very process. */
 #include "support.h"
 
+#include <pthread.h>
+#include <semaphore.h>
 #include <sys/mman.h>
 
 #include "collect/sampler.h"
@@ -112,6 +114,62 @@ static void stacks_that_were_forgotten_are_announced_again(void **state)
                     2 * paths);
 }
 
+__attribute__((noinline)) static void *waits_throughout(void *released)
+{
+    sem_wait(released);
+    return released;
+}
+
+static double time_under(const struct kt_profile *profile, const char *function)
+{
+    double total = 0;
+
+    for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
+        const struct kt_row row = kt_profile_row(profile, i);
+        for (size_t at = 0; at < row.depth; at++)
+            if (!strcmp(kt_profile_frame_name(profile, row.frames[at]), function))
+                total += row.values[kt_profile_event(profile, 1)->columns.total];
+    }
+    return total;
+}
+
+static void off_cpu_forgets_stacks_but_not_those_of_open_waits(void **state)
+{
+    KT_CLEANUP(rig_close) struct rig rig = {0};
+    KT_CLEANUP(kt_profile_freep) struct kt_profile *profile = kt_profile_new();
+    struct totals totals = {0};
+    uint64_t known = 0;
+    int sweeps = 0;
+    static sem_t released;
+
+    (void)state;
+    rig_open(&rig, "page-faults",
+             (struct kt_sampler_options){.drain_ns = 1, .max_stacks = 16384, .off_cpu = true});
+    sem_init(&released, 0, 0);
+    /* A kernel may skip the program at a switch, so one wait would not be sure to be seen. */
+    pthread_t threads[4];
+    for (size_t i = 0; i < KT_COUNT_OF(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, waits_throughout, &released), 0);
+    for (long path = 0; sweeps < 2 && path < 4L << PATH_BITS; path++) {
+        follow(path, PATH_BITS + 2);
+        if (path % 2048 != 64)
+            continue;
+        drain(&rig, PATH_BITS + 2, &totals);
+        sweeps += kt_sampler_stats(rig.sampler).known_bytes < known;
+        known = kt_sampler_stats(rig.sampler).known_bytes;
+    }
+    kt_sampler_stop(rig.sampler);
+    assert_ok(kt_sampler_drain(rig.sampler, profile, &err));
+    for (size_t i = 0; i < KT_COUNT_OF(threads); i++)
+        sem_post(&released);
+    for (size_t i = 0; i < KT_COUNT_OF(threads); i++)
+        pthread_join(threads[i], NULL);
+    assert_int_equal(sweeps, 2);
+    assert_true(time_under(profile, "waits_throughout") > 0);
+    assert_true(time_under(profile, "[lost]") == 0);
+    assert_int_equal(kt_sampler_stats(rig.sampler).lost, 0);
+}
+
 static void the_kernel_can_do_the_walking(void **state)
 {
     KT_CLEANUP(rig_close) struct rig rig = {0};
@@ -146,6 +204,7 @@ int main(void)
         cmocka_unit_test(stacks_that_were_forgotten_are_announced_again),
         cmocka_unit_test(the_kernel_can_do_the_walking),
         cmocka_unit_test(reading_a_group_at_switches_is_part_of_the_cost),
+        cmocka_unit_test(off_cpu_forgets_stacks_but_not_those_of_open_waits),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

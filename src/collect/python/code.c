@@ -121,10 +121,22 @@ static uint32_t line_of(const struct code *code, uint32_t index)
     return 0;
 }
 
+static struct code *code_of(const struct kt_python_codes *codes, uint64_t frame)
+{
+    return kt_map_get(&codes->by_id, frame >> KT_PYTHON_INDEX_BITS & KT_PYTHON_ID_MASK);
+}
+
+void kt_python_codes_keep(struct kt_python_codes *codes, uint64_t frame, uint64_t epoch)
+{
+    struct code *code = code_of(codes, frame);
+
+    if (code)
+        code->epoch = KT_MAX(code->epoch, epoch);
+}
+
 struct kt_frame kt_python_codes_describe(const struct kt_python_codes *codes, uint64_t frame)
 {
-    const struct code *code =
-        kt_map_get(&codes->by_id, frame >> KT_PYTHON_INDEX_BITS & KT_PYTHON_ID_MASK);
+    const struct code *code = code_of(codes, frame);
 
     if (!code || !*code->bytes)
         return (struct kt_frame){.function = "[unknown Python function]", .kind = KT_FRAME_MARKER};

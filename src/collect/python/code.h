@@ -18,7 +18,9 @@ void kt_python_codes_add(struct kt_python_codes *codes, const void *record, size
 /* The strings last until the code is swept. */
 struct kt_frame kt_python_codes_describe(const struct kt_python_codes *codes, uint64_t frame);
 
-/* Forgets what was last announced before `epoch`. */
+void kt_python_codes_keep(struct kt_python_codes *codes, uint64_t frame, uint64_t epoch);
+
+/* Forgets what was last announced or kept before `epoch`. */
 void kt_python_codes_sweep(struct kt_python_codes *codes, uint64_t epoch);
 
 #endif

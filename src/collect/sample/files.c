@@ -23,8 +23,9 @@ struct file {
     int root_fd;
     struct kt_module *module;
     uint64_t used_ns;
-    uint64_t checked_drain, retired_drain;
-    bool pinned;
+    uint64_t checked_drain;
+    uint64_t needed_drain; /* the last at which something still referred to it */
+    bool retired;          /* from the kernel's map */
     /* Like `module`, these are the draining thread's alone. */
     bool nameless, trimmed, reported;
 };
@@ -35,6 +36,7 @@ struct kt_files {
     struct kt_runtimes *runtimes;
     pthread_mutex_t lock;
     struct kt_map by_id;
+    size_t retired_count;
     uint64_t drain;  /* counted from 1 */
     uint64_t now_ns; /* as of the last drain */
     unsigned notices_given;
@@ -58,7 +60,7 @@ static void bump_version(const struct kt_files *files)
 
 static void publish(const struct kt_files *files, const struct file *file)
 {
-    if (file->retired_drain)
+    if (file->retired)
         return;
     bpf_map_update_elem(bpf_map__fd(files->program->files), &file->identity, &file->entry, BPF_ANY);
     bump_version(files);
@@ -117,7 +119,6 @@ int kt_files_open(const struct kt_sample_plan *plan, const struct kt_sample_prog
     KT_AUTO_CLOSE int fd = kt_locate_vdso();
     vdso->entry.state = examine(made, fd, &vdso->elf);
     vdso->entry.opened = true;
-    vdso->pinned = true;
     publish(made, vdso);
     *files = made;
     return 0;
@@ -210,7 +211,7 @@ uint64_t kt_files_last_used(struct kt_files *files, uint32_t id)
     KT_LOCK(&files->lock);
     const struct file *file = kt_map_get(&files->by_id, id);
 
-    return file && !file->retired_drain ? file->used_ns : 0;
+    return file && !file->retired ? file->used_ns : 0;
 }
 
 static void report_nameless(struct kt_files *files, struct file *file, const char *why)
@@ -285,15 +286,21 @@ struct kt_file_names kt_files_names(struct kt_files *files, uint32_t id)
     return (struct kt_file_names){file->path, file->module};
 }
 
-void kt_files_touch(struct kt_files *files, uint32_t id, bool pinned)
+void kt_files_touch(struct kt_files *files, uint32_t id)
 {
     KT_LOCK(&files->lock);
     struct file *file = kt_map_get(&files->by_id, id);
 
-    if (!file)
-        return;
-    file->used_ns = KT_MAX(file->used_ns, files->now_ns);
-    file->pinned |= pinned;
+    if (file)
+        file->used_ns = KT_MAX(file->used_ns, files->now_ns);
+}
+
+void kt_files_keep(struct kt_files *files, uint32_t id, bool to_the_end)
+{
+    struct file *file = find(files, id);
+
+    if (file)
+        file->needed_drain = to_the_end ? UINT64_MAX : KT_MAX(file->needed_drain, files->drain);
 }
 
 struct tidying {
@@ -304,7 +311,7 @@ struct tidying {
 static bool tidy_file(uint64_t id, void *value, void *context)
 {
     const struct tidying *tidying = context;
-    const struct kt_files *files = tidying->files;
+    struct kt_files *files = tidying->files;
     struct file *file = value;
 
     (void)id;
@@ -312,17 +319,18 @@ static bool tidy_file(uint64_t id, void *value, void *context)
         kt_module_trim(file->module);
         file->trimmed = true;
     }
-    if (!file->retired_drain && file->identity != KT_VDSO_FILE &&
+    if (!file->retired && file->identity != KT_VDSO_FILE &&
         file->used_ns < tidying->retire_before_ns) {
         /* If it is sampled again, it gets a new id. */
         bpf_map_delete_elem(bpf_map__fd(files->program->files), &file->identity);
-        bump_version(files);
-        file->retired_drain = files->drain;
+        file->retired = true;
+        file->needed_drain = KT_MAX(file->needed_drain, files->drain);
+        files->retired_count++;
     }
-    /* A wait can last for ever, and its stack is named only at its end. */
-    if (!file->retired_drain || file->retired_drain + DRAINS_AFTER_RETIRING > files->drain ||
-        file->pinned || files->plan->options.off_cpu)
+    if (!file->retired || file->needed_drain >= files->drain ||
+        files->drain - file->needed_drain < DRAINS_AFTER_RETIRING)
         return false;
+    files->retired_count--;
     free_file(file);
     return true;
 }
@@ -331,12 +339,15 @@ void kt_files_tidy(struct kt_files *files)
 {
     KT_LOCK(&files->lock);
     const uint64_t previous_ns = files->now_ns;
-    const bool crowded = files->by_id.count > files->plan->max_files / 2;
+    const bool crowded = files->by_id.count - files->retired_count > files->plan->max_files / 2;
 
     files->now_ns = kt_clock_ns(CLOCK_MONOTONIC);
 
     const uint64_t idle_since = files->now_ns - KT_MIN(files->now_ns, IDLE_CLOSE_NS);
     struct tidying tidying = {files, crowded ? previous_ns : KT_MIN(previous_ns, idle_since)};
     kt_map_sweep(&files->by_id, tidy_file, &tidying);
+    /* Also if none was retired: a cached mapping is never announced, and the ring may have been
+     * full. */
+    bump_version(files);
     files->drain++;
 }

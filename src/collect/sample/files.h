@@ -45,8 +45,11 @@ struct kt_file_names {
 const char *kt_files_path(struct kt_files *files, uint32_t id);
 struct kt_file_names kt_files_names(struct kt_files *files, uint32_t id);
 
-/* Says that a drained frame lies in the file. One that is `pinned` is never closed. */
-void kt_files_touch(struct kt_files *files, uint32_t id, bool pinned);
+/* Says that a drained frame lies in the file. */
+void kt_files_touch(struct kt_files *files, uint32_t id);
+
+/* Says that a frame in it is still to be named: at one of the next drains, or at the last. */
+void kt_files_keep(struct kt_files *files, uint32_t id, bool to_the_end);
 
 /* After a drain: closes files that have long been idle, or that crowd the kernel's map. */
 void kt_files_tidy(struct kt_files *files);

@@ -59,7 +59,7 @@ static const char *data_name(const struct kt_labeller *labeller, const struct kt
     const uint32_t id = KT_FRAME_FILE(context->data);
     uint64_t image;
 
-    kt_files_touch(labeller->files, id, false);
+    kt_files_touch(labeller->files, id);
     if (!(uint32_t)context->data)
         return kt_files_path(labeller->files, id);
 

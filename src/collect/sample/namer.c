@@ -193,7 +193,7 @@ int kt_namer_push_user(struct kt_namer *namer, uint64_t frame, uint64_t process,
         return push_jit(namer, frame, process, err);
     if (KT_FRAME_TAG(frame) == KT_TAG_FILE && KT_FRAME_FILE(frame) != namer->last_file) {
         namer->last_file = KT_FRAME_FILE(frame);
-        kt_files_touch(namer->announced->files, namer->last_file, false);
+        kt_files_touch(namer->announced->files, namer->last_file);
     }
     return push(namer, frame, &tracing, err);
 }

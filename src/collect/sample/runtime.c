@@ -54,6 +54,13 @@ void kt_runtimes_name(struct kt_runtimes *runtimes, uint64_t frame, struct kt_fr
     *named = kt_python_codes_describe(&runtimes->python, frame);
 }
 
+void kt_runtimes_keep(struct kt_runtimes *runtimes, uint64_t frame, uint64_t epoch)
+{
+    KT_LOCK(&runtimes->lock);
+
+    kt_python_codes_keep(&runtimes->python, frame, epoch);
+}
+
 void kt_runtimes_sweep(struct kt_runtimes *runtimes, uint64_t epoch)
 {
     KT_LOCK(&runtimes->lock);

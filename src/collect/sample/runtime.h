@@ -22,6 +22,9 @@ void kt_runtimes_take(struct kt_runtimes *runtimes, const void *record, size_t s
 /* Describes a KT_TAG_GUEST frame, which always means the same. The strings last until a sweep. */
 void kt_runtimes_name(struct kt_runtimes *runtimes, uint64_t frame, struct kt_frame *named);
 
+/* Counts as announcing the frame in `epoch`. */
+void kt_runtimes_keep(struct kt_runtimes *runtimes, uint64_t frame, uint64_t epoch);
+
 /* Forgets what was last announced before `epoch`, as the dictionary of stacks has. */
 void kt_runtimes_sweep(struct kt_runtimes *runtimes, uint64_t epoch);
 

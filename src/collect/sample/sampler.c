@@ -17,9 +17,10 @@ struct kt_sampler {
     struct kt_tally tally;
     struct kt_sample_control drained; /* the counts as of the last drain */
     uint64_t epoch;
+    bool sweep_due;
     size_t dictionary_floor; /* what the last sweep left */
     uint64_t drained_unix_ns, drained_ns, stopped_ns;
-    uint64_t rows, row_bytes, ring_bytes, map_bytes;
+    uint64_t rows, row_bytes, ring_bytes, map_bytes, known_bytes;
 };
 
 int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *options,
@@ -111,6 +112,25 @@ static int take_open_wait(void *context, const void *tid, const void *value, str
     return kt_tally_lost(&sampler->tally, KT_OFF_CPU_EVENT, values, err);
 }
 
+/* A wait can last for ever, and its stack is named only at its end. */
+static int await_open_wait(void *context, const void *tid, const void *value, struct kt_error *err)
+{
+    struct kt_sampler *sampler = context;
+    const struct kt_wait *wait = value;
+
+    (void)tid, (void)err;
+    kt_tally_await(&sampler->tally, &wait->key);
+    return 0;
+}
+
+static int take_waits(struct kt_sampler *sampler, bool last, struct kt_error *err)
+{
+    if (!sampler->plan.options.off_cpu)
+        return 0;
+    return last ? kt_bpf_drain(sampler->program.waits, take_open_wait, sampler, err)
+                : kt_bpf_read(sampler->program.waits, await_open_wait, sampler, err);
+}
+
 static uint64_t growth(const __u64 *count, __u64 *before)
 {
     const uint64_t step = __atomic_load_n(count, __ATOMIC_RELAXED) - *before;
@@ -161,23 +181,25 @@ static bool is_time_to_forget(struct kt_sampler *sampler)
 {
     const size_t usual = (size_t)(sampler->plan.settings.seen_mask + 1) / 8;
 
-    /* A wait keeps its key in the kernel for as long as it lasts. */
-    return !sampler->plan.options.off_cpu &&
+    return !sampler->sweep_due &&
            kt_dictionary_bytes(&sampler->announced.dictionary) >
                sampler->dictionary_floor + usual * DICTIONARY_BYTES_FOR_A_ROW;
 }
 
+/* The sweep comes a drain after the new epoch, whose first rows hold waits from the old one. */
 static void tidy(struct kt_sampler *sampler, bool forget)
 {
     struct kt_announced *announced = &sampler->announced;
 
-    if (forget) {
+    if (sampler->sweep_due) {
         kt_dictionary_sweep(&announced->dictionary);
         sampler->dictionary_floor = kt_dictionary_bytes(&announced->dictionary);
         /* One epoch behind, for the rows that are held back. */
         if (!sampler->plan.options.one_profile)
             kt_runtimes_sweep(announced->runtimes, sampler->epoch - 1);
     }
+    sampler->sweep_due = forget;
+    sampler->known_bytes = kt_dictionary_bytes(&announced->dictionary);
     kt_files_tidy(announced->files);
     kt_jits_tidy(&announced->jits, !sampler->plan.options.one_profile);
 }
@@ -206,8 +228,7 @@ int kt_sampler_drain(struct kt_sampler *sampler, struct kt_profile *profile, str
     if (kt_tally_begin(&sampler->tally, profile, sampler->epoch, last, err) ||
         take_gaps(sampler, err) ||
         kt_bpf_drain(program->rows[generation], take_row, sampler, err) ||
-        (last && kt_bpf_drain(program->waits, take_open_wait, sampler, err)) ||
-        take_drops(sampler, err))
+        take_waits(sampler, last, err) || take_drops(sampler, err))
         return -1;
     tidy(sampler, forget);
     return 0;
@@ -222,6 +243,7 @@ struct kt_sampler_stats kt_sampler_stats(const struct kt_sampler *sampler)
         .finished_late = kt_late_finished(sampler->announced.late),
         .bytes_crossed = sampler->row_bytes + sampler->ring_bytes,
         .map_bytes = sampler->map_bytes,
+        .known_bytes = sampler->known_bytes,
     };
 
     for (int i = 0; i < (int)sampler->plan.settings.cpu_count; i++) {

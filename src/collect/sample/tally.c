@@ -193,7 +193,7 @@ static bool awaits_jit_names(struct kt_tally *tally, const struct resolved *row)
                 !kt_jits_name(&tally->announced->jits, row->context->process, user_frame(row, i));
     for (size_t i = 0; waits && i < user_depth(row); i++)
         if (KT_FRAME_TAG(user_frame(row, i)) == KT_TAG_FILE)
-            kt_files_touch(tally->announced->files, KT_FRAME_FILE(user_frame(row, i)), true);
+            kt_files_keep(tally->announced->files, KT_FRAME_FILE(user_frame(row, i)), true);
     return waits;
 }
 
@@ -220,6 +220,23 @@ int kt_tally_row(struct kt_tally *tally, const struct kt_row_key *key, const uin
                  struct kt_error *err)
 {
     return take_row(tally, key, values, false, err);
+}
+
+void kt_tally_await(struct kt_tally *tally, const struct kt_row_key *key)
+{
+    struct resolved row;
+
+    kt_dictionary_keep(&tally->announced->dictionary, key, tally->epoch);
+    resolve(tally, key, &row);
+    if (row.context && (tally->labeller.keys & KT_KEY_CGROUP))
+        kt_scope_cgroup_path(tally->labeller.scope, row.context->cgroup); /* asking keeps it */
+    for (size_t i = 0; i < user_depth(&row); i++) {
+        const uint64_t frame = user_frame(&row, i);
+        if (KT_FRAME_TAG(frame) == KT_TAG_FILE)
+            kt_files_keep(tally->announced->files, KT_FRAME_FILE(frame), false);
+        else if (KT_FRAME_TAG(frame) == KT_TAG_GUEST)
+            kt_runtimes_keep(tally->announced->runtimes, frame, tally->epoch);
+    }
 }
 
 static int retry(struct kt_tally *tally, struct kt_held_rows *held, struct kt_error *err)

@@ -41,6 +41,9 @@ int kt_tally_begin(struct kt_tally *tally, struct kt_profile *profile, uint64_t 
 int kt_tally_row(struct kt_tally *tally, const struct kt_row_key *key, const uint64_t *values,
                  struct kt_error *err);
 
+/* Keeps all that is needed to read `key` at a later drain. Call it at each drain until then. */
+void kt_tally_await(struct kt_tally *tally, const struct kt_row_key *key);
+
 /* Keeps, under [lost], the values of an event or of KT_OFF_CPU_EVENT that have no stack. */
 int kt_tally_lost(struct kt_tally *tally, uint32_t event, const uint64_t *values,
                   struct kt_error *err);
