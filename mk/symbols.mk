@@ -13,7 +13,7 @@ workloads: $(BUILD)/tools/named_program
 
 $(BUILD)/tools/named_program: tests/symbols/program.c
 	@mkdir -p $(@D)
-	$(CC) -O2 -g -fPIE -pie -Wl,--build-id=0x6b74616c6c792121,-z,noseparate-code,-z,norelro -o $@ $<
+	$(CC) -O2 -g -ffile-prefix-map=$(CURDIR)=. -fPIE -pie -Wl,--build-id=0x6b74616c6c792121,-z,noseparate-code,-z,norelro -o $@ $<
 
 # The fuzzers of ELF input start from it, so that no binary is kept in the tree.
 ELF_FUZZERS := unwind_table module

@@ -42,9 +42,9 @@ struct kt_dwarf {
  */
 static bool is_unwanted(const char *name)
 {
-    static const char *const prefixes[] = {".debug_loc",       ".debug_mac",     ".debug_pub",
-                                           ".debug_frame",     ".debug_aranges", ".debug_types",
-                                           ".gnu_debugaltlink"};
+    static const char *const prefixes[] = {".debug_loc",     ".debug_mac",       ".debug_pub",
+                                           ".debug_frame",   ".debug_aranges",   ".debug_types",
+                                           ".gnu.debuglto_", ".gnu_debugaltlink"};
 
     for (size_t i = 0; i < KT_COUNT_OF(prefixes); i++)
         if (kt_starts_with(name, prefixes[i]))
@@ -68,6 +68,20 @@ static uint64_t size_when_read(const struct kt_elf *file, Elf_Scn *handle)
     return strstr(section->name, "debug") ? section->size : 0;
 }
 
+/* libdw trusts a string to end inside its section, of which it has a copy in memory. */
+static void end_strings(Elf *elf, const struct kt_elf *file)
+{
+    for (size_t i = 0; i < file->sections.count; i++) {
+        const char *name = file->sections.items[i].name;
+        const bool has_strings = !strstr(name, "_offsets") &&
+                                 (strstr(name, "debug_str") || strstr(name, "debug_line_str") ||
+                                  strstr(name, "debug_info"));
+        Elf_Data *data = has_strings ? elf_getdata(elf_getscn(elf, i), NULL) : NULL;
+        if (data && data->d_buf && data->d_size)
+            ((char *)data->d_buf)[data->d_size - 1] = '\0';
+    }
+}
+
 static bool begin(struct handles *handles, const struct kt_elf *file)
 {
     uint64_t inflated = 0;
@@ -88,6 +102,8 @@ static bool begin(struct handles *handles, const struct kt_elf *file)
     }
     if (handles->elf && inflated <= KT_ELF_MAX_LOAD)
         handles->dwarf = dwarf_begin_elf(handles->elf, DWARF_C_READ, NULL);
+    if (handles->dwarf)
+        end_strings(handles->elf, file);
     return handles->dwarf;
 }
 

@@ -232,6 +232,31 @@ static void a_sparse_file_that_claims_huge_tables_is_not_read(void **state)
     assert_fails_with(kt_module_open(sample.fd, "sample", &with_dwarf, &module, &err), "sections");
 }
 
+static void a_dwarf_string_with_no_end_stops_with_its_section(void **state)
+{
+    KT_CLEANUP(free_sample) struct sample sample = copy_sample();
+    KT_CLEANUP(kt_elf_close) struct kt_elf elf = {0};
+    struct kt_code_names names;
+    struct kt_module *module;
+    struct kt_error err;
+    size_t with_source = 0;
+
+    (void)state;
+    assert_ok(kt_elf_open(&elf, sample.fd, &err));
+    KT_VEC_EACH (section, &elf.sections)
+        if (!strcmp(section->name, ".debug_str") || !strcmp(section->name, ".debug_line_str"))
+            memset(sample.bytes + section->offset, 'x', section->size);
+    write_sample(&sample);
+    assert_ok(kt_module_open(sample.fd, "sample", &with_dwarf, &module, &err));
+    for (uint64_t at = sample.entry_offset - 128; at < sample.entry_offset + 384; at += 4) {
+        kt_module_name_code(module, at, &names);
+        const char *file = names.count ? names.symbols[0].source_file : NULL;
+        with_source += file && strspn(file, "x/") == strlen(file);
+    }
+    assert_true(with_source > 0);
+    kt_module_free(module);
+}
+
 static void assert_well_formed(const struct kt_unwind_table *table)
 {
     const struct kt_unwind_header *header = (const void *)table->words;
@@ -296,6 +321,7 @@ int main(void)
         cmocka_unit_test(names_survive_trimming_and_touching_but_not_overwriting),
         cmocka_unit_test(a_damaged_file_costs_only_its_own_names_and_rules),
         cmocka_unit_test(a_sparse_file_that_claims_huge_tables_is_not_read),
+        cmocka_unit_test(a_dwarf_string_with_no_end_stops_with_its_section),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
