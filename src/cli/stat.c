@@ -117,7 +117,7 @@ static const struct argp parser = {
            "  ktally stat -G system.slice --by cgroup -M ipc,cache -d 10s\n"
            "  ktally stat -p 1234 --by tid -e task-clock,context-switches -I 1s -x,\n"
            "  ktally stat --metric 'cpi=cycles/instructions' -- ./solver\n"
-           "  ktally stat --metrics /usr/share/likwid/perfgroups/skylakeX/L2.txt -- ./solver\n"
+           "  ktally stat --metrics perfgroups/skylakeX/L2.txt -- ./solver\n"
            "  ktally stat --from perf-stat.txt -M branch -j",
     .children = (const struct argp_child[]){{&cli_target_argp, 0, "Target:", 1},
                                             {&cli_events_argp, 0, "Events:", 2},
@@ -148,14 +148,12 @@ static void describe_target(const struct options *options, char *title, size_t s
 static int open_output(struct session *session, struct kt_error *err)
 {
     const struct options *options = &session->options;
-    const char *no_colour = getenv("NO_COLOR"), *term = getenv("TERM");
 
     if (kt_outfile_open(&session->file, options->output, err))
         return -1;
     describe_target(options, session->title, sizeof(session->title));
     kt_clean_text(session->title);
 
-    const bool terminal = isatty(fileno(session->file.stream));
     session->writer = (struct kt_stat_writer){.out = session->file.stream,
                                               .layout = options->json        ? KT_STAT_JSON
                                                         : options->separator ? KT_STAT_CSV
@@ -164,9 +162,8 @@ static int open_output(struct session *session, struct kt_error *err)
                                               .title = session->title,
                                               .metrics = session->metrics,
                                               .labels = options->labels,
-                                              .colour = terminal && !(no_colour && *no_colour) &&
-                                                        !(term && !strcmp(term, "dumb")),
-                                              .group_digits = terminal,
+                                              .colour = cli_wants_colour(session->file.stream),
+                                              .group_digits = isatty(fileno(session->file.stream)),
                                               .notices = cli_notices};
     return 0;
 }

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/folder.h"
 #include "base/infile.h"
 #include "base/text.h"
-#include "event/folder.h"
 #include "event/generic.h"
 #include "event/pfm.h"
 #include "event/tracepoint.h"

@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "base/folder.h"
 #include "base/infile.h"
 #include "base/text.h"
 #include "event/cpu_id.h"
-#include "event/folder.h"
 
 #define MAX_FILE_SIZE (64 << 20)
 #define MAPFILE "mapfile.csv"

@@ -3,11 +3,11 @@
 #include <ctype.h>
 #include <fnmatch.h>
 
+#include "base/folder.h"
 #include "base/infile.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "event/cpu_id.h"
-#include "event/folder.h"
 
 static const struct kt_named_field x86_fields[] = {
     {"event", {0, 0xf000000ffULL}},

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/folder.h"
 #include "base/text.h"
-#include "event/folder.h"
 #include "event/names.h"
 
 static const struct kt_named_field whole_words[] = {

@@ -4,8 +4,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "base/folder.h"
 #include "base/infile.h"
-#include "event/folder.h"
 
 static int find_in(const char *folder, const char *subsystem, const char *pattern,
                    struct kt_tracepoints *tracepoints, struct kt_error *err)

@@ -43,8 +43,9 @@ struct kt_metrics {
     KT_VEC(struct kt_definition) definitions;
     KT_VEC(struct kt_selection) selections;
     KT_VEC(const char *) event_tables; /* loaded paths that also hold event encodings */
-    struct kt_intern strings, names;
-    KT_VEC(size_t) latest; /* by id in `names`: the last definition's index */
+    struct kt_intern strings, names;   /* clean */
+    struct kt_intern raw_strings;      /* paths, and the names in formulas */
+    KT_VEC(size_t) latest;             /* by id in `names`: the last definition's index */
     double literals[KT_LITERAL_COUNT];
     unsigned given, probed; /* sets of 1 << literal */
     struct kt_cpu_id cpu_id;

@@ -59,10 +59,10 @@ static int read_formulas(struct kt_metrics *metrics, const json_t *entry,
 
     if (!formula)
         return kt_fail_usage(err, "it has no MetricExpr string");
-    if (kt_expr_parse_perf(&definition->formula, formula, 1, &metrics->strings, err))
+    if (kt_expr_parse_perf(&definition->formula, formula, 1, &metrics->raw_strings, err))
         return kt_fail_within(err, "MetricExpr");
     if (threshold && *threshold &&
-        kt_expr_parse_perf(&definition->threshold, threshold, 1, &metrics->strings, err)) {
+        kt_expr_parse_perf(&definition->threshold, threshold, 1, &metrics->raw_strings, err)) {
         kt_vec_free(&definition->threshold.nodes);
         kt_notice(&metrics->notices, "the threshold of %s is left out: %s", definition->about.name,
                   err->message);
@@ -111,7 +111,7 @@ int kt_metrics_load_json(struct kt_metrics *metrics, const char *path, struct kt
     if (!loader.saw_events)
         return 0;
 
-    const char *kept = kt_intern_string(&metrics->strings, path);
+    const char *kept = kt_intern_string(&metrics->raw_strings, path);
     return kept && kt_vec_push(&metrics->event_tables, kept) ? 0 : kt_fail_memory(err);
 }
 

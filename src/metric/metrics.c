@@ -3,11 +3,11 @@
 #include <math.h>
 #include <sys/stat.h>
 
+#include "base/folder.h"
 #include "base/infile.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "event/folder.h"
 #include "metric/definition.h"
 #include "metric/evaluate.h"
 
@@ -15,12 +15,7 @@
 
 const char *kt_metrics_keep(struct kt_metrics *metrics, const char *text)
 {
-    KT_AUTO_FREE char *copy = strdup(text ? text : "");
-
-    if (!copy)
-        return NULL;
-    kt_clean_text(copy);
-    return kt_intern_string(&metrics->strings, copy);
+    return kt_intern_clean(&metrics->strings, text ? text : "");
 }
 
 static void free_definition(struct kt_definition *definition)
@@ -106,6 +101,7 @@ void kt_metrics_free(struct kt_metrics *metrics)
     kt_vec_free(&metrics->event_tables);
     kt_vec_free(&metrics->latest);
     kt_intern_free(&metrics->strings);
+    kt_intern_free(&metrics->raw_strings);
     kt_intern_free(&metrics->names);
     free(metrics);
 }
@@ -200,8 +196,8 @@ int kt_metrics_define(struct kt_metrics *metrics, const char *text, struct kt_er
                              text);
     if (*definition.about.name == '#')
         return define_literal(metrics, definition.about.name, text + length + 1, err);
-    if (kt_expr_parse_perf(&definition.formula, text + length + 1, length + 2, &metrics->strings,
-                           err)) {
+    if (kt_expr_parse_perf(&definition.formula, text + length + 1, length + 2,
+                           &metrics->raw_strings, err)) {
         free_definition(&definition);
         return kt_fail_within(err, "metric '%.80s'", definition.about.name);
     }

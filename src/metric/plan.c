@@ -109,10 +109,11 @@ static int learn_spec(struct planner *planner, const char *text, uint32_t *id)
     if (fresh <= 0)
         return fresh ? kt_fail_memory(planner->err) : 0;
     spec.known = !kt_event_list_parse(&planner->parsed, planner->catalog, text, &fault);
-    if (!spec.known || planner->parsed.events.count != spec.event + 1)
-        if (asprintf(&spec.missing, "is not available: %s",
-                     spec.known ? "it does not name exactly one event" : fault.message) < 0)
-            return kt_fail_memory(planner->err);
+    if ((!spec.known || planner->parsed.events.count != spec.event + 1) &&
+        !(spec.missing =
+              kt_format("is not available: %s",
+                        spec.known ? "it does not name exactly one event" : fault.message)))
+        return kt_fail_memory(planner->err);
     plan->specs.items[plan->specs.count++] = spec;
     return 0;
 }

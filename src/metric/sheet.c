@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "base/text.h"
-
 void kt_sheet_free(struct kt_sheet *sheet)
 {
     KT_VEC_EACH (row, &sheet->rows) {
@@ -20,12 +18,7 @@ void kt_sheet_free(struct kt_sheet *sheet)
 
 static bool keep(struct kt_sheet *sheet, const char **text)
 {
-    KT_AUTO_FREE char *copy = *text ? strdup(*text) : NULL;
-
-    if (!copy)
-        return !*text;
-    kt_clean_text(copy);
-    return (*text = kt_intern_string(&sheet->strings, copy));
+    return !*text || (*text = kt_intern_clean(&sheet->strings, *text));
 }
 
 bool kt_sheet_add_event(struct kt_sheet *sheet, struct kt_sheet_event event,

@@ -51,10 +51,8 @@ static json_t *append(json_t *array, json_t *item)
 
 static json_t *clean_string(const char *text)
 {
-    KT_AUTO_FREE char *copy = strdup(text);
+    KT_AUTO_FREE char *copy = kt_clean_copy(text);
 
-    if (copy)
-        kt_clean_text(copy);
     return json_string(copy);
 }
 

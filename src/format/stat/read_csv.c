@@ -56,8 +56,8 @@ static const char *take(struct fields *fields, size_t end)
 static const char *take_number(struct fields *fields)
 {
     const bool spills = fields->reader->separator == ',' &&
-                        kt_stat_is_digits(field(fields, fields->at)) &&
-                        kt_stat_is_digits(field(fields, fields->at + 1));
+                        kt_is_digits(field(fields, fields->at)) &&
+                        kt_is_digits(field(fields, fields->at + 1));
 
     return take(fields, fields->at + 1 + spills);
 }
@@ -108,8 +108,8 @@ static size_t find_running(const struct fields *fields)
         const char *percent = fields->items[i + 1];
         if (!(kt_stat_grouped(fields->items[i]) >= 0) || !(kt_stat_decimal(percent) <= 100))
             continue;
-        if (!kt_stat_is_digits(percent) ||
-            (kt_stat_is_digits(field(fields, i + 2)) && strlen(field(fields, i + 2)) == 2))
+        if (!kt_is_digits(percent) ||
+            (kt_is_digits(field(fields, i + 2)) && strlen(field(fields, i + 2)) == 2))
             return i;
         loose = loose ? loose : i;
     }
@@ -123,7 +123,7 @@ static void read_tail(struct fields *fields, size_t running, struct kt_stat_reco
     if (end > fields->at && kt_ends_with(fields->items[end - 1], "%")) { /* the variance */
         end--;
         end -= end > fields->at && !strpbrk(fields->items[end], ".,") &&
-               kt_stat_is_digits(fields->items[end - 1]);
+               kt_is_digits(fields->items[end - 1]);
     }
     if (end > fields->at && *fields->items[fields->at])
         record->cgroup = take(fields, end);

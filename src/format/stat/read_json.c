@@ -57,7 +57,7 @@ static void read_keys(struct kt_stat_reader *reader, const json_t *object,
         const char *place = text_of(reader, object, kinds[i]);
         if (!place)
             continue;
-        snprintf(text, sizeof(text), "%s%s", kt_stat_is_digits(place) ? "CPU" : "", place);
+        snprintf(text, sizeof(text), "%s%s", kt_is_digits(place) ? "CPU" : "", place);
         record->place = kt_stat_keep(reader, text, strlen(text));
         record->place_kind = kinds[i];
     }

@@ -37,8 +37,8 @@ static bool joins(const char *start, const char *at)
         return false;
     if (length == 4 && !strncasecmp(start, "<not", 4))
         return true;
-    return strspn(start, "0123456789 ") > length + 3 && strspn(start, "0123456789") <= 3 &&
-           strspn(at + 1, "0123456789") == 3;
+    return strspn(start, KT_DIGITS " ") > length + 3 && strspn(start, KT_DIGITS) <= 3 &&
+           strspn(at + 1, KT_DIGITS) == 3;
 }
 
 /* Stops at perf's remarks, which begin with '#' or '('. Old versions put "(msec)" there too. */
@@ -76,7 +76,7 @@ static void read_keys(struct kt_stat_reader *reader, struct words *words,
         record->stamp = take(words);
     if ((record->place_kind = kt_stat_place_kind(word(words, 0)))) {
         record->place = take(words);
-        if (strcmp(record->place_kind, "cpu") != 0 && kt_stat_is_digits(word(words, 0)))
+        if (strcmp(record->place_kind, "cpu") != 0 && kt_is_digits(word(words, 0)))
             record->cpus = (int)strtol(take(words), NULL, 10) & INT16_MAX;
     }
     for (size_t last = 0; *word(words, last) && !is_count(word(words, 0)); last++) {

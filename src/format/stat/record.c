@@ -7,7 +7,6 @@
 #include "base/number.h"
 #include "base/text.h"
 
-#define DIGITS "0123456789"
 #define MAX_NUMBER 64
 
 const char *kt_stat_keep(struct kt_stat_reader *reader, const char *text, size_t length)
@@ -20,18 +19,13 @@ const char *kt_stat_keep(struct kt_stat_reader *reader, const char *text, size_t
     return "";
 }
 
-bool kt_stat_is_digits(const char *text)
-{
-    return *text && !text[strspn(text, DIGITS)];
-}
-
 bool kt_stat_is_stamp(const char *text)
 {
-    const size_t whole = strspn(text, DIGITS);
+    const size_t whole = strspn(text, KT_DIGITS);
 
     return !strcmp(text, "summary") ||
            (whole && whole < 12 && text[whole] && strchr(".,", text[whole]) &&
-            strlen(text + whole + 1) == 9 && kt_stat_is_digits(text + whole + 1));
+            strlen(text + whole + 1) == 9 && kt_is_digits(text + whole + 1));
 }
 
 bool kt_stat_begins_count(const char *text)
@@ -43,7 +37,7 @@ bool kt_stat_is_thread(const char *text)
 {
     const char *dash = strrchr(text, '-');
 
-    return dash && dash != text && kt_stat_is_digits(dash + 1);
+    return dash && dash != text && kt_is_digits(dash + 1);
 }
 
 const char *kt_stat_place_kind(const char *text)
@@ -59,7 +53,7 @@ const char *kt_stat_place_kind(const char *text)
     for (size_t i = 0; i < KT_COUNT_OF(places); i++) {
         const char *shape = places[i].shape, *at = text;
         for (; *shape && (*shape == '#' ? isdigit((unsigned char)*at) : *shape == *at); shape++)
-            at += *shape == '#' ? strspn(at, DIGITS) : 1;
+            at += *shape == '#' ? strspn(at, KT_DIGITS) : 1;
         if (!*shape && !*at)
             return places[i].kind;
     }
@@ -70,7 +64,7 @@ double kt_stat_decimal(const char *text)
 {
     char copy[MAX_NUMBER], *end;
 
-    if (!isdigit((unsigned char)*text) || text[strspn(text, DIGITS ".,eE+-")] ||
+    if (!isdigit((unsigned char)*text) || text[strspn(text, KT_DIGITS ".,eE+-")] ||
         snprintf(copy, sizeof(copy), "%s", text) >= (int)sizeof(copy))
         return NAN;
     if ((end = strchr(copy, ',')))
@@ -95,7 +89,7 @@ static size_t group_mark(const char *text)
 double kt_stat_grouped(const char *text)
 {
     char plain[MAX_NUMBER];
-    size_t used = strspn(text, DIGITS);
+    size_t used = strspn(text, KT_DIGITS);
     const char *first = text + used, *at = first;
     const size_t mark = group_mark(first);
 
@@ -103,7 +97,7 @@ double kt_stat_grouped(const char *text)
         return kt_stat_decimal(text);
     memcpy(plain, text, used);
     while (mark && !strncmp(at, first, mark)) {
-        const size_t digits = strspn(at + mark, DIGITS);
+        const size_t digits = strspn(at + mark, KT_DIGITS);
         /* Indian locales have groups of two before the last. */
         if (digits != 3 && !(digits == 2 && !strncmp(at + mark + digits, first, mark)))
             break;
@@ -120,7 +114,7 @@ double kt_stat_grouped(const char *text)
 /* A scaled value always has decimals, so one mark before three digits could be either kind. */
 static bool is_ambiguous(const char *text, const char *unit)
 {
-    const size_t whole = strspn(text, DIGITS);
+    const size_t whole = strspn(text, KT_DIGITS);
 
     return whole <= 3 && *text != '0' && text[whole] && strchr(".,", text[whole]) &&
            strlen(text + whole + 1) == 3 &&

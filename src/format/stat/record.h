@@ -48,8 +48,6 @@ double kt_stat_grouped(const char *text);
 int kt_stat_set_count(struct kt_stat_reader *reader, struct kt_stat_record *record,
                       const char *text);
 
-bool kt_stat_is_digits(const char *text);
-
 /* Seconds with nine decimals, or "summary". */
 bool kt_stat_is_stamp(const char *text);
 

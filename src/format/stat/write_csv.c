@@ -12,9 +12,8 @@
 static void put_name(const struct kt_stat_writer *writer, const char *name)
 {
     const char stand_in = strchr(writer->separator, '_') ? '.' : '_';
-    const char first = name[strspn(name, " ")];
 
-    if (first && strchr("=+-@", first))
+    if (kt_starts_formula(name))
         fputc('\'', writer->out);
     while (*name) {
         const bool separates = kt_starts_with(name, writer->separator);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "format/stat/line.h"
 
 #define COUNT_WIDTH 18
@@ -86,7 +87,7 @@ void kt_stat_table_begin(const struct kt_stat_writer *writer, const struct kt_sh
 
 static void group_digits(char *number, size_t size)
 {
-    for (size_t end = strspn(number, "0123456789"); end > 3 && strlen(number) + 1 < size;) {
+    for (size_t end = strspn(number, KT_DIGITS); end > 3 && strlen(number) + 1 < size;) {
         end -= 3;
         memmove(number + end + 1, number + end, strlen(number + end) + 1);
         number[end] = ',';

@@ -1,4 +1,4 @@
-#include "event/folder.h"
+#include "base/folder.h"
 
 #include <stdarg.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Walking a folder in order of name. */
-#ifndef KT_EVENT_FOLDER_H
-#define KT_EVENT_FOLDER_H
+#ifndef KT_BASE_FOLDER_H
+#define KT_BASE_FOLDER_H
 
 #include <dirent.h>
 #include <limits.h>
