@@ -164,10 +164,18 @@ bool kt_generic_find(const char *name, struct kt_generic *found)
     return end && !*end;
 }
 
+/* libpfm4 puts the generic events under a PMU of its own. */
+static const char *without_scope(const char *text)
+{
+    static const char scope[] = "perf::";
+
+    return strncasecmp(text, scope, strlen(scope)) ? text : text + strlen(scope);
+}
+
 size_t kt_generic_read_constant(const char *text, struct kt_generic *found)
 {
-    static const char scope[] = "perf::", cache[] = "PERF_COUNT_HW_CACHE_";
-    const char *at = strncasecmp(text, scope, strlen(scope)) ? text : text + strlen(scope);
+    static const char cache[] = "PERF_COUNT_HW_CACHE_";
+    const char *at = without_scope(text);
 
     for (size_t i = 0; i < KT_COUNT_OF(named_events); i++) {
         if (take_word(&at, named_events[i].constant, ":")) {
@@ -181,13 +189,40 @@ size_t kt_generic_read_constant(const char *text, struct kt_generic *found)
     return at ? at - text : 0;
 }
 
+static void name_cache(const struct cache_word *cache, const struct cache_word *operation,
+                       bool miss, char *name)
+{
+    snprintf(name, KT_GENERIC_NAME_SIZE, "%s-%s%s", cache->spellings[0],
+             operation->spellings[!miss], miss ? "-misses" : "");
+}
+
+bool kt_generic_respell(const char *text, char name[static KT_GENERIC_NAME_SIZE])
+{
+    struct kt_generic found;
+    const size_t length = kt_generic_read_constant(text, &found);
+
+    if ((!length || text[length]) && !kt_generic_find(without_scope(text), &found))
+        return false;
+    for (size_t i = 0; i < KT_COUNT_OF(named_events); i++) {
+        const struct kt_generic *known = &named_events[i].encoding;
+        if (known->kind == found.kind && known->type == found.type &&
+            known->config == found.config) {
+            snprintf(name, KT_GENERIC_NAME_SIZE, "%s", named_events[i].name);
+            return true;
+        }
+    }
+    name_cache(&caches[found.config & 0xff], &operations[found.config >> 8 & 0xff],
+               found.config >> 16, name);
+    return true;
+}
+
 static void visit_cache(const struct cache_word *cache, const struct cache_word *operation,
                         kt_event_visitor *visit, void *context)
 {
     for (int miss = 0; miss <= 1; miss++) {
-        char name[64], description[96];
+        char name[KT_GENERIC_NAME_SIZE], description[96];
         const char *word = operation->spellings[!miss];
-        snprintf(name, sizeof(name), "%s-%s%s", cache->spellings[0], word, miss ? "-misses" : "");
+        name_cache(cache, operation, miss, name);
         snprintf(description, sizeof(description), "%s %s%s", cache->description, word,
                  miss ? " misses" : "");
         visit(&(struct kt_event_info){.name = name, .source = "cache", .description = description},

@@ -8,6 +8,8 @@
 
 #include "event/event.h"
 
+#define KT_GENERIC_NAME_SIZE 64
+
 struct kt_generic {
     uint32_t type;
     uint64_t config;
@@ -22,6 +24,9 @@ bool kt_generic_find(const char *name, struct kt_generic *found);
  * `text`. Returns its length, or 0.
  */
 size_t kt_generic_read_constant(const char *text, struct kt_generic *found);
+
+/* Writes the usual name of an event that `text` gives in any spelling. False if it gives none. */
+bool kt_generic_respell(const char *text, char name[static KT_GENERIC_NAME_SIZE]);
 
 /* Calls `visit` for each event under its usual name. */
 void kt_generic_each(kt_event_visitor *visit, void *context);

@@ -5,22 +5,14 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "event/generic.h"
+#include "event/modifiers.h"
 
-#define MODIFIERS "ukhIGHpPSDWebRX"
-
+/* Vendors' names for generic events. */
 static const struct {
     const char *alias, *name;
 } aliases[] = {
     {"cpu_cycles", "cycles"},
-    {"branch_instructions", "branches"},
-    {"idle_cycles_frontend", "stalled_cycles_frontend"},
-    {"idle_cycles_backend", "stalled_cycles_backend"},
-    {"ref_cpu_cycles", "ref_cycles"},
-    {"faults", "page_faults"},
-    {"page_faults_min", "minor_faults"},
-    {"page_faults_maj", "major_faults"},
-    {"cs", "context_switches"},
-    {"migrations", "cpu_migrations"},
     {"inst_retired_any", "instructions"},
     {"instr_retired_any", "instructions"},
     {"cpu_clk_unhalted_thread", "cycles"},
@@ -38,15 +30,15 @@ static void fold(char *to, size_t size, const char *from, size_t length)
     to[length] = '\0';
 }
 
-static void drop_prefix(char *text, const char *prefix)
+static void read_base(struct kt_event_name *name, const char *text, size_t length)
 {
-    if (kt_starts_with(text, prefix))
-        memmove(text, text + strlen(prefix), strlen(text) - strlen(prefix) + 1);
-}
+    char typed[sizeof(name->base)], usual[KT_GENERIC_NAME_SIZE];
 
-static bool is_modifiers(const char *text)
-{
-    return *text && !text[strspn(text, MODIFIERS)];
+    length = KT_MIN(length, sizeof(typed) - 1);
+    memcpy(typed, text, length);
+    typed[length] = '\0';
+    text = kt_generic_respell(typed, usual) ? usual : typed;
+    fold(name->base, sizeof(name->base), text, strlen(text));
 }
 
 static unsigned excludes_of(const char *modifiers)
@@ -67,7 +59,7 @@ static bool is_likwid_core_counter(const char *text)
 {
     const size_t letters = kt_starts_with(text, "PMC") ? 3 : kt_starts_with(text, "FIXC") ? 4 : 0;
 
-    return letters && text[letters] && !text[letters + strspn(text + letters, "0123456789")];
+    return letters && kt_is_digits(text + letters);
 }
 
 /* Whether the terms between two slashes only set a rate, as in page-faults/period=1/. */
@@ -87,15 +79,15 @@ static void read_pmu_form(struct kt_event_name *name, const char *text, const ch
     name->excludes = excludes_of(last + 1);
     if (given && given < last) {
         given += strlen(",name=");
-        fold(name->base, sizeof(name->base), given, strcspn(given, ",/"));
+        read_base(name, given, strcspn(given, ",/"));
         return;
     }
     if (only_sets_rate(first, last)) {
-        fold(name->base, sizeof(name->base), text, (size_t)(first - text));
+        read_base(name, text, (size_t)(first - text));
         return;
     }
     fold(name->pmu, sizeof(name->pmu), text, (size_t)(first - text));
-    fold(name->base, sizeof(name->base), first + 1, (size_t)(last - first - 1));
+    read_base(name, first + 1, (size_t)(last - first - 1));
     if (!strcmp(name->pmu, "cpu") || !strcmp(name->pmu, "software") || !strcmp(name->pmu, "tool"))
         *name->pmu = '\0';
 }
@@ -110,15 +102,12 @@ void kt_event_name_read(struct kt_event_name *name, const char *text)
         read_pmu_form(name, text, first, last);
     } else {
         name->likwid = colon && is_likwid_core_counter(colon + 1);
-        if (name->likwid || (colon && is_modifiers(colon + 1))) {
+        if (name->likwid || (colon && kt_modifiers_only(colon + 1))) {
             name->excludes = excludes_of(name->likwid ? "u" : colon + 1);
             length = (size_t)(colon - text);
         }
-        fold(name->base, sizeof(name->base), text, length);
+        read_base(name, text, length);
     }
-    drop_prefix(name->base, "perf::");
-    drop_prefix(name->base, "perf_count_hw_");
-    drop_prefix(name->base, "perf_count_sw_");
     for (size_t i = 0; i < KT_COUNT_OF(aliases); i++)
         if (!strcmp(name->base, aliases[i].alias))
             snprintf(name->base, sizeof(name->base), "%s", aliases[i].name);
