@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "event/generic.h"
 #include "metric/parser.h"
 
 #define MAX_NAME 512
@@ -49,10 +50,41 @@ static size_t name_length(const char *text)
     }
 }
 
+struct dashed_name {
+    const char *text;
+    size_t length;
+};
+
+static void offer_generic(const struct kt_event_info *info, void *context)
+{
+    struct dashed_name *name = context;
+    const char *const spellings[] = {info->name, info->alias};
+
+    for (size_t i = 0; i < KT_COUNT_OF(spellings) && spellings[i]; i++) {
+        const size_t length = strlen(spellings[i]);
+        if (length > name->length && !strncasecmp(name->text, spellings[i], length) &&
+            (name->text[length] == ':' || !name_length(name->text + length)))
+            name->length = length + name_length(name->text + length);
+    }
+}
+
+/*
+ * perf wants page\-faults, but nobody who types page-faults means a subtraction. Only the usual
+ * names count, so that branches-misses remains one.
+ */
+static size_t whole_name_length(const char *text)
+{
+    struct dashed_name name = {text, name_length(text)};
+
+    if (text[name.length] == '-' && isalpha((unsigned char)text[name.length + 1]))
+        kt_generic_each(offer_generic, &name);
+    return name.length;
+}
+
 /* '@' stands for '/', and '?' for the number of a POWER chip, which is 0 everywhere else. */
 static int read_name(struct kt_parser *parser, const char *what, char name[MAX_NAME])
 {
-    const size_t length = name_length(parser->at);
+    const size_t length = whole_name_length(parser->at);
 
     *name = '\0';
     if (!length)
