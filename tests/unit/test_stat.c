@@ -67,6 +67,12 @@ static void saved_output_is_read_in_any_locale(void **state)
          ": "
          "\"Joules\", \"event\" : \"e\", \"pcnt-running\" : 50,00, \"metric-value\" : -nan}\n",
          "1.000100000|CPU3|2.50|Joules|e|0|50.00||\n"},
+        {"47::faults:u:1301:100.00::\n2::sched:sched_switch:1301:100.00::\n",
+         "47||faults:u|1301|100.00||\n2||sched:sched_switch|1301|100.00||\n"},
+        {"47::faults:web:1301:100.00::\n", "47||faults|web|1301|100.00||\n"},
+        {"49  faults 1065167 50.00 46.002 K/sec\n", "49||faults|1065167|50.00||\n"},
+        {"49  faults web 0.36% 1065167 100.00\n", "49||faults|web|1065167|100.00||\n"},
+        {"<not supported>  cycles 0 100.00\n", "<not supported>||cycles|0|100.00||\n"},
         {"5,,cs,1,100.00,,\n74,,page-fau",
          "error: line 2: the running time and share do not follow "
          "'page-fau'; is the line cut short?"},

@@ -267,7 +267,7 @@ static int read_records(struct saved *saved, char *text, struct kt_error *err)
         return kt_fail_memory(err);
     if (!saved->records.count)
         return kt_fail(err, "it holds no counts; save them with perf stat -o FILE, since perf "
-                            "prints to standard error");
+                            "prints to standard error, and give -x one character");
     return 0;
 }
 

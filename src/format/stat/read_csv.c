@@ -3,9 +3,12 @@
  * and a decimal comma spill into further fields, and each part is found by its shape.
  */
 #include <csv.h>
+#include <ctype.h>
 #include <math.h>
 
 #include "base/text.h"
+#include "event/generic.h"
+#include "event/modifiers.h"
 #include "format/stat/record.h"
 
 #define MAX_FIELDS 64
@@ -84,10 +87,24 @@ static void read_keys(struct fields *fields, struct kt_stat_record *record)
         record->task = take(fields, end);
 }
 
+/* Under -x: a tracepoint's name and an event's modifiers are fields too, and are no cgroup. */
+static size_t end_of_colons(const struct fields *fields)
+{
+    const char *head = field(fields, fields->at), *next = field(fields, fields->at + 1);
+    struct kt_generic generic;
+    const bool subsystem = !kt_generic_find(head, &generic) && !strchr(head, '.') &&
+                           isalpha((unsigned char)*next) && !kt_modifiers_only(next);
+    const size_t end = fields->at + 1 + subsystem;
+
+    return end + kt_modifiers_only(field(fields, end));
+}
+
 static size_t end_of_event(const struct fields *fields)
 {
     size_t slashes = 0;
 
+    if (fields->reader->separator == ':' && !strchr(field(fields, fields->at), '/'))
+        return end_of_colons(fields);
     if (kt_starts_with(field(fields, fields->at), "mem:"))
         return fields->at + 1;
     for (size_t i = fields->at; i < fields->count; i++) {

@@ -37,8 +37,8 @@ static bool joins(const char *start, const char *at)
         return false;
     if (length == 4 && !strncasecmp(start, "<not", 4))
         return true;
-    return strspn(start, KT_DIGITS " ") > length + 3 && strspn(start, KT_DIGITS) <= 3 &&
-           strspn(at + 1, KT_DIGITS) == 3;
+    return *start != '0' && strspn(start, KT_DIGITS " ") > length + 3 &&
+           strspn(start, KT_DIGITS) <= 3 && strspn(at + 1, KT_DIGITS) == 3;
 }
 
 /* Stops at perf's remarks, which begin with '#' or '('. Old versions put "(msec)" there too. */
@@ -120,8 +120,20 @@ static void read_event(struct kt_stat_reader *reader, struct words *words,
         const char *end = words->items[words->at++].start + strlen(next);
         record->event = kt_stat_keep(reader, start, (size_t)(end - start));
     }
-    if (*word(words, 0))
-        record->cgroup = word(words, 0);
+}
+
+/* Under -x' ' a line looks like a table's, but goes on: [VARIANCE] RUNNING_NS PERCENT. */
+static bool read_running(const struct words *words, size_t ahead, struct kt_stat_record *record)
+{
+    ahead += kt_ends_with(word(words, ahead), "%");
+
+    const double percent = kt_stat_decimal(word(words, ahead + 1));
+    if (!kt_is_digits(word(words, ahead)) || kt_is_digits(word(words, ahead + 1)) ||
+        !(percent <= 100))
+        return false;
+    record->cell.running_ns = strtoull(word(words, ahead), NULL, 10);
+    record->cell.running = percent / 100;
+    return true;
 }
 
 /* The share ends the line, as "(62.50%)", after any variance in "( +- 1.20% )". */
@@ -152,5 +164,9 @@ enum kt_stat_outcome kt_stat_read_table(struct kt_stat_reader *reader, const cha
         return KT_STAT_FOREIGN;
     read_event(reader, &words, record, strstr(line, "  "));
     record->cell.running = running_share(reader, line);
+    if (*word(&words, 0) && !read_running(&words, 0, record)) {
+        record->cgroup = word(&words, 0);
+        read_running(&words, 1, record);
+    }
     return kt_stat_set_count(reader, record, count) ? KT_STAT_BAD : KT_STAT_COUNT;
 }
