@@ -94,6 +94,12 @@ total() {
     [ "$(cat out.folded)" = old ]
 }
 
+@test "a device keeps its name in a trace that a spreadsheet gave decimals" {
+    printf 'Agent_Id,Dispatch_Id,Kernel_Name\n2.0,1.0,add\n' >trace.csv
+    printf 'Exec_Mask,Dispatch_Id,Instruction\n1,1,s_endpgm\n' >samples.csv
+    [ "$(ktally import rocprof samples.csv --kernel-trace trace.csv -o -)" = 'Agent 2;add;s_endpgm 1' ]
+}
+
 @test "wrong usage" {
     run -2 ktally import nvprof file
     run -2 ktally import rocr

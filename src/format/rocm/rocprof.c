@@ -1,7 +1,7 @@
 /* rocprofv3's sample CSV, and the kernel trace that names its dispatches. */
 #include "format/rocm/rocprof.h"
 
-#include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -85,14 +85,23 @@ static int add_dispatch(struct reader *reader, struct kt_sheet *sheet, size_t co
                : kt_gpu_tally_name(&reader->tally, "[several kernels]", &known->kernel);
 }
 
+/* Old traces give a bare number where later ones write "Agent 2". */
+static int name_agent(struct reader *reader, const struct kt_sheet *sheet, uint32_t *name)
+{
+    const char *text = kt_sheet_text(sheet, AGENT_ID);
+    uint64_t number;
+
+    if (strspn(text, KT_DIGITS) && !kt_sheet_number(sheet, AGENT_ID, &number))
+        return kt_gpu_tally_format_name(&reader->tally, name, "Agent %" PRIu64, number);
+    return kt_gpu_tally_name(&reader->tally, text, name);
+}
+
 static int read_trace_row(struct kt_sheet *sheet, void *context)
 {
     struct reader *reader = context;
-    const char *agent = kt_sheet_text(sheet, AGENT_ID);
     struct kt_dispatch dispatch;
 
-    if (kt_gpu_tally_format_name(&reader->tally, &dispatch.device, "%s%s",
-                                 isdigit((unsigned char)*agent) ? "Agent " : "", agent) ||
+    if (name_agent(reader, sheet, &dispatch.device) ||
         kt_gpu_tally_name(&reader->tally, kt_sheet_text(sheet, KERNEL_NAME), &dispatch.kernel))
         return -1;
     for (size_t id = 0; id < ID_COUNT; id++)
