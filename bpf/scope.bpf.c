@@ -1,4 +1,5 @@
-/* Keeps the set of measured processes, and tells the loader about its own namespaces. */
+/* Keeps the set of measured processes and cgroups, and tells the loader about its own namespaces.
+ */
 #include "scope.h"
 
 #include <bpf/bpf_tracing.h>
@@ -20,6 +21,17 @@ struct {
     __type(key, __u32);
     __type(value, __u8);
 } wanted SEC(".maps");
+
+/* The id that each target cgroup has now. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1);
+    __type(key, struct scope_path);
+    __type(value, __u64);
+} target_paths SEC(".maps");
+
+/* One is enough: the kernel holds a lock around the tracepoint. */
+struct scope_path made_path;
 
 static __always_inline int controller_of_hierarchy(struct css_set *set)
 {
@@ -94,5 +106,25 @@ int BPF_PROG(follow_free, struct task_struct *task)
 
     if (task->pid == task->tgid && bpf_map_lookup_elem(&scope_processes, &process))
         bpf_map_delete_elem(&scope_processes, &process);
+    return 0;
+}
+
+/* A service that restarts gets a new cgroup at its old path. This runs before a task can join. */
+SEC("tp_btf/cgroup_mkdir")
+int BPF_PROG(follow_mkdir, struct cgroup *cgroup, const char *path)
+{
+    if (BPF_CORE_READ(cgroup, root, hierarchy_id) != hierarchy_id)
+        return 0;
+    __builtin_memset(&made_path, 0, sizeof(made_path));
+    bpf_probe_read_kernel_str(made_path.text, sizeof(made_path.text), path);
+    __u64 *known = bpf_map_lookup_elem(&target_paths, &made_path);
+    if (!known)
+        return 0;
+
+    const __u64 old_id = *known, id = BPF_CORE_READ(cgroup, kn, id);
+    const __u8 present = 1;
+    bpf_map_delete_elem(&scope_targets, &old_id);
+    bpf_map_update_elem(&scope_targets, &id, &present, BPF_ANY);
+    *known = id;
     return 0;
 }

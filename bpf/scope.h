@@ -117,8 +117,9 @@ static __noinline bool scope_has_cgroup(struct task_struct *task)
             continue;
         struct cgroup *ancestor = scope_ancestor(cgroup, level);
         const __u64 id = BPF_CORE_READ(ancestor, kn, id);
-        if (scope_settings.only_cgroup ? id == scope_settings.only_cgroup
-                                       : !!bpf_map_lookup_elem(&scope_targets, &id))
+        /* Ids only grow, so an older cgroup cannot be the target made anew. */
+        if (id <= scope_settings.only_cgroup ? id == scope_settings.only_cgroup
+                                             : !!bpf_map_lookup_elem(&scope_targets, &id))
             return true;
     }
     return false;

@@ -9,6 +9,7 @@
 #define SCOPE_SETTINGS_SECTION ".rodata.scope"
 #define SCOPE_MAX_LEVELS 16 /* distinct depths among the target's cgroups */
 #define SCOPE_NAME_SIZE 256
+#define SCOPE_PATH_SIZE 512
 #define SCOPE_UNIFIED (-1)
 
 enum scope_rule {
@@ -20,7 +21,7 @@ enum scope_rule {
 /* Constant once an object is loaded, so the verifier removes the code of the other cases. */
 struct scope_settings {
     __u64 pid_namespace; /* ktally's, as a kernel address */
-    __u64 only_cgroup;   /* the target's id if there is just one, which saves a look-up */
+    __u64 only_cgroup;   /* the target's first id if there is just one, to save look-ups */
     __u32 pid_level;
     __u32 rule;
     __s32 controller; /* the kernel's index of a v1 controller, or SCOPE_UNIFIED */
@@ -38,6 +39,11 @@ struct scope_cgroup_name {
     __u64 parent; /* 0 for the root */
     char name[SCOPE_NAME_SIZE];
 };
+
+/* From the machine's root, with a leading slash, and padded with zeros. */
+struct scope_path {
+    char text[SCOPE_PATH_SIZE];
+} __attribute__((aligned(8)));
 
 /* What only the kernel knows about ktally's own namespaces. */
 struct scope_self {

@@ -89,12 +89,14 @@ static int load_own_programs(struct kt_scope *scope, const struct kt_target *tar
     bpf_program__set_autoload(bpf->progs.find_wanted, follows);
     bpf_program__set_autoload(bpf->progs.follow_fork, follows);
     bpf_program__set_autoload(bpf->progs.follow_free, follows);
+    bpf_program__set_autoload(bpf->progs.follow_mkdir, scope->cgroups.count > 0);
     bpf_program__set_autoattach(bpf->progs.find_wanted, false);
     if (follows) {
         bpf_map__set_max_entries(bpf->maps.wanted, target->pid_count);
         bpf_map__set_max_entries(bpf->maps.scope_processes, MAX_PROCESSES + target->pid_count);
     }
     bpf_map__set_max_entries(bpf->maps.scope_targets, KT_MAX(scope->cgroups.count, 1));
+    bpf_map__set_max_entries(bpf->maps.target_paths, KT_MAX(scope->cgroups.count, 1));
     bpf_map__set_max_entries(bpf->maps.scope_names, MAX_NAMES);
     scope->names.recorded = bpf->maps.scope_names;
     return kt_bpf_load(bpf->obj, err);
@@ -137,6 +139,19 @@ static int add_level(struct scope_settings *settings, uint32_t level, struct kt_
     return 0;
 }
 
+/* A path that fills the key could be mistaken for a longer one that was cut short. */
+static int enter_path(const struct kt_scope *scope, const struct target_cgroup *cgroup)
+{
+    struct scope_path key = {0};
+
+    if (snprintf(key.text, sizeof(key.text), "/%s", cgroup->path) >= SCOPE_PATH_SIZE - 1) {
+        kt_notice(&scope->notices, "a cgroup's path is too long to follow if it is made anew");
+        return 0;
+    }
+    return bpf_map_update_elem(bpf_map__fd(scope->bpf->maps.target_paths), &key, &cgroup->found.id,
+                               BPF_ANY);
+}
+
 static int enter_cgroups(struct kt_scope *scope, struct kt_error *err)
 {
     const uint8_t present = 1;
@@ -150,10 +165,13 @@ static int enter_cgroups(struct kt_scope *scope, struct kt_error *err)
         if (add_level(&scope->settings, kt_cgroup_path_depth(cgroup->path), err))
             return -1;
         if (bpf_map_update_elem(bpf_map__fd(scope->bpf->maps.scope_targets), &found->id, &present,
-                                BPF_ANY))
+                                BPF_ANY) ||
+            enter_path(scope, cgroup))
             return kt_bpf_fail(err, errno, "enter the target's cgroups");
         scope->settings.only_cgroup = scope->cgroups.count == 1 ? found->id : 0;
     }
+    if (scope->cgroups.count && scope_bpf__attach(scope->bpf))
+        return kt_bpf_fail(err, errno, "follow the target's cgroups");
     return 0;
 }
 

@@ -148,6 +148,20 @@ END
     between "$(total counts faults app)" 1000 1020
 }
 
+@test "a target cgroup that is removed and made again stays the target" {
+    make_cgroup
+    local web=$CGROUP_DIR/a/web others
+    local restart="rmdir $web $web-2 ${web%/*}; mkdir -p $web $web-2; $STEPS join $web touch 1000 spin 30"
+    mkdir -p "$web" "$web-2" "$CGROUP_DIR/b"
+    for others in "" ",$CGROUP/b"; do
+        ktally cost -G "$CGROUP/a/web$others" -e faults --cpu-hour 1 --format json -o bill.json -- sh -ec \
+            "$STEPS join $web touch 1000; $restart; $STEPS join $web-2 touch 5000; $restart"
+        between "$(billed bill.json faults)" 3000 3500
+    done
+    ktally record -G "$web" -F 999 --by cgroup -o stacks.folded -- sh -ec "$restart"
+    grep -q "^$CGROUP/a/web;" stacks.folded
+}
+
 @test "10,000 cgroups are all charged" {
     make_cgroup
     count -G "$CGROUP" --by cgroup -e cs -- "$WORKLOADS/tally_churn" "$CGROUP_DIR" 10000 0 >/dev/null
