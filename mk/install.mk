@@ -12,8 +12,8 @@ DEB_MAINTAINER ?= The ktally developers <root@localhost>
 AGENT_UNIT := packaging/systemd/ktally-agent.service
 AGENT_CONFIG := packaging/systemd/agent.ini
 # They keep their places, so that the links between them work.
-DOCUMENTS := $(wildcard *.md) LICENSE $(sort $(shell find docs examples \
-	$(addprefix packaging/,clickhouse grafana kubernetes prometheus) -type f 2>/dev/null))
+DOCUMENTS := $(wildcard *.md) LICENSE $(sort $(shell find docs examples include \
+	$(addprefix packaging/,clickhouse grafana kubernetes prometheus systemd) -type f 2>/dev/null))
 
 INSTALLED_COMMAND = $(DESTDIR)$(BINDIR)/ktally
 INSTALLED_PAGE = $(DESTDIR)$(DATADIR)/man/man1/ktally.1

@@ -12,6 +12,7 @@ strip --strip-unneeded --remove-section=.comment usr/bin/ktally "$library"
 find usr/lib -name '*.a' -exec strip --strip-debug --enable-deterministic-archives {} +
 gzip -9n usr/share/man/man1/ktally.1
 mv usr/share/doc/ktally/LICENSE usr/share/doc/ktally/copyright
+ln -s copyright usr/share/doc/ktally/LICENSE
 
 # dpkg-shlibdeps insists on a source package's control file, but needs nothing from it.
 mkdir DEBIAN debian

@@ -11,6 +11,20 @@ commands() {
     ktally --help | awk '/^  [a-z]/ { print $1 }'
 }
 
+# links_lead_somewhere PAGE...: each relative link names a file, and a heading if it has a '#'.
+links_lead_somewhere() {
+    local page link file
+    for page; do
+        while read -r link; do
+            file=${page%/*}/${link%%#*}
+            [[ $link != '#'* ]] || file=$page
+            [ -e "$file" ] || fail "$page links to $link, which is missing" || return
+            [[ $link != *'#'* ]] || sed -n 's/^#\+ //p' "$file" | tr -cd '[:alnum:] _\n-' |
+                tr ' ' - | grep -qix -- "${link#*#}" || fail "$page: no heading for $link" || return
+        done < <(grep -oP '\]\(\K[^):]+(?=\))' "$page")
+    done
+}
+
 # offers WORD...: what Tab gives for the last word, on one line.
 offers() {
     bash -c '. "$0"; COMP_WORDS=(ktally "$@") COMP_CWORD=$#
@@ -51,6 +65,7 @@ offers() {
     [ -z "$(find tree -name '*.wants')" ]
     run ! grep -E 'systemctl (enable|start|preset)' tree/DEBIAN/postinst
     (cd tree && md5sum --quiet -c DEBIAN/md5sums)
+    links_lead_somewhere tree/usr/share/doc/ktally/docs/*.md
 
     # shellcheck disable=SC2016
     unshare --mount sh -ec 'mount -t tmpfs none "$0"; mount -t tmpfs none /usr/include
