@@ -141,7 +141,10 @@ void ktally_profile_free(struct ktally_profile *profile);
 int ktally_profile_read(const char *path, struct ktally_profile **profile,
                         struct ktally_error *error);
 
-/* Writes .pb.gz, .folded, .html or .svg. An old file is replaced only by a complete new one. */
+/*
+ * Writes .pb.gz, which keeps every label, or .folded, .html or .svg, whose stacks are headed by
+ * comm. An old file is replaced only by a complete new one.
+ */
 int ktally_profile_write(const struct ktally_profile *profile, const char *path,
                          struct ktally_error *error);
 
