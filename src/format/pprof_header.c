@@ -115,7 +115,8 @@ static int read_version(struct header *header, const char *text, struct kt_error
     return 0;
 }
 
-static int read_comment(struct header *header, const char *text, struct kt_error *err)
+/* A comment is judged as it would be kept and written again, which is clean. */
+static int read_comment(struct header *header, const char *raw, struct kt_error *err)
 {
     static const struct {
         const char *prefix;
@@ -125,7 +126,10 @@ static int read_comment(struct header *header, const char *text, struct kt_error
         {KT_PPROF_EVENT_COMMENT, read_event},
         {KT_PPROF_LOSS_COMMENT, read_loss},
     };
+    KT_AUTO_FREE char *text = kt_clean_copy(raw);
 
+    if (!text)
+        return kt_fail_memory(err);
     for (size_t i = 0; i < KT_COUNT_OF(kinds); i++)
         if (kt_starts_with(text, kinds[i].prefix))
             return kinds[i].read(header, text + strlen(kinds[i].prefix), err);

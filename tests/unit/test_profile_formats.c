@@ -117,6 +117,25 @@ static void a_later_version_is_refused(void **state)
     assert_fails_with(kt_pprof_decode(bytes, size, read, &err), "upgrade ktally");
 }
 
+static void a_comment_does_not_become_one_of_ours_when_written_again(void **state)
+{
+    AUTO_PROFILE *profile = test_folded_profile("a 1");
+    AUTO_PROFILE *read = kt_profile_new();
+    KT_AUTO_FREE uint8_t *bytes = NULL;
+    struct kt_error err;
+    size_t size;
+
+    (void)state;
+    assert_ok(kt_pprof_encode(profile, &bytes, &size, &err));
+    char *comment = memmem(bytes, size, "ktally.event {", 14);
+    require(comment, "no event");
+    comment[12] = '\t';
+    assert_ok(kt_pprof_decode(bytes, size, read, &err));
+    assert_int_equal(kt_profile_comment_count(read), 0);
+    comment[13] = '?';
+    assert_fails_with(kt_pprof_decode(bytes, size, read, &err), "cannot read the event");
+}
+
 static void folded_text_is_read_as_people_save_it(void **state)
 {
     (void)state;
@@ -193,6 +212,7 @@ int main(void)
         cmocka_unit_test(every_cut_of_a_file_is_refused_by_name),
         cmocka_unit_test(a_damaged_message_is_refused_or_can_be_written_again),
         cmocka_unit_test(a_later_version_is_refused),
+        cmocka_unit_test(a_comment_does_not_become_one_of_ours_when_written_again),
         cmocka_unit_test(folded_text_is_read_as_people_save_it),
         cmocka_unit_test(folded_frames_get_their_kinds),
         cmocka_unit_test(folded_faults_name_their_line),
