@@ -1,5 +1,4 @@
 /* ktally doctor: says what this machine supports, and how to get the rest. */
-#include <errno.h>
 #include <linux/capability.h>
 #include <stdarg.h>
 
@@ -58,13 +57,6 @@ static struct finding found(enum verdict verdict, const char *cure, const char *
 static struct finding needs_privilege(void)
 {
     return found(UNKNOWN, NULL, "cannot be tried without privileges");
-}
-
-static void add_to_list(char *list, size_t size, const char *item)
-{
-    const size_t used = strlen(list);
-
-    snprintf(list + used, size - used, "%s%s", used ? ", " : "", item);
 }
 
 static struct finding check_kernel(const struct patient *patient)
@@ -151,7 +143,7 @@ static struct finding check_helpers(const struct patient *patient)
                      "the kernel loads no perf_event program");
     for (size_t i = 0; i < KT_COUNT_OF(needed); i++) {
         if (kt_kernel_has_helper(BPF_PROG_TYPE_PERF_EVENT, needed[i].id) != 1)
-            add_to_list(missing, sizeof(missing), needed[i].name);
+            kt_list_name(missing, sizeof(missing), needed[i].name);
     }
     if (*missing)
         return found(FAILED, "boot Linux 6.1 or newer, without lockdown=confidentiality",
@@ -173,7 +165,7 @@ static struct finding check_pmu(const struct patient *patient)
         return needs_privilege();
     for (size_t i = 0; i < KT_COUNT_OF(names); i++) {
         if (kt_events_can_be_counted(patient->catalog, names[i]))
-            add_to_list(counted, sizeof(counted), names[i]);
+            kt_list_name(counted, sizeof(counted), names[i]);
     }
     if (*counted)
         return found(OK, NULL, "counts %s", counted);
@@ -315,7 +307,7 @@ static int examine(const struct patient *patient, enum kt_table_format format, b
     }
     if (kt_table_write(&table, format, true, stdout, err))
         return -1;
-    return fflush(stdout) ? kt_fail_errno(err, errno, "cannot write the findings") : 0;
+    return cli_flush(err);
 }
 
 static error_t parse_option(int key, char *value, struct argp_state *state)

@@ -86,12 +86,10 @@ static int read_flag(const char *name, const char *value, bool *set, struct kt_e
 /* With its line in the key, each value has a copy of its own for its parser to cut up. */
 static char *keep_value(struct cli_settings *settings, const struct kt_ini_entry *entry, bool label)
 {
-    KT_AUTO_FREE char *unique = NULL;
+    KT_AUTO_FREE char *unique = kt_format("%u:%s%s%s", entry->line_number, label ? entry->key : "",
+                                          label ? "=" : "", entry->value);
+    const char *kept = unique ? kt_intern_string(&settings->strings, unique) : NULL;
 
-    if (asprintf(&unique, "%u:%s%s%s", entry->line_number, label ? entry->key : "",
-                 label ? "=" : "", entry->value) < 0)
-        return NULL;
-    const char *kept = kt_intern_string(&settings->strings, unique);
     return kept ? strchr(kept, ':') + 1 : NULL;
 }
 

@@ -143,13 +143,13 @@ static bool build_url(const struct kt_http *http, const struct kt_request *reque
     if (!transfer->url || curl_url_get(transfer->url, CURLUPART_PATH, &base, 0))
         return false;
     if (request->path && !kt_ends_with(base, request->path) &&
-        (asprintf(&path, "%s%s", base, request->path + kt_ends_with(base, "/")) < 0 ||
+        (!(path = kt_format("%s%s", base, request->path + kt_ends_with(base, "/"))) ||
          curl_url_set(transfer->url, CURLUPART_PATH, path, 0)))
         return false;
     for (size_t i = 0; i < request->parameter_count; i++) {
-        KT_AUTO_FREE char *pair = NULL;
-        if (asprintf(&pair, "%s=%s", request->parameters[i].key, request->parameters[i].value) <
-                0 ||
+        KT_AUTO_FREE char *pair =
+            kt_format("%s=%s", request->parameters[i].key, request->parameters[i].value);
+        if (!pair ||
             curl_url_set(transfer->url, CURLUPART_QUERY, pair, CURLU_APPENDQUERY | CURLU_URLENCODE))
             return false;
     }
@@ -158,13 +158,10 @@ static bool build_url(const struct kt_http *http, const struct kt_request *reque
 
 static bool add_header(struct transfer *transfer, const char *start, const char *value)
 {
-    KT_AUTO_FREE char *line = NULL;
-
     if (!value)
         return true;
-    struct curl_slist *longer = asprintf(&line, "%s%s", start, value) < 0
-                                    ? NULL
-                                    : curl_slist_append(transfer->headers, line);
+    KT_AUTO_FREE char *line = kt_format("%s%s", start, value);
+    struct curl_slist *longer = line ? curl_slist_append(transfer->headers, line) : NULL;
     if (longer)
         transfer->headers = longer;
     return longer;

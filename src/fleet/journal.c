@@ -26,9 +26,7 @@ static int carry(struct kt_bill *total, const struct kt_bill *bill, struct kt_er
 
     total->has_memory |= bill->has_memory;
     KT_VEC_EACH (row, &bill->rows) {
-        KT_AUTO_FREE char *name = strdup(full ? KT_BILL_LOST : row->name);
-        if (name)
-            kt_clean_text(name);
+        KT_AUTO_FREE char *name = kt_clean_copy(full ? KT_BILL_LOST : row->name);
         struct kt_bill_row *sum = name ? kt_bill_row(total, name, row->is_cgroup && !full) : NULL;
         if (!sum)
             return kt_fail_memory(err);

@@ -39,15 +39,12 @@ const char *kt_cgroup_path_below(const char *path, const char *ancestor)
 char *kt_cgroup_path_join(const char *path, const char *rest)
 {
     size_t length = strlen(path);
-    char *joined;
 
     for (; is_step_up(rest); rest = next_step(rest)) {
         const char *slash = memrchr(path, '/', length);
         length = slash ? (size_t)(slash - path) : 0;
     }
-    if (asprintf(&joined, "%.*s%s%s", (int)length, path, length && *rest ? "/" : "", rest) < 0)
-        return NULL;
-    return joined;
+    return kt_format("%.*s%s%s", (int)length, path, length && *rest ? "/" : "", rest);
 }
 
 int kt_cgroup_path_depth(const char *path)

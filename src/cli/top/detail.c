@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "base/util.h"
 #include "cli/cli.h"
 #include "profile/functions.h"
@@ -50,7 +51,7 @@ int cli_top_enter(struct cli_top *top, struct kt_error *err)
     top->follows = true;
     detail->cgroup = strdup(top->lines.items[top->selected].row->name);
     detail->profile = kt_profile_new();
-    if (!detail->cgroup || !detail->profile || asprintf(&child, "%s/child", detail->cgroup) < 0)
+    if (!detail->cgroup || !detail->profile || !(child = kt_format("%s/child", detail->cgroup)))
         return kt_fail_memory(err);
     detail->with_descendants = is_opened(top, child);
     start_sampler(top);

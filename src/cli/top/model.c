@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/text.h"
 #include "base/util.h"
 
 #define BY_PROCESS (KT_BY_CGROUP | KT_BY_PID)
@@ -34,10 +35,9 @@ static int choose_sort(struct cli_top *top, const char *key, struct kt_error *er
 
     for (top->sort = 0; top->sort < top->columns.count; top->sort++) {
         const char *known = top->columns.items[top->sort].key;
-        const size_t used = strlen(keys);
         if (!strcasecmp(known, key))
             return 0;
-        snprintf(keys + used, sizeof(keys) - used, "%s%s", used ? ", " : "", known);
+        kt_list_name(keys, sizeof(keys), known);
     }
     return kt_fail_usage(err, "cannot sort by '%s'; these prices and events give only %s", key,
                          keys);
