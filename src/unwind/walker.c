@@ -50,6 +50,8 @@ void kt_walker_finish(struct kt_walker *walker)
         end = walk_step(walker);
     /* Here a word is unreadable because it was not copied. */
     walker->walk.stack.end = end == KT_WALK_UNREADABLE ? KT_WALK_LATE_BUDGET : end;
+    if (end == KT_WALK_NEEDS_TABLE)
+        walk_give_up(&walker->walk, KT_WALK_LATE_BUDGET);
     for (bool more = walker->guests.count; more;)
         more = walk_append_guest(walker);
 }

@@ -170,6 +170,25 @@ static void off_cpu_forgets_stacks_but_not_those_of_open_waits(void **state)
     assert_int_equal(kt_sampler_stats(rig.sampler).lost, 0);
 }
 
+static void a_sample_that_has_waited_too_long_keeps_the_frames_that_it_has(void **state)
+{
+    KT_CLEANUP(rig_close) struct rig rig = {0};
+    struct totals totals = {0};
+
+    (void)state;
+    rig_open(&rig, "page-faults", (struct kt_sampler_options){.late_ns = 1});
+    for (long path = 0; path < 20; path++)
+        follow(path, 8);
+    kt_sampler_stop(rig.sampler);
+    drain(&rig, 0, &totals);
+
+    const struct kt_sampler_stats stats = kt_sampler_stats(rig.sampler);
+    assert_in_range(totals.followed, 18, 20);
+    assert_true(stats.finished_late >= 18 && stats.truncated >= stats.finished_late);
+    assert_int_equal(totals.all, stats.samples);
+    assert_int_equal(stats.lost, 0);
+}
+
 static void the_kernel_can_do_the_walking(void **state)
 {
     KT_CLEANUP(rig_close) struct rig rig = {0};
@@ -205,6 +224,7 @@ int main(void)
         cmocka_unit_test(the_kernel_can_do_the_walking),
         cmocka_unit_test(reading_a_group_at_switches_is_part_of_the_cost),
         cmocka_unit_test(off_cpu_forgets_stacks_but_not_those_of_open_waits),
+        cmocka_unit_test(a_sample_that_has_waited_too_long_keeps_the_frames_that_it_has),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,6 +16,7 @@ struct record {
 struct sample {
     struct sample *next;
     uint64_t id;
+    uint64_t arrived_ns;
     KT_VEC(struct record) records;
     size_t bytes;
 };
@@ -68,6 +69,9 @@ static void finish(struct kt_late *late, const struct sample *sample)
             memcpy(&walker.walk, body, size);
         }
     }
+    /* Tables that keep evicting each other would otherwise let the queue grow without end. */
+    late->tables.hurried =
+        kt_clock_ns(CLOCK_MONOTONIC) - sample->arrived_ns > late->tables.plan->options.late_ns;
     kt_walker_finish(&walker);
     walker.walk.stack.id = sample->id;
     walker.walk.stack.skip = 0;
@@ -151,6 +155,7 @@ static struct sample *arriving_sample(struct kt_late *late, const struct kt_late
         return NULL;
     }
     sample->id = header->id;
+    sample->arrived_ns = kt_clock_ns(CLOCK_MONOTONIC);
     return sample;
 }
 

@@ -10,6 +10,7 @@
 #define MIB (1U << 20)
 #define DEFAULT_FREQUENCY 99
 #define DEFAULT_TABLE_BUDGET (16 * MIB)
+#define DEFAULT_LATE_NS (30 * KT_NS_PER_SECOND)
 #define MIN_TABLE_BUDGET 4096
 #define MAX_TABLE_BUDGET (500 * MIB) /* the verifier allows offsets below 512 MiB */
 #define MIN_CLOCK_PERIOD_NS 10000    /* the kernel raises a shorter one without saying so */
@@ -162,6 +163,8 @@ int kt_sample_plan_make(struct kt_sample_plan *plan, const struct kt_sampler_opt
         return -1;
     if (!options->drain_ns)
         plan->options.drain_ns = KT_NS_PER_SECOND;
+    if (!options->late_ns)
+        plan->options.late_ns = DEFAULT_LATE_NS;
     if (!options->table_budget)
         plan->options.table_budget = DEFAULT_TABLE_BUDGET;
     if (plan->options.table_budget < MIN_TABLE_BUDGET || options->table_budget > MAX_TABLE_BUDGET)

@@ -86,7 +86,7 @@ const uint32_t *kt_tables_require(void *context, struct kt_file_entry *file)
     KT_CLEANUP(kt_file_source_free) struct kt_file_source source;
 
     kt_files_refresh(tables->files, file, &source);
-    if (file->state == KT_TABLE_WANTED) {
+    if (file->state == KT_TABLE_WANTED && !tables->hurried) {
         file->state = load(tables, &source, file);
         kt_files_publish(tables->files, file->id, file->state, file->table_at);
     }

@@ -18,11 +18,12 @@ struct kt_tables {
     const struct kt_sample_program *program;
     struct kt_files *files;
     KT_VEC(struct kt_table_block) blocks; /* in order of place */
+    bool hurried; /* compile nothing: a table that is not there stays wanted */
     unsigned notices_given;
 };
 
-/* Makes sure of the file's table, and returns the pool. It suits kt_walker's find_table. */
-const uint32_t *kt_tables_require(void *tables, struct kt_file_entry *file);
+/* Makes sure of the file's table, and returns the pool. `context` is the kt_tables. */
+const uint32_t *kt_tables_require(void *context, struct kt_file_entry *file);
 void kt_tables_free(struct kt_tables *tables);
 
 #endif
