@@ -9,6 +9,7 @@
 #define MAGIC_1_18 0xfffffff0U
 #define MAGIC_1_20 0xfffffff1U
 #define WINDOW_BYTES 1024
+#define MAX_FUNCTIONS (16U << 20)
 
 /* The parts of the table, in the order of the header's offsets. */
 enum part {
@@ -92,7 +93,8 @@ struct kt_go_table *kt_go_table_open(const struct kt_elf *elf)
     uint64_t offset, header[9];
 
     if (!text || !kt_is_go_file(elf) || !find_header(elf, &offset) ||
-        !kt_elf_read(elf, offset, header, sizeof(header)) || header[1] > elf->size / 8)
+        !kt_elf_read(elf, offset, header, sizeof(header)) ||
+        header[1] > KT_MIN(elf->size / 8, MAX_FUNCTIONS))
         return NULL;
     struct kt_go_table *table = calloc(1, sizeof(*table));
     if (!table)

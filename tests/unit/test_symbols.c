@@ -8,6 +8,7 @@
 
 #include "base/infile.h"
 #include "symbol/elf_file.h"
+#include "symbol/go_table.h"
 #include "symbol/kernel.h"
 #include "symbol/module.h"
 #include "symbol/name.h"
@@ -257,6 +258,26 @@ static void a_dwarf_string_with_no_end_stops_with_its_section(void **state)
     kt_module_free(module);
 }
 
+static bool opens_go_table_of(uint64_t function_count)
+{
+    struct kt_elf_section sections[] = {{".text", .size = 8}, {".gopclntab", .size = 72}};
+    const uint64_t header[] = {0x08010000fffffff1, function_count};
+    KT_AUTO_CLOSE int fd = memfd_create("sparse", 0);
+    const struct kt_elf elf = {fd, 1ULL << 44, .sections = {.items = sections, .count = 2}};
+
+    assert_int_equal(write(fd, header, sizeof(header)), sizeof(header));
+    assert_int_equal(ftruncate(fd, (off_t)elf.size), 0);
+    KT_AUTO_FREE struct kt_go_table *table = kt_go_table_open(&elf);
+    return table;
+}
+
+static void a_go_table_that_claims_endless_functions_is_not_read(void **state)
+{
+    (void)state;
+    assert_true(opens_go_table_of(2000000));
+    assert_false(opens_go_table_of(1ULL << 40));
+}
+
 static void assert_well_formed(const struct kt_unwind_table *table)
 {
     const struct kt_unwind_header *header = (const void *)table->words;
@@ -322,6 +343,7 @@ int main(void)
         cmocka_unit_test(a_damaged_file_costs_only_its_own_names_and_rules),
         cmocka_unit_test(a_sparse_file_that_claims_huge_tables_is_not_read),
         cmocka_unit_test(a_dwarf_string_with_no_end_stops_with_its_section),
+        cmocka_unit_test(a_go_table_that_claims_endless_functions_is_not_read),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
