@@ -21,7 +21,7 @@ sample() {
 
 @test "a stream of 2 ms processes is sampled in full at 99 Hz" {
     # One CPU, kept busy: which of two CPUs ticks first would otherwise add noise.
-    sample -- nice -n -20 taskset -c 0 "$WORKLOADS/loads" forks 2500 2
+    sample -- chrt --fifo 1 taskset -c 0 "$WORKLOADS/loads" forks 2500 2
     near "$(weight out.folded)" "$(cat out) * 99" 3
     chain_is out.folded computing "$ENTRY;forks;computing"
 }
