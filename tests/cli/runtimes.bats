@@ -49,7 +49,7 @@ checks_layout() {
 }
 
 shows_every_scene() {
-    profile -- "$1" "$SCENES" \
+    profile --no-inline -- "$1" "$SCENES" \
         chain,compress,callback,generators,coroutines,forks,threads,alphabets,reuse,deep,too_deep 0.06
     shows_known_chain
     share_of "$(from_start)$(py compress)$C;deflate[; ]" ';deflate[; ]' 0.95
