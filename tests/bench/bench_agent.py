@@ -3,10 +3,7 @@
 BPF run time is the kernel's own figure, which includes two clock reads for each run.
 """
 
-import ctypes
 import os
-import platform
-import struct
 import subprocess
 import sys
 import tempfile
@@ -15,6 +12,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from harness import ROOT, heading, report
+from sampling import bpf_statistics
 
 sys.path.insert(0, str(ROOT / "tests/fleet"))
 from agents import Agent, Cgroup
@@ -23,15 +21,6 @@ from servers import ClickHouse, free_port
 
 WARM_INTERVALS = int(os.environ.get("WARM_INTERVALS", "2"))
 INTERVALS = int(os.environ.get("INTERVALS", "6"))
-BPF_ENABLE_STATS = 32
-
-
-def time_bpf_programs() -> int:
-    """The kernel keeps the time for as long as the descriptor is open."""
-    number = {"x86_64": 321, "aarch64": 280}[platform.machine()]
-    fd = ctypes.CDLL(None).syscall(number, BPF_ENABLE_STATS, struct.pack("I", 0), 4)
-    assert fd >= 0, "cannot turn on BPF statistics"
-    return fd
 
 
 def start_work(cgroup: Cgroup, folder: str) -> None:
@@ -82,7 +71,7 @@ def main() -> None:
     heading("The agent at its defaults")
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        stack.callback(os.close, time_bpf_programs())
+        stack.enter_context(bpf_statistics())
         server = stack.enter_context(closing(ClickHouse(Path(folder) / "server")))
         server.launch()
         server.wait()

@@ -1,5 +1,6 @@
 """The share of samples whose stack reaches the entry point, beside perf's two modes."""
 
+import re
 import subprocess
 import tempfile
 from collections import Counter
@@ -9,6 +10,8 @@ from harness import heading, report
 from sampling import QUIET, record, stock_programs
 
 COMPILE_JOB = {"gcc", "cc1", "as"}
+# perf often stops in libc's start-up code, two frames short. That counts as whole for it.
+ROOT_SYMBOL = re.compile(r"_start$|_dl_start|__libc_start|start_thread|(__GI_)?_*clone3?$")
 
 
 def counts_for(program: str, comm: str) -> bool:
@@ -49,7 +52,7 @@ def perf_share(program: str, command: str, folder: Path, mode: str) -> str:
         if not counts_for(program, comm.strip()) or not user:
             continue
         address, symbol, path = user[-1][0], user[-1][1], user[-1][-1].strip("()")
-        ends[symbol.lstrip("_") in ("start", "clone", "clone3", "dl_start_user", "GI___clone3")
+        ends[bool(ROOT_SYMBOL.match(symbol))
              or (Path(path).is_file() and int(address, 16) in entry_offsets(path, entries))] += 1
     return f"{ends[True] / ends.total():6.1%}"
 
