@@ -273,6 +273,36 @@ WALK_INLINE enum kt_walk_end walk_to_caller(WALKER *walker, const struct kt_unwi
     return KT_WALK_GOING;
 }
 
+/*
+ * glibc's x86-64 rules for clone stop short of the system call, since it returns on two stacks. The
+ * wrapper has no frame: in the parent its return address is on top, and the child begins there.
+ */
+WALK_INLINE bool walk_is_in_clone(const struct kt_walk *walk)
+{
+    enum {
+        SYSTEM_CALL_SLOT = 15,
+        CLONE = 56,
+        CLONE3 = 435
+    };
+    const __u64 number = walk->registers[SYSTEM_CALL_SLOT];
+
+    return (number == CLONE || number == CLONE3) && !KT_ARM64 && !walk->stack.depth;
+}
+
+WALK_INLINE enum kt_walk_end walk_out_of_clone(WALKER *walker)
+{
+    struct kt_walk *walk = &walker->walk;
+
+    walk_push(walk, walk_frame(walk));
+    if (!walk->registers[WALK_SAMPLED_SLOT(0)])
+        return KT_WALK_ROOT;
+    if (!walk_read(walker, walk->sp, &walk->pc))
+        return KT_WALK_UNREADABLE;
+    walk->sp += 8;
+    walk->interrupted = false;
+    return KT_WALK_GOING;
+}
+
 /* Adds at most one frame. Returns KT_WALK_GOING, or why the walk has ended. */
 WALK_INLINE enum kt_walk_end walk_step(WALKER *walker)
 {
@@ -298,6 +328,8 @@ WALK_INLINE enum kt_walk_end walk_step(WALKER *walker)
         end = walk_cfa(walker, rule, &cfa);
     else if (walk->mapping.file.state == KT_TABLE_TOO_LARGE)
         end = KT_WALK_TABLE_BUDGET;
+    else if (walk->mapping.file.state == KT_TABLE_READY && walk_is_in_clone(walk))
+        return walk_out_of_clone(walker);
     else
         end = walk_cfa_by_frame_pointer(walk, &cfa);
 

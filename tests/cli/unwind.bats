@@ -41,12 +41,18 @@ repeated() {
 }
 
 @test "the vDSO, PLT stubs, vfork and system calls have their callers" {
-    sample -- "$WORKLOADS/chains" 100 vdso plt in_register in_kernel
+    sample -- "$WORKLOADS/chains" 100 vdso plt plt plt in_register in_register in_kernel
     chain_is out.folded 'clock_gettime;[^;]*[^]]' \
         "$ENTRY;(vdso|plt|in_register|in_kernel);clock_gettime;[^;]*[^]]"
     chain_is out.folded 'strlen@plt' "$ENTRY;plt;strlen@plt"
     chain_is out.folded '_*vfork' "$ENTRY;in_register;fork_once;_*vfork"
     chain_is out.folded 'in_kernel;.*vfs_read_\[k\]' "$ENTRY;in_kernel;_*read;.*vfs_read_\\[k\\]"
+}
+
+@test "a thread's birth has its parent's callers" {
+    sample -- "$WORKLOADS/loads" threads 1500 0
+    chain_is out.folded 'clone3?;.*copy_process_\[k\]' \
+        "$ENTRY;threads;pthread_create;([^;]+;)*[^;]*clone3?;.*copy_process_\\[k\\]"
 }
 
 @test "the lazy binder, which keeps its frame in rbx, has its callers" {

@@ -45,8 +45,9 @@ test_record_samples_a_tracepoint() {
 }
 
 test_stat_counts_each_program() {
-    "${LOGGED[@]}" ktally stat --by comm -x, -e page-faults,task-clock -o counts -- \
-        "$STEPS" name faulting touch 2000 name busy spin 100
+    make_cgroup
+    "${LOGGED[@]}" ktally stat -G "$CGROUP" --by comm -x, -e page-faults,task-clock -o counts -- \
+        "$STEPS" join "$CGROUP_DIR" name faulting touch 2000 name busy spin 100
     cat counts
     near "$(awk -F, '/^faulting,.*page-faults/ { print $2 }' counts)" 2000 1
     about "$(awk -F, '/^busy,.*task-clock/ { print $2 }' counts)" 100

@@ -9,7 +9,7 @@ source "$ROOT/tests/cli/stacks.bash"
 test_chains_are_whole_with_signed_return_addresses() {
     grep -qw paca /proc/cpuinfo
     ktally record -F 999 --no-inline -o out.folded -- "$WORKLOADS/chains-pac" 40 \
-        plain no_return realigned large thread generated signal_frame vdso plt in_kernel deep 2>summary
+        plain no_return realigned large thread generated signal_frame vdso plt plt plt plt plt in_kernel deep 2>summary
     cat summary
     conserved out.folded summary
     chain_is out.folded middle "$ENTRY;plain;middle"
