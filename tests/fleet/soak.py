@@ -26,8 +26,10 @@ def start_churn(cgroup, folder):
     quiet = {"stdout": subprocess.DEVNULL, "cwd": folder}
     cgroup.start("maker", "sh", "-c", 'while :; do n=$((n + 1)); mkdir "$1/$n"; "$0" "$1/$n" 16 10; rmdir "$1/$n"; done',
                  BUILD / "workloads/tally_churn", cgroup.child("churn"), **quiet)
-    # Each copy is a file that the agent has never seen, under a new name.
-    cgroup.start("programs", "sh", "-c", 'while :; do n=$((n + 1)); cp "$0" p$n; ./p$n spin 50; rm p$n; done', STEPS, **quiet)
+    # Each copy is a file that the agent has never seen, under a new name. They come at a
+    # steady pace, since what the agent holds follows their rate.
+    cgroup.start("programs", "sh", "-c", 'while :; do n=$((n + 1)); sleep 0.2 & cp "$0" p$n; ./p$n spin 50; rm p$n; wait; done',
+                 STEPS, **quiet)
 
 
 def read(agent):

@@ -45,9 +45,9 @@ test_throttling_is_counted() {
 test_a_user_with_two_capabilities_and_no_kernel_addresses() {
     echo 2 >/proc/sys/kernel/perf_event_paranoid
     echo 2 >/proc/sys/kernel/kptr_restrict
-    setpriv --reuid nobody --regid nogroup --clear-groups --inh-caps +bpf,+perfmon \
+    setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps +bpf,+perfmon \
         --ambient-caps +bpf,+perfmon ktally record --no-inline -o - -- \
-        "$WORKLOADS/chains" 400 plain in_kernel >out.folded 2>summary
+        "$WORKLOADS/chains" 400 plain in_kernel >out.folded 2>summary || fail "$(cat summary)"
     cat summary
     chain_is out.folded middle "$ENTRY;plain;middle"
     holds "$(weight out.folded "$ENTRY;in_kernel;.*\\[kernel\\]_\\[k\\]") > 5"

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/lock.h"
 #include "base/map.h"
@@ -9,6 +10,7 @@
 
 /* An open file keeps a deleted one's space, and a stopped container's mounts. */
 #define IDLE_CLOSE_NS (300 * KT_NS_PER_SECOND)
+#define DELETED_CLOSE_NS (20 * KT_NS_PER_SECOND)
 #define IDLE_TRIM_NS (60 * KT_NS_PER_SECOND)
 /* Rows in the kernel, and rows that wait for a table, may still refer to a retired file. */
 #define DRAINS_AFTER_RETIRING 3
@@ -305,8 +307,18 @@ void kt_files_keep(struct kt_files *files, uint32_t id, bool to_the_end)
 
 struct tidying {
     struct kt_files *files;
+    uint64_t previous_ns; /* of the tidying before */
     uint64_t retire_before_ns;
 };
+
+/* A build makes, runs and deletes programs by the thousand, and none of them will run again. */
+static bool is_idle_and_deleted(const struct tidying *tidying, const struct file *file)
+{
+    struct stat status;
+
+    return file->used_ns + DELETED_CLOSE_NS < tidying->previous_ns &&
+           !fstat(file->elf.fd, &status) && !status.st_nlink;
+}
 
 static bool tidy_file(uint64_t id, void *value, void *context)
 {
@@ -320,7 +332,7 @@ static bool tidy_file(uint64_t id, void *value, void *context)
         file->trimmed = true;
     }
     if (!file->retired && file->identity != KT_VDSO_FILE &&
-        file->used_ns < tidying->retire_before_ns) {
+        (file->used_ns < tidying->retire_before_ns || is_idle_and_deleted(tidying, file))) {
         /* If it is sampled again, it gets a new id. */
         bpf_map_delete_elem(bpf_map__fd(files->program->files), &file->identity);
         file->retired = true;
@@ -344,7 +356,8 @@ void kt_files_tidy(struct kt_files *files)
     files->now_ns = kt_clock_ns(CLOCK_MONOTONIC);
 
     const uint64_t idle_since = files->now_ns - KT_MIN(files->now_ns, IDLE_CLOSE_NS);
-    struct tidying tidying = {files, crowded ? previous_ns : KT_MIN(previous_ns, idle_since)};
+    struct tidying tidying = {files, previous_ns,
+                              crowded ? previous_ns : KT_MIN(previous_ns, idle_since)};
     kt_map_sweep(&files->by_id, tidy_file, &tidying);
     /* Also if none was retired: a cached mapping is never announced, and the ring may have been
      * full. */
