@@ -316,7 +316,7 @@ static bool is_idle_and_deleted(const struct tidying *tidying, const struct file
 {
     struct stat status;
 
-    return file->used_ns + DELETED_CLOSE_NS < tidying->previous_ns &&
+    return file->elf.size && file->used_ns + DELETED_CLOSE_NS < tidying->previous_ns &&
            !fstat(file->elf.fd, &status) && !status.st_nlink;
 }
 
