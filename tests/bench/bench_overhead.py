@@ -45,10 +45,10 @@ def kernel_time() -> None:
 
 
 def real_programs(folder: Path) -> None:
-    heading("Real programs, 6 s each from a cold start")
+    heading("Real programs, each for at least 4 s from a cold start")
     programs = stock_programs(folder)
     for name in ("cc1", "python3", "redis-server"):
-        runs = {hz: record("-F", hz, "-d", 6, "--", "sh", "-c",
+        runs = {hz: record("-F", hz, "--", "sh", "-c",
                            f"end=$(($(date +%s) + 4)); while [ $(date +%s) -le $end ]; do {programs[name]}; done",
                            cwd=folder) for hz in (19, 99, HZ)}
         run = runs[HZ]
