@@ -12,6 +12,12 @@
 /* An interval that overlaps a window is taken to have ended within this time after it. */
 #define LONGEST_INTERVAL_NS (KT_SECONDS_PER_DAY * KT_NS_PER_SECOND)
 
+/*
+ * Older servers run a query with FINAL on one thread, so the rows are summed in shares, side by
+ * side. Each reads every block, which is why there are few. A program's stacks stay in one share.
+ */
+#define SUM_SHARES 2
+
 struct sum {
     uint32_t group, stack;
     uint64_t samples, total;
@@ -98,19 +104,30 @@ static bool read_known_id(struct kt_query *query, const struct kt_intern *ids, u
     return kt_intern_find(ids, &id, sizeof(id), dense);
 }
 
-static int load_sums(struct loader *loader, struct kt_error *err)
+static void put_sums(struct loader *loader, int share)
 {
-    struct kt_query *query = &loader->query;
+    FILE *sql = loader->query.sql;
 
     /* One number as the key is several times faster than two. */
     fputs("SELECT bitXor(tag, stack) AS pair, any(stack), sum(taken), sum(amount) "
           "FROM ktally_samples_v1 FINAL ARRAY JOIN stacks AS stack, samples AS taken, totals AS "
           "amount, arrayResize(emptyArrayUInt64(), length(stacks), cityHash64(",
-          query->sql);
+          sql);
     put_keys(loader);
-    fputs(")) AS tag", query->sql);
+    fputs(")) AS tag", sql);
     put_conditions(loader, false);
-    fputs(" GROUP BY pair", query->sql);
+    fprintf(sql, " AND cityHash64(cgroup, comm) %% %d = %d GROUP BY pair", SUM_SHARES, share);
+}
+
+/* A pair may come from several shares; the profile adds them up. */
+static int load_sums(struct loader *loader, struct kt_error *err)
+{
+    struct kt_query *query = &loader->query;
+
+    for (int share = 0; share < SUM_SHARES; share++) {
+        fputs(share ? " UNION ALL " : "", query->sql);
+        put_sums(loader, share);
+    }
     if (kt_query_run(query, NULL, err))
         return -1;
     while (kt_query_more(query)) {
@@ -187,9 +204,9 @@ static int load_stacks(struct loader *loader, struct kt_error *err)
 {
     struct kt_query *query = &loader->query;
 
-    fputs("SELECT id, any(frames) FROM ktally_stacks_v1 PREWHERE id IN wanted", query->sql);
+    fputs("SELECT id, frames FROM ktally_stacks_v1 PREWHERE id IN wanted", query->sql);
     put_days(loader);
-    fputs(" GROUP BY id", query->sql);
+    fputs(" LIMIT 1 BY id", query->sql);
     if (kt_query_run(query, &loader->stack_ids, err))
         return -1;
     loader->stacks = calloc(kt_intern_count(&loader->stack_ids), sizeof(struct stack));
@@ -248,11 +265,10 @@ static int load_frames(struct loader *loader, struct kt_error *err)
         return kt_fail_memory(err);
     if (!kt_intern_count(&loader->frame_ids))
         return 0;
-    fputs("SELECT id, any(name), any(module), any(file), any(line), any(kind) "
-          "FROM ktally_frames_v1 PREWHERE id IN wanted",
+    fputs("SELECT id, name, module, file, line, kind FROM ktally_frames_v1 PREWHERE id IN wanted",
           query->sql);
     put_days(loader);
-    fputs(" GROUP BY id", query->sql);
+    fputs(" LIMIT 1 BY id", query->sql);
     if (kt_query_run(query, &loader->frame_ids, err))
         return -1;
     while (kt_query_more(query))
