@@ -37,6 +37,7 @@ class Job:
     only: str
     timeout: int | None
     command: list[str] = field(default_factory=list)
+    failures: list[list[str]] = field(default_factory=list)  # each with the output that follows it
 
     def prepare(self, scratch: Path, build_jobs: int) -> None:
         arch = self.guest.architecture
@@ -58,7 +59,12 @@ class Job:
         self.command = self.guest.qemu(debian.kernel(arch, self.guest.kernel_package), initramfs)
 
     def say(self, text: str) -> None:
-        sys.stdout.write(f"[{self.script.name} {self.guest.name}] {text}\n")
+        line = f"[{self.script.name} {self.guest.name}] {text}"
+        if text.startswith("== fail"):
+            self.failures.append([line])
+        elif text.startswith("    ") and self.failures:
+            self.failures[-1].append(text)
+        sys.stdout.write(f"{line}\n")
         sys.stdout.flush()
 
     def run(self) -> Counter:
