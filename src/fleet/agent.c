@@ -11,6 +11,8 @@
 /* Sets the size of the kernel's maps, however long an interval is. */
 #define LONGEST_TICK_NS (10 * KT_NS_PER_SECOND)
 #define FLUSH_NS (5 * KT_NS_PER_SECOND)
+#define MAX_PROFILE_USES 60
+#define MAX_KEPT_FRAMES 16000 /* about 4 MiB */
 
 struct kt_agent {
     const struct kt_agent_options *options;
@@ -21,6 +23,7 @@ struct kt_agent {
     struct kt_status status;
     struct kt_journal journal;
     uint64_t ticks, ticks_per_interval;
+    unsigned profile_uses;
     /* The open interval: */
     struct kt_profile *profile;
     struct kt_counts counts;
@@ -203,7 +206,9 @@ static int publish(struct kt_agent *agent, const struct kt_bill *bill,
     }
     for (size_t i = 0; i < kt_profile_loss_count(agent->profile); i++) {
         const struct kt_loss *loss = kt_profile_loss(agent->profile, i);
-        if (kt_profile_add_loss(status->losses, loss->kind, loss->reason, loss->count, err))
+        /* What the store lost was counted when it happened. */
+        if (strcmp(loss->reason, KT_LOSS_STORE) != 0 &&
+            kt_profile_add_loss(status->losses, loss->kind, loss->reason, loss->count, err))
             return -1;
     }
     kt_ledger_prune(&status->ledger, status->closed_ns, cgroup_exists, agent->scope);
@@ -229,6 +234,22 @@ static bool save(struct kt_agent *agent, const struct kt_bill *bill, struct kt_e
     return saved;
 }
 
+/* Naming is the dearest part of a drain, so a profile's frames serve the next intervals too. */
+static int empty_profile(struct kt_agent *agent, struct kt_error *err)
+{
+    if (++agent->profile_uses < MAX_PROFILE_USES &&
+        kt_profile_frame_count(agent->profile) < MAX_KEPT_FRAMES) {
+        kt_profile_clear(agent->profile);
+        return 0;
+    }
+    kt_profile_free(agent->profile);
+    /* An agent lives for months, and must not keep the memory of its busiest interval. */
+    malloc_trim(0);
+    agent->profile_uses = 0;
+    agent->profile = kt_profile_new();
+    return agent->profile ? 0 : kt_fail_memory(err);
+}
+
 static int end_interval(struct kt_agent *agent, struct kt_error *err)
 {
     const size_t event_count = agent->counts.event_count;
@@ -250,21 +271,29 @@ static int end_interval(struct kt_agent *agent, struct kt_error *err)
     agent->idle_ns = idle_ns;
     kt_counts_free(&agent->counts);
     kt_counts_init(&agent->counts, KT_BY_CGROUP, event_count);
-    kt_profile_free(agent->profile);
-    agent->profile = kt_profile_new();
-    return agent->profile ? 0 : kt_fail_memory(err);
+    return empty_profile(agent, err);
+}
+
+/* What was drained before a failure is stored all the same. */
+static int drain_or_end(struct kt_agent *agent, struct kt_error *err)
+{
+    struct kt_error ignored;
+
+    if (!drain(agent, err))
+        return 0;
+    if (agent->counts.elapsed_ns)
+        end_interval(agent, &ignored);
+    return -1;
 }
 
 int kt_agent_tick(struct kt_agent *agent, struct kt_error *err)
 {
-    if (drain(agent, err))
+    if (drain_or_end(agent, err))
         return -1;
     if (++agent->ticks % agent->ticks_per_interval)
         return 0;
     if (end_interval(agent, err))
         return -1;
-    /* An agent lives for months, and must not keep the memory of its busiest interval. */
-    malloc_trim(0);
     for (int sink = 0; sink < KT_SINK_COUNT; sink++)
         if (agent->status.deliveries[sink])
             kt_delivery_wake(agent->status.deliveries[sink]);
@@ -276,7 +305,7 @@ int kt_agent_finish(struct kt_agent *agent, struct kt_error *err)
     struct kt_status *status = &agent->status;
 
     kt_sampler_stop(agent->sampler);
-    if (drain(agent, err) || end_interval(agent, err))
+    if (drain_or_end(agent, err) || end_interval(agent, err))
         return -1;
     const uint64_t deadline_ns = kt_clock_ns(CLOCK_MONOTONIC) + FLUSH_NS;
     for (int sink = 0; sink < KT_SINK_COUNT; sink++)

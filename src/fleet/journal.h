@@ -16,9 +16,9 @@ struct kt_journal {
     uint64_t unstored_samples;
 };
 
-int kt_journal_add(struct kt_journal *journal, struct kt_span span,
-                   const struct kt_profile *profile, const struct kt_bill *bill,
-                   struct kt_error *err);
+/* The profile gains the host's labels, the span, and the loss of what was not stored before. */
+int kt_journal_add(struct kt_journal *journal, struct kt_span span, struct kt_profile *profile,
+                   const struct kt_bill *bill, struct kt_error *err);
 void kt_journal_free(struct kt_journal *journal);
 
 /* The samples of all events. */

@@ -37,23 +37,31 @@ struct kt_profile *kt_profile_new(void)
     return profile;
 }
 
-void kt_profile_free(struct kt_profile *profile)
+void kt_profile_clear(struct kt_profile *profile)
 {
-    if (!profile)
-        return;
-    kt_intern_free(&profile->strings);
-    kt_intern_free(&profile->comments);
-    kt_intern_free(&profile->names);
-    kt_intern_free(&profile->frames);
     kt_intern_free(&profile->stacks);
     kt_intern_free(&profile->label_sets);
     kt_intern_free(&profile->rows);
     kt_intern_free(&profile->loss_keys);
     kt_vec_free(&profile->losses);
+    kt_vec_free(&profile->values);
+    KT_VEC_EACH (total, &profile->totals)
+        *total = 0;
+    profile->span = (struct kt_span){0};
+}
+
+void kt_profile_free(struct kt_profile *profile)
+{
+    if (!profile)
+        return;
+    kt_profile_clear(profile);
+    kt_intern_free(&profile->strings);
+    kt_intern_free(&profile->comments);
+    kt_intern_free(&profile->names);
+    kt_intern_free(&profile->frames);
     kt_vec_free(&profile->frame_names);
     kt_vec_free(&profile->events);
     kt_vec_free(&profile->totals);
-    kt_vec_free(&profile->values);
     free(profile);
 }
 
@@ -143,11 +151,14 @@ void kt_profile_set_evidence(struct kt_profile *profile, uint32_t total, uint32_
 
 static bool add_name(struct kt_profile *profile, const struct kt_frame *frame, uint32_t *id)
 {
-    KT_AUTO_FREE char *name =
-        frame->kind == KT_FRAME_PYTHON && frame->source_file
-            ? kt_format("%s (%s:%u)", frame->function, frame->source_file, frame->line)
-            : kt_format("%s%s", frame->function, frame->kind == KT_FRAME_KERNEL ? "_[k]" : "");
+    const bool python = frame->kind == KT_FRAME_PYTHON && frame->source_file;
 
+    if (!python && frame->kind != KT_FRAME_KERNEL && !strchr(frame->function, ';'))
+        return kt_intern_add(&profile->names, frame->function, strlen(frame->function), id) >= 0;
+
+    KT_AUTO_FREE char *name =
+        python ? kt_format("%s (%s:%u)", frame->function, frame->source_file, frame->line)
+               : kt_format("%s%s", frame->function, frame->kind == KT_FRAME_KERNEL ? "_[k]" : "");
     if (!name)
         return false;
     for (char *at = name; (at = strchr(at, ';'));)
@@ -186,14 +197,15 @@ int kt_profile_add_frame(struct kt_profile *profile, const struct kt_frame *fram
 }
 
 /* Of two labels with one key, the later counts. */
-static bool add_label_set(struct kt_profile *profile, const struct kt_sample *sample, uint32_t *id)
+static bool add_label_set(struct kt_profile *profile, const struct kt_label *labels,
+                          size_t label_count, uint32_t *id)
 {
     struct kt_label sorted[KT_PROFILE_MAX_LABELS];
     size_t count = 0;
 
-    for (size_t i = 0; i < sample->label_count; i++) {
-        const struct kt_label label = {kt_intern_clean(&profile->strings, sample->labels[i].key),
-                                       kt_intern_clean(&profile->strings, sample->labels[i].value)};
+    for (size_t i = 0; i < label_count; i++) {
+        const struct kt_label label = {kt_intern_clean(&profile->strings, labels[i].key),
+                                       kt_intern_clean(&profile->strings, labels[i].value)};
         size_t at = 0;
         if (!label.key || !label.value)
             return false;
@@ -220,7 +232,7 @@ int kt_profile_add_sample(struct kt_profile *profile, const struct kt_sample *sa
         return kt_fail(err, "a sample has over %d labels", KT_PROFILE_MAX_LABELS);
     if (!width)
         return kt_fail(err, "a sample came before any event");
-    if (!add_label_set(profile, sample, &key.labels_id) ||
+    if (!add_label_set(profile, sample->labels, sample->label_count, &key.labels_id) ||
         kt_intern_add(&profile->stacks, sample->frames, sample->depth * sizeof(*sample->frames),
                       &key.stack_id) < 0 ||
         !kt_vec_reserve(&profile->values, (kt_intern_count(&profile->rows) + 1) * width))
@@ -240,6 +252,30 @@ int kt_profile_add_sample(struct kt_profile *profile, const struct kt_sample *sa
         profile->totals.items[value->column] += value->amount;
     }
     return 0;
+}
+
+int kt_profile_relabel(struct kt_profile *profile, kt_relabeller *relabel, void *context,
+                       struct kt_error *err)
+{
+    struct kt_intern old = profile->label_sets;
+    int result = 0;
+
+    profile->label_sets = (struct kt_intern){0};
+    for (uint32_t i = 0, id = 0; !result && i < kt_intern_count(&old); i++) {
+        struct kt_row row = {.labels = kt_intern_bytes(&old, i),
+                             .label_count = kt_intern_size(&old, i) / sizeof(struct kt_label)};
+        relabel(&row, context);
+        if (row.label_count > KT_PROFILE_MAX_LABELS)
+            result = kt_fail(err, "a sample has over %d labels", KT_PROFILE_MAX_LABELS);
+        else if (!add_label_set(profile, row.labels, row.label_count, &id))
+            result = kt_fail_memory(err);
+        else if (id != i)
+            result = kt_fail(err, "new labels would merge two rows");
+    }
+    kt_intern_free(result ? &profile->label_sets : &old);
+    if (result)
+        profile->label_sets = old;
+    return result;
 }
 
 int kt_profile_add_loss(struct kt_profile *profile, const char *kind, const char *reason,
@@ -274,6 +310,11 @@ void kt_profile_cover(struct kt_profile *profile, uint64_t start_unix_ns, uint64
         KT_MAX(span->start_unix_ns + span->duration_ns, start_unix_ns + duration_ns);
     span->start_unix_ns = KT_MIN(span->start_unix_ns, start_unix_ns);
     span->duration_ns = end - span->start_unix_ns;
+}
+
+void kt_profile_set_span(struct kt_profile *profile, struct kt_span span)
+{
+    profile->span = span;
 }
 
 int kt_profile_add_comment(struct kt_profile *profile, const char *text, struct kt_error *err)

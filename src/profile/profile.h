@@ -108,6 +108,9 @@ struct kt_profile *kt_profile_new(void);
 void kt_profile_free(struct kt_profile *profile);
 KT_DEFINE_CLEANUP(struct kt_profile, kt_profile_free)
 
+/* Removes the rows, the losses and the span. Events and frames stay, and so do their ids. */
+void kt_profile_clear(struct kt_profile *profile);
+
 /* Never the same for two profiles of one process, so that frame ids can be cached against it. */
 uint64_t kt_profile_serial(const struct kt_profile *profile);
 
@@ -131,12 +134,20 @@ int kt_profile_add_frame(struct kt_profile *profile, const struct kt_frame *fram
 int kt_profile_add_sample(struct kt_profile *profile, const struct kt_sample *sample,
                           struct kt_error *err);
 
+/* Points the row, which holds nothing but labels, at others. They must last until the next call. */
+typedef void kt_relabeller(struct kt_row *row, void *context);
+
+/* Replaces each distinct set of labels. No two may become the same. A failure changes no row. */
+int kt_profile_relabel(struct kt_profile *profile, kt_relabeller *relabel, void *context,
+                       struct kt_error *err);
+
 /* Adds to a count of what was dropped or cut short, such as "lost", "maps_full". */
 int kt_profile_add_loss(struct kt_profile *profile, const char *kind, const char *reason,
                         uint64_t count, struct kt_error *err);
 
 /* Widens the profile's time span to cover this one. */
 void kt_profile_cover(struct kt_profile *profile, uint64_t start_unix_ns, uint64_t duration_ns);
+void kt_profile_set_span(struct kt_profile *profile, struct kt_span span);
 
 /* Keeps a line of free text, once. */
 int kt_profile_add_comment(struct kt_profile *profile, const char *text, struct kt_error *err);
