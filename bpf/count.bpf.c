@@ -51,6 +51,12 @@ struct {
     __uint(value_size, sizeof(struct count_row));
 } spare_rows SEC(".maps");
 
+/* Wakes user space, to run count_check on the CPUs that are marked stale. */
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4096);
+} bell SEC(".maps");
+
 /* Rows are shared between CPUs. */
 static __always_inline void add(__u64 *total, __u64 amount)
 {
@@ -345,7 +351,7 @@ int BPF_PROG(count_switch, bool preempt, struct task_struct *previous, struct ta
 static __always_inline int check(struct count_cpu *cpu, struct task_struct *task)
 {
     if (!take(cpu))
-        return 0;
+        return COUNT_AGAIN;
     const struct count_likeness likeness = likeness_of(task);
     if (cpu->task != (__u64)task || !alike(&likeness, &cpu->likeness)) {
         pass_time(cpu, task, task);
@@ -354,7 +360,7 @@ static __always_inline int check(struct count_cpu *cpu, struct task_struct *task
     return give_back(cpu);
 }
 
-/* Catches what changes a task's row while it runs: an exec, a move, a move made from afar. */
+/* Catches what changes a task's row while it runs: an exec, or what was done to it from afar. */
 SEC("raw_tp")
 int count_check(void *context)
 {
@@ -373,13 +379,54 @@ int count_arrival(void *context)
     return cpu && cpu->task != (__u64)task ? check(cpu, task) : 0;
 }
 
+static long mark_if_running(__u32 number, const int *tgid)
+{
+    struct count_cpu *cpu = bpf_map_lookup_elem(&cpus, &number);
+    __u64 nothing = 0;
+
+    if (!cpu)
+        return 1;
+    struct task_struct *running = (struct task_struct *)cpu->task;
+    if (number != bpf_get_smp_processor_id() && BPF_CORE_READ(running, tgid) == *tgid) {
+        cpu->stale = true;
+        bpf_ringbuf_output(&bell, &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
+    }
+    return 0;
+}
+
+/*
+ * Only a CPU itself can read its counters, and BPF cannot interrupt another. Looking at each timer
+ * tick would do, but costs every busy CPU all the time for what is rare.
+ */
+static __always_inline void alert_other_cpus(struct task_struct *changed)
+{
+    int tgid = BPF_CORE_READ(changed, tgid);
+
+    if ((__u64)changed != bpf_get_current_task() ||
+        BPF_CORE_READ(changed, signal, live.counter) > 1)
+        bpf_loop(settings.cpu_count, mark_if_running, &tgid, 0);
+}
+
+/* A whole process's move names only its leader. */
+SEC("raw_tp/cgroup_attach_task")
+int BPF_PROG(count_move, void *cgroup, const char *path, struct task_struct *moved)
+{
+    struct count_cpu *cpu = this_cpu();
+
+    alert_other_cpus(moved);
+    return cpu ? check(cpu, bpf_get_current_task_btf()) : 0;
+}
+
 /* The tracepoint comes before the name is stored. */
 SEC("raw_tp/task_rename")
-int BPF_PROG(count_rename, void *renamed, const char *name)
+int BPF_PROG(count_rename, struct task_struct *renamed, const char *name)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct count_cpu *cpu = this_cpu();
 
+    /* Other threads go by a leader's name. */
+    if (task->pid == task->tgid || renamed != task)
+        alert_other_cpus(renamed);
     if (renamed != namesake(task) || !cpu || !take(cpu))
         return 0;
     struct count_likeness likeness = likeness_of(task);
@@ -424,7 +471,7 @@ int BPF_PROG(count_flush, __u64 generation)
     if (!cpu)
         return 0;
     if (!take(cpu))
-        return COUNT_FLUSH_AGAIN;
+        return COUNT_AGAIN;
     pass_time(cpu, task, task);
     settle(cpu);
     cpu->generation = generation;

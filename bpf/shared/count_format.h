@@ -8,10 +8,11 @@
 
 #define COUNT_MAX_SLOTS 512 /* a slot is one event that is read from a counter */
 #define COUNT_VERDICTS 64
-#define COUNT_FLUSH_AGAIN 1 /* the flush interrupted another of these programs */
+#define COUNT_AGAIN 1 /* a program that user space ran has interrupted another of these */
 
 struct count_settings {
     __u32 slots;
+    __u32 cpu_count; /* possible ones */
     __u8 by_cgroup, by_pid, by_tid, by_comm, by_cpu;
     __u8 split_modes;  /* user_time or system_time is wanted */
     __u8 reads_timing; /* the kernel has bpf_perf_event_read_value */
@@ -101,6 +102,7 @@ struct count_cpu {
     __u8 went_down;
     __u8 joined_running; /* the owner entered the scope in mid-run */
     volatile __u8 busy;
+    __u8 stale; /* another CPU has moved or renamed the running task */
     __u64
         verdicts[COUNT_VERDICTS]; /* a cgroup's id, and in the lowest bit whether it is measured */
 } __attribute__((aligned(64)));

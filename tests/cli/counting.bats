@@ -69,6 +69,17 @@ END
     near "$(billed bill cpu_seconds "$CGROUP/b")" "$(cpu_stat_seconds "$CGROUP_DIR/b")" 1
 }
 
+@test "a running thread that another moves or renames changes rows without a switch" {
+    [ "$(nproc)" -ge 2 ] || skip "needs two CPUs"
+    make_cgroup
+    taskset -c 0 ktally stat -x, -o counts -e task-clock --by comm -- \
+        "$STEPS" cpu 1 name-afar renamed spin 100
+    holds "$(total counts task-clock renamed) > 70"
+    taskset -c 0 ktally cost -G "$CGROUP" --cpu-hour 1 --format json -o bill -- \
+        "$STEPS" cpu 1 join-afar "$CGROUP_DIR" spin 100
+    holds "$(billed bill cpu_seconds) > 0.07"
+}
+
 @test "intervals add up to the run, and each has its part of a task that never sleeps" {
     make_cgroup
     count -G "$CGROUP" -I 20 -e faults,task-clock -- \

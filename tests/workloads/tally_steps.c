@@ -1,5 +1,6 @@
 /* Takes the steps on its command line in turn, such as: join DIR touch 1000 name late spin 20. */
 #include <pthread.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -63,6 +64,38 @@ static void repeat(long times)
     exit(0);
 }
 
+struct errand {
+    pthread_t sender;
+    const char *name, *cgroup;
+    _Atomic bool done;
+};
+
+static void *run_errand(void *argument)
+{
+    struct errand *errand = argument;
+
+    pin(0);
+    doze(20);
+    if (errand->name)
+        pthread_setname_np(errand->sender, errand->name);
+    else
+        join(errand->cgroup);
+    errand->done = true;
+    return NULL;
+}
+
+/* Has a thread on CPU 0 rename or move this one, which keeps its own CPU meanwhile. */
+static void send_errand(const char *name, const char *cgroup)
+{
+    struct errand errand = {pthread_self(), name, cgroup, false};
+    pthread_t thread;
+
+    pthread_create(&thread, NULL, run_errand, &errand);
+    while (!errand.done)
+        ;
+    pthread_detach(thread);
+}
+
 static void take_step(const char *verb, const char *argument)
 {
     static const struct {
@@ -82,6 +115,10 @@ static void take_step(const char *verb, const char *argument)
         join(argument);
     else if (!strcmp(verb, "name"))
         prctl(PR_SET_NAME, argument);
+    else if (!strcmp(verb, "join-afar"))
+        send_errand(NULL, argument);
+    else if (!strcmp(verb, "name-afar"))
+        send_errand(argument, NULL);
     else if (!strcmp(verb, "await"))
         while (access(argument, F_OK))
             usleep(1000);

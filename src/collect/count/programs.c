@@ -9,6 +9,7 @@
 #include "count.skel.h"
 
 #define DEFAULT_ROWS 16384
+#define RENAME_US 100         /* a new name is announced before it is stored */
 #define ROW_BUDGET (64 << 20) /* bytes of values in one generation, unless max_rows says more */
 
 static bool wants_modes(const struct kt_event_list *list)
@@ -75,6 +76,7 @@ int kt_count_programs_load(struct kt_count_programs *programs, const struct kt_s
     programs->cpu_limit = kt_bpf_possible_cpus(err);
     if (programs->cpu_limit < 0)
         return -1;
+    programs->settings.cpu_count = programs->cpu_limit;
 
     const uint32_t rows = row_count(programs, options->max_rows);
     if (try_load(programs, scope, rows, err)) {
@@ -87,6 +89,38 @@ int kt_count_programs_load(struct kt_count_programs *programs, const struct kt_s
         kt_bpf_view_open(&programs->baselines, programs->bpf->maps.baselines, err))
         return -1;
     return kt_bpf_view_open(&programs->spare_rows, programs->bpf->maps.spare_rows, err);
+}
+
+/* Interrupts `cpu` to run the program there. */
+static int run_on(const struct bpf_program *program, int cpu, uint64_t argument)
+{
+    struct bpf_test_run_opts run = {.sz = sizeof(run),
+                                    .ctx_in = &argument,
+                                    .ctx_size_in = sizeof(argument),
+                                    .flags = BPF_F_TEST_RUN_ON_CPU,
+                                    .cpu = cpu};
+    int failure;
+
+    while (!(failure = bpf_prog_test_run_opts(bpf_program__fd(program), &run)) &&
+           run.retval == COUNT_AGAIN)
+        sched_yield();
+    return failure;
+}
+
+/* A CPU that cannot be reached has gone offline, and its task with it. */
+static int check_stale_cpus(void *context, void *record, size_t size)
+{
+    const struct kt_count_programs *programs = context;
+
+    (void)record, (void)size;
+    for (int cpu = 0; cpu < programs->cpu_limit; cpu++) {
+        if (!__atomic_exchange_n(&kt_count_cpu(programs, cpu)->stale, false, __ATOMIC_SEQ_CST))
+            continue;
+        if (programs->settings.by_comm)
+            usleep(RENAME_US);
+        run_on(programs->bpf->progs.count_check, cpu, 0);
+    }
+    return 0;
 }
 
 int kt_count_programs_attach(struct kt_count_programs *programs, const struct kt_scope *scope,
@@ -106,11 +140,12 @@ int kt_count_programs_attach(struct kt_count_programs *programs, const struct kt
         {true, bpf->progs.count_arrival, NULL},
         {names, bpf->progs.count_rename, NULL},
         {kind == KT_TARGET_COMMAND, bpf->progs.count_check, "sched_process_exec"},
-        {cgroups, bpf->progs.count_check, "cgroup_attach_task"},
-        /* The scheduler's tick: a busy CPU has it anyway, and an idle one is left asleep. */
-        {cgroups || names, bpf->progs.count_check, "hrtimer_expire_entry"},
+        {cgroups, bpf->progs.count_move, NULL},
     };
 
+    if ((cgroups || names) &&
+        kt_listener_open(bpf->maps.bell, check_stale_cpus, programs, &programs->listener, err))
+        return -1;
     for (size_t i = 0; i < KT_COUNT_HOOKS; i++) {
         if (!hooks[i].needed)
             continue;
@@ -130,6 +165,7 @@ void kt_count_programs_close(struct kt_count_programs *programs)
 {
     for (size_t i = 0; i < KT_COUNT_HOOKS; i++)
         bpf_link__destroy(programs->links[i]);
+    kt_listener_free(programs->listener);
     kt_bpf_view_close(&programs->cpus);
     kt_bpf_view_close(&programs->baselines);
     kt_bpf_view_close(&programs->spare_rows);
@@ -139,17 +175,9 @@ void kt_count_programs_close(struct kt_count_programs *programs)
 int kt_count_programs_flush(const struct kt_count_programs *programs, int cpu, uint64_t generation,
                             struct kt_error *err)
 {
-    for (;; sched_yield()) {
-        struct bpf_test_run_opts run = {.sz = sizeof(run),
-                                        .ctx_in = &generation,
-                                        .ctx_size_in = sizeof(generation),
-                                        .flags = BPF_F_TEST_RUN_ON_CPU,
-                                        .cpu = cpu};
-        if (bpf_prog_test_run_opts(bpf_program__fd(programs->bpf->progs.count_flush), &run))
-            return errno == ENXIO ? 0 : kt_bpf_fail(err, errno, "read the counters of a CPU");
-        if (run.retval != COUNT_FLUSH_AGAIN)
-            return 1;
-    }
+    if (!run_on(programs->bpf->progs.count_flush, cpu, generation))
+        return 1;
+    return errno == ENXIO ? 0 : kt_bpf_fail(err, errno, "read the counters of a CPU");
 }
 
 int kt_count_programs_install(const struct kt_count_programs *programs, int cpu, uint32_t slot,

@@ -3,15 +3,16 @@
 #define KT_COLLECT_COUNT_PROGRAMS_H
 
 #include "collect/counter.h"
-#include "collect/loader.h"
+#include "collect/listener.h"
 #include "count_format.h"
 
-#define KT_COUNT_HOOKS 7
+#define KT_COUNT_HOOKS 6
 
 /* A zeroed one may be closed. */
 struct kt_count_programs {
     struct count_bpf *bpf;
     struct bpf_link *links[KT_COUNT_HOOKS];
+    struct kt_listener *listener;
     struct count_settings settings;
     int cpu_limit; /* above every possible CPU's number */
     size_t row_size;

@@ -5,6 +5,7 @@
 #ifndef KT_COLLECT_SAMPLE_INTAKE_H
 #define KT_COLLECT_SAMPLE_INTAKE_H
 
+#include "collect/listener.h"
 #include "collect/sample/jits.h"
 #include "collect/sample/late.h"
 
@@ -17,12 +18,17 @@ struct kt_announced {
     struct kt_late *late;
 };
 
-struct kt_intake;
+/* A zeroed one may be closed. */
+struct kt_intake {
+    struct kt_announced *announced;
+    struct kt_listener *listener;
+    _Atomic uint64_t bytes;
+};
 
 /* The arguments must outlive it. */
-int kt_intake_open(const struct kt_sample_program *program, struct kt_announced *announced,
-                   struct kt_intake **intake, struct kt_error *err);
-void kt_intake_free(struct kt_intake *intake);
+int kt_intake_open(struct kt_intake *intake, const struct kt_sample_program *program,
+                   struct kt_announced *announced, struct kt_error *err);
+void kt_intake_close(struct kt_intake *intake);
 
 /* Takes all that is in the ring now. Returns the bytes that have come through it in all. */
 uint64_t kt_intake_catch_up(struct kt_intake *intake);

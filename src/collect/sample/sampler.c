@@ -12,7 +12,7 @@ struct kt_sampler {
     struct kt_sample_plan plan;
     struct kt_sample_program program;
     struct kt_announced announced;
-    struct kt_intake *intake;
+    struct kt_intake intake;
     struct kt_taps *taps;
     struct kt_tally tally;
     struct kt_sample_control drained; /* the counts as of the last drain */
@@ -45,7 +45,7 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
     if (kt_files_open(plan, program, announced->runtimes, &announced->files, err) ||
         kt_late_open(plan, program, announced->files, &announced->dictionary, &announced->late,
                      err) ||
-        kt_intake_open(program, announced, &made->intake, err) ||
+        kt_intake_open(&made->intake, program, announced, err) ||
         kt_tally_init(&made->tally, plan, scope, announced, err) ||
         kt_taps_open(plan, program, &made->taps, err))
         return -1;
@@ -63,7 +63,7 @@ void kt_sampler_free(struct kt_sampler *sampler)
     if (!sampler)
         return;
     kt_taps_free(sampler->taps);
-    kt_intake_free(sampler->intake);
+    kt_intake_close(&sampler->intake);
     kt_late_free(sampler->announced.late);
     kt_tally_free(&sampler->tally);
     kt_files_free(sampler->announced.files);
@@ -222,7 +222,7 @@ int kt_sampler_drain(struct kt_sampler *sampler, struct kt_profile *profile, str
     if (!sampler->plan.options.one_profile)
         sampler->drained_unix_ns = kt_clock_ns(CLOCK_REALTIME);
 
-    sampler->ring_bytes = kt_intake_catch_up(sampler->intake);
+    sampler->ring_bytes = kt_intake_catch_up(&sampler->intake);
     if (last)
         kt_late_wait(sampler->announced.late);
     if (kt_tally_begin(&sampler->tally, profile, sampler->epoch, last, err) ||
