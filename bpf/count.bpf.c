@@ -474,6 +474,7 @@ int BPF_PROG(count_flush, __u64 generation)
         return COUNT_AGAIN;
     pass_time(cpu, task, task);
     settle(cpu);
+    cpu->flushed_ns = cpu->settled_ns;
     cpu->generation = generation;
     __builtin_memset(cpu->verdicts, 0, sizeof(cpu->verdicts));
     cpu->idle_ns = cpu->unclaimed_ns > 0 ? cpu->unclaimed_ns : 0;

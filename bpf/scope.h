@@ -104,12 +104,8 @@ static __always_inline bool scope_has_process(struct task_struct *task)
     return first_exec && task->self_exec_id >= *first_exec;
 }
 
-static __noinline bool scope_has_cgroup(struct task_struct *task)
+static __always_inline bool scope_is_in_target(struct cgroup *cgroup, __u32 depth)
 {
-    struct cgroup *cgroup = scope_cgroup_in(task->cgroups, scope_settings.controller);
-    const __u32 depth =
-        scope_settings.controller == SCOPE_UNIFIED ? cgroup->level : BPF_CORE_READ(cgroup, level);
-
 #pragma nounroll
     for (__u32 i = 0; i < SCOPE_MAX_LEVELS && i < scope_settings.level_count; i++) {
         const __u32 level = scope_settings.levels[i];
@@ -123,6 +119,15 @@ static __noinline bool scope_has_cgroup(struct task_struct *task)
             return true;
     }
     return false;
+}
+
+static __noinline bool scope_has_cgroup(struct task_struct *task)
+{
+    struct cgroup *cgroup = scope_cgroup_in(task->cgroups, scope_settings.controller);
+    const __u32 depth =
+        scope_settings.controller == SCOPE_UNIFIED ? cgroup->level : BPF_CORE_READ(cgroup, level);
+
+    return scope_is_in_target(cgroup, depth);
 }
 
 /* Whether the task is measured now. The idle tasks (pid 0) belong to the whole machine only. */
@@ -188,15 +193,20 @@ static __always_inline __u64 scope_address_of(const void *pointer)
     return (__u64)scope_pointer_at(&pointer, 0);
 }
 
-/* The id of the task's cgroup, which kt_scope_cgroup_path can name from now on. */
-static __always_inline __u64 scope_cgroup(struct task_struct *task)
+/* Returns the cgroup's id, which kt_scope_cgroup_path can name from now on. */
+static __always_inline __u64 scope_name(struct cgroup *cgroup, __u64 id)
 {
-    struct cgroup *cgroup = scope_cgroup_in(task->cgroups, scope_settings.controller);
-    const __u64 id = scope_id_of(cgroup);
-
     if (!bpf_map_lookup_elem(&scope_names, &id))
         scope_name_ancestry(scope_address_of(cgroup));
     return id;
+}
+
+/* The same for the task's cgroup. */
+static __always_inline __u64 scope_cgroup(struct task_struct *task)
+{
+    struct cgroup *cgroup = scope_cgroup_in(task->cgroups, scope_settings.controller);
+
+    return scope_name(cgroup, scope_id_of(cgroup));
 }
 
 static __always_inline struct upid *scope_number_at(struct pid *pid, __u32 level)

@@ -121,8 +121,13 @@ struct pid {
     struct upid numbers[0];
 };
 
+struct list_head {
+    struct list_head *next;
+};
+
 struct signal_struct {
     atomic_t live;
+    struct list_head thread_head;
 };
 
 struct sched_entity {
@@ -136,8 +141,10 @@ struct task_struct {
     int tgid;
     struct task_struct *group_leader;
     struct pid *thread_pid;
+    struct list_head thread_node;
     __u64 utime;
     __u64 stime;
+    unsigned long nvcsw, nivcsw;
     __u64 start_time;
     char comm[TASK_COMM_LEN];
     struct nsproxy *nsproxy;

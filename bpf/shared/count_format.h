@@ -93,7 +93,7 @@ struct count_cpu {
     struct count_times pending; /* not yet charged to the owner */
     __u64 switches;             /* likewise */
     struct count_key owner;
-    __u64 settled_ns;
+    __u64 settled_ns, flushed_ns;
     __s64 unclaimed_ns; /* wall time that no task was charged for */
     __u64 idle_ns;      /* what the last flush made of that */
     __u64 failed_reads;

@@ -14,7 +14,7 @@
 #include "host/machine.h"
 
 #define SECONDS(count) ((count)*KT_NS_PER_SECOND)
-#define DEFAULT_COUNTS "{cycles,instructions},page-faults"
+#define DEFAULT_COUNTS "{cycles,instructions},context-switches"
 
 enum {
     INTERVAL = 0xa00,

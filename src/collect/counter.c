@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "collect/count/census.h"
 #include "collect/count/events.h"
 #include "collect/count/memory.h"
 #include "collect/count/programs.h"
@@ -18,6 +19,7 @@ struct cpu {
 struct kt_counter {
     struct kt_scope *scope;
     struct kt_counter_options options;
+    struct kt_census *census; /* if there is one, it takes the place of the programs */
     struct kt_count_programs programs;
     struct kt_count_events events;
     struct kt_count_memory memory;
@@ -137,11 +139,9 @@ static int take_rows(struct drain *drain, unsigned generation, struct kt_error *
     return 0;
 }
 
-/* Turns every CPU to the other generation, and learns which are online. */
+/* Turns every CPU to the other generation, and learns which have just gone offline. */
 static int flush(struct kt_counter *counter, struct kt_error *err)
 {
-    if (kt_cpus_online(&counter->online, err))
-        return -1;
     counter->generation ^= 1;
     for (int cpu = 0; cpu < counter->programs.cpu_limit; cpu++) {
         struct count_cpu *state = kt_count_cpu(&counter->programs, cpu);
@@ -165,6 +165,30 @@ static int flush(struct kt_counter *counter, struct kt_error *err)
     return 0;
 }
 
+/* The CPUs are flushed one by one, so only their mean makes their times add up to the span. */
+static uint64_t flushed_ns(const struct kt_counter *counter)
+{
+    const uint64_t count = kt_cpu_set_count(&counter->online);
+    uint64_t mean = 0;
+
+    for (int cpu = -1; (cpu = kt_cpu_set_next(&counter->online, cpu)) >= 0;)
+        mean += kt_count_cpu(&counter->programs, cpu)->flushed_ns / count;
+    return mean;
+}
+
+static int add_idle(const struct drain *drain, const struct kt_count_key *key, uint64_t idle_ns,
+                    struct kt_error *err)
+{
+    if (kt_scope_kind(drain->counter->scope) != KT_TARGET_MACHINE)
+        return 0;
+
+    struct kt_count_row *idle = kt_counts_row(drain->counts, key);
+    if (!idle)
+        return kt_fail_memory(err);
+    idle->cpu_ns += idle_ns;
+    return 0;
+}
+
 static int take_cpus(const struct drain *drain, struct kt_error *err)
 {
     struct kt_counter *counter = drain->counter;
@@ -174,15 +198,10 @@ static int take_cpus(const struct drain *drain, struct kt_error *err)
         const uint64_t failed_reads = state->failed_reads;
         drain->counts->failed_reads += failed_reads - counter->cpus[cpu].failed_reads;
         counter->cpus[cpu].failed_reads = failed_reads;
-        if (kt_scope_kind(counter->scope) != KT_TARGET_MACHINE ||
-            (!state->idle_ns && !kt_cpu_set_has(&counter->online, cpu)))
-            continue;
-
         const struct kt_count_key key = key_on(counter, KT_ROW_IDLE, cpu);
-        struct kt_count_row *idle = kt_counts_row(drain->counts, &key);
-        if (!idle)
-            return kt_fail_memory(err);
-        idle->cpu_ns += state->idle_ns;
+        if ((state->idle_ns || kt_cpu_set_has(&counter->online, cpu)) &&
+            add_idle(drain, &key, state->idle_ns, err))
+            return -1;
     }
     return 0;
 }
@@ -248,17 +267,63 @@ static void tell_shares(struct kt_counter *counter)
     }
 }
 
+static int drain_programs(struct drain *drain, struct kt_error *err)
+{
+    struct kt_counter *counter = drain->counter;
+
+    if (take_uncore(drain, err) || kt_count_events_poll(&counter->events, &counter->online, err) ||
+        take_rows(drain, counter->generation ^ 1, err))
+        return -1;
+    return take_cpus(drain, err);
+}
+
+static int add_census_row(const struct drain *drain, const struct kt_count_key *key,
+                          const struct census_row *from, struct kt_error *err)
+{
+    const __u64 *totals = from->totals;
+    const struct count_row row = {
+        .wall_ns = totals[CENSUS_RUN_NS],
+        .switches = totals[CENSUS_SWITCHES],
+        .times = {totals[CENSUS_RUN_NS], totals[CENSUS_USER_NS], totals[CENSUS_SYSTEM_NS]}};
+
+    return add_row(drain, key, &row, err);
+}
+
+static int take_census_row(void *context, const void *id, const void *row, struct kt_error *err)
+{
+    const struct drain *drain = context;
+    const struct kt_count_key key = {
+        .cgroup = kt_scope_cgroup_path(drain->counter->scope, *(const uint64_t *)id)};
+
+    return add_census_row(drain, &key, row, err);
+}
+
+static int drain_census(struct drain *drain, struct kt_error *err)
+{
+    struct kt_census_rest rest;
+
+    if (kt_census_drain(drain->counter->census, take_census_row, drain, &rest, err))
+        return -1;
+    drain->counts->failed_reads += rest.unlisted;
+    if (rest.lost.totals[CENSUS_RUN_NS] &&
+        add_census_row(drain, &(struct kt_count_key){.kind = KT_ROW_LOST}, &rest.lost, err))
+        return -1;
+    return add_idle(drain, &(struct kt_count_key){.kind = KT_ROW_IDLE}, rest.idle_ns, err);
+}
+
 int kt_counter_drain(struct kt_counter *counter, struct kt_counts *counts, struct kt_error *err)
 {
     struct drain drain = {counter, counts};
-    const unsigned generation = counter->generation;
 
     if (counts->event_count != counter->options.events->events.count)
         return kt_fail(err, "the table of counts was made for other events");
-    if (flush(counter, err))
+    if (kt_cpus_online(&counter->online, err) ||
+        (counter->census ? kt_census_take(counter->census, err) : flush(counter, err)))
         return -1;
 
-    const uint64_t span_ns = kt_clock_ns(CLOCK_MONOTONIC) - counter->drained_ns;
+    const uint64_t now =
+        counter->census ? kt_census_taken_ns(counter->census) : flushed_ns(counter);
+    const uint64_t span_ns = now - counter->drained_ns;
     if (!counts->start_unix_ns)
         counts->start_unix_ns = counter->drained_unix_ns;
     counts->elapsed_ns += span_ns;
@@ -266,9 +331,8 @@ int kt_counter_drain(struct kt_counter *counter, struct kt_counts *counts, struc
     counter->drained_ns += span_ns;
     counter->drained_unix_ns = kt_clock_ns(CLOCK_REALTIME);
 
-    if (take_uncore(&drain, err) || kt_count_events_poll(&counter->events, &counter->online, err) ||
-        add_expected_rows(&drain, err) || take_rows(&drain, generation, err) ||
-        take_cpus(&drain, err))
+    if (add_expected_rows(&drain, err) ||
+        (counter->census ? drain_census(&drain, err) : drain_programs(&drain, err)))
         return -1;
     if (counter->options.memory &&
         kt_count_memory_charge(&counter->memory, counter->scope, span_ns, counts, err))
@@ -283,11 +347,34 @@ static int start(struct kt_counter *counter, struct kt_error *err)
 {
     KT_CLEANUP(kt_counts_free) struct kt_counts before;
 
-    kt_counts_init(&before, 0, counter->options.events->events.count);
+    kt_counts_init(&before, counter->options.by, counter->options.events->events.count);
     if (counter->options.memory &&
         kt_count_memory_charge(&counter->memory, counter->scope, 0, &before, err))
         return -1;
     return kt_counter_drain(counter, &before, err);
+}
+
+static int open_programs(struct kt_counter *counter, struct kt_error *err)
+{
+    struct kt_count_programs *programs = &counter->programs;
+
+    if (kt_count_programs_load(programs, counter->scope, &counter->options, counter->events.slots,
+                               err))
+        return -1;
+    counter->cpus = calloc(KT_MAX(programs->cpu_limit, 1), sizeof(*counter->cpus));
+    if (!counter->cpus)
+        return kt_fail_memory(err);
+    if (kt_count_programs_attach(programs, counter->scope, err) ||
+        kt_cpus_online(&counter->online, err))
+        return -1;
+    return kt_count_events_open(&counter->events, programs, &counter->online, err);
+}
+
+static bool census_will_do(const struct kt_counter *counter)
+{
+    return counter->options.rare_drains && counter->options.by == KT_BY_CGROUP &&
+           kt_census_suits(counter->scope) &&
+           !kt_count_events_need_switches(&counter->events, &counter->online);
 }
 
 int kt_counter_open(struct kt_scope *scope, const struct kt_counter_options *options,
@@ -303,14 +390,9 @@ int kt_counter_open(struct kt_scope *scope, const struct kt_counter_options *opt
     if (!options->events)
         made->options.events = &no_events;
     if (kt_count_events_plan(&made->events, &made->options, err) ||
-        kt_count_programs_load(&made->programs, scope, &made->options, made->events.slots, err))
-        return -1;
-    made->cpus = calloc(KT_MAX(made->programs.cpu_limit, 1), sizeof(*made->cpus));
-    if (!made->cpus)
-        return kt_fail_memory(err);
-    if (kt_cpus_online(&made->online, err) ||
-        kt_count_programs_attach(&made->programs, scope, err) ||
-        kt_count_events_open(&made->events, &made->programs, &made->online, err) ||
+        kt_cpus_online(&made->online, err) ||
+        (census_will_do(made) ? kt_census_open(scope, &made->census, err)
+                              : open_programs(made, err)) ||
         start(made, err))
         return -1;
     *counter = KT_TAKE(made);
@@ -321,6 +403,7 @@ void kt_counter_free(struct kt_counter *counter)
 {
     if (!counter)
         return;
+    kt_census_free(counter->census);
     kt_count_programs_close(&counter->programs);
     kt_count_events_close(&counter->events);
     kt_count_memory_free(&counter->memory);
@@ -330,5 +413,6 @@ void kt_counter_free(struct kt_counter *counter)
 
 uint64_t kt_counter_map_bytes(const struct kt_counter *counter)
 {
-    return kt_count_programs_bytes(&counter->programs);
+    return counter->census ? kt_census_map_bytes(counter->census)
+                           : kt_count_programs_bytes(&counter->programs);
 }

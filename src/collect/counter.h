@@ -10,7 +10,8 @@ struct kt_counter_options {
     const struct kt_event_list *events; /* may be empty; must outlive the counter */
     unsigned by;                        /* a set of enum kt_count_by */
     bool memory;                        /* also measure memory, if the target is made of cgroups */
-    uint32_t max_rows;                  /* between two drains; 0 for the default */
+    bool rare_drains;  /* a visit to every task at each costs less than a program at each switch */
+    uint32_t max_rows; /* between two drains; 0 for the default */
     struct kt_notices notices;
 };
 

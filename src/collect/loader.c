@@ -150,6 +150,19 @@ int kt_bpf_read(const struct bpf_map *map, kt_bpf_visitor *visit, void *context,
     return visit_batches(map, bpf_map_lookup_batch, visit, context, err);
 }
 
+int kt_bpf_iterate(const struct bpf_link *iterator, struct kt_error *err)
+{
+    KT_AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(iterator));
+    char nothing;
+
+    if (fd < 0)
+        return kt_bpf_fail(err, errno, "go through the tasks");
+    while (read(fd, &nothing, 1) < 0)
+        if (errno != EAGAIN && errno != EINTR)
+            return kt_bpf_fail(err, errno, "go through the tasks");
+    return 0;
+}
+
 uint64_t kt_bpf_map_bytes(const struct bpf_map *map)
 {
     static const char field[] = "memlock:";

@@ -31,6 +31,9 @@ int kt_bpf_drain(const struct bpf_map *map, kt_bpf_visitor *visit, void *context
 int kt_bpf_read(const struct bpf_map *map, kt_bpf_visitor *visit, void *context,
                 struct kt_error *err);
 
+/* Runs an iterator that prints nothing over all the tasks. */
+int kt_bpf_iterate(const struct bpf_link *iterator, struct kt_error *err);
+
 /* The kernel memory of a loaded map, and of all the maps that an object made for itself. */
 uint64_t kt_bpf_map_bytes(const struct bpf_map *map);
 uint64_t kt_bpf_object_bytes(const struct bpf_object *object);

@@ -181,7 +181,6 @@ static int enter_processes(struct kt_scope *scope, const struct kt_target *targe
 {
     const int wanted = bpf_map__fd(scope->bpf->maps.wanted);
     const uint8_t present = 1;
-    char nothing;
     pid_t missing;
 
     if (scope_bpf__attach(scope->bpf))
@@ -192,12 +191,10 @@ static int enter_processes(struct kt_scope *scope, const struct kt_target *targe
 
     KT_CLEANUP(bpf_link__destroyp)
     struct bpf_link *link = bpf_program__attach_iter(scope->bpf->progs.find_wanted, NULL);
-    KT_AUTO_CLOSE int tasks = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
-    if (tasks < 0)
+    if (!link)
         return kt_bpf_fail(err, errno, "look for the target's processes");
-    while (read(tasks, &nothing, 1) < 0)
-        if (errno != EAGAIN && errno != EINTR)
-            return kt_bpf_fail(err, errno, "look for the target's processes");
+    if (kt_bpf_iterate(link, err))
+        return -1;
     return bpf_map_get_next_key(wanted, NULL, &missing) ? 0 : fail_dead(err, missing);
 }
 
@@ -310,6 +307,11 @@ void kt_scope_tidy(struct kt_scope *scope)
 enum kt_target_kind kt_scope_kind(const struct kt_scope *scope)
 {
     return scope->kind;
+}
+
+bool kt_scope_sees_all(const struct kt_scope *scope)
+{
+    return !scope->settings.pid_level;
 }
 
 const char *kt_scope_target_cgroup(const struct kt_scope *scope, size_t index)

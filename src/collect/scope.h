@@ -47,6 +47,9 @@ void kt_scope_tidy(struct kt_scope *scope);
 
 enum kt_target_kind kt_scope_kind(const struct kt_scope *scope);
 
+/* False in a pid namespace, where BPF's list of tasks leaves out those beyond it. */
+bool kt_scope_sees_all(const struct kt_scope *scope);
+
 /* The paths of the cgroups that were named as the target, by index; NULL past the last. */
 const char *kt_scope_target_cgroup(const struct kt_scope *scope, size_t index);
 

@@ -94,6 +94,7 @@ static int open_collectors(struct kt_agent *agent, struct kt_error *err)
     const struct kt_counter_options counter = {.events = options->tariff.events,
                                                .by = KT_BY_CGROUP,
                                                .memory = true,
+                                               .rare_drains = true,
                                                .notices = options->notices};
     struct kt_sampler_options sampler = options->sampler;
 

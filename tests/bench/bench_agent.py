@@ -4,6 +4,7 @@ BPF run time is the kernel's own figure, which includes two clock reads for each
 """
 
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ from sampling import bpf_statistics
 sys.path.insert(0, str(ROOT / "tests/fleet"))
 from agents import Agent, Cgroup
 from kernel import MIB, bpf_objects, describe, heap_mib
-from servers import ClickHouse, free_port
+from servers import ClickHouse, eventually, free_port
 
 WARM_INTERVALS = int(os.environ.get("WARM_INTERVALS", "2"))
 INTERVALS = int(os.environ.get("INTERVALS", "6"))
@@ -28,8 +29,9 @@ def start_work(cgroup: Cgroup, folder: str) -> None:
     cgroup.start("build.service", "sh", "-c", f"while :; do for f in {ROOT}/src/base/*.c; do "
                  f"/usr/bin/gcc -O2 -D_GNU_SOURCE -I{ROOT}/src -c $f -o out.o; done; done", **quiet)
     cgroup.start("redis.service", "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", **quiet)
-    cgroup.start("client.service", "sh", "-c",
-                 f"while :; do redis-benchmark -h 127.0.0.1 -p {port} -t set,get,lpush,lpop -l -q; done", **quiet)
+    # Started too early, the client spins for ever without sending anything.
+    eventually(lambda: socket.create_connection(("127.0.0.1", port)).close() or True, "Redis listens")
+    cgroup.start("client.service", "redis-benchmark", "-p", port, "-t", "set,get,lpush,lpop", "-l", "-q", **quiet)
 
 
 def reading(agent: Agent, server: ClickHouse) -> dict[str, float]:
@@ -46,15 +48,19 @@ def reading(agent: Agent, server: ClickHouse) -> dict[str, float]:
     return values
 
 
-def show(first: dict[str, float], last: dict[str, float], heap: float) -> None:
-    def rate(start: str) -> float:
-        steps = (value - first.get(name, 0) for name, value in last.items() if name.startswith(start))
+def show(first: dict[str, float], last: dict[str, float], heap: float, target: str) -> None:
+    def rate(start: str, part: str = "") -> float:
+        steps = (value - first.get(name, 0) for name, value in last.items()
+                 if name.startswith(start) and part in name)
         return sum(steps) / (last["wall"] - first["wall"])
 
     process, maps = rate("ktally_agent_cpu_seconds_total"), last["ktally_agent_map_bytes"] / MIB
-    report("The workload: CPUs in use; samples a second",
-           f"{rate('ktally_cgroup_cpu_seconds_total'):.2f}; {rate('ktally_samples_total'):.0f}")
-    report("Agent's CPU, % of one core", f"{100 * (process + rate('bpf ')):.3f}", "0.3")
+    cpus = [rate("ktally_cgroup_cpu_seconds_total", unit) for unit in ("build", "redis", "client")]
+    assert min(cpus) > 0.1, f"a part of the workload is idle: {cpus}"
+    report("CPUs in use by the compiler, Redis and its client", ", ".join(f"{each:.2f}" for each in cpus))
+    report("Switches; samples a second",
+           f"{rate('ktally_cgroup_events_total', 'switches'):,.0f}; {rate('ktally_samples_total'):.0f}")
+    report("Agent's CPU, % of one core", f"{100 * (process + rate('bpf ')):.3f}", target)
     report("  its process", f"{100 * process:.3f}")
     for program in (name[4:] for name in last if name.startswith("bpf ") and rate(name)):
         seconds, runs = rate(f"bpf {program}"), rate(f"runs {program}")
@@ -67,8 +73,8 @@ def show(first: dict[str, float], last: dict[str, float], heap: float) -> None:
                f"{3600 * rate(f'rows {table}'):,.0f} rows, {3600 * rate(f'disk {table}') / MIB:.2f} MiB")
 
 
-def main() -> None:
-    heading("The agent at its defaults")
+def measure(title: str, target: str, *options: str) -> None:
+    heading(title)
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         stack.enter_context(bpf_statistics())
@@ -78,15 +84,16 @@ def main() -> None:
         cgroup = stack.enter_context(closing(Cgroup()))
         start_work(cgroup, folder)
         agent = stack.enter_context(closing(Agent("-G", cgroup.name, "--store", f"{folder}/store",
-                                                  "--clickhouse", server.url))).ready()
+                                                  "--clickhouse", server.url, *options))).ready()
         # Readings fall in the middle of an interval, so that none is cut in two.
         time.sleep(10 * WARM_INTERVALS + 5)
         first, heap = reading(agent, server), 0.0
         while time.monotonic() < first["wall"] + 10 * INTERVALS:
             heap = max(heap, heap_mib(agent.process.pid))
             time.sleep(0.05)
-        show(first, reading(agent, server), heap)
+        show(first, reading(agent, server), heap, target)
 
 
 if __name__ == "__main__":
-    main()
+    measure("The agent at its defaults", "0.3")
+    measure("The agent with a counter to read at each switch", "", "--count", "context-switches,page-faults")

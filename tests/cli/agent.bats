@@ -22,6 +22,10 @@ usage_of() {
     fleet test_store
 }
 
+@test "CPU time is exact without a program at switches" {
+    fleet test_census
+}
+
 @test "three agents feed two shards exactly, through an outage, a lost reply and kill -9" {
     fleet test_clickhouse.Shards
 }

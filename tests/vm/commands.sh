@@ -65,7 +65,7 @@ has_charged() {
 
 test_agent_serves_and_stores_the_whole_machine() {
     make_cgroup
-    background "${LOGGED[@]}" ktally agent -a -F 99 --interval 1s --store store
+    background "${LOGGED[@]}" ktally agent -a -F 99 --count cs --interval 1s --store store
     until wget -qO- http://127.0.0.1:9469/healthz; do
         kill -0 "$PID"
         sleep 0.5

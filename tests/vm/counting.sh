@@ -15,19 +15,37 @@ write_runner() {
     echo 'in_cgroup "$@"' >>runner
 }
 
+kernel_seconds() {
+    if [ "$CGROUPS" = v1 ]; then
+        echo "$(cat "/sys/fs/cgroup/"*cpuacct"/$CGROUP/cpuacct.usage") / 1e9"
+    else
+        cpu_stat_seconds "$CGROUP_DIR"
+    fi
+}
+
 test_cgroups_and_idle_add_up_to_the_machine() {
     make_cgroup
     write_runner
+    # The kernel's books lag by a tick at the move, and an emulator's ticks come late.
     ktally cost -a --host-hour 1 -e faults --format json -o bill -- \
-        bash runner "$CGROUP_DIR" "$STEPS" spin 700 touch 2000 sleep 300
+        bash runner "$CGROUP_DIR" "$STEPS" spin 3000 touch 2000 sleep 300
     near "$(billed bill cpu_seconds)" "$(nproc) * $(billed bill elapsed_seconds "$CGROUP")" 1
     between "$(billed bill faults "$CGROUP")" 2000 2500
-    if [ "$CGROUPS" = v1 ]; then
-        kernel_seconds="$(cat "/sys/fs/cgroup/"*cpuacct"/$CGROUP/cpuacct.usage") / 1e9"
-    else
-        kernel_seconds=$(cpu_stat_seconds "$CGROUP_DIR")
-    fi
-    near "$(billed bill cpu_seconds "$CGROUP")" "$kernel_seconds" 1
+    near "$(billed bill cpu_seconds "$CGROUP")" "$(kernel_seconds)" 1
+}
+
+test_the_agent_charges_cgroups_and_idle_without_a_program_at_switches() {
+    make_cgroup
+    write_runner
+    echo 0 >$CPU1
+    ktally agent -a --listen none --store store --interval 1s --host-hour 1 -- sh -c \
+        "bash runner $CGROUP_DIR $STEPS spin 3000; echo 1 >$CPU1; sleep 2"
+    zcat store/*.usage.json.gz | jq -rs --arg own "$CGROUP" '[(map(.duration_ns) | add),
+        (map(.rows[].cpu_ns) | add), (map(.rows[] | select(.cgroup == $own).cpu_ns) | add)] |
+        map(. / 1e9) | @tsv' >sums
+    read -r elapsed all own <sums
+    near "$own" "$(kernel_seconds)" 1
+    between "$all" "($(nproc) - 1) * $elapsed + 2" "$(nproc) * $elapsed - 3"
 }
 
 test_a_cpu_that_is_offline_at_first_is_counted_once_it_comes() {

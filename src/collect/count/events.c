@@ -87,6 +87,28 @@ static bool opens_alone(const struct kt_event *event, const struct perf_event_at
     return fd >= 0;
 }
 
+static bool opens_anywhere(const struct kt_event *event, const struct kt_cpu_set *online)
+{
+    for (int cpu = -1; (cpu = kt_cpu_set_next(online, cpu)) >= 0;) {
+        const struct perf_event_attr *attr = kt_event_attr_on(event, cpu);
+        if (attr && (opens_alone(event, attr, cpu) || !kt_event_is_unsupported(errno)))
+            return true;
+    }
+    return false;
+}
+
+bool kt_count_events_need_switches(const struct kt_count_events *events,
+                                   const struct kt_cpu_set *online)
+{
+    for (size_t i = 0; i < events->list->events.count; i++) {
+        const enum kt_count_source source = events->states[i].source;
+        if (source == KT_SOURCE_WALL_TIME || source == KT_SOURCE_UNCORE ||
+            (source == KT_SOURCE_SLOT && opens_anywhere(&events->list->events.items[i], online)))
+            return true;
+    }
+    return false;
+}
+
 static bool needs_no_counter(const struct perf_event_attr *attr)
 {
     return attr->type == PERF_TYPE_SOFTWARE || attr->type == PERF_TYPE_TRACEPOINT;

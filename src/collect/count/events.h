@@ -50,6 +50,11 @@ struct kt_count_events {
 /* Gives out the slots; nothing is opened yet. */
 int kt_count_events_plan(struct kt_count_events *events, const struct kt_counter_options *options,
                          struct kt_error *err);
+
+/* False if each event is either one that the scheduler adds up for a task, or unsupported. */
+bool kt_count_events_need_switches(const struct kt_count_events *events,
+                                   const struct kt_cpu_set *online);
+
 int kt_count_events_open(struct kt_count_events *events, const struct kt_count_programs *programs,
                          const struct kt_cpu_set *online, struct kt_error *err);
 void kt_count_events_close(struct kt_count_events *events);

@@ -1,0 +1,207 @@
+/*
+ * Exact CPU time with no program at context switches. The scheduler keeps totals for each task, so
+ * it is enough to visit a task when it is born, moves or ends, and every task before a drain. A
+ * visit charges the growth since the last to the cgroup that the task was in then.
+ */
+#include "gate.h"
+#include "scope.h"
+
+#include <bpf/bpf_tracing.h>
+
+#include "census_format.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+struct census_row lost[2]; /* for each generation: what found no row */
+__u64 unlisted;            /* times that a task found no room in `tasks` */
+
+struct last_visit {
+    __u64 cgroup; /* 0 outside the scope */
+    __u64 totals[CENSUS_TOTALS];
+};
+
+/*
+ * By the task's address. Those outside the scope are here too: moves are announced with interrupts
+ * off, when memory for many threads cannot be had.
+ */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, CENSUS_MAX_TASKS);
+    __type(key, __u64);
+    __type(value, struct last_visit);
+} tasks SEC(".maps");
+
+struct rows {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, CENSUS_MAX_ROWS);
+    __type(key, __u64);
+    __type(value, struct census_row);
+} rows_0 SEC(".maps"), rows_1 SEC(".maps");
+
+/* The loader gives it an entry for each possible CPU. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __type(key, __u32);
+    __type(value, census_offline_ns);
+} offline SEC(".maps");
+
+static __always_inline struct census_row *row_in(void *rows, __u64 cgroup)
+{
+    const struct census_row zero = {0};
+    struct census_row *row = bpf_map_lookup_elem(rows, &cgroup);
+
+    if (row)
+        return row;
+    bpf_map_update_elem(rows, &cgroup, &zero, BPF_NOEXIST);
+    return bpf_map_lookup_elem(rows, &cgroup);
+}
+
+static __always_inline void charge(__u64 cgroup, const __u64 *growth)
+{
+    __u32 generation;
+    struct gate_slot *inside = gate_enter(&generation);
+
+    if (!inside)
+        return;
+    struct census_row *row = generation ? row_in(&rows_1, cgroup) : row_in(&rows_0, cgroup);
+    if (!row)
+        row = &lost[generation];
+    for (int i = 0; i < CENSUS_TOTALS; i++)
+        __sync_fetch_and_add(&row->totals[i], growth[i]);
+    gate_leave(inside);
+}
+
+/* Of two visits at once, one gets the growth. */
+static __always_inline __u64 advance(__u64 *mark, __u64 total)
+{
+    const __u64 before = *(volatile __u64 *)mark;
+
+    return total > before && __sync_val_compare_and_swap(mark, before, total) == before
+               ? total - before
+               : 0;
+}
+
+static __always_inline __u64 measured_cgroup(struct task_struct *task)
+{
+    struct css_set *set = BPF_CORE_READ(task, cgroups);
+    struct cgroup *cgroup = scope_settings.controller == SCOPE_UNIFIED
+                                ? BPF_CORE_READ(set, dfl_cgrp)
+                                : scope_cgroup_in(set, scope_settings.controller);
+
+    if (scope_settings.rule == SCOPE_BY_CGROUP &&
+        !scope_is_in_target(cgroup, BPF_CORE_READ(cgroup, level)))
+        return 0;
+    return scope_name(cgroup, BPF_CORE_READ(cgroup, kn, id));
+}
+
+/* Takes an address, since the other threads of a process can be reached only as such. */
+__noinline int census_visit(__u64 address)
+{
+    struct task_struct *task = (struct task_struct *)address;
+    struct last_visit *last = bpf_map_lookup_elem(&tasks, &address);
+    /* Read before the task's cgroup, so that a move in between is not undone below. */
+    const __u64 owner = last ? *(volatile __u64 *)&last->cgroup : 0;
+    struct last_visit now = {
+        measured_cgroup(task),
+        {
+            [CENSUS_RUN_NS] = BPF_CORE_READ(task, se.sum_exec_runtime),
+            [CENSUS_USER_NS] = BPF_CORE_READ(task, utime),
+            [CENSUS_SYSTEM_NS] = BPF_CORE_READ(task, stime),
+            [CENSUS_SWITCHES] = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw),
+        },
+    };
+    __u64 grown = 0;
+
+    if (!last) {
+        const long failure = bpf_map_update_elem(&tasks, &address, &now, BPF_NOEXIST);
+        if (failure && failure != -EEXIST && now.cgroup)
+            __sync_fetch_and_add(&unlisted, 1);
+        return 0;
+    }
+    if (now.cgroup != owner)
+        __sync_val_compare_and_swap(&last->cgroup, owner, now.cgroup);
+    for (int i = 0; i < CENSUS_TOTALS; i++)
+        grown |= now.totals[i] = advance(&last->totals[i], now.totals[i]);
+    if (owner && grown)
+        charge(owner, now.totals);
+    return 0;
+}
+
+/* A task that has been reaped is left to census_free, which may be running now. */
+SEC("iter/task")
+int census_task(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+
+    if (task && task->thread_pid)
+        census_visit(scope_address_of(task));
+    return 0;
+}
+
+/* Unlike sched_process_fork, this also sees the workers of io_uring. */
+SEC("raw_tp/task_newtask")
+int BPF_PROG(census_birth, __u64 task)
+{
+    return census_visit(task);
+}
+
+struct threads {
+    struct list_head *head, *node;
+};
+
+static long visit_next_thread(__u32 index, struct threads *threads)
+{
+    struct list_head *node = threads->node;
+
+    threads->node = BPF_CORE_READ(node, next);
+    if (!threads->node || threads->node == threads->head)
+        return 1;
+    census_visit((__u64)threads->node - bpf_core_field_offset(struct task_struct, thread_node));
+    return 0;
+}
+
+SEC("raw_tp/cgroup_attach_task")
+int BPF_PROG(census_move, void *cgroup, const char *path, struct task_struct *task,
+             bool whole_process)
+{
+    struct list_head *head = (void *)BPF_CORE_READ(task, signal) +
+                             bpf_core_field_offset(struct signal_struct, thread_head);
+    struct threads threads = {head, head};
+
+    if (whole_process)
+        bpf_loop(CENSUS_MAX_TASKS, visit_next_thread, &threads, 0);
+    else
+        census_visit((__u64)task);
+    return 0;
+}
+
+/* Freeing comes some time after the end, which may be after the last drain. */
+SEC("raw_tp/sched_process_exit")
+int BPF_PROG(census_exit, __u64 task)
+{
+    return census_visit(task);
+}
+
+SEC("raw_tp/sched_process_free")
+int BPF_PROG(census_free, __u64 task)
+{
+    if (bpf_map_lookup_elem(&tasks, &task)) {
+        census_visit(task);
+        bpf_map_delete_elem(&tasks, &task);
+    }
+    return 0;
+}
+
+/* Runs at each step of taking a CPU down or up. */
+SEC("raw_tp/cpuhp_enter")
+int BPF_PROG(census_hotplug, __u32 number, int target_state, int state)
+{
+    census_offline_ns *total = bpf_map_lookup_elem(&offline, &number);
+    const bool down = target_state < state;
+
+    if (total && down != (*total < 0))
+        *total += down ? -bpf_ktime_get_ns() : bpf_ktime_get_ns();
+    return 0;
+}
