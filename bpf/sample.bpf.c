@@ -20,6 +20,7 @@ static __always_inline void take_sample(void *ctx, struct task_struct *task,
                                         struct kt_sample_cpu *cpu, struct occasion *occasion,
                                         __u64 period)
 {
+    TIME_AS(task);
     const __u64 began = cpu->samples % TIMED_ONE_IN == TIMED_ONE_IN / 2 ? bpf_ktime_get_ns() : 0;
     struct gate_slot *inside = gate_enter(&occasion->generation);
 
@@ -35,6 +36,7 @@ static __always_inline void take_sample(void *ctx, struct task_struct *task,
             group_collect(cpu, scratch, occasion->event);
         row_add(scratch, occasion->generation, occasion->event);
         cpu->samples++;
+        TIME_AS(nothing);
     }
     gate_leave(inside);
     if (began)

@@ -42,6 +42,7 @@ static __always_inline bool is_32_bit(const struct kt_walk *walk)
 static __always_inline void capture_user(void *ctx, struct task_struct *task,
                                          struct scratch *scratch, const struct occasion *occasion)
 {
+    TIME_AS(frames);
     struct mm_struct *mm = TASK_USER(task)->mm;
     struct kt_walk *walk = &scratch->walk;
     struct scratch *pointer = scratch;
@@ -109,6 +110,7 @@ __noinline int hash_kernel_callers(struct scratch *scratch)
 
 static __always_inline void capture_kernel(void *ctx, struct scratch *scratch)
 {
+    TIME_AS(kernel_stack);
     struct kt_stack *stack = kernel_stack_of(scratch);
     const long bytes = bpf_get_stack(ctx, stack->frames, 8 * KT_MAX_KERNEL_FRAMES, 0);
 
@@ -191,6 +193,7 @@ static __always_inline bool announce_stack(struct scratch *scratch, struct kt_st
 /* Makes sure that user space can read the key. Returns 1, or 0 if the ring is full. */
 __noinline int capture_announce(struct scratch *scratch)
 {
+    TIME_AS(announcing);
     if (!scratch)
         return 0;
 

@@ -133,6 +133,7 @@ static __always_inline __u64 late_stack_end(struct scratch *scratch)
 /* Returns 1 if user space will define the stack walk_header.id, and 0 if there was no room. */
 __noinline int late_send(struct scratch *scratch)
 {
+    TIME_AS(hand_over);
     if (!scratch || bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.late_ring_bytes)
         return 0;
 

@@ -284,6 +284,7 @@ static long python_next_frame(__u32 index, struct python_context *context)
 /* `runtime` is the address of _PyRuntime. */
 __noinline int python_walk(struct scratch *scratch, __u64 layout, __u64 runtime)
 {
+    TIME_AS(interpreter);
     if (!scratch || layout >= KT_PYTHON_LAYOUT_COUNT)
         return 0;
 

@@ -40,6 +40,7 @@ static __always_inline int row_add_in(void *rows, struct scratch *scratch, bool 
  * It is not global, because Linux 6.1 takes no global function's argument as a map's key. */
 static __noinline int row_add(struct scratch *scratch, __u32 generation, __u64 event)
 {
+    TIME_AS(row);
     WALK_PIN(event);
     if (event > KT_OFF_CPU_EVENT)
         return 0;

@@ -3,6 +3,7 @@
 #define KT_BPF_SAMPLE_STATE_H
 
 #include "mm.h"
+#include "sample/stopwatch.h"
 #include "sample_format.h"
 #include "scope.h"
 

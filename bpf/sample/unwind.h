@@ -32,6 +32,7 @@ static __always_inline __u32 pool_word(const __u32 *words, __u64 index)
 /* Fills scratch->page with the part of the stack round `address`, short of the page's end. */
 __noinline int stack_fetch(struct scratch *scratch, __u64 address)
 {
+    TIME_AS(stack_reads);
     if (!scratch)
         return -1;
 
@@ -131,6 +132,7 @@ static __always_inline int mapping_fetch(struct scratch *scratch, __u64 address)
 
 __noinline int mapping_locate(struct scratch *scratch, __u64 address)
 {
+    TIME_AS(mappings);
     if (!scratch)
         return KT_WALK_BAD_ADDRESS;
 
@@ -175,6 +177,7 @@ static __always_inline bool rule_is_plain(const struct kt_unwind_rule *rule)
 
 __noinline int rule_fetch(struct kt_unwind_rule *rule, __u32 table, __u32 offset)
 {
+    TIME_AS(rule_search);
     const __u32 zero = 0;
     const __u32 *words = bpf_map_lookup_elem(&pool, &zero);
 
