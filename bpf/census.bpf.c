@@ -15,6 +15,8 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 struct census_row lost[2]; /* for each generation: what found no row */
 __u64 unlisted;            /* times that a task found no room in `tasks` */
 
+static __u64 began_ns; /* at the first visit */
+
 struct last_visit {
     __u64 cgroup; /* 0 outside the scope */
     __u64 totals[CENSUS_TOTALS];
@@ -96,36 +98,86 @@ static __always_inline __u64 measured_cgroup(struct task_struct *task)
     return scope_name(cgroup, BPF_CORE_READ(cgroup, kn, id));
 }
 
+static __always_inline void read_totals(struct task_struct *task, __u64 *totals)
+{
+    totals[CENSUS_RUN_NS] = BPF_CORE_READ(task, se.sum_exec_runtime);
+    totals[CENSUS_USER_NS] = BPF_CORE_READ(task, utime);
+    totals[CENSUS_SYSTEM_NS] = BPF_CORE_READ(task, stime);
+    totals[CENSUS_SWITCHES] = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
+}
+
+static __always_inline void settle(struct task_struct *task, struct last_visit *last, __u64 cgroup)
+{
+    __u64 totals[CENSUS_TOTALS], grown = 0;
+
+    read_totals(task, totals);
+    for (int i = 0; i < CENSUS_TOTALS; i++)
+        grown |= totals[i] = advance(&last->totals[i], totals[i]);
+    if (cgroup && grown)
+        charge(cgroup, totals);
+}
+
+static __always_inline void enlist(__u64 address, const struct last_visit *first, __u64 flags)
+{
+    const long failure = bpf_map_update_elem(&tasks, &address, first, flags);
+
+    if (failure && failure != -EEXIST && first->cgroup)
+        __sync_fetch_and_add(&unlisted, 1);
+}
+
+/* A task that is younger than the census owes all of its time: the kernel may skip a program. */
+static __always_inline struct last_visit *meet(struct task_struct *task, __u64 address)
+{
+    struct last_visit first = {measured_cgroup(task)};
+
+    if (!began_ns)
+        began_ns = bpf_ktime_get_ns();
+    if (!BPF_CORE_READ(task, thread_pid))
+        return NULL;
+    if (BPF_CORE_READ(task, start_time) < began_ns)
+        read_totals(task, first.totals);
+    enlist(address, &first, BPF_NOEXIST);
+    return bpf_map_lookup_elem(&tasks, &address);
+}
+
 /* Takes an address, since the other threads of a process can be reached only as such. */
 __noinline int census_visit(__u64 address)
 {
     struct task_struct *task = (struct task_struct *)address;
     struct last_visit *last = bpf_map_lookup_elem(&tasks, &address);
-    /* Read before the task's cgroup, so that a move in between is not undone below. */
-    const __u64 owner = last ? *(volatile __u64 *)&last->cgroup : 0;
-    struct last_visit now = {
-        measured_cgroup(task),
-        {
-            [CENSUS_RUN_NS] = BPF_CORE_READ(task, se.sum_exec_runtime),
-            [CENSUS_USER_NS] = BPF_CORE_READ(task, utime),
-            [CENSUS_SYSTEM_NS] = BPF_CORE_READ(task, stime),
-            [CENSUS_SWITCHES] = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw),
-        },
-    };
-    __u64 grown = 0;
 
-    if (!last) {
-        const long failure = bpf_map_update_elem(&tasks, &address, &now, BPF_NOEXIST);
-        if (failure && failure != -EEXIST && now.cgroup)
-            __sync_fetch_and_add(&unlisted, 1);
+    if (!last && !(last = meet(task, address)))
         return 0;
+
+    /* Read before the task's cgroup, so that a move in between is not undone. */
+    const __u64 before = *(volatile __u64 *)&last->cgroup, now = measured_cgroup(task);
+    if (now != before)
+        __sync_val_compare_and_swap(&last->cgroup, before, now);
+    settle(task, last, before);
+    return 0;
+}
+
+/* Freeing comes some time after the end, which may be after the last drain. */
+SEC("raw_tp/sched_process_exit")
+int BPF_PROG(census_exit, __u64 address)
+{
+    struct last_visit *last = bpf_map_lookup_elem(&tasks, &address);
+
+    if (!last)
+        return census_visit(address);
+    settle((struct task_struct *)address, last, last->cgroup);
+    return 0;
+}
+
+SEC("raw_tp/sched_process_free")
+int BPF_PROG(census_free, __u64 address)
+{
+    struct last_visit *last = bpf_map_lookup_elem(&tasks, &address);
+
+    if (last) {
+        settle((struct task_struct *)address, last, last->cgroup);
+        bpf_map_delete_elem(&tasks, &address);
     }
-    if (now.cgroup != owner)
-        __sync_val_compare_and_swap(&last->cgroup, owner, now.cgroup);
-    for (int i = 0; i < CENSUS_TOTALS; i++)
-        grown |= now.totals[i] = advance(&last->totals[i], now.totals[i]);
-    if (owner && grown)
-        charge(owner, now.totals);
     return 0;
 }
 
@@ -140,11 +192,15 @@ int census_task(struct bpf_iter__task *context)
     return 0;
 }
 
-/* Unlike sched_process_fork, this also sees the workers of io_uring. */
+/* Unlike sched_process_fork, this also sees io_uring's workers. It replaces what a dead task left.
+ */
 SEC("raw_tp/task_newtask")
-int BPF_PROG(census_birth, __u64 task)
+int BPF_PROG(census_birth, __u64 address)
 {
-    return census_visit(task);
+    const struct last_visit first = {measured_cgroup((struct task_struct *)address)};
+
+    enlist(address, &first, BPF_ANY);
+    return 0;
 }
 
 struct threads {
@@ -177,31 +233,17 @@ int BPF_PROG(census_move, void *cgroup, const char *path, struct task_struct *ta
     return 0;
 }
 
-/* Freeing comes some time after the end, which may be after the last drain. */
-SEC("raw_tp/sched_process_exit")
-int BPF_PROG(census_exit, __u64 task)
-{
-    return census_visit(task);
-}
-
-SEC("raw_tp/sched_process_free")
-int BPF_PROG(census_free, __u64 task)
-{
-    if (bpf_map_lookup_elem(&tasks, &task)) {
-        census_visit(task);
-        bpf_map_delete_elem(&tasks, &task);
-    }
-    return 0;
-}
-
-/* Runs at each step of taking a CPU down or up. */
+/*
+ * Runs at each step of taking a CPU down or up, and when a module adds a step. Before Linux 6.2 the
+ * boot CPU's target is then 0, with which no real descent begins.
+ */
 SEC("raw_tp/cpuhp_enter")
 int BPF_PROG(census_hotplug, __u32 number, int target_state, int state)
 {
     census_offline_ns *total = bpf_map_lookup_elem(&offline, &number);
     const bool down = target_state < state;
 
-    if (total && down != (*total < 0))
+    if (total && target_state && down != (*total < 0))
         *total += down ? -bpf_ktime_get_ns() : bpf_ktime_get_ns();
     return 0;
 }

@@ -437,7 +437,10 @@ int BPF_PROG(count_rename, struct task_struct *renamed, const char *name)
     return give_back(cpu);
 }
 
-/* Runs at each step of taking a CPU down or up: some on that CPU, and some on another. */
+/*
+ * Runs at each step of taking a CPU down or up, on that CPU or another, and when a module adds a
+ * step. Before Linux 6.2 the boot CPU's target is then 0, with which no real descent begins.
+ */
 SEC("raw_tp/cpuhp_enter")
 int BPF_PROG(count_hotplug, __u32 number, int target_state, int state)
 {
@@ -445,10 +448,10 @@ int BPF_PROG(count_hotplug, __u32 number, int target_state, int state)
     struct count_cpu *cpu = bpf_map_lookup_elem(&cpus, &key);
     struct task_struct *task = bpf_get_current_task_btf();
 
-    if (!cpu)
+    if (!cpu || !target_state || target_state >= state)
         return 0;
     /* Charges what is pending while the events are still alive. */
-    if (target_state < state && key == bpf_get_smp_processor_id() && take(cpu)) {
+    if (key == bpf_get_smp_processor_id() && take(cpu)) {
         pass_time(cpu, task, task);
         settle(cpu);
         cpu->went_down = true;

@@ -136,10 +136,13 @@ static int open_members(struct kt_count_events *events, struct opening *group, s
                 (struct kt_count_handle){.fd = fd, .cpu = group->cpu, .event = i};
         } else if (!kt_event_is_unsupported(errno)) {
             return -1;
+        } else if (errno == ENODEV && events->states[i].opened) {
+            /* A CPU is listed as online a little before it takes events, and a little after. */
+            kt_cpu_set_remove(&events->open_on, group->cpu);
         } else if (leader >= 0 && opens_alone(&list[i], attr, group->cpu)) {
             if (list[group->first].weak_group || list[i].weak_group)
                 return 1;
-            if (!kt_cpu_set_count(&events->open_on))
+            if (kt_cpu_set_count(&events->open_on) == 1)
                 kt_notice(&events->notices, "%s", err->message);
         }
     }
@@ -193,13 +196,13 @@ static int open_cpu(struct kt_count_events *events, int cpu, struct kt_error *er
     struct count_cpu *state = kt_count_cpu(events->programs, cpu);
 
     state->opened_at_hotplugs = state->hotplugs;
+    kt_cpu_set_add(&events->open_on, cpu);
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (++end < count && list[end].leader == first)
             ;
         if (open_group(events, first, end, cpu, err))
             return -1;
     }
-    kt_cpu_set_add(&events->open_on, cpu);
     return 0;
 }
 
