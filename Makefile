@@ -16,7 +16,8 @@ KT_CFLAGS = -std=c11 -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(CFLAGS)
 BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall $(if $(WERROR),-Werror) -Ibpf -Ibpf/shared -Ivmlinux \
 	-D__TARGET_ARCH_$(if $(filter aarch64,$(ARCH)),arm64,x86) $(BPF_CPPFLAGS)
 
-LIB_LIBS := -lbpf -ldw -lelf -liberty -lpfm -lprotobuf-c -ljansson -lcsv -linih -llzma -lxxhash -lz -lm
+LIB_LIBS := -lbpf -ldw -lelf -liberty -lpfm -lprotobuf-c -ljansson -lcsv -linih -llzma -lxxhash \
+	-ldeflate -lz -lm
 # The network and the terminal are the command's business, never the library's.
 CLI_LIBS := -lcurl -lmicrohttpd -lncursesw
 

@@ -5,7 +5,8 @@ BUILD_HEADERS := stdio.h:libc6-dev bpf/libbpf.h:libbpf-dev elfutils/libdw.h:libd
 	libelf.h:libelf-dev libiberty/demangle.h:libiberty-dev perfmon/pfmlib.h:libpfm4-dev \
 	protobuf-c/protobuf-c.h:libprotobuf-c-dev jansson.h:libjansson-dev csv.h:libcsv-dev \
 	ini.h:libinih-dev lzma.h:liblzma-dev xxhash.h:libxxhash-dev zlib.h:zlib1g-dev \
-	curl/curl.h:libcurl4-openssl-dev microhttpd.h:libmicrohttpd-dev curses.h:libncurses-dev
+	libdeflate.h:libdeflate-dev curl/curl.h:libcurl4-openssl-dev microhttpd.h:libmicrohttpd-dev \
+	curses.h:libncurses-dev
 BUILD_PROGRAMS := $(firstword $(CC)):gcc $(AR):binutils $(CLANG):clang $(BPFTOOL):bpftool \
 	protoc-c:protobuf-c-compiler
 

@@ -171,8 +171,10 @@ uint64_t kt_agent_tick_ns(const struct kt_agent *agent)
 
 static int drain(struct kt_agent *agent, struct kt_error *err)
 {
-    if (kt_counter_drain(agent->counter, &agent->counts, err) ||
-        kt_sampler_drain(agent->sampler, agent->profile, err))
+    struct kt_error later;
+    const int failed = kt_counter_drain(agent->counter, &agent->counts, err);
+
+    if (kt_sampler_drain(agent->sampler, agent->profile, failed ? &later : err) || failed)
         return -1;
     kt_scope_tidy(agent->scope);
     return 0;

@@ -13,6 +13,7 @@
 
 /* Stacks and frames known to be in the server. Past this many, they are sent afresh. */
 #define MAX_KNOWN 90000
+#define MAX_SHARED_FRAMES 8000
 
 KT_EMBED(kt_clickhouse_tables, "packaging/clickhouse/tables.sql");
 
@@ -51,11 +52,13 @@ struct entry {
 struct encoder {
     struct kt_map *known;
     struct kt_buffer tables[TABLE_COUNT];
+    /* Intervals share most of their frames, so they are read into one profile in turn. */
+    struct kt_profile *profile;
+    KT_VEC(uint64_t) frame_ids;
     /* Of the interval at hand: */
     const struct kt_usage *usage;
-    const struct kt_profile *profile;
     uint64_t end; /* in seconds */
-    KT_VEC(uint64_t) frame_ids, stack;
+    KT_VEC(uint64_t) stack;
     KT_VEC(struct entry) entries, sums;
 };
 
@@ -63,6 +66,7 @@ static void encoder_free(struct encoder *encoder)
 {
     for (int table = 0; table < TABLE_COUNT; table++)
         kt_buffer_free(&encoder->tables[table]);
+    kt_profile_free(encoder->profile);
     kt_vec_free(&encoder->frame_ids);
     kt_vec_free(&encoder->stack);
     kt_vec_free(&encoder->entries);
@@ -213,8 +217,9 @@ static bool list_entries(struct encoder *encoder)
     if (!kt_vec_reserve(&encoder->frame_ids, frames) ||
         !kt_vec_reserve(&encoder->entries, rows + 1) || !kt_vec_reserve(&encoder->sums, rows))
         return false;
-    for (uint32_t i = 0; i < frames; i++)
+    for (uint32_t i = encoder->frame_ids.count; i < frames; i++)
         encoder->frame_ids.items[i] = put_frame(encoder, kt_profile_frame(encoder->profile, i));
+    encoder->frame_ids.count = frames;
     for (uint32_t i = 0; i < rows; i++) {
         const struct kt_row row = kt_profile_row(encoder->profile, i);
         if (!kt_vec_reserve(&encoder->stack, row.depth + 1))
@@ -294,21 +299,34 @@ static void put_losses_row(const struct encoder *encoder)
         put_number(out, kt_profile_loss(encoder->profile, i)->count, 8);
 }
 
+/* Frames are stored for each day, so a new day starts with none. */
+static int empty_profile(struct encoder *encoder, uint64_t end, struct kt_error *err)
+{
+    if (encoder->profile && encoder->frame_ids.count < MAX_SHARED_FRAMES &&
+        end / KT_SECONDS_PER_DAY == encoder->end / KT_SECONDS_PER_DAY) {
+        kt_profile_clear(encoder->profile);
+    } else {
+        kt_profile_free(encoder->profile);
+        encoder->profile = kt_profile_new();
+        encoder->frame_ids.count = 0;
+    }
+    encoder->end = end;
+    return encoder->profile ? 0 : kt_fail_memory(err);
+}
+
 static int encode_interval(struct encoder *encoder, const struct kt_batch *batch, size_t index,
                            struct kt_error *err)
 {
-    KT_CLEANUP(kt_profile_freep) struct kt_profile *profile = kt_profile_new();
     KT_CLEANUP(kt_usage_free) struct kt_usage usage = {0};
     char path[PATH_MAX];
 
-    if (!profile)
-        return kt_fail_memory(err);
     kt_interval_path(path, batch->folder, &batch->intervals[index], KT_PART_USAGE);
-    if (kt_usage_read(path, &usage, err) || kt_batch_read_profile(batch, index, profile, err))
+    if (kt_usage_read(path, &usage, err) ||
+        empty_profile(
+            encoder, (usage.span.start_unix_ns + usage.span.duration_ns) / KT_NS_PER_SECOND, err) ||
+        kt_batch_read_profile(batch, index, encoder->profile, err))
         return -1;
     encoder->usage = &usage;
-    encoder->profile = profile;
-    encoder->end = (usage.span.start_unix_ns + usage.span.duration_ns) / KT_NS_PER_SECOND;
     KT_VEC_EACH (row, &usage.bill.rows)
         put_usage_row(encoder, row);
     put_losses_row(encoder);
@@ -318,7 +336,7 @@ static int encode_interval(struct encoder *encoder, const struct kt_batch *batch
     for (size_t first = 0, end = 0; listed && first < encoder->entries.count; first = end) {
         while (end < encoder->entries.count && entries[end].labels == entries[first].labels)
             end++;
-        for (size_t rank = 0; rank < kt_profile_event_count(profile); rank++)
+        for (size_t rank = 0; rank < kt_profile_event_count(encoder->profile); rank++)
             put_samples_row(encoder, rank, entries + first, entries + end);
     }
     encoder->usage = NULL;

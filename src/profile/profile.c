@@ -45,8 +45,9 @@ void kt_profile_clear(struct kt_profile *profile)
     kt_intern_free(&profile->loss_keys);
     kt_vec_free(&profile->losses);
     kt_vec_free(&profile->values);
-    KT_VEC_EACH (total, &profile->totals)
-        *total = 0;
+    kt_vec_free(&profile->events);
+    kt_vec_free(&profile->totals);
+    kt_intern_free(&profile->comments);
     profile->span = (struct kt_span){0};
 }
 
@@ -56,12 +57,9 @@ void kt_profile_free(struct kt_profile *profile)
         return;
     kt_profile_clear(profile);
     kt_intern_free(&profile->strings);
-    kt_intern_free(&profile->comments);
     kt_intern_free(&profile->names);
     kt_intern_free(&profile->frames);
     kt_vec_free(&profile->frame_names);
-    kt_vec_free(&profile->events);
-    kt_vec_free(&profile->totals);
     free(profile);
 }
 

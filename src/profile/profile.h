@@ -108,7 +108,7 @@ struct kt_profile *kt_profile_new(void);
 void kt_profile_free(struct kt_profile *profile);
 KT_DEFINE_CLEANUP(struct kt_profile, kt_profile_free)
 
-/* Removes the rows, the losses and the span. Events and frames stay, and so do their ids. */
+/* Removes all but the frames, which keep their ids. */
 void kt_profile_clear(struct kt_profile *profile);
 
 /* Never the same for two profiles of one process, so that frame ids can be cached against it. */

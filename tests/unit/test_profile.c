@@ -44,6 +44,58 @@ static void merging_conserves_every_column(void **state)
     assert_int_equal(last_labels + 1, 5);
 }
 
+static void keep_labels_and_add_a_host(struct kt_row *row, void *context)
+{
+    struct kt_label *labels = context;
+
+    for (size_t i = 0; i < row->label_count; i++)
+        labels[i] = row->labels[i];
+    labels[row->label_count++] = (struct kt_label){"added", "here"};
+    row->labels = labels;
+}
+
+static void drop_labels(struct kt_row *row, void *context)
+{
+    (void)context;
+    row->label_count = 0;
+}
+
+static void relabelling_changes_every_row_or_none(void **state)
+{
+    AUTO_PROFILE *before = test_random_profile(3);
+    AUTO_PROFILE *after = test_random_profile(3);
+    struct kt_label labels[KT_PROFILE_MAX_LABELS];
+    struct kt_error err;
+
+    (void)state;
+    assert_int_equal(kt_profile_relabel(after, drop_labels, NULL, &err), -1);
+    assert_ok(kt_profile_relabel(after, keep_labels_and_add_a_host, labels, &err));
+    for (size_t i = 0; i < kt_profile_row_count(before); i++) {
+        const struct kt_row old = kt_profile_row(before, i), row = kt_profile_row(after, i);
+        assert_int_equal(row.label_count, old.label_count + 1);
+        assert_string_equal(kt_row_label(&row, "added"), "here");
+        for (size_t j = 0; j < old.label_count; j++)
+            assert_string_equal(kt_row_label(&row, old.labels[j].key), old.labels[j].value);
+    }
+}
+
+static void a_cleared_profile_keeps_only_its_frames(void **state)
+{
+    AUTO_PROFILE *source = test_random_profile(4);
+    AUTO_PROFILE *reused = filtered(source, (struct kt_filter){0});
+    const size_t frames = kt_profile_frame_count(reused);
+    struct kt_error err;
+
+    (void)state;
+    kt_profile_clear(reused);
+    assert_int_equal(kt_profile_row_count(reused) + kt_profile_loss_count(reused), 0);
+    assert_int_equal(kt_profile_frame_count(reused), frames);
+    assert_ok(kt_profile_merge(reused, source, &(struct kt_filter){0}, &err));
+    assert_int_equal(kt_profile_frame_count(reused), frames);
+    assert_memory_equal(kt_profile_totals(reused), kt_profile_totals(source),
+                        kt_profile_column_count(source) * sizeof(double));
+}
+
 static void focus_and_ignore_split_a_profile(void **state)
 {
     regex_t pattern;
@@ -241,6 +293,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(merging_conserves_every_column),
+        cmocka_unit_test(relabelling_changes_every_row_or_none),
+        cmocka_unit_test(a_cleared_profile_keeps_only_its_frames),
         cmocka_unit_test(focus_and_ignore_split_a_profile),
         cmocka_unit_test(a_cgroup_covers_only_what_is_below_it),
         cmocka_unit_test(recursion_counts_once),
