@@ -30,7 +30,7 @@ class Scrape(FleetCase):
         return {row["metric"].get("cgroup"): float(row["value"][1]) for row in json.loads(reply)["data"]["result"]}
 
     def test_rules_give_the_ratios_of_stat(self):
-        agent = self.agent("--count", "page-faults,task-clock", "--cpu-hour", 1, "--label", 'team=a"b')
+        agent = self.agent("--count", "page-faults,task-clock,context-switches", "--cpu-hour", 1, "--label", 'team=a"b')
         self.start_prometheus(agent)
         for name in (*ODD_NAMES, b"bad\xfe\tcaf\xc3\xa9", "web.service"):
             self.cgroup.work(name, 100)
