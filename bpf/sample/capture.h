@@ -4,8 +4,7 @@
 
 #include "sample/data.h"
 #include "sample/late.h"
-
-#define STACK_HEADER_SIZE __builtin_offsetof(struct kt_stack, frames)
+#include "sample/stacks.h"
 
 /* What a program knows about its sample. */
 struct occasion {
@@ -14,11 +13,6 @@ struct occasion {
     __u64 data_address;
     bool has_user_registers; /* at the start of the program's context, which saves two calls */
 };
-
-static __always_inline struct kt_stack *kernel_stack_of(struct scratch *scratch)
-{
-    return (struct kt_stack *)scratch->kernel_stack;
-}
 
 static __always_inline bool has_user_stack(struct task_struct *task)
 {
@@ -90,28 +84,14 @@ static __always_inline void capture_user(void *ctx, struct task_struct *task,
         const bool near = KT_FRAME_TAG(leaf) == KT_TAG_FILE && skid > -4096 && skid < 4096;
         scratch->key.leaf = near && (__u32)leaf >= skid ? leaf - skid : leaf;
     }
-    walk->stack.id = walk_mix(walk_mix(walk->hash, walk->stack.end), walk->stack.skip ? 1 : leaf);
+    stack_hash(scratch, USER_HALF);
     scratch->key.user = walk->stack.id;
-}
-
-__noinline int hash_kernel_callers(struct scratch *scratch)
-{
-    if (!scratch)
-        return 0;
-
-    struct kt_stack *stack = kernel_stack_of(scratch);
-    __u64 id = walk_mix(KT_TAG_KERNEL, stack->end);
-#pragma nounroll
-    for (__u32 i = 1; i < KT_MAX_KERNEL_FRAMES && i < *(volatile __u16 *)&stack->depth; i++)
-        id = walk_mix(id, stack->frames[i]);
-    stack->id = id;
-    return 0;
 }
 
 static __always_inline void capture_kernel(void *ctx, struct scratch *scratch)
 {
     TIME_AS(kernel_stack);
-    struct kt_stack *stack = kernel_stack_of(scratch);
+    struct kt_stack *stack = stack_of(scratch, KERNEL_HALF);
     const long bytes = bpf_get_stack(ctx, stack->frames, 8 * KT_MAX_KERNEL_FRAMES, 0);
 
     stack->depth = bytes > 0 ? (__u64)bytes / 8 : 0;
@@ -120,7 +100,7 @@ static __always_inline void capture_kernel(void *ctx, struct scratch *scratch)
                  : stack->depth == KT_MAX_KERNEL_FRAMES ? KT_WALK_TOO_DEEP
                                                         : KT_WALK_ROOT;
     stack->skip = bytes > 0;
-    hash_kernel_callers(scratch);
+    stack_hash(scratch, KERNEL_HALF);
     if (bytes > 0)
         scratch->key.leaf = stack->frames[0];
     scratch->key.kernel = stack->id;
@@ -179,17 +159,6 @@ static __always_inline struct scratch *capture(void *ctx, struct task_struct *ta
     return scratch;
 }
 
-static __always_inline bool announce_stack(struct scratch *scratch, struct kt_stack *stack,
-                                           __u64 max_depth)
-{
-    if (was_announced(scratch, stack->id))
-        return true;
-    stack->type = KT_RECORD_STACK;
-    stack->epoch = scratch->context.epoch;
-    return announce(scratch, stack->id, stack, STACK_HEADER_SIZE + 8 * stack->depth,
-                    STACK_HEADER_SIZE + 8 * max_depth, false);
-}
-
 /* Makes sure that user space can read the key. Returns 1, or 0 if the ring is full. */
 __noinline int capture_announce(struct scratch *scratch)
 {
@@ -211,10 +180,8 @@ __noinline int capture_announce(struct scratch *scratch)
             return 0;
     }
     /* A late stack has an id of its own, and user space defines it. */
-    return (!scratch->walk.stack.id ||
-            announce_stack(scratch, &scratch->walk.stack, KT_MAX_FRAMES)) &&
-           (!scratch->key.kernel ||
-            announce_stack(scratch, kernel_stack_of(scratch), KT_MAX_KERNEL_FRAMES));
+    return (!scratch->walk.stack.id || stack_announce(scratch, USER_HALF)) &&
+           (!scratch->key.kernel || stack_announce(scratch, KERNEL_HALF));
 }
 
 #endif

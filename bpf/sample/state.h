@@ -156,14 +156,20 @@ static __always_inline bool was_announced(const struct scratch *scratch, __u64 i
     return slot && *slot == (id ^ scratch->context.epoch);
 }
 
-static __always_inline bool announce(const struct scratch *scratch, __u64 id, void *record,
-                                     __u64 size, __u64 limit, bool urgent)
+static __always_inline void mark_announced(const struct scratch *scratch, __u64 id)
 {
     __u64 *slot = seen_slot(id);
 
-    if (!slot || !send(record, size, limit, urgent))
+    if (slot)
+        *slot = id ^ scratch->context.epoch;
+}
+
+static __always_inline bool announce(const struct scratch *scratch, __u64 id, void *record,
+                                     __u64 size, __u64 limit, bool urgent)
+{
+    if (!send(record, size, limit, urgent))
         return false;
-    *slot = id ^ scratch->context.epoch;
+    mark_announced(scratch, id);
     return true;
 }
 

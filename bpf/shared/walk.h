@@ -8,8 +8,6 @@
 
 #include "walk_format.h"
 
-#define WALK_INLINE static inline __attribute__((always_inline))
-
 /* Reads a word of the stack. */
 WALK_INLINE bool walk_read(WALKER *walker, __u64 address, __u64 *word);
 
@@ -49,12 +47,6 @@ enum {
     ((number) == WALK_SP ? 19 : WALK_DIGIT(0x0123678904ed5bcaULL, number))
 #define WALK_SIGNAL_SLOT(number) WALK_DIGIT(0x76543210fa89becdULL, number)
 #endif
-
-WALK_INLINE __u64 walk_mix(__u64 hash, __u64 value)
-{
-    hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
-    return (hash ^ hash >> 29) + 1;
-}
 
 /* Any register of an interrupted frame. */
 WALK_INLINE bool walk_interrupted_register(WALKER *walker, __u64 number, __u64 *value)
@@ -109,7 +101,6 @@ WALK_INLINE void walk_begin(WALKER *walker)
     struct kt_walk *walk = &walker->walk;
 
     walk_enter_interrupted(walker, 0);
-    walk->hash = 0;
     walk->mapping.end = 0;
     walk->next_guest = 0;
     walk->replaced = false;
@@ -128,8 +119,6 @@ WALK_INLINE bool walk_push(struct kt_walk *walk, __u64 frame)
         return false;
     walk->stack.frames[depth] = frame;
     walk->stack.depth = depth + 1;
-    if (depth)
-        walk->hash = walk_mix(walk->hash, frame);
     return true;
 }
 

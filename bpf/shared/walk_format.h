@@ -16,6 +16,8 @@
 #define KT_REGISTER_WORDS 21 /* struct pt_regs */
 #endif
 
+#define WALK_INLINE static inline __attribute__((always_inline))
+
 /* Keeps the compiler from checking one copy of an index and using another. */
 #define WALK_PIN(variable) __asm__ volatile("" : "+r"(variable))
 
@@ -93,22 +95,45 @@ struct kt_guests {
     struct kt_guest_frame frames[KT_MAX_GUEST_FRAMES]; /* innermost first */
 };
 
-/* It doubles as the record that announces a stack, and is sent only as far as it is filled. */
+/*
+ * It doubles as the record that announces a stack. That holds only the innermost frames, back to
+ * callers that were announced before or to the root. It announces the stacks of the callers too, up
+ * to KT_STACK_BRANCHES stacks in all.
+ */
 struct kt_stack {
     __u32 type;
     __u16 depth;
     __u8 end;
-    __u8 skip; /* innermost frames that are no part of the stack with this id */
-    __u64 epoch;
+    __u8 skip; /* 1 if the innermost frame is no part of the stack with this id */
     __u64 id;
     __u64 frames[KT_MAX_FRAMES]; /* innermost first */
 };
+
+#define KT_STACK_BRANCHES 12
+
+WALK_INLINE __u64 walk_mix(__u64 hash, __u64 value)
+{
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+    return (hash ^ hash >> 29) + 1;
+}
+
+/* The id of a stack with no frames. Each frame, from the outermost in, is then mixed into it. */
+WALK_INLINE __u64 kt_stack_root(__u8 end)
+{
+    return walk_mix(walk_mix(0, end), 0);
+}
+
+/* Undoes walk_mix: the id of the stack without its innermost frame. */
+WALK_INLINE __u64 kt_stack_retract(__u64 id, __u64 frame)
+{
+    id--;
+    return (id ^ id >> 29 ^ id >> 58) * 0xf1de83e19937733dULL ^ frame;
+}
 
 struct kt_walk {
     __u64 registers[KT_REGISTER_WORDS]; /* of the innermost frame */
     __u64 pc, sp, fp, aux;
     __u64 signal_context; /* where the interrupted registers are; 0 for `registers` */
-    __u64 hash;           /* of all frames but the innermost */
     __u64 address_mask;   /* takes off a pointer authentication code */
     struct kt_mapping mapping;
     __u16 next_guest;

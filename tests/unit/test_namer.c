@@ -90,16 +90,13 @@ static void a_python_name_that_comes_late_is_used_from_then_on(void **state)
 static void only_the_way_to_our_program_is_cut_from_a_traced_stack(void **state)
 {
     KT_CLEANUP(rig_close) struct rig rig = {0};
-    const uint32_t depth = 5;
-    KT_AUTO_FREE struct kt_known_stack *callers = malloc(sizeof(*callers) + 8UL * depth);
+    struct kt_known_stack callers = {.depth = 5};
 
     (void)state;
     rig_open(&rig, CORE);
-    require(callers, "out of memory");
-    callers->depth = depth;
-    for (uint32_t i = 0; i < depth; i++)
-        callers->frames[i] = 0xffffffff81000410 - 0x100UL * i;
-    assert_ok(kt_namer_push_kernel(&rig.namer, callers, 0xffffffff81000510, true, &err));
+    for (uint32_t i = 0; i < callers.depth; i++)
+        callers.frames[i] = 0xffffffff81000410 - 0x100UL * i;
+    assert_ok(kt_namer_push_kernel(&rig.namer, &callers, 0xffffffff81000510, true, &err));
     assert_int_equal(rig.namer.stack.count, 4);
     assert_true(innermost_is(&rig, "schedule"));
 }

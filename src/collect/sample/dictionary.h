@@ -16,7 +16,7 @@
 struct kt_known_stack {
     uint32_t depth;
     enum kt_walk_end end;
-    uint64_t frames[]; /* innermost first */
+    uint64_t frames[KT_MAX_FRAMES]; /* innermost first */
 };
 
 /* A zeroed one is empty. */
@@ -30,10 +30,13 @@ struct kt_dictionary {
 /* With no memory to keep them, these do nothing, and their rows are counted as lost. */
 void kt_dictionary_add_context(struct kt_dictionary *dictionary, const struct kt_context *context);
 void kt_dictionary_add_stack(struct kt_dictionary *dictionary, const struct kt_stack *stack);
+/* For a whole stack whose id is no hash of its frames. */
+void kt_dictionary_add_late_stack(struct kt_dictionary *dictionary, const struct kt_stack *stack);
 
-/* Each is NULL if the id is unknown, and otherwise lasts until the next sweep. */
+/* Each is NULL if the id is unknown. A context lasts until the next sweep; a stack is copied. */
 const struct kt_context *kt_dictionary_context(struct kt_dictionary *dictionary, uint64_t id);
-const struct kt_known_stack *kt_dictionary_stack(struct kt_dictionary *dictionary, uint64_t id);
+const struct kt_known_stack *kt_dictionary_stack(struct kt_dictionary *dictionary, uint64_t id,
+                                                 struct kt_known_stack *copy);
 
 /* Keeps what a key refers to through `epoch`. */
 void kt_dictionary_keep(struct kt_dictionary *dictionary, const struct kt_row_key *key,

@@ -74,9 +74,7 @@ static void finish(struct kt_late *late, const struct sample *sample)
         kt_clock_ns(CLOCK_MONOTONIC) - sample->arrived_ns > late->tables.plan->options.late_ns;
     kt_walker_finish(&walker);
     walker.walk.stack.id = sample->id;
-    walker.walk.stack.skip = 0;
-    walker.walk.stack.epoch = 0;
-    kt_dictionary_add_stack(late->dictionary, &walker.walk.stack);
+    kt_dictionary_add_late_stack(late->dictionary, &walker.walk.stack);
 }
 
 /* Takes `done` off the queue, and waits for the next sample. NULL when it is time to end. */

@@ -15,7 +15,7 @@ static const char *const truncation_reasons[KT_WALK_END_COUNT] = {
     [KT_WALK_FILE_LIMIT] = "file_limit",
 };
 
-/* A key, looked up. A half that the sample lacks is NULL. */
+/* A key, looked up. A half that the sample lacks is NULL. It lasts until the next is. */
 struct resolved {
     const struct kt_context *context;
     const struct kt_known_stack *user, *kernel;
@@ -103,8 +103,8 @@ static bool resolve(struct kt_tally *tally, const struct kt_row_key *key, struct
 
     *row = (struct resolved){
         .context = kt_dictionary_context(dictionary, key->context),
-        .user = key->user ? kt_dictionary_stack(dictionary, key->user) : NULL,
-        .kernel = key->kernel ? kt_dictionary_stack(dictionary, key->kernel) : NULL,
+        .user = key->user ? kt_dictionary_stack(dictionary, key->user, &tally->user) : NULL,
+        .kernel = key->kernel ? kt_dictionary_stack(dictionary, key->kernel, &tally->kernel) : NULL,
     };
     *(KT_FRAME_TAG(key->leaf) == KT_TAG_KERNEL ? &row->kernel_leaf : &row->user_leaf) = key->leaf;
     return row->context && (row->user || !key->user) && (row->kernel || !key->kernel);

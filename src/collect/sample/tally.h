@@ -21,8 +21,9 @@ struct kt_tally {
     struct kt_namer namer;
     struct kt_labeller labeller;
     struct kt_event_columns columns[KT_MAX_SAMPLED_EVENTS], asleep, runnable;
-    struct kt_held_rows unfinished; /* their stacks wait for a table */
-    struct kt_held_rows unnamed;    /* their JIT frames wait for a perf map */
+    struct kt_held_rows unfinished;     /* their stacks wait for a table */
+    struct kt_held_rows unnamed;        /* their JIT frames wait for a perf map */
+    struct kt_known_stack user, kernel; /* of the row at hand */
     uint64_t epoch;
     bool last_drain;
     uint64_t lost, truncated;

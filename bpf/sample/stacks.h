@@ -1,0 +1,73 @@
+/* Gives a stack its id, and tells user space only the frames that it lacks. */
+#ifndef KT_BPF_SAMPLE_STACKS_H
+#define KT_BPF_SAMPLE_STACKS_H
+
+#include "sample/state.h"
+
+#define STACK_HEADER_SIZE __builtin_offsetof(struct kt_stack, frames)
+
+enum stack_half {
+    USER_HALF,
+    KERNEL_HALF,
+};
+
+/* The kernel's half has room for fewer frames than its type says. */
+static __always_inline struct kt_stack *stack_of(struct scratch *scratch, __u64 half)
+{
+    return half == KERNEL_HALF ? (struct kt_stack *)scratch->kernel_stack : &scratch->walk.stack;
+}
+
+static long stack_hash_frame(__u32 index, struct kt_stack **pointer)
+{
+    struct kt_stack *stack = *pointer;
+    __u64 at = stack->depth - 1 - index;
+
+    WALK_PIN(at);
+    if (at < KT_MAX_FRAMES)
+        stack->id = walk_mix(stack->id, stack->frames[at]);
+    return 0;
+}
+
+__noinline int stack_hash(struct scratch *scratch, __u64 half)
+{
+    if (!scratch)
+        return 0;
+
+    struct kt_stack *stack = stack_of(scratch, half);
+    stack->id = kt_stack_root(stack->end);
+    bpf_loop(stack->depth - stack->skip, stack_hash_frame, &stack, 0);
+    return 0;
+}
+
+/* Returns 1, or 0 if the ring is full. It spoils the stack's depth. */
+__noinline int stack_announce(struct scratch *scratch, __u64 half)
+{
+    if (!scratch)
+        return 0;
+
+    struct kt_stack *stack = stack_of(scratch, half);
+    const __u64 *frames = &stack->frames[stack->skip & 1];
+    __u64 id = stack->id, unknown = 0;
+
+    if (was_announced(scratch, id))
+        return 1;
+#pragma nounroll
+    while (unknown < KT_STACK_BRANCHES && unknown + stack->skip < stack->depth) {
+        id = kt_stack_retract(id, frames[unknown++]);
+        if (was_announced(scratch, id))
+            stack->depth = stack->skip + unknown;
+    }
+    stack->type = KT_RECORD_STACK;
+    if (!announce(scratch, stack->id, stack, STACK_HEADER_SIZE + 8 * stack->depth, sizeof(*stack),
+                  false))
+        return 0;
+    id = stack->id;
+#pragma nounroll
+    for (__u64 i = 0; i < KT_STACK_BRANCHES - 1 && i + 1 < unknown; i++) {
+        id = kt_stack_retract(id, frames[i]);
+        mark_announced(scratch, id);
+    }
+    return 1;
+}
+
+#endif
