@@ -6,7 +6,6 @@ BPF run time is the kernel's own figure, which includes two clock reads for each
 import os
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing
@@ -14,8 +13,6 @@ from pathlib import Path
 
 from harness import ROOT, heading, report
 from sampling import bpf_statistics
-
-sys.path.insert(0, str(ROOT / "tests/fleet"))
 from agents import Agent, Cgroup
 from kernel import MIB, bpf_objects, describe, heap_mib
 from servers import ClickHouse, eventually, free_port

@@ -6,15 +6,12 @@ The server makes the rows itself. A few stacks are hot and most are rare, as in 
 
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
-from harness import KTALLY, ROOT, alternate, heading, report, usage_of
-
-sys.path.insert(0, str(ROOT / "tests/fleet"))
+from harness import KTALLY, alternate, heading, report, usage_of
 from servers import ClickHouse
 
 HOSTS = int(os.environ.get("HOSTS", "100"))

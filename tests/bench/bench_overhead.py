@@ -6,10 +6,14 @@ import time
 from pathlib import Path
 
 from harness import KTALLY, WORKLOADS, Figure, alternate, heading, report, usage_of
-from sampling import (QUIET, bpf_seconds, bpf_statistics, record, running, stock_programs,
-                      wait_until)
+from sampling import (QUIET, Recording, bpf_seconds, bpf_statistics, record, ring_bytes, running,
+                      stock_programs)
+from servers import eventually
 
 HZ = 999
+REAL_PROGRAMS = ("cc1", "python3", "redis-server")
+ROW_BYTES = 48
+WARM_SECONDS = 20
 
 
 def cpu_seconds(pid: int) -> float:
@@ -20,7 +24,7 @@ def microseconds_a_sample(program: str, tool: list[str]) -> float:
     """All of the tool's BPF time, over the samples that the program's CPU time calls for."""
     with running([WORKLOADS / program, 60000, "frames_32"]) as target:
         with running([word.replace("PID", str(target.pid)) for word in tool], **QUIET) as profiler:
-            wait_until(lambda: bpf_seconds(profiler.pid) > 0.001)
+            eventually(lambda: bpf_seconds(profiler.pid) > 0.001, "the tool samples")
             time.sleep(0.3)
             before = bpf_seconds(profiler.pid), cpu_seconds(target.pid)
             time.sleep(2)
@@ -47,7 +51,7 @@ def kernel_time() -> None:
 def real_programs(folder: Path) -> None:
     heading("Real programs, each for at least 4 s from a cold start")
     programs = stock_programs(folder)
-    for name in ("cc1", "python3", "redis-server"):
+    for name in REAL_PROGRAMS:
         runs = {hz: record("-F", hz, "--", "sh", "-c",
                            f"end=$(($(date +%s) + 4)); while [ $(date +%s) -le $end ]; do {programs[name]}; done",
                            cwd=folder) for hz in (19, 99, HZ)}
@@ -85,13 +89,22 @@ def process_cpu(folder: Path) -> None:
     report("ratio", f"{ours.median / theirs.median:.2f}", "at most 0.33")
 
 
-def steady_bytes() -> None:
-    heading(f"Bytes to user space a sample, from the 5th to the 15th second at {HZ} Hz")
-    for name, command in {"32 frames": [WORKLOADS / "chains", 60000, "frames_32"],
-                          "xz": ["sh", "-c", "exec xz -c </dev/urandom"]}.items():
-        short, long = (record("-F", HZ, "-d", seconds, "--", *command) for seconds in (5, 15))
-        report(name, f"{(long.figure('bytes') - short.figure('bytes')) / (long.figure('samples') - short.figure('samples')):.1f}",
-               "under 84")
+def steady_bytes(folder: Path) -> None:
+    heading(f"Bytes to user space a sample, from the {WARM_SECONDS}th to the {WARM_SECONDS + 10}th second at {HZ} Hz")
+    programs = stock_programs(folder)
+    for name in ("xz", *REAL_PROGRAMS):
+        with running(["sh", "-c", f"sleep 1; while :; do {programs[name]}; done"], cwd=folder, **QUIET) as target, \
+             running([KTALLY, "record", "-F", HZ, "--no-inline", "-p", target.pid, "-o", "-"], text=True,
+                     stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as profiler:
+            time.sleep(WARM_SECONDS)
+            before = ring_bytes(profiler.pid)
+            time.sleep(10)
+            rate = (ring_bytes(profiler.pid) - before) / 10
+            profiler.terminate()
+            run = Recording({}, profiler.communicate()[1])
+        samples = run.figure("samples")
+        rows, announced = ROW_BYTES * run.figure("rows") / samples, rate / (samples / run.figure("s,"))
+        report(name, f"{rows + announced:.0f}: {rows:.0f} of rows, {announced:.0f} of new stacks and names", "under 84")
 
 
 def first_sample() -> None:
@@ -107,20 +120,33 @@ def first_sample() -> None:
            "under 0.3")
 
 
-def slowdown() -> None:
-    heading("Slowdown of a CPU-bound program at 99 Hz")
-    work = [str(WORKLOADS / "loads"), "fixed", "1500"]
+def slowdown(folder: Path) -> None:
+    """One program runs throughout, since how a process was started changes its speed by more."""
+    heading("Slowdown of a CPU-bound program (%, with a 95% interval)")
+    log = folder / "laps"
 
-    def seconds(prefix: list[str]) -> float:
-        return float(subprocess.check_output(prefix + work, stderr=subprocess.DEVNULL).split()[0])
+    def lap_seconds() -> float:
+        time.sleep(0.1)
+        start = log.stat().st_size
+        time.sleep(0.3)
+        ends = [float(line) for line in log.read_bytes()[start:].split(b"\n")[1:-1]]
+        return (ends[-1] - ends[0]) / (len(ends) - 1)
 
-    figures = alternate({"alone": lambda: seconds([]),
-                         "profiled": lambda: seconds([KTALLY, "record", "-o", "-", "--"]),
-                         "alone again": lambda: seconds([])}, 15)
-    for name, target in (("profiled", "under 0.5%, or the noise"), ("alone again", "")):
-        changes = Figure([100 * (this / base - 1)
-                          for this, base in zip(figures[name].values, figures["alone"].values)])
-        report(f"{name}, against alone (% of CPU time)", f"{changes:+.2f}", target)
+    def profiled(hz: int) -> float:
+        with running([KTALLY, "record", "-F", hz, "-p", target.pid, "-o", "-", "--", "sh", "-c", "echo; exec sleep 9"],
+                     stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as profiler, profiler.stdout:
+            profiler.stdout.readline()
+            return lap_seconds()
+
+    with log.open("w") as output, running([WORKLOADS / "loads", "laps", 2], stdout=output) as target:
+        figures = alternate({"at 99 Hz": lambda: profiled(99), "alone": lap_seconds,
+                             f"at {HZ} Hz": lambda: profiled(HZ), "alone again": lap_seconds}, 101)
+    alone = figures.pop("alone")
+    for name, figure in figures.items():
+        changes = sorted(100 * (this / base - 1) for this, base in zip(figure.values, alone.values))
+        # Of 101 values, the 41st and the 61st hold the true median between them 95 times in 100.
+        report(name, f"{changes[50]:+.2f} ({changes[40]:+.2f} to {changes[60]:+.2f})",
+               "under 0.5, or the noise" if name == "at 99 Hz" else "")
 
 
 if __name__ == "__main__":
@@ -128,6 +154,6 @@ if __name__ == "__main__":
         kernel_time()
         real_programs(Path(name))
         process_cpu(Path(name))
-        steady_bytes()
+        steady_bytes(Path(name))
         first_sample()
-        slowdown()
+        slowdown(Path(name))

@@ -3,17 +3,14 @@
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 
 from harness import BUILD, ROOT, WORKLOADS, heading, report
-from sampling import QUIET, running, stock_programs
-
-sys.path.insert(0, str(ROOT / "tests/fleet"))
-from kernel import BPFTOOL, bpf_objects, describe
+from sampling import QUIET, map_named, running, stock_programs
+from kernel import BPFTOOL
 
 TIMED = BUILD / "stopwatch"
 WARM_SECONDS, SECONDS = 3, 5
@@ -21,9 +18,7 @@ WARM_SECONDS, SECONDS = 3, 5
 
 def read_stopwatch(pid: int) -> Counter[tuple[str, str]]:
     """By part and field, summed over the CPUs."""
-    number = next(number for kind, number in bpf_objects(pid)
-                  if kind == "map" and describe(kind, number).get("name") == "stopwatch")
-    dump = json.loads(subprocess.check_output([BPFTOOL, "-j", "map", "dump", "id", str(number)]))
+    dump = json.loads(subprocess.check_output([BPFTOOL, "-j", "map", "dump", "id", str(map_named(pid, "stopwatch"))]))
     sums: Counter[tuple[str, str]] = Counter()
     for cpu in dump[0]["formatted"]["values"]:
         for part, fields in cpu["value"]["parts"].items():

@@ -3,6 +3,7 @@
 import os
 import statistics
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,9 @@ BUILD = Path(os.environ.get("KT_BUILD", ROOT / "build"))
 KTALLY = str(BUILD / "ktally")
 WORKLOADS = BUILD / "workloads"
 ROUNDS = int(os.environ.get("ROUNDS", "5"))
+
+# The benchmarks start servers and agents as the fleet's tests do.
+sys.path.append(str(ROOT / "tests/fleet"))
 
 
 @dataclass

@@ -2,27 +2,30 @@
 
 import contextlib
 import ctypes
+import mmap
 import os
 import re
 import signal
-import socket
 import subprocess
+import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator, Sequence
 
 from harness import KTALLY, ROOT
+from kernel import bpf_objects, describe
+from servers import free_port
 
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 BPF_STATS_RUN_TIME = 0
+LIBBPF = ctypes.CDLL("libbpf.so.1")
 
 
 @contextlib.contextmanager
 def bpf_statistics() -> Iterator[None]:
     """Has the kernel time BPF programs, for as long as a descriptor is open."""
-    fd = ctypes.CDLL("libbpf.so.1").bpf_enable_stats(BPF_STATS_RUN_TIME)
+    fd = LIBBPF.bpf_enable_stats(BPF_STATS_RUN_TIME)
     if fd < 0:
         raise PermissionError("cannot turn on BPF run-time statistics; run as root")
     try:
@@ -33,13 +36,19 @@ def bpf_statistics() -> Iterator[None]:
 
 def bpf_seconds(pid: int) -> float:
     """The time so far in all the programs that a process has loaded."""
-    programs: dict[str, int] = {}
-    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
-        with contextlib.suppress(OSError):
-            found = re.search(r"prog_id:\s+(\d+)\nrun_time_ns:\s+(\d+)", info.read_text())
-            if found:
-                programs[found[1]] = int(found[2])
-    return sum(programs.values()) / 1e9
+    return sum(int(fields["run_time_ns"]) for (kind, _), fields in bpf_objects(pid).items() if kind == "prog") / 1e9
+
+
+def map_named(pid: int, name: str) -> int:
+    return next(number for kind, number in bpf_objects(pid)
+                if kind == "map" and describe(kind, number).get("name") == name)
+
+
+def ring_bytes(pid: int) -> int:
+    """All that the kernel has put into the sampler's ring: the first word of its second page."""
+    with open(LIBBPF.bpf_map_get_fd_by_id(map_named(pid, "ring")), "rb") as ring, \
+         mmap.mmap(ring.fileno(), mmap.PAGESIZE, prot=mmap.PROT_READ, offset=mmap.PAGESIZE) as page:
+        return int.from_bytes(page[:8], sys.byteorder)
 
 
 @contextlib.contextmanager
@@ -82,12 +91,6 @@ def record(*arguments: object, cwd: Path | None = None) -> Recording:
         return Recording(read_folded(output), done.stderr)
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 def stock_programs(folder: Path) -> dict[str, str]:
     """Shell commands that keep Debian's own programs busy for a second or more, run in `folder`."""
     compiler = subprocess.check_output(["gcc", "-print-prog-name=cc1"], text=True).strip()
@@ -111,11 +114,3 @@ def stock_programs(folder: Path) -> dict[str, str]:
         "cc1": f"for i in 1 2 3; do for f in {ROOT}/src/base/*.c; do "
                f"gcc -O2 -D_GNU_SOURCE -I{ROOT}/src -c -o small.o $f; done; done",
     }
-
-
-def wait_until(condition, seconds: float = 30) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError("a tool did not start")
-        time.sleep(0.02)

@@ -184,11 +184,22 @@ FRAME(void data(void))
     }
 }
 
-/* fixed MILLIONS: the same instructions, however long they take. */
-FRAME(void fixed(void))
+/*
+ * laps MILLIONS, for ever: the same instructions, and then the time. Each waits for the one before,
+ * so a busy neighbour on the same core hardly slows them.
+ */
+FRAME(void laps(void))
 {
-    for (long round = 0; round < numbers[0] * 1000000; round++)
-        KEEP();
+    struct timespec now;
+
+    for (unsigned long value = 3;;) {
+        for (long round = 0; round < numbers[0] * 1000000; round++) {
+            value = value * value * value * value;
+            __asm__ volatile("" : "+r"(value));
+        }
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        dprintf(STDOUT_FILENO, "%ld.%09ld\n", (long)now.tv_sec, now.tv_nsec);
+    }
 }
 
 static double seconds_of(int who)
@@ -212,7 +223,7 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } kinds[] = {KIND(split),   KIND(phases),   KIND(faults),  KIND(paths), KIND(forks),
-                 KIND(threads), KIND(mappings), KIND(sleeper), KIND(data),  KIND(fixed)};
+                 KIND(threads), KIND(mappings), KIND(sleeper), KIND(data),  KIND(laps)};
 
     words = argv;
     for (int i = 0; i < 2 && i + 2 < argc; i++)
