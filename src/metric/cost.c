@@ -29,6 +29,28 @@ static bool find_event(const struct kt_event_list *events, const char *name, siz
     return false;
 }
 
+static bool are_one_event(const struct kt_event *a, const struct kt_event *b)
+{
+    return a->instances.count && a->instances.count == b->instances.count &&
+           !memcmp(&a->instances.items->attr, &b->instances.items->attr,
+                   sizeof(struct perf_event_attr));
+}
+
+/* The name under which an earlier price has this event, or NULL. */
+static const char *priced_before(const struct kt_prices *prices, const struct kt_event_list *events,
+                                 const struct kt_event *event)
+{
+    size_t index;
+
+    KT_VEC_EACH (price, &prices->events) {
+        if (!strcmp(price->event, event->name) || !find_event(events, price->event, &index))
+            break;
+        if (are_one_event(&events->events.items[index], event))
+            return price->event;
+    }
+    return NULL;
+}
+
 int kt_prices_add_events(const struct kt_prices *prices, struct kt_event_list *events,
                          struct kt_event_catalog *catalog, struct kt_error *err)
 {
@@ -44,6 +66,11 @@ int kt_prices_add_events(const struct kt_prices *prices, struct kt_event_list *e
                                  price->event);
         if (events->events.items[index].kind != KT_EVENT_CORE)
             return kt_fail_usage(err, "cannot price '%s': it is not counted for each cgroup",
+                                 price->event);
+
+        const char *alias = priced_before(prices, events, &events->events.items[index]);
+        if (alias)
+            return kt_fail_usage(err, "'%s' and '%s' are one event; price it once", alias,
                                  price->event);
         if (kt_event_try(&events->events.items[index], err))
             return -1;

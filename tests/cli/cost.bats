@@ -139,6 +139,8 @@ for row in csv.DictReader(open("bill.csv"), strict=True):
     [[ $output == *"--cpu-hour: '0,04' has a comma"* ]]
     run -2 ktally cost --event-price duration_time=1 -o bill.txt -- touch ran
     [[ $output == *"not counted for each cgroup"* ]]
+    run -2 ktally cost --event-price faults=1 --event-price page-faults=1 -o bill.txt -- touch ran
+    [[ $output == *"'faults' and 'page-faults' are one event"* ]]
     run -2 ktally cost --host-hour 1 --gib-hour 100 -o bill.txt -- touch ran
     [[ $output == *"memory alone costs"* ]]
     [ ! -e ran ]
