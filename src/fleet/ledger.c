@@ -70,7 +70,9 @@ KT_DEFINE_CLEANUP(struct account, account_free)
 static struct account *open_account(struct kt_ledger *ledger, const struct kt_bill_row *row,
                                     size_t length, struct account *parent)
 {
-    KT_AUTO_FREE char *label = length ? strndup(row->name, length) : strdup("/");
+    /* The slash tells a cgroup named [idle] from the row of that name. */
+    const bool slash = !length || (row->is_cgroup && *row->name == '[');
+    KT_AUTO_FREE char *label = kt_format("%s%.*s", slash ? "/" : "", (int)length, row->name);
 
     if (!label)
         return NULL;

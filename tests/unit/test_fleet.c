@@ -155,6 +155,24 @@ static void the_ledger_is_bounded_and_loses_nothing(void **state)
     assert_int_equal(ledger.accounts.count, 1);
 }
 
+static void a_cgroup_cannot_pose_as_the_idle_row(void **state)
+{
+    KT_CLEANUP(kt_ledger_free) struct kt_ledger ledger = {.max_cgroups = 20};
+    KT_CLEANUP(kt_buffer_free) struct kt_buffer page = {0};
+    KT_CLEANUP(kt_bill_free) struct kt_bill bill;
+
+    (void)state;
+    kt_bill_init(&bill, KT_BILL_ANY_DEPTH, 0);
+    kt_bill_row(&bill, "[idle]", false)->cost = 5;
+    kt_bill_row(&bill, "[idle]", true)->cost = 7;
+    assert_ok(kt_ledger_add(&ledger, &bill, 100, &err));
+    assert_ok(kt_buffer_open(&page, &err));
+    kt_ledger_write(page.out, &ledger);
+    assert_ok(kt_buffer_flush(&page, &err));
+    assert_non_null(strstr(page.data, "cost_total{cgroup=\"[idle]\"} 5\n"));
+    assert_non_null(strstr(page.data, "cost_total{cgroup=\"/[idle]\"} 7\n"));
+}
+
 static void backoff_doubles_to_a_minute_with_jitter(void **state)
 {
     (void)state;
@@ -172,6 +190,7 @@ int main(void)
         cmocka_unit_test(opening_clears_only_its_own_leftovers),
         cmocka_unit_test(damaged_usage_is_an_error_and_never_a_crash),
         cmocka_unit_test(the_ledger_is_bounded_and_loses_nothing),
+        cmocka_unit_test(a_cgroup_cannot_pose_as_the_idle_row),
         cmocka_unit_test(backoff_doubles_to_a_minute_with_jitter),
     };
 
