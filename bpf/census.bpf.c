@@ -243,7 +243,9 @@ int BPF_PROG(census_hotplug, __u32 number, int target_state, int state)
     census_offline_ns *total = bpf_map_lookup_elem(&offline, &number);
     const bool down = target_state < state;
 
-    if (total && target_state && down != (*total < 0))
+    /* A CPU may fail to start, so it is up only once it runs a step itself. */
+    if (total && target_state && down != (*total < 0) &&
+        (down || number == bpf_get_smp_processor_id()))
         *total += down ? -bpf_ktime_get_ns() : bpf_ktime_get_ns();
     return 0;
 }

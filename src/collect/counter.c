@@ -271,10 +271,11 @@ static int drain_programs(struct drain *drain, struct kt_error *err)
 {
     struct kt_counter *counter = drain->counter;
 
-    if (take_uncore(drain, err) || kt_count_events_poll(&counter->events, &counter->online, err) ||
-        take_rows(drain, counter->generation ^ 1, err))
+    kt_count_events_read_timing(&counter->events);
+    if (take_uncore(drain, err) || take_rows(drain, counter->generation ^ 1, err) ||
+        take_cpus(drain, err))
         return -1;
-    return take_cpus(drain, err);
+    return kt_count_events_reopen(&counter->events, &counter->online, err);
 }
 
 static int add_census_row(const struct drain *drain, const struct kt_count_key *key,

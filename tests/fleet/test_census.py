@@ -1,7 +1,9 @@
 """The agent's CPU time when it runs no program at switches, against the kernel's own books."""
 
+import os
 import re
 import subprocess
+import unittest
 from collections import Counter
 from pathlib import Path
 
@@ -14,6 +16,7 @@ def usage_ns(folder):
     return 1000 * int((folder / "cpu.stat").read_text().split()[1])
 
 
+@unittest.skipUnless(os.readlink("/proc/self/ns/pid") == "pid:[4026531836]", "needs the host's pid namespace")
 class Census(FleetCase):
     def census(self, interval):
         return self.agent("--interval", interval, "-F", 19, "--count", "cs,user_time,system_time")
@@ -53,7 +56,7 @@ class Census(FleetCase):
         for folder in places.values():
             (folder / "cgroup.procs").write_text(str(process.pid))
             eventually(lambda: usage_ns(folder) > 1.5e9, "the threads have worked")
-        (self.cgroup.folder.parent / "cgroup.procs").write_text(str(process.pid))
+        (self.cgroup.child("after") / "cgroup.procs").write_text(str(process.pid))
         agent.settle()
         process.kill()
         stored = self.stored(agent)
@@ -62,10 +65,9 @@ class Census(FleetCase):
 
     def test_switches_and_modes_add_up_over_many_intervals(self):
         agent = self.census("10ms")
-        process = self.cgroup.start("a", STEPS, "nap", 2000, "spin", 200, "sleep", 10 ** 6)
+        process = self.cgroup.start("a", STEPS, "nap", 2000, "spin", 200, "name", "done", "sleep", 10 ** 6)
         status = Path(f"/proc/{process.pid}/status")
-        eventually(lambda: usage_ns(self.cgroup.child("a")) > 2e8 and "S (sleeping)" in status.read_text()
-                   and sum(map(int, re.findall(r"ctxt_switches:\s+(\d+)", status.read_text()))) > 2000, "the work is done")
+        eventually(lambda: re.search(r"Name:\s+done.*\(sleeping\)", status.read_text(), re.S), "the work is done")
         agent.settle()
         switches = sum(map(int, re.findall(r"ctxt_switches:\s+(\d+)", status.read_text())))
         # A few came before the shell had joined the cgroup.

@@ -38,7 +38,7 @@ test_the_agent_charges_cgroups_and_idle_without_a_program_at_switches() {
     make_cgroup
     write_runner
     echo 0 >$CPU1
-    ktally agent -a --listen none --store store --interval 1s --host-hour 1 -- sh -c \
+    ktally agent -a --listen none --count cs --store store --interval 1s --host-hour 1 -- sh -c \
         "bash runner $CGROUP_DIR $STEPS spin 3000; echo 1 >$CPU1; sleep 2"
     zcat store/*.usage.json.gz | jq -rs --arg own "$CGROUP" '[(map(.duration_ns) | add),
         (map(.rows[].cpu_ns) | add), (map(.rows[] | select(.cgroup == $own).cpu_ns) | add)] |

@@ -309,7 +309,7 @@ bool kt_count_handle_advance(struct kt_count_handle *handle, struct kt_count_rea
     return true;
 }
 
-static void read_timing(struct kt_count_events *events)
+void kt_count_events_read_timing(struct kt_count_events *events)
 {
     struct kt_count_reading change;
 
@@ -339,10 +339,9 @@ static void forget_cpu(struct kt_count_events *events, int cpu)
         kt_count_baseline(events->programs, cpu, slot)->mode = COUNT_CLOSED;
 }
 
-int kt_count_events_poll(struct kt_count_events *events, const struct kt_cpu_set *online,
-                         struct kt_error *err)
+int kt_count_events_reopen(struct kt_count_events *events, const struct kt_cpu_set *online,
+                           struct kt_error *err)
 {
-    read_timing(events);
     for (int cpu = -1; events->slots && (cpu = kt_cpu_set_next(online, cpu)) >= 0;) {
         const struct count_cpu *state = kt_count_cpu(events->programs, cpu);
         if (kt_cpu_set_has(&events->open_on, cpu) && state->hotplugs == state->opened_at_hotplugs)

@@ -20,7 +20,8 @@ struct kt_count_event {
     int slot;       /* -1 unless BPF reads it */
     bool opened;    /* on some CPU */
     bool ungrouped; /* of a leader: its weak group did not fit */
-    /* Since the last poll, on all CPUs; only on kernels where BPF cannot read the timing. */
+    /* Since the timing was last read, on all CPUs; only on kernels where BPF cannot read the
+     * timing. */
     uint64_t enabled_ns, running_ns;
 };
 
@@ -59,12 +60,11 @@ int kt_count_events_open(struct kt_count_events *events, const struct kt_count_p
                          const struct kt_cpu_set *online, struct kt_error *err);
 void kt_count_events_close(struct kt_count_events *events);
 
-/*
- * Reads the timing, and opens events on CPUs that are new or have been offline, whose old ones
- * stay dead.
- */
-int kt_count_events_poll(struct kt_count_events *events, const struct kt_cpu_set *online,
-                         struct kt_error *err);
+void kt_count_events_read_timing(struct kt_count_events *events);
+
+/* Opens events on CPUs that are new or have been offline, whose old ones stay dead. */
+int kt_count_events_reopen(struct kt_count_events *events, const struct kt_cpu_set *online,
+                           struct kt_error *err);
 
 /* What the handle has counted since this was last called. False if it cannot be read. */
 bool kt_count_handle_advance(struct kt_count_handle *handle, struct kt_count_reading *change);
