@@ -196,8 +196,8 @@ static int publish(struct kt_agent *agent, const struct kt_bill *bill,
     status->closed_ns = kt_clock_ns(CLOCK_MONOTONIC);
     status->samples = sampler.samples;
     status->sampler_ns = sampler.kernel_ns;
-    status->map_bytes =
-        sampler.map_bytes + kt_counter_map_bytes(agent->counter) + kt_scope_map_bytes(agent->scope);
+    if (!agent->profile_uses) /* it changes slowly, and takes a dozen files to read */
+        status->map_bytes = sampler.map_bytes + kt_counter_map_bytes(agent->counter);
     status->failed_reads += agent->counts.failed_reads;
     status->store_is_out = failure;
     if (failure) {

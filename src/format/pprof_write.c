@@ -18,6 +18,7 @@ struct writer {
     KT_VEC(Kt__Pb__Function *) functions;
     KT_VEC(Kt__Pb__Location *) locations;
     KT_VEC(uint64_t) comments;
+    uint32_t *lone_locations; /* by frame: its location's id with nothing inlined, or 0 */
     uint32_t columns[KT_PPROF_MAX_TYPES];       /* by sample type */
     double factors[KT_PPROF_MAX_TYPES];         /* by column */
     const char *type_names[KT_PPROF_MAX_TYPES]; /* by column */
@@ -141,6 +142,15 @@ static uint64_t location_id(struct writer *writer, const uint32_t *frames, size_
     return id + 1;
 }
 
+static uint64_t lone_location_id(struct writer *writer, const uint32_t *frame)
+{
+    uint32_t *id = &writer->lone_locations[*frame];
+
+    if (!*id)
+        *id = (uint32_t)location_id(writer, frame, 1);
+    return *id;
+}
+
 static bool shares_location(const struct kt_profile *profile, const uint32_t *pair)
 {
     const struct kt_frame *inner = kt_profile_frame(profile, pair[1]);
@@ -164,7 +174,8 @@ static Kt__Pb__Sample *build_sample(struct writer *writer, const struct kt_row *
         for (start = end - 1; start && shares_location(writer->profile, row->frames + start - 1);)
             start--;
         sample->location_ids[sample->n_location_ids++] =
-            location_id(writer, row->frames + start, end - start);
+            end - start > 1 ? location_id(writer, row->frames + start, end - start)
+                            : lone_location_id(writer, row->frames + start);
     }
     for (; sample->n_values < writer->message.n_types; sample->n_values++) {
         const uint32_t column = writer->columns[sample->n_values];
@@ -299,6 +310,8 @@ static void build_message(struct writer *writer)
     string_id(writer, "");
     build_types(writer);
     build_comments(writer);
+    writer->lone_locations =
+        allocate(writer, kt_profile_frame_count(writer->profile), sizeof(uint32_t));
     message->samples = allocate(writer, rows, sizeof(*message->samples));
     for (; message->n_samples < rows && !writer->arena.exhausted; message->n_samples++) {
         const struct kt_row row = kt_profile_row(writer->profile, message->n_samples);
