@@ -1,5 +1,6 @@
 #include "symbol/module.h"
 
+#include "base/map.h"
 #include "base/util.h"
 #include "symbol/cfi.h"
 #include "symbol/debug_file.h"
@@ -14,10 +15,20 @@ struct symbols {
     bool loaded;
 };
 
+#define MAX_KNOWN_FUNCTIONS 4096
+
+/* Most new addresses lie in a function that was named before. */
+struct known_function {
+    uint32_t size;
+    uint32_t linkage_name_at; /* in `name`; 0 for none */
+    char name[];
+};
+
 /* All that is read on demand, and given back by kt_module_trim. */
 struct tables {
     struct symbols by_kind[2];
     struct kt_elf mini_debug;
+    struct kt_map known; /* by address */
     struct kt_cfi functions;
     struct kt_go_table *go;
     struct kt_dwarf *dwarf;
@@ -85,6 +96,7 @@ void kt_module_trim(struct kt_module *module)
         for (size_t i = 0; i < KT_COUNT_OF(tables->by_kind[kind].tables); i++)
             kt_symtab_free(&tables->by_kind[kind].tables[i]);
     kt_elf_close(&tables->mini_debug);
+    kt_map_free(&tables->known, free);
     kt_cfi_free(&tables->functions);
     free(tables->go);
     kt_dwarf_free(tables->dwarf);
@@ -256,6 +268,50 @@ static bool name_from_plt(struct kt_module *module, struct kt_code_names *names)
     return true;
 }
 
+/* Go's table comes first, and debug info can differ at each address. */
+static void remember(struct kt_module *module, const struct kt_symtab_entry *entry,
+                     const struct kt_symbol *symbol)
+{
+    struct kt_map *known = &module->tables.known;
+    const char *linkage_name = symbol->linkage_name ? symbol->linkage_name : "";
+
+    if (entry->unsized || !symbol->name || module->debug_info || module->tables.go ||
+        kt_map_get(known, entry->address))
+        return;
+    if (known->count == MAX_KNOWN_FUNCTIONS)
+        kt_map_free(known, free);
+
+    const size_t name_size = strlen(symbol->name) + 1, linkage_size = strlen(linkage_name) + 1;
+    struct known_function *function = malloc(sizeof(*function) + name_size + linkage_size);
+    if (!function || !kt_map_put(known, entry->address, function)) {
+        free(function);
+        return;
+    }
+    *function = (struct known_function){entry->size, *linkage_name ? name_size : 0};
+    memcpy(function->name, symbol->name, name_size);
+    memcpy(function->name + name_size, linkage_name, linkage_size);
+}
+
+static bool name_from_memory(const struct kt_module *module, uint64_t address,
+                             struct kt_code_names *names)
+{
+    const struct tables *tables = &module->tables;
+    const struct kt_symtab_entry *entry =
+        tables->known.count ? kt_symtab_before(&tables->by_kind[KT_SYMBOLS_CODE].tables[0], address)
+                            : NULL;
+    const struct known_function *function =
+        entry ? kt_map_get(&tables->known, entry->address) : NULL;
+
+    if (!function || address - entry->address >= function->size)
+        return false;
+    names->symbols[0].name = function->name;
+    names->symbols[0].linkage_name =
+        function->linkage_name_at ? function->name + function->linkage_name_at : NULL;
+    names->function_offset -= address - entry->address;
+    names->count = 1;
+    return true;
+}
+
 static bool name_from_symbols(struct kt_module *module, uint64_t address,
                               struct kt_code_names *names)
 {
@@ -273,6 +329,7 @@ static bool name_from_symbols(struct kt_module *module, uint64_t address,
     }
     names->symbols[0] = make_symbol(module, name, "");
     names->function_offset = start;
+    remember(module, entry, &names->symbols[0]);
     return true;
 }
 
@@ -305,7 +362,8 @@ void kt_module_name_code(struct kt_module *module, uint64_t offset, struct kt_co
     names->count = 0;
     names->symbols[0] = (struct kt_symbol){0};
     names->function_offset = offset;
-    if (!begin_lookup(module) || !kt_module_address_of(module, offset, &address))
+    if (!kt_module_address_of(module, offset, &address) ||
+        name_from_memory(module, address, names) || !begin_lookup(module))
         return;
     if (!name_from_go(module, address, names) && !name_from_plt(module, names) &&
         !name_from_symbols(module, address, names)) {

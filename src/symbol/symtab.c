@@ -199,6 +199,13 @@ static unsigned read_name(const struct kt_symtab *table, const struct kt_symtab_
     return 1 + is_public + 2 * !entry->unsized;
 }
 
+const struct kt_symtab_entry *kt_symtab_before(const struct kt_symtab *table, uint64_t address)
+{
+    const size_t count = KT_COUNT_UP_TO(&table->entries, address, address);
+
+    return count ? &table->entries.items[count - 1] : NULL;
+}
+
 const struct kt_symtab_entry *kt_symtab_find(const struct kt_symtab *table, uint64_t address,
                                              char name[KT_MAX_NAME])
 {

@@ -49,6 +49,9 @@ bool kt_symtab_load(struct kt_symtab *table, const struct kt_symbol_source *sour
                     enum kt_symbol_kind kind);
 void kt_symtab_free(struct kt_symtab *table);
 
+/* The last symbol that starts at or before `address`, or NULL. It reads no name. */
+const struct kt_symtab_entry *kt_symtab_before(const struct kt_symtab *table, uint64_t address);
+
 /* The symbol that holds `address`, and the best of its names; or NULL. */
 const struct kt_symtab_entry *kt_symtab_find(const struct kt_symtab *table, uint64_t address,
                                              char name[KT_MAX_NAME]);

@@ -209,6 +209,33 @@ static void names_survive_trimming_and_touching_but_not_overwriting(void **state
     kt_module_free(module);
 }
 
+static void remembered_names_are_those_of_a_fresh_lookup(void **state)
+{
+    KT_CLEANUP(free_sample) struct sample sample = copy_sample();
+    const struct kt_module_options options = {.root_fd = -1};
+    struct kt_code_names remembered, expected;
+    struct kt_module *warm, *fresh;
+    struct kt_error err;
+    size_t named = 0;
+
+    (void)state;
+    assert_ok(kt_module_open(sample.fd, "sample", &options, &warm, &err));
+    assert_ok(kt_module_open(sample.fd, "sample", &options, &fresh, &err));
+    for (uint64_t offset = sample.entry_offset; offset < sample.entry_offset + 900; offset += 3) {
+        kt_module_trim(fresh);
+        kt_module_name_code(fresh, offset, &expected);
+        kt_module_name_code(warm, offset, &remembered);
+        assert_int_equal(remembered.count, expected.count);
+        assert_int_equal(remembered.function_offset, expected.function_offset);
+        if (expected.count)
+            assert_string_equal(remembered.symbols[0].name, expected.symbols[0].name);
+        named += expected.count;
+    }
+    assert_true(named > 20);
+    kt_module_free(warm);
+    kt_module_free(fresh);
+}
+
 static void a_sparse_file_that_claims_huge_tables_is_not_read(void **state)
 {
     KT_CLEANUP(free_sample) struct sample sample = copy_sample();
@@ -340,6 +367,7 @@ int main(void)
         cmocka_unit_test(hidden_kernel_addresses_give_one_notice),
         cmocka_unit_test(names_a_bpf_program_loaded_later),
         cmocka_unit_test(names_survive_trimming_and_touching_but_not_overwriting),
+        cmocka_unit_test(remembered_names_are_those_of_a_fresh_lookup),
         cmocka_unit_test(a_damaged_file_costs_only_its_own_names_and_rules),
         cmocka_unit_test(a_sparse_file_that_claims_huge_tables_is_not_read),
         cmocka_unit_test(a_dwarf_string_with_no_end_stops_with_its_section),
