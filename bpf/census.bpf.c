@@ -192,8 +192,7 @@ int census_task(struct bpf_iter__task *context)
     return 0;
 }
 
-/* Unlike sched_process_fork, this also sees io_uring's workers. It replaces what a dead task left.
- */
+/* Unlike sched_process_fork, this sees io_uring's workers. It replaces a dead task's entry. */
 SEC("raw_tp/task_newtask")
 int BPF_PROG(census_birth, __u64 address)
 {
