@@ -43,6 +43,10 @@ def usages(store):
             for path in sorted(Path(store).glob("*.pb.gz"))]
 
 
+def usage_ns(folder):
+    return 1000 * int((folder / "cpu.stat").read_text().split()[1])
+
+
 class Cgroup:
     def __init__(self):
         mounts = subprocess.check_output(["findmnt", "-nt", "cgroup2", "-o", "TARGET"], text=True)

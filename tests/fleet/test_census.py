@@ -7,13 +7,9 @@ import unittest
 from collections import Counter
 from pathlib import Path
 
-from agents import BUILD, STEPS, FleetCase, usages
+from agents import BUILD, STEPS, FleetCase, usage_ns, usages
 from kernel import bpf_objects, describe
 from servers import eventually
-
-
-def usage_ns(folder):
-    return 1000 * int((folder / "cpu.stat").read_text().split()[1])
 
 
 @unittest.skipUnless(os.readlink("/proc/self/ns/pid") == "pid:[4026531836]", "needs the host's pid namespace")

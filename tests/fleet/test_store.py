@@ -4,7 +4,7 @@ import os
 import subprocess
 import urllib.error
 
-from agents import FleetCase, folded, ktally, usages
+from agents import FleetCase, folded, ktally, usage_ns, usages
 from servers import eventually, fetch
 
 
@@ -13,8 +13,7 @@ class Store(FleetCase):
         return sum(row["cpu_ns"] for usage in usages(self.store) for row in usage["rows"])
 
     def assert_all_usage_is_stored(self):
-        fields = (self.cgroup.folder / "cpu.stat").read_text().split()
-        self.assertAlmostEqual(self.stored_cpu_ns() / 1000 / int(fields[1]), 1, delta=0.05)
+        self.assertAlmostEqual(self.stored_cpu_ns() / usage_ns(self.cgroup.folder), 1, delta=0.05)
 
     def test_sigterm_flushes_the_open_interval(self):
         agent = self.agent("--interval", "1h", "--host", "h", "--label", "zone=a", "--cpu-hour", 3600)
