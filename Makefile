@@ -21,7 +21,7 @@ LIB_LIBS := -lbpf -ldw -lelf -liberty -lpfm -lprotobuf-c -ljansson -lcsv -linih 
 # The network and the terminal are the command's business, never the library's.
 CLI_LIBS := -lcurl -lmicrohttpd -lncursesw
 
-CLI_SOURCES := $(wildcard src/cli/*.c src/cli/*/*.c src/fleet/*.c)
+CLI_SOURCES := $(wildcard src/cli/*.c src/cli/*/*.c src/fleet/*.c src/fleet/*/*.c)
 LIB_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard src/*/*.c src/*/*/*.c))
 PROTOS := $(wildcard src/*/*.proto)
 PROTO_SOURCES := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(notdir $(PROTOS)))

@@ -1,5 +1,5 @@
 # The agent carries its ClickHouse tables within it.
-$(foreach kind,obj asan,$(BUILD)/$(kind)/src/fleet/clickhouse_sink.o): packaging/clickhouse/tables.sql
+$(foreach kind,obj asan,$(BUILD)/$(kind)/src/fleet/sinks/clickhouse_sink.o): packaging/clickhouse/tables.sql
 
 # `make soak` runs the agent under churn for SOAK_MINUTES. It is too long for CI.
 SOAK_MINUTES ?= 20

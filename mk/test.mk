@@ -4,7 +4,7 @@ SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 ASAN_OBJECTS := $(patsubst %.c,$(BUILD)/asan/%.o,\
-	$(LIB_SOURCES) $(PROTO_SOURCES) $(wildcard src/fleet/*.c) $(UNIT_SUPPORT))
+	$(LIB_SOURCES) $(PROTO_SOURCES) $(wildcard src/fleet/*.c src/fleet/*/*.c) $(UNIT_SUPPORT))
 WORKLOADS := $(patsubst tests/workloads/%.c,$(BUILD)/workloads/%,$(wildcard tests/workloads/*.c))
 WORKLOAD_CFLAGS = -O2 -g -fno-optimize-sibling-calls
 

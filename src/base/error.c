@@ -22,6 +22,7 @@ void kt_error_set(struct kt_error *err, bool usage, int errnum, const char *form
     vsnprintf(err->message, sizeof(err->message), format, arguments);
     va_end(arguments);
     err->usage = usage;
+    err->code = errnum;
     if (errnum)
         append(err, strerror_r(errnum, reason, sizeof(reason)));
 }

@@ -7,7 +7,7 @@
 #include "cli/bill.h"
 #include "cli/cli.h"
 #include "cli/filter_options.h"
-#include "fleet/history.h"
+#include "fleet/history/history.h"
 
 #define NO_MEMORY                                                                                  \
     "memory is not in this bill: it needs -G or -a, and cgroups with the memory controller"

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
-#include "fleet/history.h"
+#include "fleet/history/history.h"
 #include "format/load.h"
 #include "profile/view.h"
 

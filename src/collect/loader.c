@@ -37,7 +37,7 @@ int kt_bpf_fail(struct kt_error *err, int errnum, const char *action)
 
     for (size_t i = 0; i < KT_COUNT_OF(cures); i++)
         if (cures[i].errnum == errnum)
-            return kt_fail(err, "cannot %s: %s", action, cures[i].advice);
+            return kt_fail_code(err, errnum, "cannot %s: %s", action, cures[i].advice);
     return kt_fail_errno(err, errnum, "cannot %s", action);
 }
 

@@ -103,7 +103,7 @@ const struct perf_event_attr *kt_event_attr_on(const struct kt_event *event, int
 int kt_event_open(const struct kt_event *event, const struct perf_event_attr *attr, int cpu,
                   int group_fd, struct kt_error *err);
 
-/* Whether an errno from kt_event_open means that this machine lacks the event. */
+/* Whether the code of an error from kt_event_open means that this machine lacks the event. */
 bool kt_event_is_unsupported(int errnum);
 
 #endif

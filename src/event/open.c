@@ -121,11 +121,8 @@ int kt_event_open(const struct kt_event *event, const struct perf_event_attr *at
     const int errnum = errno;
     const char *cause = explain(errnum, &tried, cpu, group_fd);
     if (cause)
-        kt_error_set(err, false, 0, "cannot open '%s': %s", event->name, cause);
-    else
-        kt_error_set(err, false, errnum, "cannot open '%s' on CPU %d", event->name, cpu);
-    errno = errnum;
-    return -1;
+        return kt_fail_code(err, errnum, "cannot open '%s': %s", event->name, cause);
+    return kt_fail_errno(err, errnum, "cannot open '%s' on CPU %d", event->name, cpu);
 }
 
 bool kt_event_is_unsupported(int errnum)

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "collect/counter.h"
-#include "fleet/journal.h"
-#include "fleet/status.h"
+#include "fleet/server/status.h"
+#include "fleet/store/journal.h"
 #include "host/machine.h"
 
 /* Sets the size of the kernel's maps, however long an interval is. */

@@ -3,8 +3,8 @@
 #define KT_FLEET_AGENT_H
 
 #include "collect/sampler.h"
-#include "fleet/http.h"
-#include "fleet/usage.h"
+#include "fleet/sinks/http.h"
+#include "fleet/store/usage.h"
 
 /* The agent borrows these options, and all that they point to, for its whole life. */
 struct kt_agent_options {

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "fleet/buffer.h"
-#include "fleet/delivery.h"
-#include "fleet/ledger.h"
+#include "fleet/server/ledger.h"
+#include "fleet/sinks/delivery.h"
 
 #define FIXTURE "tests/fleet/fixture/store"
 

@@ -79,10 +79,10 @@ static void close_handles(struct opening *group)
     kt_vec_free(&group->handles);
 }
 
-static bool opens_alone(const struct kt_event *event, const struct perf_event_attr *attr, int cpu)
+static bool opens_alone(const struct kt_event *event, const struct perf_event_attr *attr, int cpu,
+                        struct kt_error *why)
 {
-    struct kt_error ignored;
-    KT_AUTO_CLOSE int fd = open_counting(event, *attr, cpu, -1, &ignored);
+    KT_AUTO_CLOSE int fd = open_counting(event, *attr, cpu, -1, why);
 
     return fd >= 0;
 }
@@ -91,7 +91,8 @@ static bool opens_anywhere(const struct kt_event *event, const struct kt_cpu_set
 {
     for (int cpu = -1; (cpu = kt_cpu_set_next(online, cpu)) >= 0;) {
         const struct perf_event_attr *attr = kt_event_attr_on(event, cpu);
-        if (attr && (opens_alone(event, attr, cpu) || !kt_event_is_unsupported(errno)))
+        struct kt_error why;
+        if (attr && (opens_alone(event, attr, cpu, &why) || !kt_event_is_unsupported(why.code)))
             return true;
     }
     return false;
@@ -134,12 +135,12 @@ static int open_members(struct kt_count_events *events, struct opening *group, s
             group->timed |= !needs_no_counter(attr);
             group->handles.items[group->handles.count++] =
                 (struct kt_count_handle){.fd = fd, .cpu = group->cpu, .event = i};
-        } else if (!kt_event_is_unsupported(errno)) {
+        } else if (!kt_event_is_unsupported(err->code)) {
             return -1;
-        } else if (errno == ENODEV && events->states[i].opened) {
+        } else if (err->code == ENODEV && events->states[i].opened) {
             /* A CPU is listed as online a little before it takes events, and a little after. */
             kt_cpu_set_remove(&events->open_on, group->cpu);
-        } else if (leader >= 0 && opens_alone(&list[i], attr, group->cpu)) {
+        } else if (leader >= 0 && opens_alone(&list[i], attr, group->cpu, &(struct kt_error){0})) {
             if (list[group->first].weak_group || list[i].weak_group)
                 return 1;
             if (kt_cpu_set_count(&events->open_on) == 1)
@@ -244,7 +245,7 @@ static int open_uncore_box(struct kt_count_events *events, size_t index,
     if (fd < 0 && leader >= 0 && event->weak_group)
         fd = open_counting(event, *attr, cpu, -1, err);
     if (fd < 0)
-        return kt_event_is_unsupported(errno) ? 0 : -1;
+        return kt_event_is_unsupported(err->code) ? 0 : -1;
     ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
     events->uncore.items[events->uncore.count++] =
         (struct kt_count_handle){.fd = fd,

@@ -174,7 +174,7 @@ static int open_online_cpus(struct kt_taps *taps, struct kt_error *err)
             continue;
         }
         /* A CPU on its way in or out refuses events; the next drain asks again. */
-        const bool in_transit = errno == ENODEV && taps->program->control->stopped == 0;
+        const bool in_transit = err->code == ENODEV && taps->program->control->stopped == 0;
         close_cpu(taps, cpu);
         if (!in_transit)
             return -1;

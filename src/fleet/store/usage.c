@@ -1,4 +1,4 @@
-#include "fleet/usage.h"
+#include "fleet/store/usage.h"
 
 #include <errno.h>
 #include <math.h>

@@ -7,9 +7,9 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "fleet/buffer.h"
-#include "fleet/clickhouse.h"
-#include "fleet/sink.h"
-#include "fleet/usage.h"
+#include "fleet/sinks/clickhouse.h"
+#include "fleet/sinks/sink.h"
+#include "fleet/store/usage.h"
 
 /* Stacks and frames known to be in the server. Past this many, they are sent afresh. */
 #define MAX_KNOWN 90000
@@ -380,7 +380,7 @@ static enum kt_outcome insert(struct kt_http *http, enum table table, const stru
     KT_CLEANUP(kt_bytes_free) struct kt_bytes packed = {0};
 
     if (kt_gzip(&(struct kt_bytes){rows->data, rows->size}, &packed, err))
-        return kt_local_failure();
+        return kt_local_failure(err);
     const struct kt_request request = {.parameters = parameters,
                                        .parameter_count = KT_COUNT_OF(parameters),
                                        .header = "Content-Encoding: gzip",
@@ -403,9 +403,8 @@ static enum kt_outcome send_once(struct kt_map *known, struct kt_http *http,
     KT_CLEANUP(encoder_free) struct encoder encoder = {.known = known};
     enum kt_outcome outcome = KT_DONE;
 
-    errno = 0;
     if (encode_batch(&encoder, batch, err))
-        outcome = kt_local_failure();
+        outcome = kt_local_failure(err);
     for (int table = 0; outcome == KT_DONE && table < TABLE_COUNT; table++)
         if (encoder.tables[table].size)
             outcome = insert(http, table, &encoder.tables[table], table_missing, err);

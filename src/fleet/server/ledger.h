@@ -6,7 +6,7 @@
 #define KT_FLEET_LEDGER_H
 
 #include "base/map.h"
-#include "fleet/usage.h"
+#include "fleet/store/usage.h"
 
 /* Set the first four fields and zero the rest. */
 struct kt_ledger {

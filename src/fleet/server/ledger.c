@@ -1,4 +1,4 @@
-#include "fleet/ledger.h"
+#include "fleet/server/ledger.h"
 
 #include <math.h>
 

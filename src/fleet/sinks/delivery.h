@@ -2,7 +2,7 @@
 #ifndef KT_FLEET_DELIVERY_H
 #define KT_FLEET_DELIVERY_H
 
-#include "fleet/http.h"
+#include "fleet/sinks/http.h"
 
 struct kt_delivery_options {
     enum kt_sink_id sink;

@@ -1,4 +1,4 @@
-#include "fleet/server.h"
+#include "fleet/server/server.h"
 
 #include <errno.h>
 #include <microhttpd.h>

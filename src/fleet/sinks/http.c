@@ -1,4 +1,4 @@
-#include "fleet/http.h"
+#include "fleet/sinks/http.h"
 
 #include <curl/curl.h>
 #include <stdatomic.h>

@@ -1,11 +1,11 @@
-#include "fleet/query.h"
+#include "fleet/history/query.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "fleet/clickhouse.h"
 #include "fleet/labels.h"
+#include "fleet/sinks/clickhouse.h"
 
 static int start_text(struct kt_query *query, struct kt_error *err)
 {

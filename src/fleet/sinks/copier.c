@@ -1,4 +1,4 @@
-#include "fleet/copier.h"
+#include "fleet/sinks/copier.h"
 
 int kt_copier_add(struct kt_copier *copier, const char *root, const struct kt_sample *sample,
                   struct kt_error *err)

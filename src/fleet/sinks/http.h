@@ -2,7 +2,7 @@
 #ifndef KT_FLEET_HTTP_H
 #define KT_FLEET_HTTP_H
 
-#include "fleet/store.h"
+#include "fleet/store/store.h"
 #include "profile/profile.h"
 
 /* All strings are borrowed for the client's life, and all but the URL may be NULL. */

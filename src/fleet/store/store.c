@@ -1,4 +1,4 @@
-#include "fleet/store.h"
+#include "fleet/store/store.h"
 
 #include <dirent.h>
 #include <errno.h>

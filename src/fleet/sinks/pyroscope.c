@@ -5,9 +5,9 @@
 
 #include "base/gzip.h"
 #include "base/text.h"
-#include "fleet/copier.h"
-#include "fleet/sink.h"
-#include "fleet/usage.h"
+#include "fleet/sinks/copier.h"
+#include "fleet/sinks/sink.h"
+#include "fleet/store/usage.h"
 #include "format/pprof.h"
 
 /* The server's defaults are 16,000 samples, a burst of 2 MB uncompressed and labels of 2,048. */
@@ -241,10 +241,9 @@ static enum kt_outcome send_batch(void *state, struct kt_http *http, const struc
 
     if (pusher.progress->sequence != batch->intervals->sequence)
         *pusher.progress = (struct progress){.sequence = batch->intervals->sequence};
-    errno = 0;
     if (!push(&pusher, batch, err))
         return KT_DONE;
-    return pusher.outcome != KT_DONE ? pusher.outcome : kt_local_failure();
+    return pusher.outcome != KT_DONE ? pusher.outcome : kt_local_failure(err);
 }
 
 const struct kt_sink kt_pyroscope_sink = {

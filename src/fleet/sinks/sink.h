@@ -2,7 +2,7 @@
 #ifndef KT_FLEET_SINK_H
 #define KT_FLEET_SINK_H
 
-#include "fleet/http.h"
+#include "fleet/sinks/http.h"
 
 struct kt_batch {
     const char *folder;
@@ -25,9 +25,9 @@ int kt_batch_read_profile(const struct kt_batch *batch, size_t index, struct kt_
                           struct kt_error *err);
 
 /*
- * What a failure to read or encode means, given that errno was 0 before it: a damaged file is
+ * What a failure to read or encode means: a damaged file is
  * refused, while a shortage of memory or descriptors passes.
  */
-enum kt_outcome kt_local_failure(void);
+enum kt_outcome kt_local_failure(const struct kt_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-#include "fleet/sink.h"
+#include "fleet/sinks/sink.h"
 
 #include <errno.h>
 
@@ -20,7 +20,7 @@ int kt_batch_read_profile(const struct kt_batch *batch, size_t index, struct kt_
     return kt_pprof_decode(bytes, size, profile, err) ? kt_fail_within(err, "'%s'", path) : 0;
 }
 
-enum kt_outcome kt_local_failure(void)
+enum kt_outcome kt_local_failure(const struct kt_error *err)
 {
-    return errno == ENOMEM || errno == EMFILE || errno == ENFILE ? KT_TRY_AGAIN : KT_REFUSED;
+    return kt_error_is_shortage(err) ? KT_TRY_AGAIN : KT_REFUSED;
 }

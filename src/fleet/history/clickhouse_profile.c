@@ -4,10 +4,10 @@
  */
 #include <inttypes.h>
 
-#include "fleet/clickhouse.h"
-#include "fleet/history.h"
+#include "fleet/history/history.h"
+#include "fleet/history/query.h"
 #include "fleet/labels.h"
-#include "fleet/query.h"
+#include "fleet/sinks/clickhouse.h"
 
 /* An interval that overlaps a window is taken to have ended within this time after it. */
 #define LONGEST_INTERVAL_NS (KT_SECONDS_PER_DAY * KT_NS_PER_SECOND)

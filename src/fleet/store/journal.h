@@ -5,7 +5,7 @@
 #ifndef KT_FLEET_JOURNAL_H
 #define KT_FLEET_JOURNAL_H
 
-#include "fleet/usage.h"
+#include "fleet/store/usage.h"
 
 #define KT_LOSS_STORE "store"
 

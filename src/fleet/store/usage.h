@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "fleet/labels.h"
-#include "fleet/store.h"
+#include "fleet/store/store.h"
 #include "metric/cost.h"
 
 #define KT_USAGE_VERSION 1

@@ -1,11 +1,11 @@
-#include "fleet/history.h"
+#include "fleet/history/history.h"
 
 #include <errno.h>
 #include <inttypes.h>
 
-#include "fleet/clickhouse.h"
-#include "fleet/query.h"
-#include "fleet/usage.h"
+#include "fleet/history/query.h"
+#include "fleet/sinks/clickhouse.h"
+#include "fleet/store/usage.h"
 
 /* Usage that goes to one row: of one cgroup in one interval, or a sum of those. */
 struct item {

@@ -1,9 +1,9 @@
-#include "fleet/delivery.h"
+#include "fleet/sinks/delivery.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "fleet/sink.h"
+#include "fleet/sinks/sink.h"
 
 #define FIRST_PAUSE_NS (500 * KT_NS_PER_MS)
 #define LONGEST_PAUSE_NS (60 * KT_NS_PER_SECOND)

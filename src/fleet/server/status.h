@@ -4,9 +4,9 @@
 
 #include <pthread.h>
 
-#include "fleet/delivery.h"
-#include "fleet/ledger.h"
-#include "fleet/server.h"
+#include "fleet/server/ledger.h"
+#include "fleet/server/server.h"
+#include "fleet/sinks/delivery.h"
 
 /* It owns the ledger and the losses, and borrows the rest. */
 struct kt_status {

@@ -5,7 +5,7 @@
 #include "base/cursor.h"
 #include "base/intern.h"
 #include "fleet/buffer.h"
-#include "fleet/http.h"
+#include "fleet/sinks/http.h"
 #include "profile/merge.h"
 
 /* One connection, used for one query after another. It must stay in place while it is open. */

@@ -1,8 +1,7 @@
-#include "fleet/journal.h"
+#include "fleet/store/journal.h"
 
 #include "base/gzip.h"
 #include "base/text.h"
-#include "fleet/sink.h"
 #include "format/pprof.h"
 
 /* While the store is out, cgroups past this many are carried as [lost]. */

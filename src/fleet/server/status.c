@@ -1,4 +1,4 @@
-#include "fleet/status.h"
+#include "fleet/server/status.h"
 
 #include <string.h>
 
