@@ -6,6 +6,7 @@ bats_require_minimum_version 1.5.0
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 KT_BUILD=${KT_BUILD:-$ROOT/build}
 WORKLOADS=$KT_BUILD/workloads
+KT_CONDA=${KT_CONDA:-${XDG_CACHE_HOME:-${HOME:-}/.cache}/ktally/conda}
 PATH=$KT_BUILD:$PATH
 
 setup() {
@@ -21,11 +22,25 @@ fail() {
     return 1
 }
 
-# Skips without root; in CI that is a failure.
+# lacks_hardware REASON: skips the test. It is the only skip that CI allows.
+declare -F lacks_hardware >/dev/null || eval "lacks_hardware() $(declare -f skip | tail -n +2)"
+
+# skip REASON: skips the test, or fails it if CI is set.
+skip() {
+    [ -n "${CI:-}" ] || lacks_hardware "$@"
+    echo "CI allows no test to be skipped: $*" >&2
+    exit 1
+}
+
 needs_bpf() {
-    [ "$EUID" -ne 0 ] || return 0
-    [ -z "${CI:-}" ] || fail "BPF tests need root"
-    skip "needs root"
+    [ "$EUID" -eq 0 ] || skip "needs root"
+}
+
+# needs_conda NAME VERSION: sets CONDA to the folder of that line of tests/conda.txt.
+needs_conda() {
+    grep -qxF "$1 $2" "$ROOT/tests/conda.txt" || fail "tests/conda.txt lacks '$1 $2'" || return
+    CONDA=$KT_CONDA/$1-$2
+    [ -d "$CONDA/bin" ] || skip "needs $1 $2, which 'make conda' installs"
 }
 
 # background COMMAND...: starts it, sets PID, and ends it after the test.

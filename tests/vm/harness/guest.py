@@ -1,5 +1,6 @@
 """The kinds of guest, and the QEMU command line of each."""
 
+import os
 import platform
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +24,13 @@ class Architecture:
         return self.machine != platform.machine()
 
 
+@dataclass(frozen=True)
+class Kernel:
+    suite: str
+    meta_package: str  # without the architecture
+    boot_options: str = ""
+
+
 # Multi-threaded emulation hangs now and then while the kernel patches its own code. With -icount
 # the arm64 PMU counts instructions, at two cycles each.
 ARCHITECTURES = {
@@ -32,15 +40,19 @@ ARCHITECTURES = {
         "-M virt -cpu max,pauth-impdef=on -icount shift=1,sleep=off",
     ),
 }
-KERNELS = {"6.1": "linux-image-cloud", "6.12": "linux-image-6.12-cloud"}
-OPTIONS = {"v1", "hybrid", "tracefs", "cpus", "possible", "memory"}
+KERNELS = {
+    "6.1": Kernel("bookworm", "linux-image-cloud"),
+    "6.12": Kernel("bookworm", "linux-image-6.12-cloud"),
+    "7": Kernel("trixie-backports", "linux-image-cloud", "preempt=full"),
+}
+OPTIONS = {"v1", "hybrid", "tracefs", "cpus", "possible", "memory", "clang"}
 
 
 @dataclass
 class Guest:
     name: str
     architecture: Architecture
-    kernel_package: str | None  # None on this machine
+    kernel: Kernel | None  # None on this machine
     options: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -53,8 +65,11 @@ class Guest:
         # Words of the form NAME=VALUE that the kernel does not know become init's environment.
         boot = (
             f"console={arch.console} quiet loglevel=3 panic=-1 oops=panic mitigations=off "
-            f"cryptomgr.notests no_timer_check GUEST={self.name} CGROUPS={self.cgroups}"
+            f"cryptomgr.notests no_timer_check GUEST={self.name} CGROUPS={self.cgroups} "
+            f"{self.kernel.boot_options}"
         )
+        if os.environ.get("CI"):
+            boot += " CI=true"
         if "tracefs" in self.options:
             boot += " TRACEFS=1"
         if possible := self.options.get("possible"):
@@ -70,15 +85,14 @@ class Guest:
 
 
 def parse_guest(name: str) -> Guest:
-    if name == "native":
-        return Guest(name, next(a for a in ARCHITECTURES.values() if not a.foreign), None)
     base, *words = name.split("+")
     arch, _, kernel = base.partition("-")
     options = {key: value for key, _, value in (word.partition("=") for word in words)}
+    if base == "native" and set(options) <= {"clang"}:
+        return Guest(name, next(a for a in ARCHITECTURES.values() if not a.foreign), None, options)
     if arch not in ARCHITECTURES or kernel not in KERNELS or not OPTIONS.issuperset(options):
         raise ValueError(f"no guest is called '{name}'; see --help")
-    architecture = ARCHITECTURES[arch]
-    return Guest(name, architecture, f"{KERNELS[kernel]}-{architecture.debian}", options)
+    return Guest(name, ARCHITECTURES[arch], KERNELS[kernel], options)
 
 
 def parse_guests(names: list[str]) -> list[Guest]:

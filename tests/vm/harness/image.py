@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -34,7 +35,8 @@ def system_root(arch: Architecture) -> Path:
     if not arch.foreign:
         return Path("/")
     libraries = make("packages-libraries", stdout=subprocess.PIPE).stdout.split()
-    return debian.sysroot(arch, [*libraries, "libgcc-12-dev", *set(TOOLS.values())])
+    gcc = subprocess.check_output(["gcc", "-dumpversion"], text=True).strip()
+    return debian.sysroot(arch, [*libraries, f"libgcc-{gcc}-dev", *set(TOOLS.values())])
 
 
 def build(arch: Architecture, targets: list[str], jobs: int) -> Path:
@@ -76,7 +78,7 @@ def needs(arch: Architecture, program: Path) -> dict[str, Path]:
 
 
 def pack(arch: Architecture, built: dict[str, Path], programs: list[str],
-         files: dict[str, Path], scratch: Path) -> Path:
+         files: dict[str, Path], packages: list[str], scratch: Path) -> Path:
     """Writes an initramfs. The keys of `built` and `files` are paths in the guest."""
     tools = {f"bin/{name}": locate(arch, name, ["bin", "sbin"]) for name in [*TOOLS, *programs]}
     contents = files | built | tools
@@ -86,9 +88,12 @@ def pack(arch: Architecture, built: dict[str, Path], programs: list[str],
     for name, source in contents.items():
         (stage / name).parent.mkdir(parents=True, exist_ok=True)
         (stage / name).symlink_to(source)
+    # The kernel unpacks archives that follow one another, and a later file replaces an earlier.
     archive = scratch / "initramfs"
+    if packages:
+        shutil.copyfile(debian.initramfs(arch, packages), archive)
     subprocess.run(
-        f"find -L . | cpio --quiet -o -L -H newc -R 0:0 -O ../{archive.name}",
+        f"find -L . | cpio --quiet -o -L -H newc -R 0:0 >>../{archive.name}",
         shell=True, cwd=stage, check=True,
     )
     return archive

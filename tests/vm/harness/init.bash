@@ -1,11 +1,16 @@
 #!/bin/bash
 # A guest's first process: mounts what a server has, runs the tests and powers off.
 
-export PATH=/bin
+export PATH=/bin:/usr/bin
 /bin/busybox --install -s /bin
 mkdir -p /proc /sys /tmp /etc /run /usr
-ln -s ../bin /usr/bin
 ln -sf mawk /bin/awk
+# Debian's packages may have brought a /usr/bin, whose own files stay.
+if [ -d /usr/bin ]; then
+    ln -s /bin/* /usr/bin 2>/dev/null
+else
+    ln -s ../bin /usr/bin
+fi
 chmod 1777 /tmp
 chmod 755 /
 mount -t proc proc /proc

@@ -44,7 +44,7 @@ class Job:
         build = image.build(arch, self.script.targets, build_jobs)
         test_file = scratch / "test.sh"
         test_file.write_text(f"{self.script.text}\nONLY={self.only!r}\n")
-        if not self.guest.kernel_package:
+        if not self.guest.kernel:
             settings = ["GUEST=native", f"KT_BUILD={build}", f"TMPDIR={scratch}"]
             self.command = ["env", *settings, "bash", str(HARNESS / "tests.bash"), str(test_file)]
             return
@@ -55,8 +55,8 @@ class Job:
         files |= {"init": HARNESS / "init.bash", "test.sh": test_file}
         built = {f"ktally/build/{name}": build / name for name in self.script.targets}
         programs = [] if arch.foreign else self.script.setting("programs")
-        initramfs = image.pack(arch, built, programs, files, scratch)
-        self.command = self.guest.qemu(debian.kernel(arch, self.guest.kernel_package), initramfs)
+        initramfs = image.pack(arch, built, programs, files, self.script.setting("packages"), scratch)
+        self.command = self.guest.qemu(debian.kernel(arch, self.guest.kernel), initramfs)
 
     def say(self, text: str) -> None:
         line = f"[{self.script.name} {self.guest.name}] {text}"

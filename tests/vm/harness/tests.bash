@@ -6,13 +6,13 @@ SKIPPED=77
 
 bats_require_minimum_version() { :; }
 
-# shellcheck source=tests/cli/common.bash
-source "${BASH_SOURCE[0]%/*}/../../cli/common.bash"
-
 skip() {
     note "$*"
     exit "$SKIPPED"
 }
+
+# shellcheck source=tests/cli/common.bash
+source "${BASH_SOURCE[0]%/*}/../../cli/common.bash"
 
 # Prints even when the test passes; other output is shown only for a failure.
 note() {
