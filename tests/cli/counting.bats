@@ -70,7 +70,7 @@ END
 }
 
 @test "a running thread that another moves or renames changes rows without a switch" {
-    [ "$(nproc)" -ge 2 ] || skip "needs two CPUs"
+    [ "$(nproc)" -ge 2 ] || lacks_hardware "needs two CPUs"
     make_cgroup
     taskset -c 0 ktally stat -x, -o counts -e task-clock --by comm -- \
         "$STEPS" cpu 1 name-afar renamed spin 100
@@ -180,7 +180,7 @@ END
 }
 
 @test "rows by CPU hold what ran there" {
-    [ "$(nproc)" -ge 2 ] || skip "needs two CPUs"
+    [ "$(nproc)" -ge 2 ] || lacks_hardware "needs two CPUs"
     count --by cpu -e faults -- "$STEPS" cpu 0 touch 1000 cpu 1 touch 3000
     between "$(total counts faults CPU0)" 1000 1200
     between "$(total counts faults CPU1)" 3000 3200

@@ -33,7 +33,7 @@ END
 
 @test "PMU terms and aliases encode as in perf on AMD, hybrid and uncore trees" {
     needs_perf
-    [ "$(uname -m)" = x86_64 ] || skip "perf knows these PMUs only on x86"
+    [ "$(uname -m)" = x86_64 ] || lacks_hardware "perf knows these PMUs only on x86"
     run -0 agree amd <<'END'
 cpu/event=0x28f,umask=3/ cpu/event=0xc0,inv,cmask=2/k cpu/cache-misses/u cpu/r1c0/
 cpu/config=0x3c,config1=5,config2=6/ cpu/umask=1,config=0x3c/ amd_df/event=0x3fff,umask=1/ msr/aperf/

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Python, Node and Java frames. KT_PYTHON_3_12 and KT_PYTHON_3_13 name those versions' programs.
+# Python, Node and Java frames.
 
 load common
 load symbols
@@ -73,9 +73,8 @@ shows_every_scene() {
 
 # find_python VERSION: sets PYTHON.
 find_python() {
-    local variable=KT_PYTHON_${1/./_}
-    PYTHON=${!variable:-python$1}
-    needs "$PYTHON"
+    needs_conda python "$1"
+    PYTHON=$CONDA/bin/python3
 }
 
 @test "Python 3.11: the layout is its headers', and every scene shows its exact chain" {

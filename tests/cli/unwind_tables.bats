@@ -25,7 +25,7 @@ rule_is() {
 }
 
 x86_only() {
-    [ "$(uname -m)" = x86_64 ] || skip "x86-64 only"
+    [ "$(uname -m)" = x86_64 ] || lacks_hardware "x86-64 only"
 }
 
 @test "libc, libstdc++ and cc1 agree with readelf on every row, in under 8 bytes a row" {

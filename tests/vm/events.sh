@@ -4,7 +4,7 @@
 
 needs_pmu() {
     ktally list -j instructions | grep '"event":"instructions".*"available":true' >/dev/null ||
-        skip "no hardware counters"
+        lacks_hardware "no hardware counters"
 }
 
 # repeated COUNT TEXT: joins that many copies with commas.

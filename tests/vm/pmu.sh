@@ -9,7 +9,7 @@ ROUNDS=30000000 # of two instructions
 
 needs_pmu() {
     [ "$GUEST" != native ] || ktally stat -x, -e instructions -- true | grep -q '^[0-9]' ||
-        skip "this machine has no PMU"
+        lacks_hardware "this machine has no PMU"
 }
 
 # field COLUMN PATTERN: from the lines of `counts` that match.
