@@ -29,10 +29,18 @@ static int open_temporary(struct kt_outfile *file, const struct stat *old)
     return fd;
 }
 
+/* Others write to a standard stream too, so the file behind it must never be replaced. */
+static int standard_descriptor(const char *path)
+{
+    if (!strcmp(path, "-") || !strcmp(path, "/dev/stdout"))
+        return STDOUT_FILENO;
+    return strcmp(path, "/dev/stderr") ? -1 : STDERR_FILENO;
+}
+
 static int open_descriptor(struct kt_outfile *file, const char *path)
 {
     struct stat old;
-    const bool standard = !strcmp(path, "-") || !strcmp(path, "/dev/stdout");
+    const bool standard = standard_descriptor(path) >= 0;
     const bool exists = !standard && !stat(path, &old);
 
     if (!standard && !exists && (errno != ENOENT || !*path))
@@ -42,7 +50,7 @@ static int open_descriptor(struct kt_outfile *file, const char *path)
     if (!file->path)
         return -1;
     if (standard)
-        return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+        return fcntl(standard_descriptor(path), F_DUPFD_CLOEXEC, 3);
     if (exists && !S_ISREG(old.st_mode))
         return open(path, O_WRONLY | O_CLOEXEC);
     if (exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS))

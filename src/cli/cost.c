@@ -31,7 +31,10 @@ struct options {
 static const struct argp_option option_list[] = {
     {"format", FORMAT, "FORMAT", 0, "table, csv or json (default: by the ending of -o, or table)",
      0},
-    {"output", 'o', "FILE", 0, "Write the bill to FILE", 0},
+    {"output", 'o', "FILE", 0,
+     "Write the bill to FILE, or '-' for standard output. Beside a command, the table goes to "
+     "standard error",
+     0},
     {NULL, 0, NULL, 0, "Instead of a target, the usage that agents have recorded:", 5},
     {"clickhouse", CLICKHOUSE, "URL", 0, "A fleet's, from ClickHouse", 0},
     {"store", STORE, "DIR", 0, "One host's, from its agent's store", 0},
@@ -67,7 +70,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         return 0;
     case ARGP_KEY_END:
         /* Any other ending leaves the table. */
-        if (!options->format_given && strchr(options->output, '.'))
+        if (!options->format_given && options->output && strchr(options->output, '.'))
             kt_table_parse_format(strrchr(options->output, '.') + 1, &options->format, &err);
         return 0;
     default:
@@ -236,12 +239,15 @@ static void check_usage(const struct options *options)
 
 int cli_cost(int argc, char **argv)
 {
-    struct options options = {.output = "-"};
+    struct options options = {0};
     KT_CLEANUP(kt_outfile_discard) struct kt_outfile file = {0};
     struct kt_error err;
 
     cli_parse(&parser, argc, argv, &options);
     check_usage(&options);
+    if (!options.output)
+        options.output =
+            cli_target_usual_output(&options.meter.target, options.format == KT_TABLE_TEXT);
     const int status = kt_outfile_open(&file, options.output, &err) ? cli_fail(&err)
                        : options.clickhouse || options.store        ? bill_history(&options, &file)
                                                                     : bill_target(&options, &file);

@@ -150,7 +150,8 @@ static int print_hottest(const struct job *job, struct kt_error *err)
     if (!job->output->by_given)
         table.view.key_count = 0;
     table.order = kt_function_table_usual_order(&table);
-    if (kt_function_table_write(stdout, &table, err) || cli_flush(err))
+    if (kt_function_table_write(job->output->beside_command ? stderr : stdout, &table, err) ||
+        cli_flush(err))
         return -1;
     cli_say("wrote " CLI_USUAL_PROFILE "; 'ktally report " CLI_USUAL_PROFILE
             " -o flame.html' draws it");

@@ -176,6 +176,7 @@ int cli_record(int argc, char **argv)
 
     cli_parse(&parser, argc, argv, &record);
     record.sampling.events = &record.events.list;
+    record.output.beside_command = record.target.command != NULL;
     record.output.title = record.target.command ? record.target.command[0] : NULL;
 
     const bool failed = cli_events_resolve(&record.events, "cpu-clock", &err) ||

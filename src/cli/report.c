@@ -38,6 +38,17 @@ static void say_losses(const struct kt_profile *profile, const char *whose)
     }
 }
 
+/* Folded stacks and CSV name no unit, so say when it is not the usual one. */
+static void say_weight(const struct report *report)
+{
+    const struct kt_profile_event *event =
+        kt_profile_column_event(report->profile, report->view.column);
+
+    if (event && event->mixed_rates && !report->options.output.value)
+        cli_say("'%s' was sampled at several rates, so the weight is its total, not its samples",
+                event->name);
+}
+
 static int load_base(struct report *report, struct kt_error *err)
 {
     struct cli_report_options *options = &report->options;
@@ -155,6 +166,7 @@ static int run(struct report *report, struct kt_error *err)
     if (options->sources.count == 1 && !cli_report_is_url(options->sources.items[0]))
         options->output.title = basename(options->sources.items[0]);
     say_losses(report->profile, "the profile");
+    say_weight(report);
     if (!kt_profile_row_count(report->profile))
         cli_say("no samples: the sources have none, or none pass the filters");
     if ((writes_files && cli_output_write(&options->output, report->profile, err)) ||

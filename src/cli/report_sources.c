@@ -15,7 +15,7 @@ struct loader {
     struct kt_profile *nameless; /* from folded stacks, which join an event once all are known */
     KT_VEC(const char *) unseen_keys; /* named by an option, and in no source so far */
     struct kt_error unseen;           /* about the last of those */
-    bool read_rows, said_periods, said_events;
+    bool read_rows, said_events;
 };
 
 static void loader_free(struct loader *loader)
@@ -43,28 +43,17 @@ static void note_keys(struct loader *loader, const struct kt_profile *source)
     loader->unseen_keys.count = kept;
 }
 
-/* The first event's samples are the usual weight: say when a source does not fit in with them. */
+/* The first event is the usual weight: say when a source lacks it. */
 static void note_misfit(struct loader *loader, const struct kt_profile *source, const char *path)
 {
-    if (!kt_profile_event_count(loader->named))
+    if (!kt_profile_event_count(loader->named) || loader->said_events)
         return;
 
     const struct kt_profile_event *first = kt_profile_event(loader->named, 0);
-    for (size_t i = 0; i < kt_profile_event_count(source); i++) {
-        const struct kt_profile_event *event = kt_profile_event(source, i);
-        if (strcmp(event->name, first->name) != 0)
-            continue;
-        if (event->period && first->period && event->period != first->period &&
-            !loader->said_periods) {
-            cli_say("'%s' was sampled at another rate; '--value %s' weighs all sources alike", path,
-                    first->name);
-            loader->said_periods = true;
-        }
+    if (kt_profile_same_event(source, loader->named, first))
         return;
-    }
-    if (!loader->said_events)
-        cli_say("'%s' has no '%s'; '--value %s' shows its samples", path, first->name,
-                kt_profile_event(source, 0)->name);
+    cli_say("'%s' has no '%s'; '--value %s' shows its samples", path, first->name,
+            kt_profile_event(source, 0)->name);
     loader->said_events = true;
 }
 

@@ -177,6 +177,11 @@ int cli_run_open(const struct cli_target *target, struct cli_run **run, struct k
     return 0;
 }
 
+const char *cli_target_usual_output(const struct cli_target *target, bool for_people)
+{
+    return target->command && for_people ? "/dev/stderr" : "-";
+}
+
 struct kt_scope *cli_run_scope(const struct cli_run *run)
 {
     return run->scope;

@@ -23,6 +23,12 @@ int cli_target_set(struct cli_target *target, int key, char *value, struct kt_er
 
 /* Whether any target option was given. */
 bool cli_target_given(const struct cli_target *target);
+
+/*
+ * The path that results go to when there is no -o. A command's standard output is its own, so
+ * beside one a table for people goes to standard error.
+ */
+const char *cli_target_usual_output(const struct cli_target *target, bool for_people);
 void cli_target_free(struct cli_target *target);
 
 struct cli_run;

@@ -52,7 +52,10 @@ static const struct argp_option option_list[] = {
     {"field-separator", 'x', "SEP", 0, "Print perf's CSV layout with this separator", 0},
     {"json", 'j', NULL, 0, "Print perf's JSON layout, one object a line", 0},
     {"labels", LABELS, NULL, 0, "With -x, end each line with its unit, container and pod", 0},
-    {"output", 'o', "FILE", 0, "Write to FILE", 0},
+    {"output", 'o', "FILE", 0,
+     "Write to FILE, or '-' for standard output. Beside a command, the table goes to standard "
+     "error",
+     0},
     {0},
 };
 
@@ -321,11 +324,14 @@ static int close_session(struct session *session)
 
 int cli_stat(int argc, char **argv)
 {
-    struct session session = {.options.output = "-"};
+    struct session session = {0};
     struct kt_error err;
 
     cli_parse(&parser, argc, argv, &session.options);
     check_options(&session.options);
+    if (!session.options.output)
+        session.options.output = cli_target_usual_output(
+            &session.options.target, !session.options.json && !session.options.separator);
 
     const bool failed = cli_metrics_open(&session.options.metrics, &session.metrics, &err) ||
                         open_output(&session, &err) ||

@@ -74,6 +74,16 @@ static const char *parse_count(const char *word, double *count)
     return *count < 0x1p63 ? NULL : "has a count past the limit of 2^63";
 }
 
+/* Whether a number and one space come before the count. A name that ends in a number gets two. */
+static bool follows_a_count(const char *line, const char *count)
+{
+    const char *start = count - (count > line);
+
+    while (start > line && strchr(KT_DIGITS ".", start[-1]))
+        start--;
+    return start > line && isdigit((unsigned char)*start) && isspace((unsigned char)start[-1]);
+}
+
 static int read_line(struct kt_folded_reader *reader, char *line, struct kt_error *err)
 {
     struct kt_event_columns columns;
@@ -96,6 +106,8 @@ static int read_line(struct kt_folded_reader *reader, char *line, struct kt_erro
     if (fault)
         return kt_fail(err, "'%.60s%s' %s", line, strlen(line) > 60 ? "..." : "", fault);
 
+    reader->stacks_read++;
+    reader->two_count_stacks += follows_a_count(line, word);
     *word = '\0';
     reader->stack.count = 0;
     for (char *name; (name = strsep(&line, ";"));)
@@ -126,11 +138,28 @@ static int end_line(struct kt_folded_reader *reader, struct kt_error *err)
     return 0;
 }
 
+/* One line cannot tell a second count from a name such as "worker 12", but a whole file can. */
+static int end_text(struct kt_folded_reader *reader, struct kt_error *err)
+{
+    if (end_line(reader, err))
+        return -1;
+    if (!reader->stacks_read || reader->two_count_stacks < reader->stacks_read)
+        return 0;
+    if (reader->stacks_read > 1)
+        return kt_fail(err, "every line has two counts, as in a differential file; give the two "
+                            "profiles to --diff, or if the first number is part of a name, put two "
+                            "spaces after it");
+    if (reader->notices)
+        kt_notice(reader->notices, "a folded line ends in two numbers; the first is taken as part "
+                                   "of the name, not as the count of a differential file");
+    return 0;
+}
+
 int kt_folded_read(struct kt_folded_reader *reader, const char *piece, size_t size,
                    struct kt_error *err)
 {
     if (!size)
-        return end_line(reader, err);
+        return end_text(reader, err);
     for (const char *end = piece + size, *stop; piece < end; piece = stop + 1) {
         for (stop = piece; stop < end && *stop != '\n' && *stop != '\r';)
             stop++;

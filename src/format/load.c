@@ -11,6 +11,7 @@
 #include "format/pprof.h"
 
 #define PIECE_SIZE 65536
+#define MAGIC(bytes) bytes, sizeof(bytes) - 1
 #define MAX_FOLDED_BYTES ((size_t)2 << 30)
 
 /* zlib passes through a file that is not compressed. */
@@ -69,20 +70,31 @@ static int input_read(struct input *input, struct kt_error *err)
 
 static int refuse_other_formats(const struct input *input, struct kt_error *err)
 {
+    static const char gperftools[] = "it is in gperftools' legacy format; convert it with "
+                                     "'pprof -proto PROGRAM FILE >FILE.pb.gz'";
     static const struct {
-        const char *magic, *message;
+        const char *magic;
+        size_t size;
+        const char *message;
     } formats[] = {
-        {"PERFILE2", "it is a perf.data file; fold it with 'perf script report stackcollapse'"},
-        {"\xff\xfe", "it is UTF-16 text; save it as UTF-8"},
-        {"\xfe\xff", "it is UTF-16 text; save it as UTF-8"},
-        {"\177ELF", "it is a program; a profile holds its own names, so give only the profile"},
-        {"PK\3\4", "it is a zip archive; unpack it first"},
-        {"<!DOCTYPE", "it is a web page; give the .pb.gz or .folded file"},
+        {MAGIC("PERFILE2"),
+         "it is a perf.data file; fold it with 'perf script report stackcollapse'"},
+        {MAGIC("\xff\xfe"), "it is UTF-16 text; save it as UTF-8"},
+        {MAGIC("\xfe\xff"), "it is UTF-16 text; save it as UTF-8"},
+        {MAGIC("\177ELF"),
+         "it is a program; a profile holds its own names, so give only the profile"},
+        {MAGIC("PK\3\4"), "it is a zip archive; unpack it first"},
+        {MAGIC("<!DOCTYPE"), "it is a web page; give the .pb.gz or .folded file"},
+        /* A CPU profile opens with the words 0 and 3, of 8 or 4 bytes. */
+        {MAGIC("\0\0\0\0\0\0\0\0\3\0\0\0"), gperftools},
+        {MAGIC("\0\0\0\0\3\0\0\0"), gperftools},
+        {MAGIC("heap profile: "), gperftools},
+        {MAGIC("--- contention"), gperftools},
     };
 
     for (size_t i = 0; i < KT_COUNT_OF(formats); i++)
-        if (input->bytes.count >= strlen(formats[i].magic) &&
-            !memcmp(input->bytes.items, formats[i].magic, strlen(formats[i].magic)))
+        if (input->bytes.count >= formats[i].size &&
+            !memcmp(input->bytes.items, formats[i].magic, formats[i].size))
             return kt_fail(err, "%s", formats[i].message);
     return 0;
 }
@@ -110,9 +122,11 @@ static int read_pprof(struct input *input, struct kt_profile *profile, struct kt
     return kt_pprof_decode(input->bytes.items, input->bytes.count, profile, err);
 }
 
-static int read_folded(struct input *input, struct kt_profile *profile, struct kt_error *err)
+static int read_folded(struct input *input, const struct kt_notices *notices,
+                       struct kt_profile *profile, struct kt_error *err)
 {
-    KT_CLEANUP(kt_folded_reader_free) struct kt_folded_reader reader = {.profile = profile};
+    KT_CLEANUP(kt_folded_reader_free)
+    struct kt_folded_reader reader = {.profile = profile, .notices = notices};
 
     while (!input->ended) {
         if (kt_folded_read(&reader, input->bytes.items, input->bytes.count, err))
@@ -124,7 +138,8 @@ static int read_folded(struct input *input, struct kt_profile *profile, struct k
     return kt_folded_read(&reader, "", 0, err);
 }
 
-static int read_file(const char *path, struct kt_profile *profile, struct kt_error *err)
+static int read_file(const char *path, const struct kt_notices *notices, struct kt_profile *profile,
+                     struct kt_error *err)
 {
     KT_CLEANUP(input_free) struct input input = {.limit = MAX_FOLDED_BYTES};
 
@@ -133,7 +148,7 @@ static int read_file(const char *path, struct kt_profile *profile, struct kt_err
         return -1;
     if (looks_binary(&input) || (input.bytes.count < 2 && kt_ends_with(path, ".gz")))
         return read_pprof(&input, profile, err);
-    return read_folded(&input, profile, err);
+    return read_folded(&input, notices, profile, err);
 }
 
 int kt_profile_load(const char *path, const struct kt_notices *notices, struct kt_profile **profile,
@@ -143,7 +158,7 @@ int kt_profile_load(const char *path, const struct kt_notices *notices, struct k
 
     if (!loaded)
         return kt_fail_memory(err);
-    if (read_file(path, loaded, err))
+    if (read_file(path, notices, loaded, err))
         return kt_fail_within(err, "cannot read '%s'", path);
     if (!kt_profile_event_count(loaded))
         kt_notice(notices, "'%s' is empty", path);

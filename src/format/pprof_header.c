@@ -72,14 +72,25 @@ static int claim(struct header *header, const char *name, size_t total, size_t s
     return 0;
 }
 
+static bool is_amount(double value)
+{
+    return value >= 0 && value < 0x1p96;
+}
+
 static int read_event(struct header *header, const char *text, struct kt_error *err)
 {
     json_auto_t *object = json_loads(text, 0, NULL);
     const char *name, *total_name, *samples = NULL, *read_at = NULL;
     json_int_t period = 0;
+    int mixed_rates = false;
+    struct kt_multiplexing times = {0};
 
-    if (json_unpack(object, "{ss ss s?s s?s s?I}", "name", &name, "total", &total_name, "samples",
-                    &samples, "read_at", &read_at, "period", &period))
+    if (json_unpack(object, "{ss ss s?s s?s s?I s?b s?{sF sF sF}}", "name", &name, "total",
+                    &total_name, "samples", &samples, "read_at", &read_at, "period", &period,
+                    "mixed_rates", &mixed_rates, "multiplexing", "enabled_ns", &times.enabled_ns,
+                    "running_ns", &times.running_ns, "samples_per_turn", &times.samples_per_turn) ||
+        !is_amount(times.enabled_ns) || !is_amount(times.running_ns) ||
+        !is_amount(times.samples_per_turn))
         return kt_fail(err, "it is corrupt: cannot read the event '%.100s'", text);
 
     /* Other tools may drop sample types and keep the comments. */
@@ -88,6 +99,9 @@ static int read_event(struct header *header, const char *text, struct kt_error *
         return 0;
     if (claim(header, name, total, find_type(header, samples), period, err))
         return -1;
+    if (mixed_rates)
+        kt_profile_mix_rates(header->profile, header->columns[total].column);
+    kt_profile_add_multiplexing(header->profile, header->columns[total].column, times);
     if (evidence != NO_TYPE)
         kt_profile_set_evidence(header->profile, header->columns[total].column,
                                 header->columns[evidence].column);

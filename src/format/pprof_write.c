@@ -278,20 +278,32 @@ static const char *type_name(const struct writer *writer, uint32_t column)
     return column == KT_NO_COLUMN ? NULL : writer->type_names[column];
 }
 
+static json_t *describe_event(const struct writer *writer, const struct kt_profile_event *event)
+{
+    const struct kt_multiplexing *times = &event->multiplexing;
+    const char *samples = type_name(writer, event->columns.samples);
+    json_auto_t *multiplexing =
+        json_pack("{sf sf sf}", "enabled_ns", times->enabled_ns, "running_ns", times->running_ns,
+                  "samples_per_turn", times->samples_per_turn);
+
+    if (!multiplexing)
+        return NULL;
+    return json_pack("{ss ss ss* ss* sI so* sO*}", "name", event->name, "total",
+                     type_name(writer, event->columns.total), "samples", samples, "read_at",
+                     samples ? NULL : type_name(writer, event->evidence), "period",
+                     (json_int_t)KT_MIN(event->period, INT64_MAX), "mixed_rates",
+                     event->mixed_rates ? json_true() : NULL, "multiplexing",
+                     times->enabled_ns > 0 ? multiplexing : NULL);
+}
+
 static void build_comments(struct writer *writer)
 {
     const struct kt_profile *profile = writer->profile;
 
     add_json_comment(writer, KT_PPROF_FORMAT_COMMENT, json_integer(KT_PPROF_VERSION));
-    for (size_t i = 0; i < kt_profile_event_count(profile); i++) {
-        const struct kt_profile_event *event = kt_profile_event(profile, i);
-        const char *samples = type_name(writer, event->columns.samples);
+    for (size_t i = 0; i < kt_profile_event_count(profile); i++)
         add_json_comment(writer, KT_PPROF_EVENT_COMMENT,
-                         json_pack("{ss ss ss* ss* sI}", "name", event->name, "total",
-                                   type_name(writer, event->columns.total), "samples", samples,
-                                   "read_at", samples ? NULL : type_name(writer, event->evidence),
-                                   "period", (json_int_t)KT_MIN(event->period, INT64_MAX)));
-    }
+                         describe_event(writer, kt_profile_event(profile, i)));
     for (size_t i = 0; i < kt_profile_loss_count(profile); i++) {
         const struct kt_loss *loss = kt_profile_loss(profile, i);
         add_json_comment(writer, KT_PPROF_LOSS_COMMENT,

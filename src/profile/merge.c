@@ -148,6 +148,27 @@ static void adopt(struct merge *merge, const struct kt_profile_event *event)
                                 : (double)event->period;
 }
 
+static int merge_event(struct merge *merge, const struct kt_profile_event *event,
+                       struct kt_error *err)
+{
+    const struct kt_profile_event *same = kt_profile_same_event(merge->into, merge->from, event);
+    const bool sampled = event->columns.samples != KT_NO_COLUMN;
+    /* Where the kernel chose the periods, those of two recordings have nothing in common. */
+    const bool mixes = event->mixed_rates || (same && sampled && !event->period);
+    struct kt_event_columns columns;
+
+    if (kt_profile_add_event(merge->into, same ? same->name : event->name, event->unit, sampled,
+                             event->period, &columns, err))
+        return -1;
+    if (mixes)
+        kt_profile_mix_rates(merge->into, columns.total);
+    kt_profile_add_multiplexing(merge->into, columns.total, event->multiplexing);
+    merge->values[event->columns.total].column = columns.total;
+    if (sampled)
+        merge->values[event->columns.samples].column = columns.samples;
+    return 0;
+}
+
 static int merge_events(struct merge *merge, struct kt_error *err)
 {
     const size_t count = kt_profile_event_count(merge->from);
@@ -157,17 +178,9 @@ static int merge_events(struct merge *merge, struct kt_error *err)
         adopt(merge, adopting);
         return 0;
     }
-    for (size_t i = 0; i < count; i++) {
-        const struct kt_profile_event *event = kt_profile_event(merge->from, i);
-        const bool sampled = event->columns.samples != KT_NO_COLUMN;
-        struct kt_event_columns columns;
-        if (kt_profile_add_event(merge->into, event->name, event->unit, sampled, event->period,
-                                 &columns, err))
+    for (size_t i = 0; i < count; i++)
+        if (merge_event(merge, kt_profile_event(merge->from, i), err))
             return -1;
-        merge->values[event->columns.total].column = columns.total;
-        if (sampled)
-            merge->values[event->columns.samples].column = columns.samples;
-    }
     for (size_t i = 0; i < count; i++) {
         const struct kt_profile_event *event = kt_profile_event(merge->from, i);
         kt_profile_set_evidence(

@@ -34,7 +34,7 @@ const struct kt_profile_event *kt_profile_adopting_event(const struct kt_profile
 
 /*
  * Adds the events, rows, losses, comments and span of `from`; nothing if the filter, which may be
- * NULL, does not cover its span. Events are matched by name.
+ * NULL, does not cover its span. Events are matched as by kt_profile_same_event.
  */
 int kt_profile_merge(struct kt_profile *into, const struct kt_profile *from,
                      const struct kt_filter *filter, struct kt_error *err);

@@ -118,8 +118,11 @@ int kt_profile_add_event(struct kt_profile *profile, const char *name, const cha
     if (index == KT_PROFILE_MAX_EVENTS)
         return kt_fail(err, "a profile holds at most %d events", KT_PROFILE_MAX_EVENTS);
     if (index == profile->events.count) {
-        struct kt_profile_event added = {
-            name, unit, period, {.samples = KT_NO_COLUMN}, usual_evidence(profile, name)};
+        struct kt_profile_event added = {name,
+                                         unit,
+                                         period,
+                                         {.samples = KT_NO_COLUMN},
+                                         .evidence = usual_evidence(profile, name)};
         if (!kt_vec_reserve(&profile->events, index + 1) ||
             !add_column(profile, &added.columns.total))
             return kt_fail_memory(err);
@@ -129,8 +132,10 @@ int kt_profile_add_event(struct kt_profile *profile, const char *name, const cha
     struct kt_profile_event *event = &profile->events.items[index];
     if (event->unit != unit)
         return kt_fail(err, "cannot add '%s' in %s to '%s' in %s", name, unit, name, event->unit);
-    if (event->period != period)
+    if (event->period != period) {
         event->period = 0;
+        event->mixed_rates = true;
+    }
     if (sampled && event->columns.samples == KT_NO_COLUMN) {
         if (!add_column(profile, &event->columns.samples))
             return kt_fail_memory(err);
@@ -145,6 +150,24 @@ void kt_profile_set_evidence(struct kt_profile *profile, uint32_t total, uint32_
     KT_VEC_EACH (event, &profile->events)
         if (event->columns.total == total && event->columns.samples == KT_NO_COLUMN)
             event->evidence = evidence;
+}
+
+void kt_profile_mix_rates(struct kt_profile *profile, uint32_t total)
+{
+    KT_VEC_EACH (event, &profile->events)
+        event->mixed_rates |= event->columns.total == total;
+}
+
+void kt_profile_add_multiplexing(struct kt_profile *profile, uint32_t total,
+                                 struct kt_multiplexing more)
+{
+    KT_VEC_EACH (event, &profile->events) {
+        struct kt_multiplexing *sum = &event->multiplexing;
+        if (event->columns.total == total)
+            *sum = (struct kt_multiplexing){sum->enabled_ns + more.enabled_ns,
+                                            sum->running_ns + more.running_ns,
+                                            KT_MAX(sum->samples_per_turn, more.samples_per_turn)};
+    }
 }
 
 static bool add_name(struct kt_profile *profile, const struct kt_frame *frame, uint32_t *id)

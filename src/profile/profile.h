@@ -73,12 +73,20 @@ struct kt_sample {
     size_t value_count;
 };
 
+/* How an event shared a hardware counter with others. The times are sums over CPUs, or 0. */
+struct kt_multiplexing {
+    double enabled_ns, running_ns;
+    double samples_per_turn; /* taken in one turn on the counter; the most in any part of the run */
+};
+
 struct kt_profile_event {
     const char *name; /* the spec, as the user spelled it */
     const char *unit; /* "nanoseconds", "count", or another tool's, such as "bytes" */
     uint64_t period;  /* 0 if it varies */
     struct kt_event_columns columns;
     uint32_t evidence; /* the column that counts the samples behind its totals, or KT_NO_COLUMN */
+    bool mixed_rates;  /* it joins recordings whose samples are not worth the same */
+    struct kt_multiplexing multiplexing; /* its totals are already scaled for this */
 };
 
 /* One distinct pair of labels and stack. Valid until the profile next changes. */
@@ -125,6 +133,19 @@ int kt_profile_add_event(struct kt_profile *profile, const char *name, const cha
 
 /* Says which samples the event with this total column was read at; KT_NO_COLUMN for none. */
 void kt_profile_set_evidence(struct kt_profile *profile, uint32_t total, uint32_t evidence);
+
+/* These add to what is known of the event with this total column. */
+void kt_profile_mix_rates(struct kt_profile *profile, uint32_t total);
+void kt_profile_add_multiplexing(struct kt_profile *profile, uint32_t total,
+                                 struct kt_multiplexing more);
+
+/* The share of the time that the event was counted; 1 unless it was multiplexed. */
+static inline double kt_counted_share(const struct kt_profile_event *event)
+{
+    const struct kt_multiplexing *times = &event->multiplexing;
+
+    return times->running_ns < times->enabled_ns ? times->running_ns / times->enabled_ns : 1;
+}
 
 /* Finds or adds a frame. */
 int kt_profile_add_frame(struct kt_profile *profile, const struct kt_frame *frame, uint32_t *id,

@@ -23,6 +23,48 @@ static uint32_t first_weight(const struct kt_profile *profile)
     return columns.samples != KT_NO_COLUMN ? columns.samples : columns.total;
 }
 
+/* Samples are a fair weight only while each is worth the same. A clock has one period a run. */
+static uint32_t usual_weight(const struct kt_profile *profile)
+{
+    const struct kt_profile_event *event = kt_profile_column_event(profile, first_weight(profile));
+
+    if (event && (event->mixed_rates || (!event->period && !strcmp(event->unit, "nanoseconds"))))
+        return event->columns.total;
+    return first_weight(profile);
+}
+
+/* NULL unless exactly one of the profile's events is `wanted`, whatever its spelling and rate. */
+static const struct kt_profile_event *only_spelling(const struct kt_profile *profile,
+                                                    const struct kt_profile_event *wanted)
+{
+    const struct kt_profile_event *found = NULL;
+    struct kt_event_name name, other;
+
+    kt_event_name_read(&name, wanted->name);
+    for (size_t i = 0; i < kt_profile_event_count(profile); i++) {
+        const struct kt_profile_event *event = kt_profile_event(profile, i);
+        kt_event_name_read(&other, event->name);
+        if (name.excludes != other.excludes || strcmp(name.base, other.base) != 0 ||
+            strcmp(name.pmu, other.pmu) != 0 || strcmp(event->unit, wanted->unit) != 0)
+            continue;
+        if (found)
+            return NULL;
+        found = event;
+    }
+    return found;
+}
+
+const struct kt_profile_event *kt_profile_same_event(const struct kt_profile *profile,
+                                                     const struct kt_profile *owner,
+                                                     const struct kt_profile_event *event)
+{
+    for (size_t i = 0; i < kt_profile_event_count(profile); i++)
+        if (!strcmp(kt_profile_event(profile, i)->name, event->name))
+            return kt_profile_event(profile, i);
+    /* Two spellings in one recording measured the same work twice, and must not be added up. */
+    return only_spelling(owner, event) ? only_spelling(profile, event) : NULL;
+}
+
 const char *kt_profile_column_unit(const struct kt_profile *profile, uint32_t column)
 {
     const struct kt_profile_event *event = kt_profile_column_event(profile, column);
@@ -118,7 +160,7 @@ int kt_view_init(struct kt_view *view, const struct kt_profile *profile, const c
     static const char *const usual_keys[] = {"comm"};
 
     *view = (struct kt_view){keys ? keys : usual_keys, keys ? key_count : 1, !keys,
-                             first_weight(profile)};
+                             usual_weight(profile)};
     if (!value || view->column == KT_NO_COLUMN)
         return 0;
     return kt_profile_find_column(profile, value, &view->column, err);

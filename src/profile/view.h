@@ -13,7 +13,8 @@ struct kt_view {
 
 /*
  * Sets up the view for --by and --value. With `keys` NULL the key is comm, where rows have it.
- * With `value` NULL the weight is the first event's samples, or its total if it was not sampled.
+ * With `value` NULL the weight is the first event's samples, or its total if it was not sampled
+ * or was sampled at several rates.
  */
 int kt_view_init(struct kt_view *view, const struct kt_profile *profile, const char *const *keys,
                  size_t key_count, const char *value, struct kt_error *err);
@@ -27,6 +28,14 @@ const char *kt_view_key(const struct kt_view *view, const struct kt_row *row, si
  */
 int kt_profile_find_column(const struct kt_profile *profile, const char *name, uint32_t *column,
                            struct kt_error *err);
+
+/*
+ * The event of `profile` that measures the same as `event`, which is one of `owner`'s: that of the
+ * same name, or else the only one that differs just in spelling or rate. NULL if there is none.
+ */
+const struct kt_profile_event *kt_profile_same_event(const struct kt_profile *profile,
+                                                     const struct kt_profile *owner,
+                                                     const struct kt_profile_event *event);
 
 /* Fails, naming the labels that there are, if the profile has rows and none has this one. */
 int kt_profile_check_key(const struct kt_profile *profile, const char *key, struct kt_error *err);

@@ -80,7 +80,7 @@ for row in csv.DictReader(open("bill.csv"), strict=True):
     jq -es --arg id "$id" --arg uid "$uid" 'any(.container == $id and .pod == $uid)' bill.json
     jq -es --arg unit "'=1+1,\"x\" [2J.service" 'any(.unit == $unit)' bill.json
 
-    run -0 --separate-stderr ktally cost "${work[@]}"
+    run -0 --separate-stderr ktally cost -o - "${work[@]}"
     [[ ${lines[0]} == *"COST USD"*UNIT*CONTAINER*POD*CGROUP ]]
     [[ $output == *" ${id:0:12}  $uid  $CGROUP/"* && $output != *$'\e'* ]]
     [[ ${lines[-1]} == *100.0%*"[total]" ]]

@@ -208,3 +208,36 @@ agrees() {
     [[ $output == *" compute"* ]]
     holds "$(field compute .self) > 10"
 }
+
+@test "a differential file and a gperftools profile are refused by their names" {
+    printf 'main;work 30\nmain;worker 1  10\n' >a.folded
+    printf 'main;work 10\nmain;rest 2.5\n' >b.folded
+    ktally report b.folded --diff a.folded -o diff.folded
+    run -1 ktally report diff.folded
+    [[ $output == *"two counts"* ]]
+    run -0 ktally report - <<<'main;work 30 10'
+    [[ $output == *"ends in two numbers"* ]]
+    [ "$(printf 'worker 1  3\nworker 2  4\n' | field 'worker 2' .self -)" = 4 ]
+    for words in '<8Q' '<8I'; do
+        python3 -c 'import struct, sys
+sys.stdout.buffer.write(struct.pack(sys.argv[1], 0, 3, 0, 10000, 0, 0, 1, 0))' "$words" >cpu.prof
+        run -1 ktally report cpu.prof
+        [[ $output == *gperftools*"pprof -proto"* ]]
+    done
+}
+
+@test "beside a command, tables go to standard error and data to standard output" {
+    needs_bpf
+    for tool in record 'stat -e task-clock' 'cost --cpu-hour 1'; do
+        # shellcheck disable=SC2086 # the words are meant
+        ktally $tool -- sh -c 'echo data; echo noise >&2' >out 2>err
+        [ "$(cat out)" = data ]
+        grep -q noise err
+        grep -qE 'self%|task-clock|CPU' <(grep -v ^ktally: err)
+    done
+    for tool in 'stat -e task-clock '{'-x,',-j,'-o -'} 'cost '{'--format csv','--format json','-o -'}; do
+        # shellcheck disable=SC2086 # the words are meant
+        [ -n "$(ktally $tool -- true)" ]
+    done
+    [ -n "$(ktally stat -e task-clock -p $$ -d 10ms)" ]
+}

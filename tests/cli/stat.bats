@@ -44,7 +44,7 @@ STEPS=$WORKLOADS/tally_steps
     near "$(metric ".cgroup == \"$CGROUP\"")" 4 1
     [ "$(jq -r .cgroup rows | sort -u | wc -l)" -eq 3 ]
     count -x, --labels | grep ",faults,$CGROUP/web.service,.*,web.service,,$"
-    count | grep -E "faults +$CGROUP/docker-$id.scope +[^ ]* +abababababab( |$)"
+    count -o - | grep -E "faults +$CGROUP/docker-$id.scope +[^ ]* +abababababab( |$)"
 }
 
 @test "stat: interval rows add up to the whole" {

@@ -167,6 +167,8 @@ static int read_group(struct loader *loader, struct kt_error *err)
     if (kt_query_check(query, err) ||
         kt_profile_add_event(loader->profile, event, unit, sampled, period, &group.columns, err))
         return -1;
+    if (sampled && !period)
+        kt_profile_mix_rates(loader->profile, group.columns.total);
     if (wanted)
         loader->groups[index] = group;
     return 0;
