@@ -11,6 +11,7 @@
 #include "cli/prices.h"
 #include "cli/run.h"
 #include "cli/settings.h"
+#include "cli/sink_options.h"
 #include "host/machine.h"
 
 #define SECONDS(count) ((count)*KT_NS_PER_SECOND)
@@ -30,16 +31,10 @@ enum {
     STORE,
     MAX_SIZE,
     MAX_AGE,
+    KEEP_USAGE,
     LISTEN,
     MAX_CGROUPS,
     LINGER,
-    CLICKHOUSE,
-    CLICKHOUSE_AUTH,
-    BATCH,
-    PYROSCOPE,
-    PYROSCOPE_AUTH,
-    TENANT,
-    CA_FILE,
 };
 
 static const struct argp_option own_options[] = {
@@ -57,24 +52,16 @@ static const struct argp_option own_options[] = {
     {"label", LABEL, "KEY=VALUE", 0, "A label for all of this host's data; repeatable", 0},
     {NULL, 0, NULL, 0, "Store:", 5},
     {"store", STORE, "DIR", 0, "Keep each interval here; it is also the queue for back ends", 0},
-    {"max-size", MAX_SIZE, "SIZE", 0, "Remove the oldest intervals past this (default 1G)", 0},
+    {"max-size", MAX_SIZE, "SIZE", 0, "Remove the oldest profiles past this (default 1G)", 0},
     {"max-age", MAX_AGE, "DURATION", 0, "Remove intervals older than this (default 7d)", 0},
+    {"keep-usage", KEEP_USAGE, "DURATION", 0,
+     "Keep usage this long, rolled up by the hour and the day (default 400d)", 0},
     {NULL, 0, NULL, 0, "Prometheus:", 6},
     {"listen", LISTEN, "ADDR:PORT", 0,
      "Serve /metrics and /healthz here, or 'none' (default 127.0.0.1:9469)", 0},
     {"max-cgroups", MAX_CGROUPS, "N", 0, "Fold further cgroups into their parents (default 1000)",
      0},
     {"linger", LINGER, "DURATION", 0, "Keep a removed cgroup's series this long (default 5m)", 0},
-    {NULL, 0, NULL, 0, "Back ends:", 7},
-    {"clickhouse", CLICKHOUSE, "URL", 0, "Insert stacks and usage into ClickHouse, over HTTP", 0},
-    {"clickhouse-auth-file", CLICKHOUSE_AUTH, "FILE", 0,
-     "Holds USER:PASSWORD; or set KTALLY_CLICKHOUSE_AUTH", 0},
-    {"batch", BATCH, "N", 0, "Intervals in each ClickHouse insert (default 6)", 0},
-    {"pyroscope", PYROSCOPE, "URL", 0, "Push profiles to Pyroscope", 0},
-    {"pyroscope-auth-file", PYROSCOPE_AUTH, "FILE", 0,
-     "Holds USER:PASSWORD or 'Bearer TOKEN'; or set KTALLY_PYROSCOPE_AUTH", 0},
-    {"pyroscope-tenant", TENANT, "ID", 0, "Sent as X-Scope-OrgID", 0},
-    {"ca-file", CA_FILE, "FILE", 0, "Trust these certificates for https", 0},
     {0},
 };
 
@@ -94,6 +81,7 @@ enum group {
     TARGET,
     EVENTS,
     PRICES,
+    SINKS,
 };
 
 static const struct argp own_argp = {.options = own_options};
@@ -102,6 +90,7 @@ static const struct argp_child groups[] = {
     [TARGET] = {&cli_target_argp, 0, "Target (one is required):", 1},
     [EVENTS] = {&cli_events_argp, 0, "Events:", 3},
     [PRICES] = {&cli_prices_argp, 0, "Prices:", 4},
+    [SINKS] = {&cli_sinks_argp, 0, "Back ends:", 7},
     {0},
 };
 
@@ -175,13 +164,6 @@ static int set_text(struct kt_agent_options *agent, int key, const char *value,
         {HOST, &agent->identity.host},
         {STORE, &agent->store.folder},
         {LISTEN, &agent->listen},
-        {CLICKHOUSE, &agent->sinks[KT_SINK_CLICKHOUSE].url},
-        {CLICKHOUSE_AUTH, &agent->sinks[KT_SINK_CLICKHOUSE].auth_file},
-        {CA_FILE, &agent->sinks[KT_SINK_CLICKHOUSE].ca_file},
-        {PYROSCOPE, &agent->sinks[KT_SINK_PYROSCOPE].url},
-        {PYROSCOPE_AUTH, &agent->sinks[KT_SINK_PYROSCOPE].auth_file},
-        {CA_FILE, &agent->sinks[KT_SINK_PYROSCOPE].ca_file},
-        {TENANT, &agent->sinks[KT_SINK_PYROSCOPE].tenant},
     };
 
     if (!*value)
@@ -189,7 +171,7 @@ static int set_text(struct kt_agent_options *agent, int key, const char *value,
     for (size_t i = 0; i < KT_COUNT_OF(fields); i++)
         if (fields[i].key == key)
             *fields[i].field = key == LISTEN && !strcmp(value, "none") ? NULL : value;
-    return key == HOST || key == TENANT ? kt_check_label_value(value, err) : 0;
+    return key == HOST ? kt_check_label_value(value, err) : 0;
 }
 
 static int set_own(struct options *options, int key, char *value, struct kt_error *err)
@@ -226,12 +208,12 @@ static int set_own(struct options *options, int key, char *value, struct kt_erro
         return kt_parse_size(value, &agent->store.max_bytes, err);
     case MAX_AGE:
         return kt_parse_duration(value, SECONDS(1), &agent->store.max_age_ns, err);
+    case KEEP_USAGE:
+        return kt_parse_duration(value, SECONDS(1), &agent->store.keep_usage_ns, err);
     case MAX_CGROUPS:
         return set_count(&agent->max_cgroups, value, 1000000, err);
     case LINGER:
         return kt_parse_duration(value, SECONDS(1), &agent->linger_ns, err);
-    case BATCH:
-        return set_count(&agent->batch, value, 360, err);
     default:
         return set_text(agent, key, value, err);
     }
@@ -248,6 +230,8 @@ static int set_option(struct options *options, const struct cli_setting *setting
         return cli_target_set(&options->target, key, setting->value, err);
     case PRICES:
         return cli_prices_set(&options->prices, key, setting->value, err);
+    case SINKS:
+        return cli_sinks_set(&options->agent, key, setting->value, err);
     case EVENTS:
         return cli_events_argp.parser(key, setting->value, &events) ? kt_fail_memory(err) : 0;
     default:
@@ -286,6 +270,7 @@ static int read_options(struct options *options, int argc, char **argv, struct k
 {
     struct cli_settings *settings = &options->settings;
 
+    cli_sinks_list_options();
     cli_settings_parse(settings, "[-- COMMAND...]", doc, argc, argv);
     options->target.command = settings->command;
     KT_VEC_EACH (setting, &settings->given)
@@ -386,7 +371,10 @@ int cli_agent(int argc, char **argv)
         .settings.groups = groups,
         .agent = {.interval_ns = SECONDS(10),
                   .sampler = {.frequency = 19, .no_inline = true},
-                  .store = {.max_bytes = 1 << 30, .max_age_ns = SECONDS(7 * 86400)},
+                  .store = {.max_bytes = 1 << 30,
+                            .max_age_ns = SECONDS(7 * 86400),
+                            .keep_usage_ns = SECONDS(400 * 86400),
+                            .notices = cli_notices},
                   .batch = 6,
                   .listen = "127.0.0.1:9469",
                   .max_cgroups = 1000,

@@ -98,7 +98,7 @@ const struct perf_event_attr *kt_event_attr_on(const struct kt_event *event, int
 
 /*
  * Opens `attr`, the caller's adjusted copy of one of the event's encodings, for all tasks on
- * `cpu`. Returns the descriptor, or -1 with errno set and an error that names the cure.
+ * `cpu`. Returns the descriptor, or -1 with an error that names the cure.
  */
 int kt_event_open(const struct kt_event *event, const struct perf_event_attr *attr, int cpu,
                   int group_fd, struct kt_error *err);

@@ -40,6 +40,7 @@ static int open_books(struct kt_agent *agent, struct kt_error *err)
         return kt_fail_usage(err, "the agent counts at most %d events", KT_USAGE_MAX_EVENTS);
     usage->identity = options->identity;
     usage->currency = options->tariff.prices->currency;
+    usage->memory_priced = options->tariff.prices->gib_hour.given;
     for (size_t i = 0; i < event_count; i++) {
         usage->events[i] = options->tariff.events->events.items[i].name;
         if (kt_check_label_value(usage->events[i], err))
@@ -67,10 +68,8 @@ static int open_outputs(struct kt_agent *agent, struct kt_error *err)
 {
     const struct kt_agent_options *options = agent->options;
     struct kt_store_options store = options->store;
-    bool any_sink = false;
+    const bool any_sink = kt_sinks_describe_queues(options->sinks, &store);
 
-    for (int sink = 0; sink < KT_SINK_COUNT; sink++)
-        any_sink |= store.sinks[sink] = options->sinks[sink].url;
     if (!store.folder)
         kt_notice(&options->notices, "without --store, %s",
                   any_sink ? "what is not delivered when the agent stops is lost"
@@ -81,7 +80,7 @@ static int open_outputs(struct kt_agent *agent, struct kt_error *err)
     for (int sink = 0; sink < KT_SINK_COUNT; sink++) {
         const struct kt_delivery_options delivery = {sink, options->sinks[sink], options->batch,
                                                      options->notices};
-        if (store.sinks[sink] &&
+        if (options->sinks[sink].url &&
             kt_delivery_start(agent->status.store, &delivery, &agent->status.deliveries[sink], err))
             return -1;
     }
@@ -264,6 +263,8 @@ static int end_interval(struct kt_agent *agent, struct kt_error *err)
     if (kt_bill_charge(&bill, &agent->options->tariff, &agent->counts, idle_ns - agent->idle_ns,
                        err))
         return -1;
+    if (agent->journal.usage.memory_priced && !bill.has_memory && !agent->status.intervals)
+        kt_notice(&agent->options->notices, KT_BILL_NO_MEMORY);
     const bool saved = save(agent, &bill, &failure);
     pthread_mutex_lock(&agent->status.mutex);
     const int result = publish(agent, &bill, saved ? NULL : &failure, err);
@@ -319,7 +320,7 @@ int kt_agent_finish(struct kt_agent *agent, struct kt_error *err)
         const unsigned long long waiting = kt_store_stats(status->store).queues[sink].waiting;
         if (waiting)
             kt_notice(&agent->options->notices, "intervals not yet sent to %s: %llu; %s",
-                      kt_sink_names[sink], waiting,
+                      kt_sinks[sink]->url.name, waiting,
                       agent->options->store.folder ? "the next agent on this store sends them"
                                                    : "they are lost");
     }

@@ -3,7 +3,7 @@
 #define KT_FLEET_AGENT_H
 
 #include "collect/sampler.h"
-#include "fleet/sinks/http.h"
+#include "fleet/sinks/delivery.h"
 #include "fleet/store/usage.h"
 
 /* The agent borrows these options, and all that they point to, for its whole life. */

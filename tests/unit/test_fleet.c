@@ -9,12 +9,18 @@
 
 #define FIXTURE "tests/fleet/fixture/store"
 
+enum {
+    CLICKHOUSE,
+    PYROSCOPE
+};
+
 static struct kt_error err;
 
 static struct kt_store *open_store(const char *name, uint64_t max_bytes)
 {
-    const struct kt_store_options options = {test_path(name), max_bytes, 3600 * KT_NS_PER_SECOND,
-                                             .sinks = {true, true}};
+    const struct kt_store_options options = {
+        test_path(name), max_bytes, 3600 * KT_NS_PER_SECOND,
+        .queues = {{"clickhouse", true, true}, {"pyroscope", true, false}}};
     struct kt_store *store;
 
     assert_ok(kt_store_open(&options, &store, &err));
@@ -38,14 +44,14 @@ static void sinks_keep_their_own_progress_across_restarts(void **state)
     add(store, time(NULL));
     add(store, time(NULL) + 100000000);
     add(store, 1000);
-    assert_int_equal(kt_store_peek(store, KT_SINK_CLICKHOUSE, waiting, 8), 3);
-    assert_ok(kt_store_mark_sent(store, KT_SINK_CLICKHOUSE, &waiting[1], &err));
-    assert_ok(kt_store_set_aside(store, KT_SINK_PYROSCOPE, &waiting[0], &err));
+    assert_int_equal(kt_store_peek(store, CLICKHOUSE, waiting, 8), 3);
+    assert_ok(kt_store_mark_sent(store, CLICKHOUSE, &waiting[1], &err));
+    assert_ok(kt_store_set_aside(store, PYROSCOPE, &waiting[0], &err));
     kt_store_free(store);
 
     store = open_store("progress", 1 << 20);
-    assert_int_equal(kt_store_peek(store, KT_SINK_PYROSCOPE, waiting, 8), 2);
-    assert_int_equal(kt_store_peek(store, KT_SINK_CLICKHOUSE, waiting, 8), 1);
+    assert_int_equal(kt_store_peek(store, PYROSCOPE, waiting, 8), 2);
+    assert_int_equal(kt_store_peek(store, CLICKHOUSE, waiting, 8), 1);
     assert_int_equal(waiting[0].end, 1000);
     kt_store_free(store);
 }
@@ -58,8 +64,8 @@ static void limits_count_what_was_never_sent(void **state)
 
     (void)state;
     add(store, time(NULL));
-    assert_int_equal(kt_store_peek(store, KT_SINK_PYROSCOPE, &first, 1), 1);
-    assert_ok(kt_store_set_aside(store, KT_SINK_PYROSCOPE, &first, &err));
+    assert_int_equal(kt_store_peek(store, PYROSCOPE, &first, 1), 1);
+    assert_ok(kt_store_set_aside(store, PYROSCOPE, &first, &err));
     kt_interval_path(path, test_path("limits/refused-pyroscope"), &first, KT_PART_PROFILE);
     assert_int_equal(access(path, F_OK), 0);
     for (int i = 0; i < 4; i++)
@@ -71,7 +77,7 @@ static void limits_count_what_was_never_sent(void **state)
     assert_memory_equal(stats.queues,
                         ((struct kt_queue_stats[]){{.waiting = 2, .expired = 3},
                                                    {.waiting = 2, .refused = 1, .expired = 2}}),
-                        sizeof(stats.queues));
+                        2 * sizeof(stats.queues[0]));
     kt_store_free(store);
 }
 
@@ -90,7 +96,7 @@ static void opening_clears_only_its_own_leftovers(void **state)
     add(store, time(NULL));
     for (size_t i = 0; i < KT_COUNT_OF(names); i++)
         assert_int_equal(access(test_path(names[i]), F_OK), i < 2 ? -1 : 0);
-    assert_int_equal(kt_store_peek(store, KT_SINK_PYROSCOPE, &next, 1), 1);
+    assert_int_equal(kt_store_peek(store, PYROSCOPE, &next, 1), 1);
     assert_int_equal(next.sequence, 42);
     kt_store_free(store);
 }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "fleet/labels.h"
 #include "fleet/sinks/clickhouse.h"
+#include "fleet/sinks/sink.h"
 
 static int start_text(struct kt_query *query, struct kt_error *err)
 {
@@ -17,7 +18,7 @@ static int start_text(struct kt_query *query, struct kt_error *err)
 
 int kt_query_open(struct kt_query *query, const char *url, struct kt_error *err)
 {
-    if (kt_http_open(KT_SINK_CLICKHOUSE, &(struct kt_endpoint){.url = url}, &query->http, err))
+    if (kt_http_open(&kt_clickhouse_sink, &(struct kt_endpoint){.url = url}, &query->http, err))
         return -1;
     return start_text(query, err);
 }

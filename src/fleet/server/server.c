@@ -30,6 +30,8 @@ static unsigned write_page(const struct kt_pages *pages, const char *method, con
     }
     if (!strcmp(path, "/healthz"))
         return pages->health(pages->context, out) ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
+    if (!strcmp(path, "/livez"))
+        return pages->life(pages->context, out) ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
     if (strcmp(path, "/metrics") != 0) {
         fputs("ktally's agent serves /metrics and /healthz.\n", out);
         return MHD_HTTP_NOT_FOUND;

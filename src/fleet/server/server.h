@@ -6,10 +6,11 @@
 
 #include "base/error.h"
 
-/* Both are called on the server's thread. */
+/* All are called on the server's thread. */
 struct kt_pages {
     void (*metrics)(void *context, FILE *out);
     bool (*health)(void *context, FILE *out); /* false if unwell */
+    bool (*life)(void *context, FILE *out);   /* false if only a restart can help */
     void *context;
 };
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/infile.h"
+#include "base/lock.h"
 #include "format/prometheus.h"
 
 /* An agent is stuck once three intervals and this much more have passed without an end. */
@@ -112,7 +113,7 @@ static void write_queues(FILE *out, const struct kt_status *status,
             const uint64_t values[] = {queue->waiting, queue->sent,    queue->refused,
                                        queue->expired, tries.failures, tries.bytes};
             kt_prometheus_series(out, families[i][0],
-                                 &(struct kt_label){"sink", kt_sink_names[sink]}, 1,
+                                 &(struct kt_label){"sink", kt_sinks[sink]->url.name}, 1,
                                  (double)values[i]);
         }
     }
@@ -133,23 +134,33 @@ static void write_metrics(void *context, FILE *out)
 }
 
 /* A sink that is down is no fault of the agent's, and restarting it would not help. */
-static bool write_health(void *context, FILE *out)
+static bool write_verdict(struct kt_status *status, bool store_counts, FILE *out)
 {
-    struct kt_status *status = context;
+    KT_LOCK(&status->mutex);
+    const char *fault = NULL;
 
-    pthread_mutex_lock(&status->mutex);
-    const bool stuck =
-        kt_clock_ns(CLOCK_MONOTONIC) > status->closed_ns + 3 * status->interval_ns + GRACE_NS;
-    const bool well = !stuck && !status->store_is_out;
-    fprintf(out, "%s\n",
-            well    ? "ok"
-            : stuck ? "no interval has ended for too long"
-                    : status->store_error.message);
-    pthread_mutex_unlock(&status->mutex);
-    return well;
+    if (kt_clock_ns(CLOCK_MONOTONIC) > status->closed_ns + 3 * status->interval_ns + GRACE_NS)
+        fault = "no interval has ended for too long";
+    else if (status->sampler_is_stuck)
+        fault = "no samples have been drained for too long";
+    else if (store_counts && status->store_is_out)
+        fault = status->store_error.message;
+    fprintf(out, "%s\n", fault ? fault : "ok");
+    return !fault;
+}
+
+static bool write_health(void *status, FILE *out)
+{
+    return write_verdict(status, true, out);
+}
+
+/* A restart would lose the usage that waits in memory for a full disk. */
+static bool write_life(void *status, FILE *out)
+{
+    return write_verdict(status, false, out);
 }
 
 struct kt_pages kt_status_pages(struct kt_status *status)
 {
-    return (struct kt_pages){write_metrics, write_health, status};
+    return (struct kt_pages){write_metrics, write_health, write_life, status};
 }

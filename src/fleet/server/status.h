@@ -21,6 +21,7 @@ struct kt_status {
     uint64_t samples, intervals, failed_reads, store_failures;
     uint64_t sampler_ns, map_bytes;
     uint64_t closed_ns; /* when the last interval ended, on CLOCK_MONOTONIC */
+    bool sampler_is_stuck;
     bool store_is_out;
     struct kt_error store_error;
 };

@@ -430,6 +430,12 @@ static enum kt_outcome send_batch(void *known, struct kt_http *http, const struc
 }
 
 const struct kt_sink kt_clickhouse_sink = {
+    .url = {"clickhouse", "Insert stacks and usage into ClickHouse, over HTTP"},
+    .auth_file = {"clickhouse-auth-file", "Holds USER:PASSWORD; or set KTALLY_CLICKHOUSE_AUTH"},
+    .title = "ClickHouse",
+    .auth_variable = "KTALLY_CLICKHOUSE_AUTH",
+    .auth_file_variable = "KTALLY_CLICKHOUSE_AUTH_FILE",
+    .takes_usage = true,
     .max_batch = SIZE_MAX,
     .state_size = sizeof(struct kt_map),
     .send = send_batch,

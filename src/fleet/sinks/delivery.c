@@ -3,15 +3,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "fleet/sinks/sink.h"
+#include "base/lock.h"
 
 #define FIRST_PAUSE_NS (500 * KT_NS_PER_MS)
 #define LONGEST_PAUSE_NS (60 * KT_NS_PER_SECOND)
-#define MAX_BATCH 360
 /* Of compressed files. It bounds the memory that catching up takes. */
 #define MAX_BATCH_BYTES (1 << 20)
-
-static const struct kt_sink *const sinks[KT_SINK_COUNT] = {&kt_clickhouse_sink, &kt_pyroscope_sink};
 
 struct kt_delivery {
     struct kt_delivery_options options;
@@ -29,7 +26,7 @@ struct kt_delivery {
     uint64_t deadline_ns;
 
     /* The thread's own. */
-    struct kt_interval batch[MAX_BATCH];
+    struct kt_interval batch[KT_MAX_BATCH];
     size_t wanted;     /* intervals that make a batch worth sending now */
     uint64_t suspects; /* up to this sequence number, intervals go one by one */
     unsigned failures_in_a_row;
@@ -60,7 +57,7 @@ static size_t fit_batch(const struct kt_delivery *delivery, size_t count)
 /* Sleeps until there is a batch to send, and returns its size; 0 when the work is over. */
 static size_t await_batch(struct kt_delivery *delivery, bool *last_chance)
 {
-    const size_t limit = KT_MIN(delivery->sink->max_batch, MAX_BATCH);
+    const size_t limit = KT_MIN(delivery->sink->max_batch, KT_MAX_BATCH);
     size_t count;
 
     pthread_mutex_lock(&delivery->mutex);
@@ -103,11 +100,11 @@ static void back_off(struct kt_delivery *delivery, const struct kt_error *cause)
 static int settle(struct kt_delivery *delivery, size_t count, enum kt_outcome outcome,
                   struct kt_error *err)
 {
-    const enum kt_sink_id sink = delivery->options.sink;
+    const int sink = delivery->options.sink;
     const struct kt_interval *last = &delivery->batch[count - 1];
 
     if (delivery->failures_in_a_row && outcome == KT_DONE)
-        kt_notice(&delivery->options.notices, "%s takes data again", kt_sink_names[sink]);
+        kt_notice(&delivery->options.notices, "%s takes data again", delivery->sink->url.name);
     delivery->failures_in_a_row = 0;
     if (outcome == KT_DONE)
         return kt_store_mark_sent(delivery->store, sink, last, err);
@@ -116,7 +113,7 @@ static int settle(struct kt_delivery *delivery, size_t count, enum kt_outcome ou
         return 0;
     }
     kt_notice(&delivery->options.notices, "interval %llu is set aside in refused-%s: %s",
-              (unsigned long long)last->sequence, kt_sink_names[sink], err->message);
+              (unsigned long long)last->sequence, delivery->sink->url.name, err->message);
     return kt_store_set_aside(delivery->store, sink, last, err);
 }
 
@@ -152,21 +149,21 @@ int kt_delivery_start(struct kt_store *store, const struct kt_delivery_options *
         return kt_fail_memory(err);
     /* The first interval goes alone, so that a wrong setting shows at once. */
     *made = (struct kt_delivery){.options = *options,
-                                 .sink = sinks[options->sink],
-                                 .state = calloc(1, sinks[options->sink]->state_size),
+                                 .sink = kt_sinks[options->sink],
+                                 .state = calloc(1, kt_sinks[options->sink]->state_size),
                                  .store = store,
                                  .mutex = PTHREAD_MUTEX_INITIALIZER,
                                  .changed = PTHREAD_COND_INITIALIZER,
                                  .wanted = 1};
     if (!made->state)
         return kt_fail_memory(err);
-    if (kt_http_open(options->sink, &options->endpoint, &made->http, err))
+    if (kt_http_open(made->sink, &options->endpoint, &made->http, err))
         return -1;
-    const int cause = pthread_create(&made->thread, NULL, deliver, made);
+    const int cause = kt_thread_start(&made->thread, deliver, made);
     if (cause)
         return kt_fail_errno(err, cause, "cannot start a thread");
     made->started = true;
-    pthread_setname_np(made->thread, kt_sink_names[options->sink]);
+    pthread_setname_np(made->thread, made->sink->url.name);
     *delivery = KT_TAKE(made);
     return 0;
 }

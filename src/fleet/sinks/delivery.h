@@ -2,10 +2,12 @@
 #ifndef KT_FLEET_DELIVERY_H
 #define KT_FLEET_DELIVERY_H
 
-#include "fleet/sinks/http.h"
+#include "fleet/sinks/sink.h"
+
+#define KT_MAX_BATCH 360
 
 struct kt_delivery_options {
-    enum kt_sink_id sink;
+    int sink; /* its place in kt_sinks */
     struct kt_endpoint endpoint;
     size_t batch;              /* intervals to gather, for a sink that takes several at once */
     struct kt_notices notices; /* called on the thread */

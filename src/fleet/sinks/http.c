@@ -6,6 +6,7 @@
 
 #include "base/infile.h"
 #include "base/text.h"
+#include "fleet/sinks/sink.h"
 
 #define MAX_SECRET_BYTES 16384
 #define MAX_ERROR_BYTES 65536
@@ -15,15 +16,8 @@
 #define QUERY_SECONDS 900L
 #define MAX_RETRY_AFTER_SECONDS 3600
 
-static const struct {
-    const char *title, *auth_variable, *auth_file_variable;
-} servers[KT_SINK_COUNT] = {
-    {"ClickHouse", "KTALLY_CLICKHOUSE_AUTH", "KTALLY_CLICKHOUSE_AUTH_FILE"},
-    {"Pyroscope", "KTALLY_PYROSCOPE_AUTH", "KTALLY_PYROSCOPE_AUTH_FILE"},
-};
-
 struct kt_http {
-    enum kt_sink_id sink;
+    const struct kt_sink *sink;
     struct kt_endpoint endpoint;
     char name[320]; /* for messages */
     CURL *curl;
@@ -72,7 +66,7 @@ static bool has_controls(const char *text)
 /* Read for each post, so that a secret can be changed under a running agent. NULL for none. */
 static int read_secret(const struct kt_http *http, char **secret, struct kt_error *err)
 {
-    const char *path = http->endpoint.auth_file, *name = servers[http->sink].auth_variable;
+    const char *path = http->endpoint.auth_file, *name = http->sink->auth_variable;
     const char *given = variable(name);
     KT_AUTO_FREE char *text = NULL;
 
@@ -98,13 +92,13 @@ static int parse_url(struct kt_http *http, struct kt_error *err)
         curl_url_get(http->url, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT) ||
         (strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0))
         return kt_fail_usage(err, "--%s takes a URL such as http://HOST:PORT or https://HOST:PORT",
-                             kt_sink_names[http->sink]);
-    snprintf(http->name, sizeof(http->name), "%s at %s:%s", servers[http->sink].title, host, port);
+                             http->sink->url.name);
+    snprintf(http->name, sizeof(http->name), "%s at %s:%s", http->sink->title, host, port);
     return 0;
 }
 
-int kt_http_open(enum kt_sink_id sink, const struct kt_endpoint *endpoint, struct kt_http **http,
-                 struct kt_error *err)
+int kt_http_open(const struct kt_sink *sink, const struct kt_endpoint *endpoint,
+                 struct kt_http **http, struct kt_error *err)
 {
     KT_CLEANUP(kt_http_freep) struct kt_http *made = calloc(1, sizeof(*made));
     KT_AUTO_FREE char *secret = NULL;
@@ -115,7 +109,7 @@ int kt_http_open(enum kt_sink_id sink, const struct kt_endpoint *endpoint, struc
     made->endpoint = *endpoint;
     made->deadline_ns = UINT64_MAX;
     if (!endpoint->auth_file)
-        made->endpoint.auth_file = variable(servers[sink].auth_file_variable);
+        made->endpoint.auth_file = variable(sink->auth_file_variable);
     if (!endpoint->ca_file)
         made->endpoint.ca_file = variable("SSL_CERT_FILE");
     if (parse_url(made, err) || read_secret(made, &secret, err))
@@ -296,7 +290,7 @@ static enum kt_outcome judge(const struct kt_http *http, struct transfer *transf
         kt_error_set(err, false, 0, "%s denies access (HTTP %ld); check the credentials in %s",
                      http->name, status,
                      http->endpoint.auth_file ? http->endpoint.auth_file
-                                              : servers[http->sink].auth_variable);
+                                              : http->sink->auth_variable);
     else
         kt_error_set(err, false, 0, "%s answered HTTP %ld: %.400s", http->name, status,
                      without_secrets(http, transfer));

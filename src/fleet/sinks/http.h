@@ -35,10 +35,11 @@ struct kt_reply {
 };
 
 struct kt_http;
+struct kt_sink;
 
 /* Checks the URL and the credentials, but connects only when it first posts. */
-int kt_http_open(enum kt_sink_id sink, const struct kt_endpoint *endpoint, struct kt_http **http,
-                 struct kt_error *err);
+int kt_http_open(const struct kt_sink *sink, const struct kt_endpoint *endpoint,
+                 struct kt_http **http, struct kt_error *err);
 void kt_http_free(struct kt_http *http);
 KT_DEFINE_CLEANUP(struct kt_http, kt_http_free)
 

@@ -247,6 +247,13 @@ static enum kt_outcome send_batch(void *state, struct kt_http *http, const struc
 }
 
 const struct kt_sink kt_pyroscope_sink = {
+    .url = {"pyroscope", "Push profiles to Pyroscope"},
+    .auth_file = {"pyroscope-auth-file",
+                  "Holds USER:PASSWORD or 'Bearer TOKEN'; or set KTALLY_PYROSCOPE_AUTH"},
+    .tenant = {"pyroscope-tenant", "Sent as X-Scope-OrgID"},
+    .title = "Pyroscope",
+    .auth_variable = "KTALLY_PYROSCOPE_AUTH",
+    .auth_file_variable = "KTALLY_PYROSCOPE_AUTH_FILE",
     .max_batch = 1,
     .state_size = sizeof(struct progress),
     .send = send_batch,

@@ -1,9 +1,25 @@
+/* The list of sinks, and what they share. */
 #include "fleet/sinks/sink.h"
-
-#include <errno.h>
 
 #include "base/infile.h"
 #include "format/pprof.h"
+
+const struct kt_sink *const kt_sinks[KT_SINK_COUNT] = {&kt_clickhouse_sink, &kt_pyroscope_sink};
+_Static_assert(KT_SINK_COUNT <= KT_MAX_QUEUES, "the store needs a queue for each sink");
+
+bool kt_sinks_describe_queues(const struct kt_endpoint endpoints[KT_SINK_COUNT],
+                              struct kt_store_options *store)
+{
+    bool any = false;
+
+    for (int i = 0; i < KT_SINK_COUNT; i++) {
+        store->queues[i] = (struct kt_queue_options){.name = kt_sinks[i]->url.name,
+                                                     .in_use = endpoints[i].url,
+                                                     .takes_usage = kt_sinks[i]->takes_usage};
+        any |= store->queues[i].in_use;
+    }
+    return any;
+}
 
 int kt_batch_read_profile(const struct kt_batch *batch, size_t index, struct kt_profile *profile,
                           struct kt_error *err)

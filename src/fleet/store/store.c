@@ -17,10 +17,10 @@
 #define NAME_SIZE 96
 #define TIME_FORMAT "%Y%m%dT%H%M%SZ"
 
-const char *const kt_sink_names[KT_SINK_COUNT] = {"clickhouse", "pyroscope"};
 static const char *const endings[KT_PART_COUNT] = {".usage.json.gz", ".pb.gz"};
 
 struct queue {
+    const char *name;
     int progress_fd; /* -1 for a sink that is not in use */
     uint64_t done;   /* the last sequence number that needs no sending */
     struct kt_queue_stats stats;
@@ -35,7 +35,7 @@ struct kt_store {
     pthread_mutex_t mutex; /* guards the rest, and is never held over I/O */
     struct kt_interval_list list;
     uint64_t bytes;
-    struct queue queues[KT_SINK_COUNT];
+    struct queue queues[KT_MAX_QUEUES];
 };
 
 KT_DEFINE_CLEANUP(DIR, closedir)
@@ -150,7 +150,7 @@ static int load_intervals(struct kt_store *store, struct kt_error *err)
 }
 
 /* One write of a fixed size, in place: it cannot be torn, and needs no room on a full disk. */
-static int save_progress(const struct kt_store *store, enum kt_sink_id sink, uint64_t done,
+static int save_progress(const struct kt_store *store, int sink, uint64_t done,
                          struct kt_error *err)
 {
     char line[32];
@@ -158,17 +158,16 @@ static int save_progress(const struct kt_store *store, enum kt_sink_id sink, uin
 
     if (pwrite(store->queues[sink].progress_fd, line, length, 0) != length)
         return kt_fail_errno(err, errno, "cannot write '%s/%s.progress'", store->folder,
-                             kt_sink_names[sink]);
+                             store->queues[sink].name);
     return 0;
 }
 
-static int load_progress(struct kt_store *store, enum kt_sink_id sink, bool in_use,
-                         struct kt_error *err)
+static int load_progress(struct kt_store *store, int sink, bool in_use, struct kt_error *err)
 {
     struct queue *queue = &store->queues[sink];
     char path[PATH_MAX], line[32];
 
-    snprintf(path, sizeof(path), "%s/%s.progress", store->folder, kt_sink_names[sink]);
+    snprintf(path, sizeof(path), "%s/%s.progress", store->folder, store->queues[sink].name);
     if (kt_read_value(line, sizeof(line), "%s", path))
         queue->done = strtoull(line, NULL, 10);
     if (queue->done > INT64_MAX)
@@ -232,15 +231,15 @@ int kt_store_open(const struct kt_store_options *options, struct kt_store **stor
                               .max_bytes = options->max_bytes,
                               .max_age_ns = options->max_age_ns,
                               .mutex = PTHREAD_MUTEX_INITIALIZER};
-    for (int sink = 0; sink < KT_SINK_COUNT; sink++)
-        made->queues[sink].progress_fd = -1;
+    for (int sink = 0; sink < KT_MAX_QUEUES; sink++)
+        made->queues[sink] = (struct queue){options->queues[sink].name, .progress_fd = -1};
     if (make_folder(made, options->folder, err) || lock_folder(made, err))
         return -1;
     remove_leftovers(made);
     if (load_intervals(made, err))
         return -1;
-    for (int sink = 0; sink < KT_SINK_COUNT; sink++)
-        if (load_progress(made, sink, options->sinks[sink], err))
+    for (int sink = 0; sink < KT_MAX_QUEUES && made->queues[sink].name; sink++)
+        if (load_progress(made, sink, options->queues[sink].in_use, err))
             return -1;
     *store = KT_TAKE(made);
     return 0;
@@ -258,11 +257,16 @@ void kt_store_free(struct kt_store *store)
         return;
     if (store->temporary)
         nftw(store->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-    for (int sink = 0; sink < KT_SINK_COUNT; sink++)
+    for (int sink = 0; sink < KT_MAX_QUEUES; sink++)
         kt_close_descriptor(&store->queues[sink].progress_fd);
     kt_close_descriptor(&store->fd);
     kt_vec_free(&store->list.intervals);
     free(store);
+}
+
+uint64_t kt_store_last_sequence(struct kt_store *store)
+{
+    return store->last_sequence;
 }
 
 const char *kt_store_folder(const struct kt_store *store)
@@ -270,9 +274,9 @@ const char *kt_store_folder(const struct kt_store *store)
     return store->folder;
 }
 
-static const char *aside_name(char path[2 * NAME_SIZE], enum kt_sink_id sink, const char *name)
+static const char *aside_name(char path[2 * NAME_SIZE], const char *sink, const char *name)
 {
-    snprintf(path, 2 * NAME_SIZE, "refused-%s/%s", kt_sink_names[sink], name);
+    snprintf(path, 2 * NAME_SIZE, "refused-%s/%s", sink, name);
     return path;
 }
 
@@ -282,8 +286,8 @@ static void remove_files(const struct kt_store *store, const struct kt_interval 
 
     for (int part = KT_PART_COUNT - 1; part >= 0; part--) {
         name_of(name, interval, part);
-        for (int sink = 0; sink < KT_SINK_COUNT; sink++)
-            unlinkat(store->fd, aside_name(aside, sink, name), 0);
+        for (int sink = 0; sink < KT_MAX_QUEUES && store->queues[sink].name; sink++)
+            unlinkat(store->fd, aside_name(aside, store->queues[sink].name, name), 0);
         unlinkat(store->fd, name, 0);
     }
 }
@@ -306,7 +310,7 @@ static void expire(struct kt_store *store, uint64_t incoming)
         return;
     pthread_mutex_lock(&store->mutex);
     for (size_t i = 0; i < count; i++)
-        for (struct queue *queue = store->queues; queue < store->queues + KT_SINK_COUNT; queue++)
+        for (struct queue *queue = store->queues; queue < store->queues + KT_MAX_QUEUES; queue++)
             queue->stats.expired += queue->progress_fd >= 0 && items[i].sequence > queue->done;
     store->list.intervals.count -= count;
     memmove(items, items + count, store->list.intervals.count * sizeof(*items));
@@ -364,8 +368,7 @@ static size_t index_after(const struct kt_store *store, uint64_t sequence)
     return index;
 }
 
-size_t kt_store_peek(struct kt_store *store, enum kt_sink_id sink, struct kt_interval *intervals,
-                     size_t limit)
+size_t kt_store_peek(struct kt_store *store, int sink, struct kt_interval *intervals, size_t limit)
 {
     size_t count = 0;
 
@@ -378,7 +381,7 @@ size_t kt_store_peek(struct kt_store *store, enum kt_sink_id sink, struct kt_int
 }
 
 /* Intervals that expired in the meantime are counted already. */
-static int advance(struct kt_store *store, enum kt_sink_id sink, uint64_t sequence, uint64_t *tally,
+static int advance(struct kt_store *store, int sink, uint64_t sequence, uint64_t *tally,
                    struct kt_error *err)
 {
     struct queue *queue = &store->queues[sink];
@@ -390,21 +393,21 @@ static int advance(struct kt_store *store, enum kt_sink_id sink, uint64_t sequen
     return save_progress(store, sink, sequence, err);
 }
 
-int kt_store_mark_sent(struct kt_store *store, enum kt_sink_id sink, const struct kt_interval *last,
+int kt_store_mark_sent(struct kt_store *store, int sink, const struct kt_interval *last,
                        struct kt_error *err)
 {
     return advance(store, sink, last->sequence, &store->queues[sink].stats.sent, err);
 }
 
-int kt_store_set_aside(struct kt_store *store, enum kt_sink_id sink,
-                       const struct kt_interval *interval, struct kt_error *err)
+int kt_store_set_aside(struct kt_store *store, int sink, const struct kt_interval *interval,
+                       struct kt_error *err)
 {
     char name[NAME_SIZE], aside[2 * NAME_SIZE];
     int result = 0;
 
-    mkdirat(store->fd, aside_name(aside, sink, ""), 0750);
+    mkdirat(store->fd, aside_name(aside, store->queues[sink].name, ""), 0750);
     for (int part = 0; part < KT_PART_COUNT; part++) {
-        aside_name(aside, sink, name_of(name, interval, part));
+        aside_name(aside, store->queues[sink].name, name_of(name, interval, part));
         if (linkat(store->fd, name, store->fd, aside, 0) && errno != EEXIST && errno != ENOENT)
             result = kt_fail_errno(err, errno, "cannot make '%s/%s'", store->folder, aside);
     }
@@ -417,7 +420,7 @@ struct kt_store_stats kt_store_stats(struct kt_store *store)
 {
     pthread_mutex_lock(&store->mutex);
     struct kt_store_stats stats = {.intervals = store->list.intervals.count, .bytes = store->bytes};
-    for (int sink = 0; sink < KT_SINK_COUNT; sink++) {
+    for (int sink = 0; sink < KT_MAX_QUEUES; sink++) {
         const struct queue *queue = &store->queues[sink];
         stats.queues[sink] = queue->stats;
         if (queue->progress_fd >= 0)

@@ -11,11 +11,15 @@
 #define KT_USAGE_VERSION 1
 #define KT_USAGE_MAX_EVENTS 256
 
+#define KT_MEMORY_NEEDS "it needs -G or -a, and cgroups with the memory controller"
+#define KT_BILL_NO_MEMORY "memory is not in this bill: " KT_MEMORY_NEEDS
+
 /* It owns the bill, and borrows the other strings: from `document`, if it was read. */
 struct kt_usage {
     struct kt_identity identity;
     struct kt_span span;
     const char *currency;
+    bool memory_priced; /* the agent had a price for memory, whether or not it could measure any */
     const char *events[KT_USAGE_MAX_EVENTS]; /* one for each of the bill's counts */
     struct kt_bill bill;                     /* every name is clean text */
     json_t *document;
