@@ -1,5 +1,6 @@
 /* The sampler's programs. The loader loads only those that a run needs. */
 #include "gate.h"
+#include "sample/beat.h"
 #include "sample/groups.h"
 #include "sample/rows.h"
 #include "sample/waits.h"
@@ -74,14 +75,15 @@ int on_overflow(struct bpf_perf_event_data *ctx)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     const __u64 event = event_of(ctx);
-    const __u64 period = ctx->sample_period;
     struct kt_sample_cpu *cpu = this_cpu();
 
     if (!cpu)
         return 0;
-    cpu->overflows[event].count++;
-    cpu->overflows[event].periods += period;
-    if (is_measured(task)) {
+
+    const __u64 period =
+        overflow_amount(&cpu->overflows[event], &settings.events[event], ctx->sample_period);
+    if (period && is_measured(task)) {
+        cpu->overflows[event].measured += period;
         struct occasion occasion = {.event = event, .pc = ctx->pc};
         occasion.has_user_registers =
             !settings.precise && KT_FRAME_TAG(occasion.pc) != KT_TAG_KERNEL;

@@ -22,7 +22,8 @@ enum kt_unwind_mode {
 };
 
 struct kt_sampled_event {
-    __u64 period;      /* tracepoints only: the kernel runs their programs at every hit */
+    __u64 period;      /* for tracepoints, whose programs run at every hit, and for clocks */
+    __u64 gain_ns;     /* by which a clock's timer comes sooner than that; see sample/beat.h */
     __u8 read_count;   /* the events after this one that are read at its samples */
     __u8 data_address; /* the event has one, and it is wanted */
 };
@@ -85,14 +86,19 @@ struct kt_sample_control {
     __u64 lost[KT_MAX_SAMPLED_EVENTS + 1][KT_VALUE_COUNT]; /* the rows that found no room */
 };
 
+/* One event's overflows on one CPU. */
+struct kt_overflows {
+    __u64 count, periods;        /* in scope or not */
+    __u64 measured;              /* the amount that those in scope stand for */
+    __s64 gained_ns, skip_at_ns; /* of a clock: its lead, and the lead at which a tick is skipped */
+};
+
 struct kt_sample_cpu {
     __u64 samples;
     __u64 busy_ns;
     __u64 switches_busy_ns; /* in the scheduler's programs, which a sample can interrupt */
     __u64 switches_untimed;
-    struct {
-        __u64 count, periods;
-    } overflows[KT_MAX_SAMPLED_EVENTS];     /* in scope or not */
+    struct kt_overflows overflows[KT_MAX_SAMPLED_EVENTS];
     __u64 baselines[KT_MAX_SAMPLED_EVENTS]; /* of group members: the count at the last read */
     __u64 owed[KT_MAX_SAMPLED_EVENTS];      /* counted in scope, and not yet given to a sample */
     __u64 reading;

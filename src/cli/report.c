@@ -44,7 +44,8 @@ static void say_weight(const struct report *report)
     const struct kt_profile_event *event =
         kt_profile_column_event(report->profile, report->view.column);
 
-    if (event && event->mixed_rates && !report->options.output.value)
+    if (event && event->columns.samples != KT_NO_COLUMN &&
+        event->columns.total == report->view.column && !report->options.output.value)
         cli_say("'%s' was sampled at several rates, so the weight is its total, not its samples",
                 event->name);
 }

@@ -1,5 +1,6 @@
 #include "profile/view.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/intern.h"
@@ -23,12 +24,31 @@ static uint32_t first_weight(const struct kt_profile *profile)
     return columns.samples != KT_NO_COLUMN ? columns.samples : columns.total;
 }
 
-/* Samples are a fair weight only while each is worth the same. A clock has one period a run. */
+/* A clock with no one period may join several rates, and another tool's file does not say so. */
+static bool has_uneven_periods(const struct kt_profile *profile,
+                               const struct kt_profile_event *event)
+{
+    const double *totals = kt_profile_totals(profile);
+    const struct kt_event_columns columns = event->columns;
+
+    if (event->period || columns.samples == KT_NO_COLUMN || strcmp(event->unit, "nanoseconds") != 0)
+        return false;
+    for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
+        const double *values = kt_profile_row(profile, i).values;
+        const double even =
+            values[columns.samples] * totals[columns.total] / totals[columns.samples];
+        if (fabs(values[columns.total] - even) > even / 1000)
+            return true;
+    }
+    return false;
+}
+
+/* Samples are a fair weight only while each is worth the same. */
 static uint32_t usual_weight(const struct kt_profile *profile)
 {
     const struct kt_profile_event *event = kt_profile_column_event(profile, first_weight(profile));
 
-    if (event && (event->mixed_rates || (!event->period && !strcmp(event->unit, "nanoseconds"))))
+    if (event && (event->mixed_rates || has_uneven_periods(profile, event)))
         return event->columns.total;
     return first_weight(profile);
 }

@@ -4,6 +4,7 @@
 
 #include "base/infile.h"
 #include "collect/loader.h"
+#include "collect/sample/beat.h"
 #include "host/kernel.h"
 #include "symbol/debug_file.h"
 
@@ -26,17 +27,14 @@ static uint32_t power_of_two_within(double wanted, uint32_t least, uint32_t most
     return size;
 }
 
-static int check_frequency(uint64_t frequency, struct kt_error *err)
+/* The kernel's limit on samples a second; UINT64_MAX if it cannot be read. */
+static uint64_t highest_frequency(void)
 {
     char limit[32];
 
-    if (kt_read_value(limit, sizeof(limit), "/proc/sys/kernel/perf_event_max_sample_rate") &&
-        frequency > strtoull(limit, NULL, 10))
-        return kt_fail(err,
-                       "cannot sample at %" PRIu64 " Hz: the kernel allows %s; ask for less, or "
-                       "raise kernel.perf_event_max_sample_rate",
-                       frequency, limit);
-    return 0;
+    if (!kt_read_value(limit, sizeof(limit), "/proc/sys/kernel/perf_event_max_sample_rate"))
+        return UINT64_MAX;
+    return KT_MAX(strtoull(limit, NULL, 10), 1);
 }
 
 static int plan_rate(struct kt_planned_event *planned, const struct kt_sampler_options *options,
@@ -64,8 +62,14 @@ static int plan_rate(struct kt_planned_event *planned, const struct kt_sampler_o
             &options->notices,
             "'%s' is sampled by its hits, not at a frequency; -c N or /period=N/ takes every Nth",
             planned->event->name);
-    if (check_frequency(planned->frequency, err))
-        return -1;
+
+    const uint64_t highest = highest_frequency();
+    if (planned->frequency > highest)
+        return kt_fail(err,
+                       "cannot sample at %" PRIu64 " Hz: the kernel allows %" PRIu64
+                       "; ask for less, or "
+                       "raise kernel.perf_event_max_sample_rate",
+                       planned->frequency, highest);
     if (!kt_event_is_clock(planned->event))
         return 0;
     if (planned->frequency)
@@ -74,6 +78,9 @@ static int plan_rate(struct kt_planned_event *planned, const struct kt_sampler_o
         return kt_fail_usage(err, "the period of '%s' is in nanoseconds, and must be at least %d",
                              planned->event->name, MIN_CLOCK_PERIOD_NS);
     planned->frequency = KT_NS_PER_SECOND / planned->period;
+    planned->gain_ns =
+        planned->period -
+        kt_timer_period(planned->period, KT_MAX(KT_NS_PER_SECOND / highest, MIN_CLOCK_PERIOD_NS));
     return 0;
 }
 
@@ -102,6 +109,7 @@ static int plan_event(struct kt_sample_plan *plan, size_t index, struct kt_error
         return -1;
     settings->precise |= event->highest_precision || event->instances.items[0].attr.precise_ip;
     settings->events[index].period = planned->period;
+    settings->events[index].gain_ns = planned->gain_ns;
     settings->events[index].data_address =
         (plan->options.keys & KT_KEY_DATA) && !kt_event_is_clock(event);
     return 0;

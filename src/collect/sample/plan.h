@@ -16,6 +16,7 @@ struct kt_planned_event {
     enum kt_event_role role;
     uint64_t period; /* 0 when the kernel adjusts it to the frequency */
     uint64_t frequency;
+    uint64_t gain_ns; /* by which a clock's timer comes sooner than its period; see beat.h */
 };
 
 struct kt_sample_plan {

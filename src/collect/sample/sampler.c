@@ -174,6 +174,10 @@ static int take_gaps(struct kt_sampler *sampler, struct kt_error *err)
         kt_tally_loss(tally, "unsampled", "multiplexed_ms", gaps.multiplexed_ms, err) ||
         kt_tally_loss(tally, "unsampled", "cpus_added", gaps.cpus_added, err))
         return -1;
+    kt_taps_scale(sampler->taps, tally->scales);
+    for (size_t i = 0; i < sampler->plan.settings.event_count; i++)
+        kt_profile_add_multiplexing(tally->namer.profile, tally->columns[i].total,
+                                    tally->scales[i].times);
     return 0;
 }
 

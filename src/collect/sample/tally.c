@@ -72,7 +72,10 @@ static int add_sample(struct kt_tally *tally, uint32_t event, const uint64_t *va
             amounts[count++].column = tally->columns[event + i].total;
     }
     for (size_t i = 0; i < count; i++)
-        amounts[i].amount = (double)values[i];
+        amounts[i].amount =
+            event == KT_OFF_CPU_EVENT || i < KT_VALUE_TOTAL
+                ? (double)values[i]
+                : kt_scale_apply(&tally->scales[event + i - KT_VALUE_TOTAL], values[i]);
 
     const struct kt_sample sample = {tally->namer.stack.items,
                                      tally->namer.stack.count,

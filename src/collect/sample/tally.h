@@ -4,6 +4,7 @@
 
 #include "collect/sample/labels.h"
 #include "collect/sample/namer.h"
+#include "collect/sample/scale.h"
 
 struct kt_held_row {
     struct kt_row_key key;
@@ -21,6 +22,7 @@ struct kt_tally {
     struct kt_namer namer;
     struct kt_labeller labeller;
     struct kt_event_columns columns[KT_MAX_SAMPLED_EVENTS], asleep, runnable;
+    struct kt_scale scales[KT_MAX_SAMPLED_EVENTS];
     struct kt_held_rows unfinished;     /* their stacks wait for a table */
     struct kt_held_rows unnamed;        /* their JIT frames wait for a perf map */
     struct kt_known_stack user, kernel; /* of the row at hand */

@@ -1,12 +1,21 @@
+/*
+ * A tap is one perf event on one CPU, with the sampler's program attached. This file opens the
+ * taps, reads their times at each drain to learn what the kernel did not sample, and opens them
+ * again on a CPU that has been offline.
+ */
 #include "collect/sample/taps.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 /* BPF swallows the samples, so an event's own ring gets only these, a pair for each pause. */
 #define THROTTLE_RECORD_SIZE 32
+/* How often the kernel gives counters to other events, at its usual 250 ticks a second. */
+#define TURN_NS (4 * KT_NS_PER_MS)
+#define MOST_WITNESS_READS 50
 
 struct reading {
     uint64_t count, enabled_ns, running_ns;
@@ -17,6 +26,8 @@ struct tap {
     struct bpf_link *link; /* owns the descriptor, once it exists */
     struct perf_event_mmap_page *notes;
     struct reading last;
+    struct reading scaled;                       /* as of the last check at which it had run */
+    struct kt_overflows counted;                 /* as of the same check */
     uint64_t skipped, throttles, multiplexed_ms; /* reported so far */
 };
 
@@ -26,11 +37,18 @@ struct cpu_taps {
     struct tap *taps; /* one an event */
 };
 
+/* One event's taps, summed since the last check. */
+struct turns {
+    struct kt_multiplexing times;
+    double weight, scaled_weight; /* their quotient is the factor to scale by */
+};
+
 struct kt_taps {
     const struct kt_sample_plan *plan;
     const struct kt_sample_program *program;
     struct bpf_link *tracepoints[KT_MAX_SAMPLED_EVENTS];
     bool stopped;
+    struct turns turns[KT_MAX_SAMPLED_EVENTS];
     struct cpu_taps cpus[];
 };
 
@@ -49,7 +67,7 @@ static struct perf_event_attr attr_for(const struct kt_taps *taps, size_t index,
     attr.disabled = planned->event->leader == index;
     attr.inherit = 0;
     attr.freq = planned->role == KT_ROLE_OVERFLOW && !planned->period;
-    attr.sample_period = attr.freq ? planned->frequency : planned->period;
+    attr.sample_period = attr.freq ? planned->frequency : planned->period - planned->gain_ns;
     attr.sample_type = PERF_SAMPLE_IP;
     if (planned->role != KT_ROLE_OVERFLOW)
         attr.sample_period = attr.precise_ip = 0;
@@ -145,7 +163,8 @@ static int open_cpu(struct kt_taps *taps, int cpu, struct kt_error *err)
         return kt_fail_memory(err);
     for (size_t i = 0; i < count; i++) {
         slot->taps[i].fd = -1;
-        shared->baselines[i] = shared->overflows[i].count = shared->overflows[i].periods = 0;
+        shared->baselines[i] = 0;
+        shared->overflows[i] = (struct kt_overflows){0};
     }
     for (size_t i = 0; i < count; i++)
         if (open_tap(taps, cpu, i, err))
@@ -242,29 +261,90 @@ static uint64_t skipped_overflows(const struct kt_taps *taps, int cpu, size_t in
     if (!seen || (clock && (attr->exclude_user || attr->exclude_kernel || attr->exclude_idle)))
         return 0;
 
-    const uint64_t due = (clock ? last->enabled_ns : last->count) / KT_MAX(periods / seen, 1);
+    const uint64_t due = (clock ? last->running_ns : last->count) / KT_MAX(periods / seen, 1);
     /* One may be on its way; and a period that the kernel adjusts may be far above its mean. */
     const uint64_t allowed = seen + (planned->period ? 1 : seen / 8 + 64);
     return due > allowed ? due - allowed : 0;
 }
 
-static bool read_tap(struct tap *tap)
+static bool read_times(int fd, struct reading *reading)
 {
-    return read(tap->fd, &tap->last, sizeof(tap->last)) == sizeof(tap->last);
+    return read(fd, reading, sizeof(*reading)) == sizeof(*reading);
 }
 
-/* False if the CPU has been offline, which kills its events for good. */
+/*
+ * A CPU that goes offline kills its events for good, and the only sign is that their time stands
+ * still. But a live event's time does that too, for as long as a tick, where the kernel distrusts
+ * the CPU's clock and clamps it, as in many virtual machines. So a new event serves as a witness:
+ * the tap is dead only if its time stands while the witness's passes.
+ */
+static bool is_dead(const struct tap *tap, int cpu)
+{
+    const struct perf_event_attr attr = {.size = sizeof(attr),
+                                         .type = PERF_TYPE_SOFTWARE,
+                                         .config = PERF_COUNT_SW_DUMMY,
+                                         .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED |
+                                                        PERF_FORMAT_TOTAL_TIME_RUNNING};
+    struct reading own, witnessed = {0};
+
+    if (!read_times(tap->fd, &own) || own.enabled_ns != tap->last.enabled_ns)
+        return false;
+
+    KT_AUTO_CLOSE int witness =
+        (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    if (witness < 0)
+        return errno == ENODEV;
+    for (int i = 0;
+         i < MOST_WITNESS_READS && read_times(witness, &witnessed) && !witnessed.enabled_ns; i++)
+        usleep(1000);
+    /* With no verdict, the next check asks again. */
+    return witnessed.enabled_ns && read_times(tap->fd, &own) &&
+           own.enabled_ns == tap->last.enabled_ns;
+}
+
+/*
+ * Rows do not tell their CPU, so an event has one factor: the mean of its taps', each weighted by
+ * what it sampled in scope. Time in which a tap never ran waits for the next check at which it has.
+ */
+static void add_turns(struct turns *turns, struct tap *tap, const struct reading *before,
+                      struct kt_overflows overflows)
+{
+    const double enabled = (double)(tap->last.enabled_ns - tap->scaled.enabled_ns);
+    const double running = (double)(tap->last.running_ns - tap->scaled.running_ns);
+
+    turns->times.enabled_ns += (double)(tap->last.enabled_ns - before->enabled_ns);
+    turns->times.running_ns += (double)(tap->last.running_ns - before->running_ns);
+    if (running <= 0)
+        return;
+
+    /* One more, so that taps with no samples weigh alike. */
+    const double weight = (double)(overflows.measured - tap->counted.measured) + 1;
+    const double samples = (double)(overflows.count - tap->counted.count);
+    turns->weight += weight;
+    turns->scaled_weight += weight * KT_MAX(enabled / running, 1);
+    if (running < enabled)
+        turns->times.samples_per_turn =
+            KT_MAX(turns->times.samples_per_turn, samples / KT_MAX(running / TURN_NS, 1));
+    tap->scaled = tap->last;
+    tap->counted = overflows;
+}
+
+/* False if the CPU has been offline. */
 static bool check_cpu(struct kt_taps *taps, int cpu, struct kt_tap_gaps *gaps)
 {
+    const struct kt_sample_cpu *shared = kt_sample_program_cpu(taps->program, cpu);
     struct cpu_taps *slot = &taps->cpus[cpu];
     const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC), elapsed = now - slot->checked_ns;
+    const struct tap *lagging = NULL;
 
     slot->checked_ns = now;
     for (size_t i = 0; i < taps->plan->settings.event_count; i++) {
         struct tap *tap = &slot->taps[i];
-        const uint64_t enabled_before = tap->last.enabled_ns;
-        if (taps->plan->events[i].role == KT_ROLE_READ || tap->fd < 0 || !read_tap(tap))
+        const struct reading before = tap->last;
+        if (taps->plan->events[i].role == KT_ROLE_READ || tap->fd < 0 ||
+            !read_times(tap->fd, &tap->last))
             continue;
+        add_turns(&taps->turns[i], tap, &before, shared->overflows[i]);
         if (taps->plan->events[i].role == KT_ROLE_OVERFLOW)
             report_growth(skipped_overflows(taps, cpu, i), &tap->skipped, &gaps->skipped);
         if (tap->notes)
@@ -272,18 +352,16 @@ static bool check_cpu(struct kt_taps *taps, int cpu, struct kt_tap_gaps *gaps)
                           &gaps->throttles);
         report_growth((tap->last.enabled_ns - tap->last.running_ns) / KT_NS_PER_MS,
                       &tap->multiplexed_ms, &gaps->multiplexed_ms);
-
-        const uint64_t enabled = tap->last.enabled_ns;
-        if (!taps->stopped && enabled - enabled_before < elapsed / 100 * 99 && read_tap(tap) &&
-            tap->last.enabled_ns == enabled)
-            return false;
+        if (tap->last.enabled_ns - before.enabled_ns < elapsed / 100 * 99)
+            lagging = tap;
     }
-    return true;
+    return taps->stopped || !lagging || !is_dead(lagging, cpu);
 }
 
 int kt_taps_check(struct kt_taps *taps, struct kt_tap_gaps *gaps, struct kt_error *err)
 {
     *gaps = (struct kt_tap_gaps){0};
+    memset(taps->turns, 0, sizeof(taps->turns));
     for (int cpu = 0; cpu < (int)taps->plan->settings.cpu_count; cpu++)
         if (taps->cpus[cpu].open && !check_cpu(taps, cpu, gaps))
             close_cpu(taps, cpu);
@@ -291,4 +369,24 @@ int kt_taps_check(struct kt_taps *taps, struct kt_tap_gaps *gaps, struct kt_erro
     const int added = taps->stopped ? 0 : open_online_cpus(taps, err);
     gaps->cpus_added = (uint64_t)KT_MAX(added, 0);
     return added < 0 ? -1 : 0;
+}
+
+void kt_taps_scale(const struct kt_taps *taps, struct kt_scale scales[KT_MAX_SAMPLED_EVENTS])
+{
+    for (size_t i = 0; i < taps->plan->settings.event_count; i++) {
+        const struct kt_planned_event *planned = &taps->plan->events[i];
+        /* A group takes its turns as one. */
+        const struct turns *turns =
+            &taps->turns[planned->role == KT_ROLE_READ ? planned->event->leader : i];
+        const bool software = planned->event->instances.items[0].attr.type == PERF_TYPE_SOFTWARE;
+
+        scales[i].times = (struct kt_multiplexing){0};
+        /* A tracepoint's program runs at every hit, whoever has the counters. */
+        if (planned->role == KT_ROLE_TRACEPOINT)
+            continue;
+        if (turns->weight > 0)
+            scales[i].extra = turns->scaled_weight / turns->weight - 1;
+        if (!software || turns->times.running_ns < turns->times.enabled_ns)
+            scales[i].times = turns->times;
+    }
 }

@@ -3,6 +3,7 @@
 #define KT_COLLECT_SAMPLE_TAPS_H
 
 #include "collect/sample/program.h"
+#include "collect/sample/scale.h"
 
 /* What the kernel did not sample, whichever task was running. */
 struct kt_tap_gaps {
@@ -22,5 +23,8 @@ void kt_taps_stop(struct kt_taps *taps);
 
 /* Gives the gaps since the last call, and follows CPUs that have come or gone. */
 int kt_taps_check(struct kt_taps *taps, struct kt_tap_gaps *gaps, struct kt_error *err);
+
+/* Sets each event's scale for the time between the last two checks. */
+void kt_taps_scale(const struct kt_taps *taps, struct kt_scale scales[KT_MAX_SAMPLED_EVENTS]);
 
 #endif

@@ -1,0 +1,35 @@
+/*
+ * Keeps a clock's samples from locking on to a job's beat. The clock's timer runs up to 2% fast, at
+ * a period that src/collect/sample/beat.c chooses. The ticks that it gains are skipped here, so the
+ * mean rate, and the time that a sample stands for, are exactly those that were asked for.
+ */
+#ifndef KT_BPF_SAMPLE_BEAT_H
+#define KT_BPF_SAMPLE_BEAT_H
+
+#include "sample/state.h"
+
+/*
+ * Counts an overflow, and returns the amount that it stands for, or 0 if it is to be skipped.
+ * One tick goes for each whole period gained. Which one is drawn at random, since a fixed choice
+ * would have a beat of its own.
+ */
+static __always_inline __u64 overflow_amount(struct kt_overflows *overflows,
+                                             const volatile struct kt_sampled_event *event,
+                                             __u64 elapsed)
+{
+    overflows->count++;
+    overflows->periods += elapsed;
+    if (!event->gain_ns)
+        return elapsed;
+    if (!overflows->skip_at_ns)
+        overflows->skip_at_ns =
+            1 + ((__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32()) % event->period;
+    overflows->gained_ns += event->gain_ns;
+    if (overflows->gained_ns < overflows->skip_at_ns)
+        return event->period;
+    overflows->gained_ns -= event->period;
+    overflows->skip_at_ns = 0;
+    return 0;
+}
+
+#endif
