@@ -11,6 +11,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#include "preempt.h"
 #include "scope_format.h"
 
 const volatile struct scope_settings scope_settings SEC(SCOPE_SETTINGS_SECTION);
@@ -38,8 +39,18 @@ struct {
     __type(value, struct scope_cgroup_name);
 } scope_names SEC(".maps");
 
+/* A walk from the root down to a cgroup. Its state is here to keep the stack small. */
 struct scope_scratch {
     struct scope_cgroup_name entry;
+    __u64 leaf;          /* an address */
+    __u64 named;         /* the id of the last cgroup so far that has an entry */
+    __u64 tenant;        /* the id of the first delegated one, or 0 */
+    __u64 claims;        /* of the cgroups so far: see share.h */
+    __u32 weights;       /* likewise */
+    __u32 path_bytes;    /* likewise */
+    __u32 levels, known; /* how many have an entry, and how many of them had one before */
+    __u32 added;         /* the sizes of the others */
+    bool delegated;      /* the last one is */
     volatile bool busy;
 };
 
@@ -141,50 +152,129 @@ static __always_inline bool scope_contains(struct task_struct *task)
                                                    : scope_has_cgroup(task);
 }
 
-struct scope_descent {
-    struct cgroup *leaf;
-    struct scope_cgroup_name *entry;
-};
-
-static long scope_name_level(__u32 level, struct scope_descent *descent)
+static __always_inline bool scope_is_delegated(struct kernfs_node *node)
 {
-    struct cgroup *cgroup = scope_ancestor(descent->leaf, level);
-    struct scope_cgroup_name *entry = descent->entry;
-    const __u64 id = BPF_CORE_READ(cgroup, kn, id);
+    /* A node has no attributes until they are changed, and reading them then gives zeros. */
+    struct kernfs_iattrs *owner = BPF_CORE_READ(node, iattr);
 
-    if (!bpf_map_lookup_elem(&scope_names, &id)) {
-        bpf_probe_read_kernel_str(entry->name, sizeof(entry->name),
-                                  BPF_CORE_READ(cgroup, kn, name));
-        const long failure = bpf_map_update_elem(&scope_names, &id, entry, BPF_NOEXIST);
-        if (failure && failure != -EEXIST)
-            return 1;
+    return share_is_delegated(BPF_CORE_READ(owner, ia_uid.val), BPF_CORE_READ(owner, ia_gid.val),
+                              BPF_CORE_READ(node, mode));
+}
+
+/* Gives the next cgroup of the walk an entry, if there is room for it. */
+static __always_inline struct scope_cgroup_name *
+scope_admit(struct scope_scratch *walk, struct kernfs_node *node, const __u64 *id)
+{
+    struct scope_cgroup_name *entry = &walk->entry;
+    const __u32 length =
+        bpf_probe_read_kernel_str(entry->name, sizeof(entry->name), BPF_CORE_READ(node, name));
+    const __u32 path_bytes = walk->levels ? walk->path_bytes + length : 0;
+
+    walk->claims += (__u64)share_size(path_bytes) * walk->weights;
+    if (!share_admits(walk->claims, walk->levels, path_bytes))
+        return NULL;
+    entry->parent = walk->named;
+    entry->tenant = walk->tenant ? walk->tenant : *id;
+    entry->path_bytes = path_bytes;
+    entry->in_delegated = walk->delegated;
+    if (!bpf_map_update_elem(&scope_names, id, entry, BPF_NOEXIST))
+        walk->added += share_size(path_bytes);
+    return bpf_map_lookup_elem(&scope_names, id);
+}
+
+static long scope_name_level(__u32 level, struct scope_scratch **context)
+{
+    struct scope_scratch *walk = *context;
+    struct cgroup *cgroup = scope_ancestor((struct cgroup *)walk->leaf, level);
+    struct kernfs_node *node = BPF_CORE_READ(cgroup, kn);
+    const __u64 id = BPF_CORE_READ(node, id);
+    struct scope_cgroup_name *entry = bpf_map_lookup_elem(&scope_names, &id);
+
+    if (entry) {
+        walk->known = level + 1;
+    } else if (!(entry = scope_admit(walk, node, &id))) {
+        entry = bpf_map_lookup_elem(&scope_names, &walk->named);
+        if (entry && entry->last_overflow != (__u32)id) {
+            entry->last_overflow = id;
+            __sync_fetch_and_add(&entry->overflows, 1);
+        }
+        return 1;
     }
-    entry->parent = id;
+
+    __u32 weight = level ? SHARE_WEIGHT : SHARE_ROOT_WEIGHT;
+    walk->delegated = scope_is_delegated(node);
+    if (level && walk->delegated && !walk->tenant) {
+        walk->tenant = id;
+        weight = SHARE_TENANT_WEIGHT;
+    }
+    walk->claims += (__u64)weight * entry->below;
+    walk->weights += weight;
+    walk->path_bytes = entry->path_bytes;
+    walk->named = id;
+    walk->levels = level + 1;
     return 0;
 }
 
-/*
- * Goes from the root down, so that a known leaf implies known ancestors. Being global, it is
- * verified once, however many callers it has.
- */
-__noinline int scope_name_ancestry(__u64 leaf_address)
+/* Tells an ancestor of the new entries below it. */
+static long scope_count_level(__u32 level, struct scope_scratch **context)
 {
-    struct cgroup *leaf = (struct cgroup *)leaf_address;
+    struct scope_scratch *walk = *context;
+    struct cgroup *cgroup = scope_ancestor((struct cgroup *)walk->leaf, level);
+    const __u64 id = BPF_CORE_READ(cgroup, kn, id);
+    struct scope_cgroup_name *entry = bpf_map_lookup_elem(&scope_names, &id);
 
+    if (!entry)
+        return 0;
+    if (level >= walk->known) {
+        if (walk->added <= share_size(entry->path_bytes))
+            return 1;
+        walk->added -= share_size(entry->path_bytes);
+    }
+    __sync_fetch_and_add(&entry->below, walk->added);
+    return 0;
+}
+
+/* Whatever interrupts this has finished before it goes on, so the flag needs no atomic access. */
+static __always_inline struct scope_scratch *scope_take_scratch(void)
+{
     for (__u32 context = 0; context < SCOPE_CONTEXTS; context++) {
         const __u32 key = context;
         struct scope_scratch *scratch = bpf_map_lookup_elem(&scope_scratches, &key);
-        if (!scratch || scratch->busy)
-            continue;
-        scratch->busy = true;
-        barrier();
-        scratch->entry.parent = 0;
-        struct scope_descent descent = {leaf, &scratch->entry};
-        bpf_loop(BPF_CORE_READ(leaf, level) + 1, scope_name_level, &descent, 0);
-        scratch->busy = false;
-        break;
+        if (scratch && !scratch->busy) {
+            scratch->busy = true;
+            barrier();
+            return scratch;
+        }
     }
-    return 0;
+    return NULL;
+}
+
+/*
+ * Records names from the root down, so that a known leaf implies known ancestors, and returns the
+ * id of the last cgroup that there was room for. Being global, it is verified once, however many
+ * callers it has.
+ */
+__noinline __u64 scope_name_ancestry(__u64 leaf_address)
+{
+    struct cgroup *leaf = (struct cgroup *)leaf_address;
+    __u64 named = 0;
+
+    preempt_hold();
+    struct scope_scratch *walk = scope_take_scratch();
+    if (walk) {
+        walk->leaf = leaf_address;
+        walk->named = walk->tenant = walk->claims = 0;
+        walk->weights = walk->levels = walk->known = walk->added = 0;
+        walk->delegated = false;
+        bpf_loop(BPF_CORE_READ(leaf, level) + 1, scope_name_level, &walk, 0);
+        if (walk->added)
+            bpf_loop(walk->levels, scope_count_level, &walk, 0);
+        named = walk->named;
+        barrier();
+        walk->busy = false;
+    }
+    preempt_release();
+    return named ? named : BPF_CORE_READ(leaf, kn, id);
 }
 
 /* A global function takes numbers, and only memory makes the verifier forget a pointer's type. */
@@ -193,12 +283,14 @@ static __always_inline __u64 scope_address_of(const void *pointer)
     return (__u64)scope_pointer_at(&pointer, 0);
 }
 
-/* Returns the cgroup's id, which kt_scope_cgroup_path can name from now on. */
+/*
+ * The id that the cgroup's usage goes to, which kt_scope_describe can name from now on. It is the
+ * cgroup's own or, if that found no room, its nearest ancestor's.
+ */
 static __always_inline __u64 scope_name(struct cgroup *cgroup, __u64 id)
 {
-    if (!bpf_map_lookup_elem(&scope_names, &id))
-        scope_name_ancestry(scope_address_of(cgroup));
-    return id;
+    return bpf_map_lookup_elem(&scope_names, &id) ? id
+                                                  : scope_name_ancestry(scope_address_of(cgroup));
 }
 
 /* The same for the task's cgroup. */
@@ -207,6 +299,14 @@ static __always_inline __u64 scope_cgroup(struct task_struct *task)
     struct cgroup *cgroup = scope_cgroup_in(task->cgroups, scope_settings.controller);
 
     return scope_name(cgroup, scope_id_of(cgroup));
+}
+
+/* For an id from scope_cgroup: the outermost delegated cgroup that holds it, or else itself. */
+static __always_inline __u64 scope_tenant_of(__u64 id)
+{
+    const struct scope_cgroup_name *entry = bpf_map_lookup_elem(&scope_names, &id);
+
+    return entry ? entry->tenant : id;
 }
 
 static __always_inline struct upid *scope_number_at(struct pid *pid, __u32 level)

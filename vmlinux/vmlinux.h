@@ -74,10 +74,25 @@ typedef struct {
     int counter;
 } atomic_t;
 
+typedef struct {
+    __u32 val;
+} kuid_t;
+
+typedef struct {
+    __u32 val;
+} kgid_t;
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct kernfs_iattrs {
+    kuid_t ia_uid;
+    kgid_t ia_gid;
+};
 
 struct kernfs_node {
     const char *name;
+    unsigned short mode;
+    struct kernfs_iattrs *iattr;
     __u64 id;
 };
 

@@ -6,6 +6,8 @@
 #include <linux/types.h>
 #endif
 
+#include "share.h"
+
 #define SCOPE_SETTINGS_SECTION ".rodata.scope"
 #define SCOPE_MAX_LEVELS 16 /* distinct depths among the target's cgroups */
 #define SCOPE_NAME_SIZE 256
@@ -36,7 +38,13 @@ struct scope_process {
 };
 
 struct scope_cgroup_name {
-    __u64 parent; /* 0 for the root */
+    __u64 parent;        /* 0 for the root */
+    __u64 tenant;        /* the outermost delegated cgroup that holds it, or else itself */
+    __u32 below;         /* the sizes of its descendants in the map: see share.h */
+    __u32 overflows;     /* times that a descendant found no room, and was charged to it */
+    __u32 last_overflow; /* the low half of that descendant's id */
+    __u16 path_bytes;
+    __u16 in_delegated; /* a tenant may have chosen its name */
     char name[SCOPE_NAME_SIZE];
 };
 

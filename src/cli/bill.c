@@ -83,25 +83,24 @@ static void put_events(struct page *page, const struct kt_bill_row *row)
                  row->counts ? cli_meter_counted_pct(meter, row) : NAN);
 }
 
-static void recognise(const struct page *page, const struct kt_bill_row *row,
-                      struct kt_workload *workload)
+static const char *unit_of(const struct page *page, const struct kt_bill_row *row)
 {
-    kt_workload_recognise(row->name, workload);
-    if (page->for_people)
-        kt_workload_shorten(workload);
+    return page->for_people ? kt_workload_short_unit(row->labels)
+                            : kt_labels_text(row->labels, "unit");
 }
 
 static void put_workload(struct page *page, const struct kt_bill_row *row)
 {
-    struct kt_workload workload;
+    const char *container = kt_labels_text(row->labels, "container");
+    char short_id[KT_SHORT_CONTAINER_ID + 1];
 
-    recognise(page, row, &workload);
+    snprintf(short_id, sizeof(short_id), "%.*s", KT_SHORT_CONTAINER_ID, container);
     if (page->has_unit || !page->for_people)
-        put_text(page, "unit", "UNIT", workload.unit);
+        put_text(page, "unit", "UNIT", unit_of(page, row));
     if (page->has_container || !page->for_people)
-        put_text(page, "container", "CONTAINER", workload.container);
+        put_text(page, "container", "CONTAINER", page->for_people ? short_id : container);
     if (page->has_pod || !page->for_people)
-        put_text(page, "pod", "POD", workload.pod);
+        put_text(page, "pod", "POD", kt_labels_text(row->labels, "pod"));
 }
 
 static void put_row(struct page *page, const struct kt_bill_row *row)
@@ -131,12 +130,9 @@ static void put_row(struct page *page, const struct kt_bill_row *row)
 
 static void survey(struct page *page, const struct kt_bill_row *row)
 {
-    struct kt_workload workload;
-
-    recognise(page, row, &workload);
-    page->has_unit |= *workload.unit != 0;
-    page->has_container |= *workload.container != 0;
-    page->has_pod |= *workload.pod != 0;
+    page->has_unit |= *unit_of(page, row) != 0;
+    page->has_container |= !!kt_labels_find(row->labels, "container");
+    page->has_pod |= !!kt_labels_find(row->labels, "pod");
     page->has_scaled |=
         page->style->meter && cli_meter_counted_pct(page->style->meter, row) < 99.95;
     page->total.cpu_seconds += row->cpu_seconds;

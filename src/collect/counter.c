@@ -106,6 +106,15 @@ static int add_row(const struct drain *drain, const struct kt_count_key *key,
     return 0;
 }
 
+/* The key borrows from `cgroup`. */
+static void name_cgroup(const struct drain *drain, uint64_t id, struct kt_cgroup_info *cgroup,
+                        struct kt_count_key *key)
+{
+    kt_scope_describe(drain->counter->scope, id, cgroup);
+    key->cgroup = cgroup->path;
+    key->labels = kt_workload_labels(&cgroup->workload);
+}
+
 static int take_row(void *context, const void *key_bytes, const void *value, struct kt_error *err)
 {
     const struct drain *drain = context;
@@ -114,11 +123,12 @@ static int take_row(void *context, const void *key_bytes, const void *value, str
     struct kt_count_key key =
         key_on(drain->counter, idle ? KT_ROW_IDLE : KT_ROW_TASKS, (int)from->cpu);
     char comm[sizeof(from->comm.text) + 1] = "";
+    struct kt_cgroup_info cgroup;
 
     if (!idle) {
         key.comm = memcpy(comm, from->comm.text, sizeof(from->comm.text));
-        key.cgroup =
-            from->cgroup ? kt_scope_cgroup_path(drain->counter->scope, from->cgroup) : NULL;
+        if (from->cgroup)
+            name_cgroup(drain, from->cgroup, &cgroup, &key);
         key.pid = (int)from->pid;
         key.tid = (int)from->tid;
         key.started = from->started;
@@ -293,9 +303,10 @@ static int add_census_row(const struct drain *drain, const struct kt_count_key *
 static int take_census_row(void *context, const void *id, const void *row, struct kt_error *err)
 {
     const struct drain *drain = context;
-    const struct kt_count_key key = {
-        .cgroup = kt_scope_cgroup_path(drain->counter->scope, *(const uint64_t *)id)};
+    struct kt_count_key key = {0};
+    struct kt_cgroup_info cgroup;
 
+    name_cgroup(drain, *(const uint64_t *)id, &cgroup, &key);
     return add_census_row(drain, &key, row, err);
 }
 

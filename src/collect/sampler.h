@@ -12,6 +12,7 @@ struct kt_sampler_options {
     uint64_t frequency;                 /* for events with no rate of their own; 99 Hz */
     uint64_t period;                    /* instead of the frequency */
     unsigned keys;                      /* a set of enum kt_key: the labels that samples carry */
+    bool workload_labels;               /* with KT_KEY_CGROUP: also its unit, container and pod */
     bool off_cpu;
     bool frame_pointers_only;
     bool no_inline;

@@ -1,11 +1,14 @@
+/* Opens the scope: finds the target, loads bpf/scope.bpf.c, and shares its maps with others. */
 #include "collect/scope.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 
-#include "base/util.h"
+#include "base/lock.h"
+#include "base/text.h"
 #include "collect/loader.h"
 #include "collect/scope_names.h"
 #include "host/cgroup.h"
@@ -14,7 +17,7 @@
 #include "scope.skel.h"
 
 #define MAX_PROCESSES 32768 /* alive at once */
-#define MAX_NAMES 16384     /* cgroups that run between two drains, with their ancestors */
+#define SHORTEST_ROUND_NS (2 * KT_NS_PER_SECOND)
 #define UNNAMED "[unnamed]"
 
 struct target_cgroup {
@@ -33,7 +36,9 @@ struct kt_scope {
     char *shown_root;
     pthread_mutex_t lock; /* guards what follows */
     struct kt_scope_names names;
-    bool told_unnamed;
+    uint64_t round_began_ns;
+    unsigned holders;
+    bool told_unnamed, told_overflow;
     uint64_t told_unfollowed, told_skipped;
 };
 
@@ -97,7 +102,7 @@ static int load_own_programs(struct kt_scope *scope, const struct kt_target *tar
     }
     bpf_map__set_max_entries(bpf->maps.scope_targets, KT_MAX(scope->cgroups.count, 1));
     bpf_map__set_max_entries(bpf->maps.target_paths, KT_MAX(scope->cgroups.count, 1));
-    bpf_map__set_max_entries(bpf->maps.scope_names, MAX_NAMES);
+    bpf_map__set_max_entries(bpf->maps.scope_names, SCOPE_MAX_NAMES);
     scope->names.recorded = bpf->maps.scope_names;
     return kt_bpf_load(bpf->obj, err);
 }
@@ -114,8 +119,13 @@ static int learn_namespaces(struct kt_scope *scope, struct kt_error *err)
     scope->settings.pid_level = self->pid_level;
     scope->settings.controller = self->controller;
 
-    const char *root = kt_scope_names_path(&scope->names, self->root_cgroup);
-    if (!root)
+    struct stat status;
+    if (mount && !stat(mount->folder, &status))
+        scope->names.mounted = status.st_ino;
+
+    struct kt_cgroup_info info;
+    const char *root = info.path;
+    if (!kt_scope_names_describe(&scope->names, self->root_cgroup, &info))
         return kt_fail(err, "cannot find the root of the cgroup hierarchy in the kernel");
     scope->namespace_root = strdup(root);
     /* Paths start at the namespace's root, unless the user is looking beyond it. */
@@ -257,12 +267,44 @@ static void tell_unfollowed(struct kt_scope *scope)
     scope->told_skipped = skipped;
 }
 
+/* A cgroup outside the namespace keeps its path from the machine's root. */
+static const char *shown(const struct kt_scope *scope, const char *path)
+{
+    const char *below = kt_cgroup_path_below(path, scope->shown_root);
+
+    return below ? below : path;
+}
+
+static void end_round(struct kt_scope *scope)
+{
+    struct kt_cgroup_info info;
+
+    kt_scope_names_end_round(&scope->names);
+    if (scope->told_overflow || !scope->names.overflows ||
+        !kt_scope_names_describe(&scope->names, scope->names.crowded, &info))
+        return;
+    scope->told_overflow = true;
+    kt_clean_text(info.path);
+    kt_notice(&scope->notices,
+              "cgroups that are too many or too deep are charged to their nearest ancestor with a "
+              "row, as in '/%.200s'",
+              shown(scope, info.path));
+}
+
+struct kt_scope *kt_scope_hold(struct kt_scope *scope)
+{
+    __atomic_add_fetch(&scope->holders, 1, __ATOMIC_RELAXED);
+    return scope;
+}
+
 void kt_scope_free(struct kt_scope *scope)
 {
-    if (!scope)
+    if (!scope || __atomic_fetch_sub(&scope->holders, 1, __ATOMIC_ACQ_REL))
         return;
-    if (scope->shown_root)
+    if (scope->shown_root) {
         tell_unfollowed(scope);
+        end_round(scope);
+    }
     scope_bpf__destroy(scope->bpf);
     KT_VEC_EACH (cgroup, &scope->cgroups) {
         free(cgroup->found.below_mount);
@@ -293,34 +335,48 @@ int kt_scope_load(const struct kt_scope *scope, struct bpf_object *object, struc
     return kt_bpf_load(object, err);
 }
 
-/* A cgroup outside the namespace keeps its path from the machine's root. */
-static const char *shown(const struct kt_scope *scope, const char *path)
+void kt_scope_describe(struct kt_scope *scope, uint64_t id, struct kt_cgroup_info *info)
 {
-    const char *below = kt_cgroup_path_below(path, scope->shown_root);
+    KT_LOCK(&scope->lock);
 
-    return below ? below : path;
+    if (kt_scope_names_describe(&scope->names, id, info)) {
+        const char *path = shown(scope, info->path);
+        memmove(info->path, path, strlen(path) + 1);
+        return;
+    }
+    snprintf(info->path, sizeof(info->path), UNNAMED);
+    kt_workload_init(&info->workload);
+    if (!scope->told_unnamed)
+        kt_notice(&scope->notices, "some cgroups are shown as " UNNAMED ": their names were "
+                                   "forgotten before their rows were read, or memory ran out");
+    scope->told_unnamed = true;
 }
 
-const char *kt_scope_cgroup_path(struct kt_scope *scope, uint64_t id)
+void kt_scope_keep(struct kt_scope *scope, uint64_t id)
 {
-    pthread_mutex_lock(&scope->lock);
-    const char *path = kt_scope_names_path(&scope->names, id);
-    if (!path && !scope->told_unnamed) {
-        scope->told_unnamed = true;
-        kt_notice(&scope->notices,
-                  "some cgroups are shown as " UNNAMED ": more than %d ran between two drains",
-                  MAX_NAMES);
-    }
-    pthread_mutex_unlock(&scope->lock);
-    return path ? shown(scope, path) : UNNAMED;
+    KT_LOCK(&scope->lock);
+
+    kt_scope_names_keep(&scope->names, id);
 }
 
 void kt_scope_tidy(struct kt_scope *scope)
 {
-    pthread_mutex_lock(&scope->lock);
-    kt_scope_names_tidy(&scope->names);
+    KT_LOCK(&scope->lock);
+    const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC);
+
+    /* The margin lets drains that come every two seconds end a round each. */
+    if (now - scope->round_began_ns >= SHORTEST_ROUND_NS - SHORTEST_ROUND_NS / 16) {
+        scope->round_began_ns = now;
+        end_round(scope);
+    }
     tell_unfollowed(scope);
-    pthread_mutex_unlock(&scope->lock);
+}
+
+uint64_t kt_scope_overflows(struct kt_scope *scope)
+{
+    KT_LOCK(&scope->lock);
+
+    return scope->names.overflows;
 }
 
 enum kt_target_kind kt_scope_kind(const struct kt_scope *scope)
@@ -351,7 +407,9 @@ static char *folder_in(const struct kt_scope *scope, const struct kt_cgroup_moun
 
 char *kt_scope_cgroup_folder(const struct kt_scope *scope, const char *controller, const char *path)
 {
-    return folder_in(scope, kt_cgroup_mount_with(&scope->mounts, controller), path);
+    return folder_in(
+        scope, controller ? kt_cgroup_mount_with(&scope->mounts, controller) : naming_mount(scope),
+        path);
 }
 
 bool kt_scope_cgroup_exists(const struct kt_scope *scope, const char *path)

@@ -5,10 +5,12 @@
 #ifndef KT_COLLECT_SCOPE_H
 #define KT_COLLECT_SCOPE_H
 
+#include <limits.h>
 #include <stdint.h>
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "host/workload.h"
 
 enum kt_target_kind {
     KT_TARGET_COMMAND, /* pids[0], from its next exec on, and all its descendants */
@@ -33,17 +35,35 @@ int kt_scope_open(const struct kt_target *target, const struct kt_notices *notic
                   struct kt_scope **scope, struct kt_error *err);
 void kt_scope_free(struct kt_scope *scope);
 
+/* Keeps the scope alive through one more kt_scope_free, for a thread that may outlast its owner. */
+struct kt_scope *kt_scope_hold(struct kt_scope *scope);
+
 /* Loads an opened object that includes scope.h, on this scope's maps and settings. */
 int kt_scope_load(const struct kt_scope *scope, struct bpf_object *object, struct kt_error *err);
 
-/*
- * The path of a cgroup whose id BPF got from scope_cgroup(), even if it has been removed since.
- * Never NULL; valid until the next kt_scope_tidy. Any thread may call it.
- */
-const char *kt_scope_cgroup_path(struct kt_scope *scope, uint64_t id);
+/* A cgroup's path and labels. It is large, and must not be copied. */
+struct kt_cgroup_info {
+    char path[PATH_MAX];
+    struct kt_workload workload;
+};
 
-/* Forgets cgroups that are long gone. A long run calls it after each round of drains. */
+/*
+ * Describes a cgroup whose id BPF got from scope_cgroup(), even if it has been removed since. Any
+ * thread may call this and the next three.
+ */
+void kt_scope_describe(struct kt_scope *scope, uint64_t id, struct kt_cgroup_info *info);
+
+/* Keeps that possible for a cgroup in which nothing runs. Call it between any two tidyings. */
+void kt_scope_keep(struct kt_scope *scope, uint64_t id);
+
+/*
+ * Forgets cgroups that are long gone, and gives each subtree its share of names afresh. A long run
+ * calls it after its drains.
+ */
 void kt_scope_tidy(struct kt_scope *scope);
+
+/* The times that a cgroup found no room and was charged to an ancestor, up to the last tidying. */
+uint64_t kt_scope_overflows(struct kt_scope *scope);
 
 enum kt_target_kind kt_scope_kind(const struct kt_scope *scope);
 
@@ -54,8 +74,9 @@ bool kt_scope_sees_all(const struct kt_scope *scope);
 const char *kt_scope_target_cgroup(const struct kt_scope *scope, size_t index);
 
 /*
- * Finds the cgroup with this path in the hierarchy that has `controller`. The caller frees the
- * folder's name. NULL if that controller is not mounted or the path lies outside the mount.
+ * Finds the cgroup with this path in the hierarchy that has `controller`, or with NULL in the one
+ * that names cgroups. The caller frees the folder's name. NULL if that controller is not mounted or
+ * the path lies outside the mount.
  */
 char *kt_scope_cgroup_folder(const struct kt_scope *scope, const char *controller,
                              const char *path);

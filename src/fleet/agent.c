@@ -98,6 +98,7 @@ static int open_collectors(struct kt_agent *agent, struct kt_error *err)
     struct kt_sampler_options sampler = options->sampler;
 
     sampler.keys = KT_KEY_COMM | KT_KEY_CGROUP;
+    sampler.workload_labels = true;
     sampler.drain_ns = kt_agent_tick_ns(agent);
     sampler.notices = options->notices;
     if (kt_sampler_open(agent->scope, &sampler, &agent->sampler, err) ||

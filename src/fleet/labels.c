@@ -1,6 +1,8 @@
+/* Checks the labels that an operator gives, and joins them with those of a cgroup. */
 #include "fleet/labels.h"
 
 #include "base/text.h"
+#include "base/util.h"
 
 #define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789"
 
@@ -39,7 +41,7 @@ int kt_identity_set(struct kt_identity *identity, const char *key, const char *v
                              "'%s' cannot be a key: use letters, digits and '_', and begin "
                              "with a letter",
                              key);
-    if (kt_label_varies_on_host(key) || !strcmp(key, "host"))
+    if (kt_label_varies_on_host(key) || !strcmp(key, "host") || !strcmp(key, "ktally_version"))
         return kt_fail_usage(err, "ktally sets the label '%s' itself; choose another key", key);
     if (kt_check_label_value(value, err))
         return kt_fail_within(err, "the value of '%s'", key);
@@ -53,12 +55,8 @@ int kt_identity_set(struct kt_identity *identity, const char *key, const char *v
 }
 
 void kt_label_set_init(struct kt_label_set *set, const struct kt_identity *identity,
-                       const char *cgroup)
+                       const char *cgroup, struct kt_labels labels)
 {
-    const struct kt_label named[] = {{"unit", set->workload.unit},
-                                     {"container", set->workload.container},
-                                     {"pod", set->workload.pod}};
-
     set->count = 0;
     set->items[set->count++] = (struct kt_label){"host", identity->host};
     for (size_t i = 0; i < identity->label_count; i++)
@@ -66,16 +64,11 @@ void kt_label_set_init(struct kt_label_set *set, const struct kt_identity *ident
     if (!cgroup)
         return;
     set->items[set->count++] = (struct kt_label){"cgroup", cgroup};
-    kt_workload_recognise(cgroup, &set->workload);
-    for (size_t i = 0; i < KT_COUNT_OF(named); i++)
-        if (*named[i].value)
-            set->items[set->count++] = named[i];
+    for (size_t i = 0; i < KT_MIN(labels.count, KT_MAX_WORKLOAD_LABELS); i++)
+        set->items[set->count++] = labels.items[i];
 }
 
 const char *kt_label_set_find(const struct kt_label_set *set, const char *key)
 {
-    for (size_t i = 0; i < set->count; i++)
-        if (!strcmp(set->items[i].key, key))
-            return set->items[i].value;
-    return NULL;
+    return kt_labels_find((struct kt_labels){set->items, set->count}, key);
 }

@@ -23,16 +23,15 @@ int kt_identity_set(struct kt_identity *identity, const char *key, const char *v
 /* Fails unless the text is short, valid UTF-8 with no control characters. */
 int kt_check_label_value(const char *value, struct kt_error *err);
 
-/* Its items borrow from the arguments that filled it, and from itself. */
+/* Its items borrow from the arguments that filled it. */
 struct kt_label_set {
-    struct kt_label items[KT_MAX_HOST_LABELS + 8];
+    struct kt_label items[KT_MAX_HOST_LABELS + KT_MAX_WORKLOAD_LABELS + 4];
     size_t count;
-    struct kt_workload workload;
 };
 
-/* Sets host, the host's labels and, unless it is NULL, the cgroup with what its path names. */
+/* Sets host, the host's labels and, unless it is NULL, the cgroup with its own labels. */
 void kt_label_set_init(struct kt_label_set *set, const struct kt_identity *identity,
-                       const char *cgroup);
+                       const char *cgroup, struct kt_labels labels);
 
 /* NULL if there is none with that key. */
 const char *kt_label_set_find(const struct kt_label_set *set, const char *key);

@@ -1,20 +1,49 @@
-/* What a cgroup's path says about who runs in it. No runtime or API server is asked. */
+/*
+ * The labels that say who runs in a cgroup: `unit`, `container` and `pod`. They come from the
+ * names of the cgroup and its ancestors; no runtime or API server is asked.
+ *
+ * A tenant chooses the names inside its own cgroup, so those must say nothing. Names are therefore
+ * read from the root down, a label that is set never changes, and reading ends inside a container
+ * and inside a delegated cgroup: one in which a user other than root can make cgroups.
+ */
 #ifndef KT_HOST_WORKLOAD_H
 #define KT_HOST_WORKLOAD_H
 
+#include "base/labels.h"
+
 /* As much of a container's id as runtimes show. */
 #define KT_SHORT_CONTAINER_ID 12
+#define KT_MAX_WORKLOAD_LABELS 8
 
-/* What the path does not name is "". Where they nest, the innermost one counts. */
+/* The items point into the struct itself, so a copy of it is valid only beside the original. */
 struct kt_workload {
-    char unit[256];     /* a systemd service, scope, socket, mount or swap */
-    char container[65]; /* the full id, from Docker, containerd, CRI-O or Podman */
-    char pod[37];       /* a Kubernetes pod's UID, as the API server spells it */
+    struct kt_label items[KT_MAX_WORKLOAD_LABELS]; /* the outermost first */
+    size_t count;
+    bool sealed;     /* a tenant chooses the names from here down */
+    char text[2048]; /* the keys and values */
 };
 
-void kt_workload_recognise(const char *cgroup, struct kt_workload *workload);
+/* Starts at the root, which has no labels. */
+void kt_workload_init(struct kt_workload *workload);
 
-/* For people: cuts the container's id, and drops a unit that only repeats it. */
-void kt_workload_shorten(struct kt_workload *workload);
+/* Goes down to the child of that name. `delegated` describes the cgroup that is left. */
+void kt_workload_enter(struct kt_workload *workload, const char *name, bool delegated);
+
+/* Adds a label unless there is one with that key. It copies both strings. */
+void kt_workload_add(struct kt_workload *workload, const char *key, const char *value);
+
+/* For a path from a file that has no labels. It cannot tell which cgroups were delegated. */
+void kt_workload_of_path(struct kt_workload *workload, const char *path);
+
+static inline struct kt_labels kt_workload_labels(const struct kt_workload *workload)
+{
+    return (struct kt_labels){workload->items, workload->count};
+}
+
+/* Those of a cgroup's labels that its ancestor has too: the first `length` bytes of its path. */
+struct kt_labels kt_workload_of_ancestor(struct kt_labels labels, const char *path, size_t length);
+
+/* The unit for people to read: "" if there is none, or if it only repeats the container's id. */
+const char *kt_workload_short_unit(struct kt_labels labels);
 
 #endif

@@ -1,3 +1,4 @@
+/* Prices each row of counts, and splits a host's price between the rows and its idle time. */
 #include "metric/cost.h"
 
 #include <math.h>
@@ -5,6 +6,7 @@
 
 #include "base/util.h"
 #include "event/probe.h"
+#include "host/workload.h"
 
 #define SECONDS_PER_HOUR 3600.0
 #define BYTES_PER_GIB 0x1p30
@@ -99,6 +101,7 @@ void kt_bill_free(struct kt_bill *bill)
         free(row->counts);
     kt_vec_free(&bill->rows);
     kt_intern_free(&bill->names);
+    kt_intern_free(&bill->labels);
     kt_bill_init(bill, bill->depth, bill->event_count);
 }
 
@@ -130,6 +133,19 @@ struct kt_bill_row *kt_bill_row(struct kt_bill *bill, const char *name, bool is_
         .counts = KT_TAKE(counts),
     };
     return &bill->rows.items[id];
+}
+
+struct kt_bill_row *kt_bill_cgroup(struct kt_bill *bill, const char *path, struct kt_labels labels)
+{
+    struct kt_bill_row *row = kt_bill_row(bill, path, true);
+
+    if (!row || row->labels.count)
+        return row;
+    labels = kt_workload_of_ancestor(labels, path, strlen(row->name));
+    if (!kt_labels_keep(&bill->labels, &labels))
+        return NULL;
+    row->labels = labels;
+    return row;
 }
 
 double kt_usage_cost(const struct kt_prices *prices, double cpu_seconds, double gib_hours)
@@ -207,7 +223,8 @@ static bool is_usage(const struct kt_count_row *row)
 static bool add_usage(struct kt_bill *bill, const struct kt_count_row *usage, double cost)
 {
     const bool lost = usage->key.kind == KT_ROW_LOST;
-    struct kt_bill_row *row = kt_bill_row(bill, lost ? KT_BILL_LOST : usage->key.cgroup, !lost);
+    struct kt_bill_row *row = lost ? kt_bill_row(bill, KT_BILL_LOST, false)
+                                   : kt_bill_cgroup(bill, usage->key.cgroup, usage->key.labels);
 
     if (!row)
         return false;

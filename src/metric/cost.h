@@ -16,6 +16,7 @@
 struct kt_bill_row {
     const char *name; /* a cgroup's path, "" for the root, or one of the names above */
     bool is_cgroup;
+    struct kt_labels labels; /* the cgroup's, the outermost first */
     double cpu_seconds, gib_hours;
     double cost;
     struct kt_count *counts; /* one an event */
@@ -26,7 +27,7 @@ struct kt_bill {
     unsigned depth; /* a cgroup with more names in its path is charged to its ancestor */
     size_t event_count;
     KT_VEC(struct kt_bill_row) rows;
-    struct kt_intern names;
+    struct kt_intern names, labels;
     uint64_t elapsed_ns;
     bool has_memory;
     double discount; /* taken off the rows in all, so that they do not exceed the host's price */
@@ -57,6 +58,9 @@ size_t kt_bill_name_length(const struct kt_bill *bill, const char *path);
 
 /* Finds or adds the row, which stays in place until the next call. NULL when memory runs out. */
 struct kt_bill_row *kt_bill_row(struct kt_bill *bill, const char *name, bool is_cgroup);
+
+/* The same for a cgroup. A row with no labels yet gets a copy of those that apply at its depth. */
+struct kt_bill_row *kt_bill_cgroup(struct kt_bill *bill, const char *path, struct kt_labels labels);
 
 /* The row's name as it is shown: the root is "/". */
 const char *kt_bill_row_label(const struct kt_bill_row *row);

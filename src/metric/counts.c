@@ -1,9 +1,11 @@
+/* The table of counts: finding a row by its key, adding spans, and summing up the cgroup tree. */
 #include "metric/counts.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "host/workload.h"
 
 #define BY_TASK (KT_BY_PID | KT_BY_TID)
 
@@ -18,6 +20,7 @@ void kt_counts_free(struct kt_counts *counts)
         free(row->counts);
     kt_vec_free(&counts->rows);
     kt_intern_free(&counts->strings);
+    kt_intern_free(&counts->labels);
     kt_intern_free(&counts->keys);
     kt_counts_init(counts, counts->by, counts->event_count);
 }
@@ -65,11 +68,14 @@ struct kt_count_row *kt_counts_row(struct kt_counts *counts, const struct kt_cou
         return &counts->rows.items[id];
 
     row.counts = calloc(KT_MAX(counts->event_count, 1), sizeof(*row.counts));
-    if (!row.counts || !kt_vec_reserve(&counts->rows, counts->rows.count + 1) ||
+    struct kt_labels labels = row.key.cgroup ? key->labels : (struct kt_labels){0};
+    if (!row.counts || !kt_labels_keep(&counts->labels, &labels) ||
+        !kt_vec_reserve(&counts->rows, counts->rows.count + 1) ||
         kt_intern_add(&counts->keys, &row.key, sizeof(row.key), &id) < 0) {
         free(row.counts);
         return NULL;
     }
+    row.key.labels = labels;
     counts->rows.items[counts->rows.count++] = row;
     return &counts->rows.items[id];
 }
@@ -130,7 +136,9 @@ static int add_to_ancestors(struct kt_counts *tree, const struct kt_count_row *r
     key.cgroup = path;
     while (*path) {
         char *slash = strrchr(path, '/');
-        *(slash ? slash : path) = '\0';
+        char *end = slash ? slash : path;
+        key.labels = kt_workload_of_ancestor(key.labels, path, end - path);
+        *end = '\0';
         if (add_row(tree, &key, row, err))
             return -1;
     }

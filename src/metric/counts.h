@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "base/intern.h"
+#include "base/labels.h"
 
 /* What rows are told apart by; a set of these is `by`. */
 enum kt_count_by {
@@ -40,9 +40,10 @@ enum kt_row_kind {
 /* Fields outside `by` are NULL or 0. */
 struct kt_count_key {
     enum kt_row_kind kind;
-    const char *cgroup; /* path from the root, with no leading slash; "" is the root */
-    const char *comm;   /* also set with KT_BY_PID and KT_BY_TID */
-    uint64_t started;   /* tells apart the users of one pid or tid */
+    const char *cgroup;      /* path from the root, with no leading slash; "" is the root */
+    struct kt_labels labels; /* the cgroup's; they do not tell rows apart, and the first stay */
+    const char *comm;        /* also set with KT_BY_PID and KT_BY_TID */
+    uint64_t started;        /* tells apart the users of one pid or tid */
     int pid, tid, cpu, socket, die, core;
 };
 
@@ -61,7 +62,7 @@ struct kt_counts {
     int cpu_count;   /* online CPUs */
     bool has_memory; /* the memory controller gave memory_byte_seconds */
     uint64_t failed_reads;
-    struct kt_intern strings, keys;
+    struct kt_intern strings, labels, keys;
 };
 
 void kt_counts_init(struct kt_counts *counts, unsigned by, size_t event_count);

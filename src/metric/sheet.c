@@ -38,7 +38,8 @@ struct kt_sheet_row *kt_sheet_add_row(struct kt_sheet *sheet, struct kt_sheet_ro
     labels.values = calloc(sheet->events.count + 1, sizeof(*labels.values));
     if (!labels.cells || !labels.values || !keep(sheet, &labels.place_kind) ||
         !keep(sheet, &labels.place) || !keep(sheet, &labels.task) || !keep(sheet, &labels.comm) ||
-        !keep(sheet, &labels.cgroup) || !kt_vec_push(&sheet->rows, labels)) {
+        !keep(sheet, &labels.cgroup) || !kt_labels_keep(&sheet->strings, &labels.workload) ||
+        !kt_vec_push(&sheet->rows, labels)) {
         free(labels.cells);
         free(labels.values);
         return NULL;

@@ -29,6 +29,7 @@ struct kt_sheet_row {
     const char *comm;
     int pid, tid; /* 0 if they do not tell rows apart */
     const char *cgroup;
+    struct kt_labels workload; /* the cgroup's labels */
     bool uncore;
     struct kt_sheet_cell *cells; /* one an event */
     double *values;              /* scaled for multiplexing only; NaN unless counted */

@@ -178,6 +178,7 @@ static struct kt_sheet_row *add_labels(const struct filler *filler, const struct
         snprintf(task, sizeof(task), "%s-%d", key->comm, by & KT_BY_TID ? key->tid : key->pid);
         row.task = task;
     }
+    row.workload = key->labels;
     if (by & KT_BY_CGROUP)
         row.cgroup = !key->cgroup ? other : *key->cgroup ? key->cgroup : "/";
     return kt_sheet_add_row(filler->sheet, row);

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/labels.h"
 #include "base/util.h"
 
 #define KT_PROFILE_MAX_EVENTS 128
@@ -46,11 +47,6 @@ struct kt_frame {
     uint32_t line;
     enum kt_frame_kind kind;
     bool inlined; /* into the frame before it, which has the same address */
-};
-
-struct kt_label {
-    const char *key;
-    const char *value;
 };
 
 /* Where an event's values go. */

@@ -10,6 +10,11 @@
 #define HASH "9d1f0c3b5a7e4d2c8b6a0f1e3d5c7b9a"
 #define POD_SLICE "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod" UID_ ".slice"
 
+static const char *label(const struct kt_workload *workload, const char *key)
+{
+    return kt_labels_text(kt_workload_labels(workload), key);
+}
+
 static void paths_name_their_workloads(void **state)
 {
     static const struct {
@@ -20,11 +25,13 @@ static void paths_name_their_workloads(void **state)
         {"system.slice/nginx.service", "nginx.service", "", ""},
         {"/system.slice/systemd-udevd.service/udev", "systemd-udevd.service", "", ""},
         {"system.slice/_cpu.service", "cpu.service", "", ""},
-        {"user.slice/user-1000.slice/user@1000.service/app.slice/a.scope", "a.scope", "", ""},
+        {"user.slice/user-1000.slice/user@1000.service/app.slice/a.scope", "user@1000.service", "",
+         ""},
         {"docker/" ID, "", ID, ""},
         {"default/" ID, "", ID, ""},
         {"system.slice/docker-" ID ".scope", "docker-" ID ".scope", ID, ""},
-        {"system.slice/docker-" ID ".scope/system.slice/cron.service", "cron.service", ID, ""},
+        {"system.slice/docker-" ID ".scope/system.slice/cron.service", "docker-" ID ".scope", ID,
+         ""},
         {"system.slice/nerdctl-" ID ".scope", "nerdctl-" ID ".scope", ID, ""},
         {"machine.slice/libpod-" ID ".scope/container", "libpod-" ID ".scope", ID, ""},
         {"libpod_parent/libpod-" ID, "", ID, ""},
@@ -40,8 +47,13 @@ static void paths_name_their_workloads(void **state)
         {POD_SLICE "/crio-conmon-" ID ".scope", "crio-conmon-" ID ".scope", "", UID},
         {"system.slice/containerd.service/kubepods-pod" UID_ ".slice:cri-containerd:" ID,
          "containerd.service", ID, UID},
-        {"docker/" NODE "/kubelet.slice/kubelet-kubepods-pod" UID_ ".slice", "", "", UID},
-        {"docker/" NODE "/kubepods/pod" UID "/" ID, "", ID, UID},
+        {"docker/" NODE "/kubelet.slice/kubelet-kubepods-pod" UID_ ".slice", "", NODE, ""},
+        {"docker/" NODE "/kubepods/pod" UID "/" ID, "", NODE, ""},
+        {"system.slice/odd.service/nginx.service", "odd.service", "", ""},
+        {"system.slice/odd.service/docker-" ID ".scope", "odd.service", "", ""},
+        {"system.slice/odd.service/kubepods/pod" UID, "odd.service", "", ""},
+        {"kubepods/pod" UID "/pod" HASH, "", "", UID},
+        {"lxc.payload.guest/system.slice/nginx.service", "", "", ""},
         {"docker/" ID "0", "", "", ""},
         {"docker/3f4e9a1b7c2d", "", "", ""},
         {"podcast/pod" UID "x/.service", "", "", ""},
@@ -50,12 +62,40 @@ static void paths_name_their_workloads(void **state)
     (void)state;
     for (size_t i = 0; i < KT_COUNT_OF(cases); i++) {
         struct kt_workload found;
-        kt_workload_recognise(cases[i].path, &found);
-        require(!strcmp(found.unit, cases[i].unit) &&
-                    !strcmp(found.container, cases[i].container) &&
-                    !strcmp(found.pod, cases[i].pod),
-                "%s gave '%s', '%s', '%s'", cases[i].path, found.unit, found.container, found.pod);
+        kt_workload_of_path(&found, cases[i].path);
+        require(!strcmp(label(&found, "unit"), cases[i].unit) &&
+                    !strcmp(label(&found, "container"), cases[i].container) &&
+                    !strcmp(label(&found, "pod"), cases[i].pod),
+                "%s gave '%s', '%s', '%s'", cases[i].path, label(&found, "unit"),
+                label(&found, "container"), label(&found, "pod"));
     }
+}
+
+static void names_inside_a_delegated_cgroup_say_nothing(void **state)
+{
+    static const char *const names[] = {"nginx.service", "pod" UID, "libpod-payload-" ID};
+    struct kt_workload found;
+
+    (void)state;
+    for (size_t i = 0; i < KT_COUNT_OF(names); i++) {
+        kt_workload_of_path(&found, "tenants/odd");
+        kt_workload_enter(&found, "made-by-the-tenant", true);
+        kt_workload_enter(&found, names[i], false);
+        assert_int_equal(found.count, 0);
+    }
+}
+
+static void an_ancestor_has_only_its_own_labels(void **state)
+{
+    static const char path[] = POD_SLICE "/crio-" ID ".scope/inner";
+    struct kt_workload found;
+
+    (void)state;
+    kt_workload_of_path(&found, path);
+    const struct kt_labels all = kt_workload_labels(&found);
+    assert_int_equal(kt_workload_of_ancestor(all, path, strlen("kubepods.slice")).count, 0);
+    assert_int_equal(kt_workload_of_ancestor(all, path, strlen(POD_SLICE)).count, 1);
+    assert_int_equal(kt_workload_of_ancestor(all, path, strlen(path) - strlen("/inner")).count, 3);
 }
 
 static void any_path_gives_whole_ids_or_none(void **state)
@@ -72,11 +112,12 @@ static void any_path_gives_whole_ids_or_none(void **state)
         char *end = path;
         for (uint64_t left = 1 + test_random(&seed) % 12; left; left--)
             end = stpcpy(end, pieces[test_random(&seed) % KT_COUNT_OF(pieces)]);
-        kt_workload_recognise(path, &found);
-        assert_non_null(strstr(path, found.unit));
-        assert_non_null(strstr(path, found.container));
-        assert_true(!*found.container || strlen(found.container) == 64);
-        assert_true(!*found.pod || strlen(found.pod) == 36 || strlen(found.pod) == 32);
+        kt_workload_of_path(&found, path);
+        assert_non_null(strstr(path, label(&found, "unit")));
+        assert_non_null(strstr(path, label(&found, "container")));
+        assert_true(!*label(&found, "container") || strlen(label(&found, "container")) == 64);
+        assert_true(!*label(&found, "pod") || strlen(label(&found, "pod")) == 36 ||
+                    strlen(label(&found, "pod")) == 32);
     }
 }
 
@@ -118,6 +159,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(paths_name_their_workloads),
+        cmocka_unit_test(names_inside_a_delegated_cgroup_say_nothing),
+        cmocka_unit_test(an_ancestor_has_only_its_own_labels),
         cmocka_unit_test(any_path_gives_whole_ids_or_none),
         cmocka_unit_test(kernels_that_can_freeze_are_known),
         cmocka_unit_test(the_verifier_tells_which_helpers_are_allowed),

@@ -51,7 +51,9 @@ int cli_top_enter(struct cli_top *top, struct kt_error *err)
     top->follows = true;
     detail->cgroup = strdup(top->lines.items[top->selected].row->name);
     detail->profile = kt_profile_new();
-    if (!detail->cgroup || !detail->profile || !(child = kt_format("%s/child", detail->cgroup)))
+    detail->labels = top->lines.items[top->selected].row->labels;
+    if (!kt_labels_keep(&detail->strings, &detail->labels) || !detail->cgroup || !detail->profile ||
+        !(child = kt_format("%s/child", detail->cgroup)))
         return kt_fail_memory(err);
     detail->with_descendants = is_opened(top, child);
     start_sampler(top);
@@ -67,6 +69,7 @@ void cli_top_leave(struct cli_top *top)
     kt_profile_freep(&detail->profile);
     kt_event_list_free(&detail->clock);
     free(detail->cgroup);
+    kt_intern_free(&detail->strings);
     *detail = (struct cli_top_detail){0};
 }
 

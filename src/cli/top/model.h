@@ -29,7 +29,9 @@ struct cli_top_line {
 /* The opened cgroup. Stacks are sampled only while there is one. */
 struct cli_top_detail {
     char *cgroup;
-    bool with_descendants; /* --depth charges them to it */
+    struct kt_labels labels;
+    struct kt_intern strings; /* of the labels */
+    bool with_descendants;    /* --depth charges them to it */
     struct kt_event_list clock;
     struct kt_sampler *sampler;
     struct kt_profile *profile;

@@ -146,14 +146,14 @@ static void add_heading(const struct cli_top *top, const struct cli_top_column *
 /* Cuts each 64-digit container id to the 12 that runtimes show, and then the path's start. */
 static void add_name(const struct kt_bill_row *row, int room, struct kt_table *table)
 {
-    struct kt_workload workload;
+    const char *container = kt_labels_find(row->labels, "container");
     char name[8192];
 
-    kt_workload_recognise(row->name, &workload);
     snprintf(name, sizeof(name), "%s", kt_bill_row_label(row));
-    char *id = *workload.container ? strstr(name, workload.container) : NULL;
+    char *id =
+        container && strlen(container) > KT_SHORT_CONTAINER_ID ? strstr(name, container) : NULL;
     if (id) {
-        const char *rest = id + strlen(workload.container);
+        const char *rest = id + strlen(container);
         memmove(id + KT_SHORT_CONTAINER_ID, rest, strlen(rest) + 1);
     }
     const size_t length = strlen(name), fits = (size_t)KT_MAX(room, 16);
@@ -191,15 +191,14 @@ static int draw_cgroups(struct cli_screen *screen, const struct cli_top *top, st
     return draw_table(&table, &y, y + 1 + (int)(top->selected - first), err);
 }
 
-static void draw_workload(int y, const char *cgroup)
+static void draw_workload(int y, struct kt_labels labels)
 {
-    struct kt_workload is;
+    const char *container = kt_labels_text(labels, "container");
+    const char *pod = kt_labels_text(labels, "pod"), *unit = kt_workload_short_unit(labels);
 
-    kt_workload_recognise(cgroup, &is);
-    kt_workload_shorten(&is);
-    draw_line(y, A_NORMAL, "%s%s%s%s%s%s%s", *is.container ? "container " : "", is.container,
-              *is.container ? "  " : "", *is.pod ? "pod " : "", is.pod,
-              *is.unit ? (*is.pod ? "  unit " : "unit ") : "", is.unit);
+    draw_line(y, A_NORMAL, "%s%.*s%s%s%s%s%s", *container ? "container " : "",
+              KT_SHORT_CONTAINER_ID, container, *container ? "  " : "", *pod ? "pod " : "", pod,
+              *unit ? (*pod ? "  unit " : "unit ") : "", unit);
 }
 
 static int draw_detail(const struct cli_top *top, struct kt_error *err)
@@ -211,7 +210,7 @@ static int draw_detail(const struct cli_top *top, struct kt_error *err)
     double samples;
 
     draw_line(0, A_BOLD, "cgroup %s", *detail->cgroup ? detail->cgroup : "/");
-    draw_workload(1, detail->cgroup);
+    draw_workload(1, detail->labels);
     if (cli_top_list_processes(top, KT_MAX(page_lines() / 3, 1), &processes, err) ||
         draw_table(&processes, &y, NO_LINE, err))
         return -1;

@@ -81,8 +81,13 @@ int kt_labeller_fill(struct kt_labeller *labeller, const struct kt_context *cont
                      struct kt_error *err)
 {
     labeller->count = 0;
-    if (labeller->keys & KT_KEY_CGROUP)
-        add(labeller, "cgroup", kt_scope_cgroup_path(labeller->scope, context->cgroup));
+    if (labeller->keys & KT_KEY_CGROUP) {
+        const struct kt_workload *workload = &labeller->cgroup.workload;
+        kt_scope_describe(labeller->scope, context->cgroup, &labeller->cgroup);
+        add(labeller, "cgroup", labeller->cgroup.path);
+        for (size_t i = 0; labeller->workload && i < workload->count; i++)
+            add(labeller, workload->items[i].key, workload->items[i].value);
+    }
     if (labeller->keys & KT_KEY_COMM) {
         memcpy(labeller->comm, context->comm, sizeof(context->comm));
         add(labeller, "comm", labeller->comm);

@@ -30,7 +30,10 @@ int kt_tally_init(struct kt_tally *tally, const struct kt_sample_plan *plan, str
         .announced = announced,
         .namer = {.announced = announced,
                   .kernel = kt_kernel_symbols_new("/proc/kallsyms", &plan->options.notices)},
-        .labeller = {.keys = plan->options.keys, .scope = scope, .files = announced->files},
+        .labeller = {.keys = plan->options.keys,
+                     .workload = plan->options.workload_labels,
+                     .scope = scope,
+                     .files = announced->files},
     };
     return tally->namer.kernel ? 0 : kt_fail_memory(err);
 }
@@ -232,7 +235,7 @@ void kt_tally_await(struct kt_tally *tally, const struct kt_row_key *key)
     kt_dictionary_keep(&tally->announced->dictionary, key, tally->epoch);
     resolve(tally, key, &row);
     if (row.context && (tally->labeller.keys & KT_KEY_CGROUP))
-        kt_scope_cgroup_path(tally->labeller.scope, row.context->cgroup); /* asking keeps it */
+        kt_scope_keep(tally->labeller.scope, row.context->cgroup);
     for (size_t i = 0; i < user_depth(&row); i++) {
         const uint64_t frame = user_frame(&row, i);
         if (KT_FRAME_TAG(frame) == KT_TAG_FILE)

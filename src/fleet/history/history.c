@@ -92,7 +92,12 @@ static struct kt_bill_row *row_for(const struct kt_past_bill *past, const struct
         return kt_bill_row(past->bill, item->label, true);
     if (past->by && item->row.is_cgroup)
         return kt_bill_row(past->bill, KT_BILL_NO_LABEL, false);
-    return kt_bill_row(past->bill, item->row.name, item->row.is_cgroup);
+    if (!item->row.is_cgroup)
+        return kt_bill_row(past->bill, item->row.name, false);
+
+    struct kt_workload workload;
+    kt_workload_of_path(&workload, item->row.name);
+    return kt_bill_cgroup(past->bill, item->row.name, kt_workload_labels(&workload));
 }
 
 static int add_item(struct kt_past_bill *past, const struct item *item, struct kt_error *err)
@@ -132,7 +137,7 @@ static int add_usage(struct kt_past_bill *past, const struct kt_filter *filter,
     if (end <= filter->since_unix_ns || (filter->until_unix_ns && end > filter->until_unix_ns))
         return 0;
     KT_VEC_EACH (row, &usage->bill.rows) {
-        kt_label_set_init(&labels, &usage->identity, row->name);
+        kt_label_set_init(&labels, &usage->identity, row->name, row->labels);
         const struct item item = {.row = *row,
                                   .label = past->by ? kt_label_set_find(&labels, past->by) : NULL,
                                   .currency = usage->currency,

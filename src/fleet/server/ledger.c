@@ -1,10 +1,16 @@
+/*
+ * The accounts form a tree like the cgroups'. When it is full, a new cgroup takes the place of one
+ * in a more crowded branch if there is such a branch, and is otherwise charged to its ancestor.
+ */
 #include "fleet/server/ledger.h"
 
 #include <math.h>
+#include <sys/queue.h>
 
 #include "base/hash.h"
 #include "base/text.h"
 #include "format/prometheus.h"
+#include "share.h"
 
 #define BYTE_SECONDS_PER_GIB_HOUR (0x1p30 * 3600)
 
@@ -43,11 +49,14 @@ static const struct family tally_families[TALLY_COUNT] = {
 
 /* A cgroup's ancestors always have accounts, so that there is one to fold into. */
 struct account {
-    char *path;  /* as the kernel spells it */
-    char *label; /* clean: paths that clean to the same text share an account */
-    struct kt_workload workload;
+    char *path;              /* as the kernel spells it */
+    char *label;             /* clean: paths that clean to the same text share an account */
+    struct kt_labels labels; /* one block, with their text */
     struct account *parent;
-    size_t children;
+    LIST_HEAD(, account) children; /* the newest first */
+    LIST_ENTRY(account) sibling;
+    size_t child_count;
+    size_t own_size, size; /* as in share.h: without its descendants, and with them */
     bool is_usage;
     bool shown; /* it has been charged */
     uint64_t charged_ns;
@@ -61,10 +70,63 @@ static void account_free(void *value)
 
     free(account->path);
     free(account->label);
+    free((void *)account->labels.items);
     free(account);
 }
 
 KT_DEFINE_CLEANUP(struct account, account_free)
+
+static uint64_t key_of(const char *label)
+{
+    return kt_hash(label, strlen(label));
+}
+
+/* The account must have no children, and the caller takes it out of the map. */
+static void close_account(struct kt_ledger *ledger, struct account *account)
+{
+    LIST_REMOVE(account, sibling);
+    account->parent->child_count--;
+    for (struct account *above = account->parent; above; above = above->parent)
+        above->size -= account->size;
+    ledger->size -= account->size;
+    account_free(account);
+}
+
+/* The largest child of `parent`, if it is larger than `least`. */
+static struct account *largest_child(const struct account *parent, size_t least)
+{
+    struct account *largest = NULL, *child;
+
+    /* Among many small children this spares the search. */
+    if (parent->size - parent->own_size + 1 <= least + parent->child_count)
+        return NULL;
+    LIST_FOREACH(child, &parent->children, sibling)
+    {
+        if (child->size > (largest ? largest->size : least))
+            largest = child;
+    }
+    return largest;
+}
+
+/*
+ * Closes an account so that `parent` can have a child of this size. It looks for the outermost
+ * place where another branch is larger than the child's own would be, and takes a leaf of that.
+ */
+static bool take_room(struct kt_ledger *ledger, const struct account *parent, size_t size)
+{
+    struct account *victim = NULL, *larger;
+
+    for (size_t own = 0; parent; own = parent->size, parent = parent->parent)
+        if ((larger = largest_child(parent, own + 2 * size)))
+            victim = larger;
+    if (!victim)
+        return false;
+    while (victim->child_count)
+        victim = (larger = largest_child(victim, 1)) ? larger : LIST_FIRST(&victim->children);
+    kt_map_remove(&ledger->accounts, key_of(victim->label));
+    close_account(ledger, victim);
+    return true;
+}
 
 /* The account for the first `length` bytes of a row's name; `parent` if there is no room. */
 static struct account *open_account(struct kt_ledger *ledger, const struct kt_bill_row *row,
@@ -73,27 +135,37 @@ static struct account *open_account(struct kt_ledger *ledger, const struct kt_bi
     /* The slash tells a cgroup named [idle] from the row of that name. */
     const bool slash = !length || (row->is_cgroup && *row->name == '[');
     KT_AUTO_FREE char *label = kt_format("%s%.*s", slash ? "/" : "", (int)length, row->name);
+    const size_t size = share_size(length);
 
     if (!label)
         return NULL;
     kt_clean_text(label);
-    const uint64_t key = kt_hash(label, strlen(label));
-    struct account *known = kt_map_get(&ledger->accounts, key);
-    if (known || (parent && ledger->accounts.count >= ledger->max_cgroups))
-        return known ? known : parent;
+    struct account *known = kt_map_get(&ledger->accounts, key_of(label));
+    if (known)
+        return known;
+    while (parent && ledger->size + size > ledger->max_cgroups)
+        if (!take_room(ledger, parent, size))
+            return parent;
 
     KT_CLEANUP(account_freep)
     struct account *account =
         calloc(1, sizeof(*account) + ledger->event_count * sizeof(account->tallies[0]));
     if (!account || !(account->path = strndup(row->name, length)) ||
-        !kt_map_put(&ledger->accounts, key, account))
+        !kt_labels_copy(kt_workload_of_ancestor(row->labels, row->name, length),
+                        &account->labels) ||
+        !kt_map_put(&ledger->accounts, key_of(label), account))
         return NULL;
     account->label = KT_TAKE(label);
     account->is_usage = kt_bill_row_is_usage(row);
     account->parent = parent;
-    kt_workload_recognise(account->label, &account->workload);
-    if (parent)
-        parent->children++;
+    account->own_size = size;
+    if (parent) {
+        LIST_INSERT_HEAD(&parent->children, account, sibling);
+        parent->child_count++;
+    }
+    for (struct account *step = account; step; step = step->parent)
+        step->size += size;
+    ledger->size += size;
     return KT_TAKE(account);
 }
 
@@ -140,6 +212,7 @@ int kt_ledger_add(struct kt_ledger *ledger, const struct kt_bill *bill, uint64_t
 }
 
 struct pruning {
+    struct kt_ledger *ledger;
     uint64_t before_ns;
     bool (*exists)(void *context, const char *cgroup);
     void *context;
@@ -151,32 +224,54 @@ static bool drop_if_gone(uint64_t key, void *value, void *context)
     struct account *account = value;
 
     (void)key;
-    if (!account->parent || account->children || account->charged_ns >= pruning->before_ns ||
+    if (!account->parent || account->child_count || account->charged_ns >= pruning->before_ns ||
         (account->shown && pruning->exists(pruning->context, account->path)))
         return false;
-    account->parent->children--;
-    account_free(account);
+    close_account(pruning->ledger, account);
     return true;
 }
 
 void kt_ledger_prune(struct kt_ledger *ledger, uint64_t now_ns,
                      bool (*exists)(void *context, const char *cgroup), void *context)
 {
-    struct pruning pruning = {now_ns - KT_MIN(now_ns, ledger->linger_ns), exists, context};
+    struct pruning pruning = {ledger, now_ns - KT_MIN(now_ns, ledger->linger_ns), exists, context};
 
     kt_map_sweep(&ledger->accounts, drop_if_gone, &pruning);
+}
+
+int kt_ledger_copy(const struct kt_ledger *from, struct kt_ledger *into, struct kt_error *err)
+{
+    const size_t size = sizeof(struct account) + from->event_count * sizeof(double[TALLY_COUNT]);
+    const struct kt_map_slot *slot;
+
+    *into = *from;
+    into->accounts = (struct kt_map){0};
+    for (size_t cursor = 0; (slot = kt_map_next(&from->accounts, &cursor));) {
+        const struct account *account = slot->value;
+        KT_CLEANUP(account_freep) struct account *copy = malloc(size);
+        if (!copy)
+            return kt_fail_memory(err);
+        memcpy(copy, account, size);
+        copy->path = NULL;
+        copy->label = strdup(account->label);
+        if (!kt_labels_copy(account->labels, &copy->labels) || !copy->label ||
+            !kt_map_put(&into->accounts, slot->key, copy))
+            return kt_fail_memory(err);
+        (void)KT_TAKE(copy);
+    }
+    return 0;
 }
 
 static void write_series(FILE *out, const struct family *family, const struct account *account,
                          const char *event, double value)
 {
-    const struct kt_label labels[] = {{"cgroup", account->label},
-                                      {"event", event},
-                                      {"unit", account->workload.unit},
-                                      {"container", account->workload.container},
-                                      {"pod", account->workload.pod}};
+    struct kt_label labels[2 + KT_MAX_WORKLOAD_LABELS] = {{"cgroup", account->label},
+                                                          {"event", event}};
+    size_t count = 2;
 
-    kt_prometheus_series(out, family->name, labels, KT_COUNT_OF(labels), value * family->scale);
+    for (size_t i = 0; i < KT_MIN(account->labels.count, KT_MAX_WORKLOAD_LABELS); i++)
+        labels[count++] = account->labels.items[i];
+    kt_prometheus_series(out, family->name, labels, count, value * family->scale);
 }
 
 static bool has_figure(const struct kt_ledger *ledger, const struct account *account,

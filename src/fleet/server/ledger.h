@@ -10,11 +10,12 @@
 
 /* Set the first four fields and zero the rest. */
 struct kt_ledger {
-    size_t max_cgroups;        /* past it, a new cgroup is charged to its nearest known ancestor */
+    size_t max_cgroups;        /* past it, cgroups of the most crowded branch go to an ancestor */
     uint64_t linger_ns;        /* how long a removed cgroup stays after its last charge */
     const char *const *events; /* borrowed: one for each of a bill's counts */
     size_t event_count;
     struct kt_map accounts;
+    size_t size; /* of the accounts: one each, and more for a long path */
     bool has_memory;
     uint64_t folded; /* rows charged to an ancestor */
 };
@@ -26,6 +27,9 @@ int kt_ledger_add(struct kt_ledger *ledger, const struct kt_bill *bill, uint64_t
 /* Drops the cgroups that have lingered and for which `exists` is false. */
 void kt_ledger_prune(struct kt_ledger *ledger, uint64_t now_ns,
                      bool (*exists)(void *context, const char *cgroup), void *context);
+
+/* Makes a copy that can be written and freed, but not changed. Free it after a failure too. */
+int kt_ledger_copy(const struct kt_ledger *from, struct kt_ledger *into, struct kt_error *err);
 
 void kt_ledger_write(FILE *out, const struct kt_ledger *ledger);
 void kt_ledger_free(struct kt_ledger *ledger);

@@ -85,7 +85,7 @@ static void write_own(FILE *out, const struct kt_status *status, const struct kt
     struct kt_label_set labels;
 
     write_figures(out, figures, KT_COUNT_OF(figures));
-    kt_label_set_init(&labels, status->identity, NULL);
+    kt_label_set_init(&labels, status->identity, NULL, (struct kt_labels){0});
     labels.items[labels.count++] = (struct kt_label){"ktally_version", KT_VERSION};
     kt_prometheus_family(out, "ktally_agent_info", "The agent's host name, labels and version.");
     kt_prometheus_series(out, "ktally_agent_info", labels.items, labels.count, 1);

@@ -106,8 +106,10 @@ static void put_place(FILE *out, const struct encoder *encoder, const char *name
                       const char *cgroup)
 {
     struct kt_label_set labels;
+    struct kt_workload workload;
 
-    kt_label_set_init(&labels, &encoder->usage->identity, cgroup);
+    kt_workload_of_path(&workload, cgroup ? cgroup : "");
+    kt_label_set_init(&labels, &encoder->usage->identity, cgroup, kt_workload_labels(&workload));
     put_number(out, encoder->end / KT_SECONDS_PER_DAY, 2);
     put_number(out, encoder->end, 4);
     put_number(out, encoder->usage->span.start_unix_ns, 8);

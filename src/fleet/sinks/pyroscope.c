@@ -101,10 +101,12 @@ static json_t *labels_of(const struct pusher *pusher, const char *cgroup)
     int failed = add_label(labels, "__name__",
                            strcmp(pusher->type, "cpu") != 0 ? pusher->type : "process_cpu");
 
-    kt_label_set_init(&set, &pusher->usage.identity, cgroup);
+    struct kt_workload workload;
+    kt_workload_of_path(&workload, cgroup ? cgroup : "");
+    kt_label_set_init(&set, &pusher->usage.identity, cgroup, kt_workload_labels(&workload));
+    const char *unit = kt_label_set_find(&set, "unit");
     if (!kt_label_set_find(&set, "service_name"))
-        failed |=
-            add_label(labels, "service_name", *set.workload.unit ? set.workload.unit : cgroup);
+        failed |= add_label(labels, "service_name", unit ? unit : cgroup);
     for (size_t i = 0; i < set.count; i++)
         failed |= add_label(labels, set.items[i].key, set.items[i].value);
     return failed ? NULL : json_incref(labels);

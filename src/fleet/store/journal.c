@@ -46,11 +46,11 @@ static void place(struct kt_row *row, void *context)
 {
     struct placing *placing = context;
     struct kt_label_set *labels = &placing->labels;
-    const char *comm = kt_row_label(row, "comm");
 
-    kt_label_set_init(labels, placing->identity, kt_row_label(row, "cgroup"));
-    if (comm)
-        labels->items[labels->count++] = (struct kt_label){"comm", comm};
+    kt_label_set_init(labels, placing->identity, NULL, (struct kt_labels){0});
+    for (size_t i = 0; i < row->label_count; i++)
+        if (kt_label_varies_on_host(row->labels[i].key))
+            labels->items[labels->count++] = row->labels[i];
     row->labels = labels->items;
     row->label_count = labels->count;
 }

@@ -84,7 +84,11 @@ static int decode_row(struct kt_usage *usage, json_t *item, struct kt_error *err
                        &is_cgroup, "cpu_ns", &cpu_ns, "gib_hours", &gib_hours, "cost", &cost,
                        "counts", &counts))
         return kt_fail(err, "%s", problem.text);
-    struct kt_bill_row *row = kt_bill_row(&usage->bill, name, is_cgroup);
+    struct kt_workload workload;
+    kt_workload_of_path(&workload, name);
+    struct kt_bill_row *row =
+        is_cgroup ? kt_bill_cgroup(&usage->bill, name, kt_workload_labels(&workload))
+                  : kt_bill_row(&usage->bill, name, false);
     if (!row)
         return kt_fail_memory(err);
     row->cpu_seconds = (double)cpu_ns / KT_NS_PER_SECOND;

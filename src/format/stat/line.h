@@ -3,7 +3,6 @@
 #define KT_FORMAT_STAT_LINE_H
 
 #include "format/stat/stat.h"
-#include "host/workload.h"
 
 /* A built-in ratio, or one of the user's metrics. */
 struct kt_stat_figure {
@@ -21,7 +20,6 @@ struct kt_stat_figure {
 struct kt_stat_line {
     const struct kt_sheet *sheet;
     const struct kt_sheet_row *row;
-    const struct kt_workload *workload;
     const struct kt_sheet_event *event; /* NULL without a count, as is `cell` */
     const struct kt_sheet_cell *cell;
     double count; /* in the event's unit */

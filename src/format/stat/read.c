@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "format/stat/record.h"
+#include "host/workload.h"
 
 #define MAX_LINE 16384
 #define MAX_EVENTS 4096
@@ -226,11 +227,14 @@ static int fill_sheet(const struct saved *saved, const struct span *span, struct
     for (size_t i = 0; i < layout.row_ids.count; i++) {
         const struct kt_stat_record *record = &records[i];
         const uint32_t id = layout.row_ids.items[i], event = layout.event_ids.items[i];
+        struct kt_workload workload;
+        kt_workload_of_path(&workload, record->cgroup ? record->cgroup : "");
         const struct kt_sheet_row labels = {.place_kind = record->place_kind,
                                             .place = record->place,
                                             .cpus = record->cpus,
                                             .task = record->task,
-                                            .cgroup = record->cgroup};
+                                            .cgroup = record->cgroup,
+                                            .workload = kt_workload_labels(&workload)};
         struct kt_sheet_row *row =
             id < sheet->rows.count ? &sheet->rows.items[id] : kt_sheet_add_row(sheet, labels);
         if (!row)

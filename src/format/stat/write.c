@@ -94,10 +94,8 @@ static void put_metric(struct pass *pass, struct kt_stat_line line, size_t index
 
 static void put_row(struct pass *pass, const struct kt_sheet *sheet, const struct kt_sheet_row *row)
 {
-    struct kt_workload workload;
-    const struct kt_stat_line line = {.sheet = sheet, .row = row, .workload = &workload};
+    const struct kt_stat_line line = {.sheet = sheet, .row = row};
 
-    kt_workload_recognise(row->cgroup ? row->cgroup : "", &workload);
     for (size_t i = 0; i < sheet->events.count; i++)
         if (row->cells[i].present)
             put_event(pass, line, i);

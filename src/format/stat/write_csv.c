@@ -68,8 +68,9 @@ static void put_figure(const struct kt_stat_writer *writer, const struct kt_stat
 
 void kt_stat_csv_line(const struct kt_stat_writer *writer, const struct kt_stat_line *line)
 {
-    const char *const labels[] = {line->workload->unit, line->workload->container,
-                                  line->workload->pod};
+    const char *const labels[] = {kt_labels_text(line->row->workload, "unit"),
+                                  kt_labels_text(line->row->workload, "container"),
+                                  kt_labels_text(line->row->workload, "pod")};
 
     put_field(writer, *line->sheet->stamp ? line->sheet->stamp : NULL);
     put_field(writer, line->row->place);

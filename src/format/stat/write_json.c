@@ -105,9 +105,9 @@ bool kt_stat_json_line(const struct kt_stat_writer *writer, const struct kt_stat
     if (line->event || line->running < 1)
         put(&object, "pcnt-running", "%.2f", line->running * 100);
     put_figure(&object, line->figure ? line->figure : &none);
-    put_label(&object, "systemd-unit", line->workload->unit);
-    put_label(&object, "container", line->workload->container);
-    put_label(&object, "pod", line->workload->pod);
+    put_label(&object, "systemd-unit", kt_labels_text(line->row->workload, "unit"));
+    put_label(&object, "container", kt_labels_text(line->row->workload, "container"));
+    put_label(&object, "pod", kt_labels_text(line->row->workload, "pod"));
     fputs("}\n", writer->out);
     return !object.out_of_memory;
 }

@@ -43,26 +43,24 @@ static void widen(int *width, const char *text)
     *width = KT_MAX(*width, text ? (int)strlen(text) : 0);
 }
 
-static void workload_columns(const struct kt_workload *workload, char container[SHORT_ID + 1],
+static void workload_columns(struct kt_labels workload, char container[SHORT_ID + 1],
                              const char *columns[3])
 {
-    snprintf(container, SHORT_ID + 1, "%.*s", SHORT_ID, workload->container);
-    columns[0] = workload->unit;
+    snprintf(container, SHORT_ID + 1, "%.*s", SHORT_ID, kt_labels_text(workload, "container"));
+    columns[0] = kt_labels_text(workload, "unit");
     columns[1] = container;
-    columns[2] = workload->pod;
+    columns[2] = kt_labels_text(workload, "pod");
 }
 
 static void measure_row(const struct kt_sheet_row *row, struct kt_stat_widths *widths)
 {
-    struct kt_workload workload;
     char container[SHORT_ID + 1];
     const char *columns[3];
 
     widen(&widths->place, row->place);
     widen(&widths->task, row->task);
     widen(&widths->cgroup, row->cgroup);
-    kt_workload_recognise(row->cgroup ? row->cgroup : "", &workload);
-    workload_columns(&workload, container, columns);
+    workload_columns(row->workload, container, columns);
     for (size_t i = 0; i < KT_COUNT_OF(columns); i++)
         widen(&widths->workload[i], columns[i]);
 }
@@ -181,7 +179,7 @@ void kt_stat_table_line(const struct kt_stat_writer *writer, const struct kt_sta
     put_column(&pen, line->event ? line->event->unit : NULL, widths->unit);
     put_column(&pen, line->event ? line->event->name : NULL, widths->event);
     put_column(&pen, line->row->cgroup, widths->cgroup);
-    workload_columns(line->workload, container, columns);
+    workload_columns(line->row->workload, container, columns);
     for (size_t i = 0; i < KT_COUNT_OF(columns); i++)
         put_column(&pen, columns[i], widths->workload[i]);
     if (line->figure)
