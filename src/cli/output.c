@@ -140,6 +140,19 @@ bool cli_output_is_standard(const char *path)
     return !strcmp(path, "-") || !strcmp(path, "/dev/stdout");
 }
 
+void cli_say_scaling(const struct kt_profile *profile)
+{
+    for (size_t i = 0; i < kt_profile_event_count(profile); i++) {
+        const struct kt_profile_event *event = kt_profile_event(profile, i);
+        const double share = kt_counted_share(event);
+        if (share <= 0)
+            cli_say("'%s' never got a hardware counter; record fewer events at once", event->name);
+        else if (share < 1)
+            cli_say("'%s' was multiplexed and counted %.1f%% of the time; its total is scaled",
+                    event->name, 100 * share);
+    }
+}
+
 static int print_hottest(const struct job *job, struct kt_error *err)
 {
     struct kt_function_table table = {.profile = job->profile,

@@ -6,8 +6,8 @@
 
 #include "base/outfile.h"
 #include "base/vec.h"
+#include "profile/diff.h"
 #include "profile/formula.h"
-#include "profile/view.h"
 
 #define CLI_USUAL_PROFILE "ktally.pb.gz"
 
@@ -36,6 +36,9 @@ bool cli_output_is_standard(const char *path);
 /* The view that --by and --value ask for. */
 int cli_output_view(const struct cli_output *output, const struct kt_profile *profile,
                     struct kt_view *view, struct kt_error *err);
+
+/* Says which events were multiplexed, and so have scaled totals. */
+void cli_say_scaling(const struct kt_profile *profile);
 
 /* Writes each file. With no -o, writes ktally.pb.gz and prints the hottest functions. */
 int cli_output_write(struct cli_output *output, const struct kt_profile *profile,

@@ -2,12 +2,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/report_options.h"
 #include "cli/report_sources.h"
 
 #define TERMINAL_ROWS 40
+#define UNEQUAL_LENGTHS 1.05
 
 struct report {
     struct cli_report_options options;
@@ -36,6 +36,7 @@ static void say_losses(const struct kt_profile *profile, const char *whose)
         cli_say("%s was recorded with %" PRIu64 " %s (%s)", whose, loss->count, loss->kind,
                 loss->reason);
     }
+    cli_say_scaling(profile);
 }
 
 /* Folded stacks and CSV name no unit, so say when it is not the usual one. */
@@ -50,6 +51,20 @@ static void say_weight(const struct report *report)
                 event->name);
 }
 
+/* Only the user knows whether the longer run did the same work more slowly, or more work. */
+static void say_lengths(const struct report *report)
+{
+    const double after = (double)kt_profile_span(report->profile).duration_ns / KT_NS_PER_SECOND;
+    const double before = (double)kt_profile_span(report->base).duration_ns / KT_NS_PER_SECOND;
+
+    if (!report->diff.per_second && KT_MIN(before, after) > 0 &&
+        KT_MAX(before, after) > UNEQUAL_LENGTHS * KT_MIN(before, after))
+        cli_say(
+            "the base ran for %.2f s and the profile for %.2f s; whole runs are compared, as for "
+            "one job done twice; for two spells of a steady load, add --per-second",
+            before, after);
+}
+
 static int load_base(struct report *report, struct kt_error *err)
 {
     struct cli_report_options *options = &report->options;
@@ -59,7 +74,10 @@ static int load_base(struct report *report, struct kt_error *err)
                         &report->base, err) ||
         kt_diff_init(&report->diff, report->profile, &report->view, report->base, err))
         return kt_fail_within(err, "--diff");
+    if (options->per_second && kt_diff_per_second(&report->diff, report->profile, err))
+        return kt_fail_within(err, "--per-second");
     say_losses(report->base, "the base");
+    say_lengths(report);
     options->output.diff = options->table.diff = &report->diff;
     return 0;
 }
@@ -81,45 +99,15 @@ static int add_formulas(struct report *report, struct kt_error *err)
     return 0;
 }
 
-struct name_search {
-    struct kt_nearest nearest;
-    const char *exact, *partial, *other_partial;
-};
-
-/* "f" stands for "f(int)", "f_[k]" or "f (a.py:1)", if there is only one such. */
-static void search_names(struct name_search *search, const struct kt_profile *profile)
+/* A wrong name must be refused before any file is replaced. */
+static int check_pivot(const struct report *report, const char *pivot, struct kt_error *err)
 {
-    const char *wanted = search->nearest.wanted;
+    KT_CLEANUP(kt_identities_free) struct kt_identities identities = {0};
+    uint32_t index;
 
-    for (uint32_t id = 0; profile && id < kt_profile_name_count(profile); id++) {
-        const char *name = kt_profile_name(profile, id);
-        kt_nearest_offer(&search->nearest, name);
-        if (!kt_starts_with(name, wanted))
-            continue;
-        const char *rest = name + strlen(wanted);
-        if (!*rest)
-            search->exact = name;
-        else if (*rest == '(' || kt_starts_with(rest, " (") || !strcmp(rest, "_[k]"))
-            *(search->partial && strcmp(search->partial, name) != 0 ? &search->other_partial
-                                                                    : &search->partial) = name;
-    }
-}
-
-static int find_pivot(const struct report *report, const char **pivot, struct kt_error *err)
-{
-    struct name_search search = {.nearest.wanted = *pivot};
-
-    search_names(&search, report->profile);
-    search_names(&search, report->base);
-    if (!search.exact && search.other_partial)
-        return kt_fail_usage(err, "'%s' could be '%s' or '%s'; give the whole name", *pivot,
-                             search.partial, search.other_partial);
-    if (!search.exact && !search.partial && *search.nearest.best)
-        return kt_fail(err, "no stack has '%s'; did you mean '%s'?", *pivot, search.nearest.best);
-    if (!search.exact && !search.partial)
-        return kt_fail(err, "no stack has '%s'; write it as the table of functions does", *pivot);
-    *pivot = search.exact ? search.exact : search.partial;
-    return 0;
+    if (kt_identities_build(&identities, report->profile, report->base, err))
+        return -1;
+    return kt_identities_find(&identities, pivot, &index, err);
 }
 
 static int prepare_table(struct report *report, struct kt_error *err)
@@ -147,7 +135,7 @@ static int prepare_table(struct report *report, struct kt_error *err)
                                   "task-clock, and keep it as .pb.gz");
     if (table->order == KT_ORDER_RATIO && !report->formulas.formulas.count)
         return kt_fail_usage(err, "--sort ratio needs --ratio or -M");
-    return table->pivot ? find_pivot(report, &table->pivot, err) : 0;
+    return table->pivot ? check_pivot(report, table->pivot, err) : 0;
 }
 
 static int run(struct report *report, struct kt_error *err)

@@ -15,6 +15,7 @@ enum {
     OPTION_IGNORE,
     OPTION_RATIO,
     OPTION_DIFF,
+    OPTION_PER_SECOND,
     OPTION_BASE_WHERE,
     OPTION_BASE_SINCE,
     OPTION_BASE_UNTIL,
@@ -34,7 +35,9 @@ static const struct argp_option report_options[] = {
     {.doc = "Ratios:", .group = 2},
     {"ratio", OPTION_RATIO, "EVENT/EVENT", 0, "Divide two events' totals. Repeatable", 0},
     {.doc = "Comparing:", .group = 3},
-    {"diff", OPTION_DIFF, "BASE", 0, "Compare with this source, scaled to the same total", 0},
+    {"diff", OPTION_DIFF, "BASE", 0, "Compare with this source, by amount and by share", 0},
+    {"per-second", OPTION_PER_SECOND, NULL, 0, "Compare amounts a second, not those of whole runs",
+     0},
     {"base-where", OPTION_BASE_WHERE, "KEY=VALUE", 0,
      "Filter the base; without --diff, it comes from the same sources", 0},
     {"base-since", OPTION_BASE_SINCE, "TIME", 0, "Start the base at this time", 0},
@@ -128,6 +131,9 @@ static error_t parse_base_option(struct cli_report_options *options, int key, ch
             cli_usage_error("--diff is given twice; merge the bases into one file first");
         options->base = text;
         break;
+    case OPTION_PER_SECOND:
+        options->per_second = true;
+        return 0;
     case OPTION_BASE_WHERE:
         cli_filter_add_where(&options->base_filter, "--base-where", text);
         break;
@@ -197,6 +203,8 @@ static void check_options(const struct cli_report_options *options)
 {
     if (options->table.order == KT_ORDER_CHANGE && !options->compares)
         cli_usage_error("--sort change needs --diff");
+    if (options->per_second && !options->compares)
+        cli_usage_error("--per-second needs --diff");
     KT_VEC_EACH (path, &options->output.paths) {
         if (options->wants_table && cli_output_is_standard(*path))
             cli_usage_error("'-o -' and the table's options both want standard output; drop one");

@@ -12,7 +12,7 @@ struct cli_report_options {
     KT_VEC(const char *) sources;
     struct cli_filter filter;
     regex_t focus, ignore;
-    bool compares;
+    bool compares, per_second;
     const char *base; /* NULL to take the base from the same sources */
     struct cli_filter base_filter;
     KT_VEC(const char *) ratios;

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/intern.h"
-#include "profile/view.h"
+#include "profile/diff.h"
 
 /* Writes one line for each distinct stack of names, sorted. The caller checks the stream. */
 int kt_folded_write(FILE *out, const struct kt_profile *profile, const struct kt_view *view,

@@ -1,19 +1,30 @@
+/*
+ * Writes folded stacks. Interpreted frames keep their lines, but lines move between a base and a
+ * profile. So in a diff, the base's weight in a chain of functions is shared out over the profile's
+ * stacks in that chain.
+ */
 #include "format/folded.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "profile/identity.h"
 
 struct line {
     const char *stack;
     double weight, base_weight;
+    uint32_t chain;
 };
 
 struct folder {
     KT_VEC(char) text;
     struct kt_intern stacks;
     KT_VEC(struct line) lines; /* by stack */
+    /* Only for a diff. */
+    struct kt_identities identities;
+    struct kt_intern chains;  /* stacks with no lines */
+    KT_VEC(struct line) sums; /* by chain */
 };
 
 static void folder_free(struct folder *folder)
@@ -21,6 +32,9 @@ static void folder_free(struct folder *folder)
     kt_vec_free(&folder->text);
     kt_intern_free(&folder->stacks);
     kt_vec_free(&folder->lines);
+    kt_identities_free(&folder->identities);
+    kt_intern_free(&folder->chains);
+    kt_vec_free(&folder->sums);
 }
 
 static bool append(struct folder *folder, const char *name)
@@ -48,30 +62,53 @@ static bool is_unreadable(const struct folder *folder)
     return !*start || (*start == '#' && (!start[1] || start[1] == ' ') && !strchr(start, ';'));
 }
 
-/* NULL when memory runs out. */
-static struct line *find_line(struct folder *folder, const struct kt_profile *profile,
-                              const struct kt_view *view, const struct kt_row *row)
+/* Leaves the row's stack in `text`. With `of_frame`, interpreted frames go without their lines. */
+static bool spell(struct folder *folder, const struct kt_profile *profile,
+                  const struct kt_view *view, const struct kt_row *row, const uint32_t *of_frame)
 {
-    uint32_t id;
-
     folder->text.count = 0;
     for (size_t i = 0; i < view->key_count; i++) {
         const char *key = kt_view_key(view, row, i);
         if (key && !append(folder, key))
-            return NULL;
+            return false;
     }
-    for (size_t i = 0; i < row->depth; i++)
-        if (!append(folder, kt_profile_frame_name(profile, row->frames[i])))
-            return NULL;
-    if (is_unreadable(folder) && !append(folder, "[unknown]"))
-        return NULL;
+    for (size_t i = 0; i < row->depth; i++) {
+        const struct kt_identity *function =
+            of_frame ? &folder->identities.functions.items[of_frame[row->frames[i]]] : NULL;
+        if (!append(folder, function && function->interpreted
+                                ? function->name
+                                : kt_profile_frame_name(profile, row->frames[i])))
+            return false;
+    }
+    return !is_unreadable(folder) || append(folder, "[unknown]");
+}
 
-    const int added = kt_intern_add(&folder->stacks, folder->text.items, folder->text.count, &id);
-    if (added < 0 ||
-        (added &&
-         !kt_vec_push(&folder->lines, (struct line){kt_intern_bytes(&folder->stacks, id), 0, 0})))
-        return NULL;
-    return &folder->lines.items[id];
+static bool fold_row(struct folder *folder, const struct kt_profile *profile,
+                     const struct kt_view *view, const struct kt_row *row, bool is_base)
+{
+    const uint32_t *of_frame = folder->identities.of_frame[is_base];
+    const double weight = row->values[view->column];
+    uint32_t id, chain = 0;
+
+    if (of_frame) {
+        if (!spell(folder, profile, view, row, of_frame) ||
+            kt_intern_add(&folder->chains, folder->text.items, folder->text.count, &chain) < 0 ||
+            (chain == folder->sums.count && !kt_vec_push(&folder->sums, (struct line){0})))
+            return false;
+
+        struct line *sum = &folder->sums.items[chain];
+        *(is_base ? &sum->base_weight : &sum->weight) += weight;
+        if (is_base && sum->weight > 0)
+            return true;
+    }
+    if (!spell(folder, profile, view, row, NULL) ||
+        kt_intern_add(&folder->stacks, folder->text.items, folder->text.count, &id) < 0 ||
+        (id == folder->lines.count &&
+         !kt_vec_push(&folder->lines,
+                      (struct line){kt_intern_bytes(&folder->stacks, id), .chain = chain})))
+        return false;
+    *(is_base ? &folder->lines.items[id].base_weight : &folder->lines.items[id].weight) += weight;
+    return true;
 }
 
 static bool fold(struct folder *folder, const struct kt_profile *profile,
@@ -79,14 +116,18 @@ static bool fold(struct folder *folder, const struct kt_profile *profile,
 {
     for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
         const struct kt_row row = kt_profile_row(profile, i);
-        if (row.values[view->column] <= 0)
-            continue;
-        struct line *line = find_line(folder, profile, view, &row);
-        if (!line)
+        if (row.values[view->column] > 0 && !fold_row(folder, profile, view, &row, is_base))
             return false;
-        *(is_base ? &line->base_weight : &line->weight) += row.values[view->column];
     }
     return true;
+}
+
+static double base_weight_of(const struct folder *folder, const struct line *line)
+{
+    const struct line *sum = &folder->sums.items[line->chain];
+
+    return line->base_weight +
+           (line->weight > 0 ? sum->base_weight * (line->weight / sum->weight) : 0);
 }
 
 static int compare_lines(const void *left, const void *right)
@@ -124,6 +165,8 @@ int kt_folded_write_diff(FILE *out, const struct kt_profile *profile, const stru
 {
     KT_CLEANUP(folder_free) struct folder folder = {0};
 
+    if (diff && kt_identities_build(&folder.identities, profile, diff->base, err))
+        return -1;
     if (!fold(&folder, profile, view, false) ||
         (diff && !fold(&folder, diff->base, &diff->view, true)))
         return kt_fail_memory(err);
@@ -133,7 +176,7 @@ int kt_folded_write_diff(FILE *out, const struct kt_profile *profile, const stru
         fputs(line->stack, out);
         fputs(ends_in_number(line->stack) ? "  " : " ", out);
         if (diff) {
-            print_weight(out, line->base_weight * diff->scale);
+            print_weight(out, base_weight_of(&folder, line) * diff->scale);
             fputc(' ', out);
         }
         print_weight(out, line->weight);

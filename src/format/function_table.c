@@ -1,3 +1,7 @@
+/*
+ * Writes the table of functions, as text for people or as CSV and JSON. Fields that were added to
+ * the last two come after the keys, so that the older ones keep their places.
+ */
 #include "format/function_table.h"
 
 #include <math.h>
@@ -5,90 +9,44 @@
 
 #define NS_PER_HOUR 3.6e12
 #define FEW_SAMPLES_MARK "~"
+#define SCALED_MARK "*"
 
 /* A function of the profile, of the base, or of both. */
 struct line {
-    const struct kt_function *function; /* its sums are zero if only the base has it */
-    double base_self, base_total;       /* scaled */
+    const struct kt_function *function;
     struct kt_estimate first_ratio;
     bool ranked;
-    double rank;
+    double rank, second_rank;
 };
 
 /* Each row passes through the same code; the first pass names the columns instead. */
 struct writer {
     const struct kt_function_table *options;
-    struct kt_functions functions, base_functions;
+    struct kt_functions functions;
     KT_VEC(struct line) lines;
     struct kt_table table;
-    bool text, naming, marked_few;
+    bool text, naming, marked_few, marked_scaled, multiplexed;
     double whole;
 };
 
-static const double no_sums[2 * KT_PROFILE_MAX_EVENTS];
+static const double no_sums[2 * KT_PROFILE_MAX_EVENTS + KT_DIFF_COLUMN_COUNT];
 
 static void writer_free(struct writer *writer)
 {
     kt_functions_free(&writer->functions);
-    kt_functions_free(&writer->base_functions);
     kt_vec_free(&writer->lines);
     kt_table_free(&writer->table);
 }
 
-/* Numbers a function by its keys and name, which are different pointers in two profiles. */
-static int identify(struct kt_intern *seen, const struct kt_function *function, size_t key_count,
-                    uint32_t *id)
+/* The sums that a diff adds, by enum kt_diff_column, within a function's self or total. */
+static const double *compared(const struct kt_function_table *options, const double *sums)
 {
-    uint32_t parts[KT_PROFILE_MAX_LABELS + 1];
-
-    for (size_t i = 0; i <= key_count; i++) {
-        const char *text = i < key_count ? function->keys[i] : function->name;
-        if (kt_intern_add(&seen[0], text, text ? strlen(text) : 0, &parts[i]) < 0)
-            return -1;
-    }
-    return kt_intern_add(&seen[1], parts, (key_count + 1) * sizeof(*parts), id);
+    return options->diff ? sums + kt_profile_column_count(options->profile) : no_sums;
 }
 
-static bool join_base(struct writer *writer, struct kt_intern *seen)
+static double change_in(const struct kt_function_table *options, const double *sums)
 {
-    const size_t key_count = writer->options->view.key_count;
-    KT_AUTO_VEC KT_VEC(size_t) line_of = {0};
-    uint32_t id;
-
-    for (size_t i = 0; i < writer->lines.count; i++) {
-        const int added = identify(seen, writer->lines.items[i].function, key_count, &id);
-        if (added < 0 || (added && !kt_vec_push(&line_of, i)))
-            return false;
-    }
-    KT_VEC_EACH (base, &writer->base_functions.rows) {
-        const int added = identify(seen, base, key_count, &id);
-        if (added < 0 || (added && (!kt_vec_push(&line_of, writer->lines.count) ||
-                                    !kt_vec_push(&writer->lines, (struct line){.function = base}))))
-            return false;
-        if (id >= line_of.count)
-            return false;
-        struct line *line = &writer->lines.items[line_of.items[id]];
-        line->base_self += base->self_weight * writer->options->diff->scale;
-        line->base_total += base->total_weight * writer->options->diff->scale;
-        *base = (struct kt_function){base->name, base->keys, no_sums, no_sums, 0, 0};
-    }
-    return true;
-}
-
-static int add_base(struct writer *writer, struct kt_error *err)
-{
-    const struct kt_function_table *options = writer->options;
-    struct kt_intern seen[2] = {0};
-    struct kt_view view = options->view;
-
-    view.column = options->diff->view.column;
-    if (kt_functions_build(&writer->base_functions, options->diff->base, &view, options->scope,
-                           options->pivot, err))
-        return -1;
-    const bool joined = join_base(writer, seen);
-    kt_intern_free(&seen[0]);
-    kt_intern_free(&seen[1]);
-    return joined ? 0 : kt_fail_memory(err);
+    return compared(options, sums)[KT_DIFF_AFTER] - compared(options, sums)[KT_DIFF_BEFORE];
 }
 
 static struct kt_estimate estimate(const struct kt_function_table *options, size_t formula,
@@ -109,11 +67,13 @@ static void rank(const struct kt_function_table *options, struct line *line)
 
     line->first_ratio = formula_count(options) ? estimate(options, 0, function)
                                                : (struct kt_estimate){.value = NAN};
+    line->second_rank =
+        options->order == KT_ORDER_CHANGE ? fabs(change_in(options, function->total)) : 0;
     line->ranked = options->order != KT_ORDER_RATIO || line->first_ratio.reliable;
     if (options->order == KT_ORDER_RATIO && line->ranked)
         line->rank = line->first_ratio.value;
     else if (options->order == KT_ORDER_CHANGE)
-        line->rank = fabs(function->self_weight - line->base_self);
+        line->rank = fabs(change_in(options, options->pivot ? function->total : function->self));
     else
         line->rank =
             options->order == KT_ORDER_TOTAL ? function->total_weight : function->self_weight;
@@ -127,6 +87,8 @@ static int compare_lines(const void *left_item, const void *right_item)
         return KT_COMPARE(right->ranked, left->ranked);
     if (left->rank != right->rank)
         return KT_COMPARE(right->rank, left->rank);
+    if (left->second_rank != right->second_rank)
+        return KT_COMPARE(right->second_rank, left->second_rank);
     if (left->function->total_weight != right->function->total_weight)
         return KT_COMPARE(right->function->total_weight, left->function->total_weight);
     return strcmp(left->function->name, right->function->name);
@@ -137,17 +99,16 @@ static int list_lines(struct writer *writer, struct kt_error *err)
     const struct kt_function_table *options = writer->options;
     size_t kept = 0;
 
-    if (kt_functions_build(&writer->functions, options->profile, &options->view, options->scope,
-                           options->pivot, err))
+    if (kt_functions_compare(&writer->functions, options->profile, &options->view, options->diff,
+                             options->scope, options->pivot, err))
         return -1;
     KT_VEC_EACH (function, &writer->functions.rows)
         if (!kt_vec_push(&writer->lines, (struct line){.function = function}))
             return kt_fail_memory(err);
-    if (options->diff && add_base(writer, err))
-        return -1;
     KT_VEC_EACH (line, &writer->lines) {
         rank(options, line);
-        if (line->function->total_weight > 0 || line->base_total > 0 ||
+        if (line->function->total_weight > 0 ||
+            compared(options, line->function->total)[KT_DIFF_SCALED_BASE] > 0 ||
             (options->asked_count && !isnan(line->first_ratio.value)))
             writer->lines.items[kept++] = *line;
     }
@@ -175,21 +136,26 @@ static void put_real(struct writer *writer, struct kt_column column, double valu
 
 static void put_amount(struct writer *writer, struct kt_column column, double value)
 {
-    if (!writer->naming && value == floor(value) && value < 0x1p63)
+    if (!writer->naming && value == floor(value) && fabs(value) < 0x1p63)
         kt_table_integer(&writer->table, (int64_t)value);
     else
         put_real(writer, column, value);
 }
 
+/* An amount in the unit of the profile's column `like`. */
+static void put_like(struct writer *writer, const char *name, const char *heading, uint32_t like,
+                     double amount)
+{
+    if (writer->text &&
+        !strcmp(kt_profile_column_unit(writer->options->profile, like), "nanoseconds"))
+        put_real(writer, (struct kt_column){name, heading, " ms", 2}, amount / KT_NS_PER_MS);
+    else
+        put_amount(writer, (struct kt_column){name, heading, .decimals = 2}, amount);
+}
+
 static void put_weight(struct writer *writer, const char *name, double weight)
 {
-    const struct kt_function_table *options = writer->options;
-
-    if (writer->text &&
-        !strcmp(kt_profile_column_unit(options->profile, options->view.column), "nanoseconds"))
-        put_real(writer, (struct kt_column){name, NULL, " ms", 2}, weight / KT_NS_PER_MS);
-    else
-        put_amount(writer, (struct kt_column){name, .decimals = 2}, weight);
+    put_like(writer, name, NULL, writer->options->view.column, weight);
 }
 
 static void put_share(struct writer *writer, const char *name, const char *heading, double weight)
@@ -197,16 +163,38 @@ static void put_share(struct writer *writer, const char *name, const char *headi
     put_real(writer, (struct kt_column){name, heading, "%", 2}, 100 * weight / writer->whole);
 }
 
-static void put_changes(struct writer *writer, const struct line *line)
+static void put_share_changes(struct writer *writer, const struct kt_function *function)
 {
+    const double self = compared(writer->options, function->self)[KT_DIFF_SCALED_BASE];
+    const double total = compared(writer->options, function->total)[KT_DIFF_SCALED_BASE];
+
     if (!writer->text) {
-        put_weight(writer, "base_self", line->base_self);
-        put_weight(writer, "base_total", line->base_total);
+        put_weight(writer, "base_self", self);
+        put_weight(writer, "base_total", total);
     }
-    put_share(writer, "self_change_pct", "self change",
-              line->function->self_weight - line->base_self);
-    put_share(writer, "total_change_pct", "total change",
-              line->function->total_weight - line->base_total);
+    put_share(writer, "self_change_pct", "self% change", function->self_weight - self);
+    put_share(writer, "total_change_pct", "total% change", function->total_weight - total);
+}
+
+static void put_changes(struct writer *writer, const struct kt_function *function)
+{
+    static const char *const names[2][3][2] = {
+        {{"self_before", "self before"}, {"self_after", "after"}, {"self_change", "change"}},
+        {{"total_before", "total before"}, {"total_after", "after"}, {"total_change", "change"}}};
+    const struct kt_function_table *options = writer->options;
+    const double *const sums[] = {function->self, function->total};
+
+    for (size_t i = 0; i < KT_COUNT_OF(sums); i++) {
+        const double amounts[] = {compared(options, sums[i])[KT_DIFF_BEFORE],
+                                  compared(options, sums[i])[KT_DIFF_AFTER],
+                                  change_in(options, sums[i])};
+        for (size_t j = 0; j < KT_COUNT_OF(amounts); j++)
+            put_like(writer, names[i][j][0], names[i][j][1], options->diff->after_column,
+                     amounts[j]);
+    }
+    if (!writer->text)
+        put_text(writer, "change_unit",
+                 kt_profile_column_unit(options->profile, options->diff->after_column));
 }
 
 static void put_costs(struct writer *writer, const struct kt_function *function)
@@ -241,26 +229,29 @@ static void put_ratio_text(struct writer *writer, const struct kt_formula *formu
         put_text(writer, text, NULL);
         return;
     }
+
+    const char *mark = ratio.scaled ? SCALED_MARK : "";
     if (isnan(ratio.value))
         snprintf(text, sizeof(text), "n/a");
     else if (!ratio.reliable)
-        snprintf(text, sizeof(text), FEW_SAMPLES_MARK "%s", brief(value, ratio.value));
+        snprintf(text, sizeof(text), FEW_SAMPLES_MARK "%s%s", brief(value, ratio.value), mark);
     else if (ratio.low == ratio.high)
         brief(text, ratio.value);
     else
-        snprintf(text, sizeof(text), "%s (%s to %s)", brief(value, ratio.value),
+        snprintf(text, sizeof(text), "%s%s (%s to %s)", brief(value, ratio.value), mark,
                  brief(low, ratio.low), brief(high, ratio.high));
     writer->marked_few |= *text == *FEW_SAMPLES_MARK;
+    writer->marked_scaled |= ratio.scaled;
     put_text(writer, NULL, text);
 }
 
 static void put_ratio_fields(struct writer *writer, const char *name, struct kt_estimate ratio)
 {
-    static const char *const suffixes[] = {"", "_low", "_high", "_reliable"};
-    const double values[] = {ratio.value, ratio.low, ratio.high, ratio.reliable};
+    static const char *const suffixes[] = {"", "_low", "_high", "_reliable", "_scaled"};
+    const double values[] = {ratio.value, ratio.low, ratio.high, ratio.reliable, ratio.scaled};
     char field[512] = "";
 
-    for (size_t i = 0; i < KT_COUNT_OF(suffixes); i++) {
+    for (size_t i = 0; i < KT_COUNT_OF(suffixes) - !writer->multiplexed; i++) {
         if (writer->naming)
             snprintf(field, sizeof(field), "%.400s%s", name, suffixes[i]);
         (i < 3 ? put_real : put_amount)(writer, (struct kt_column){.name = field}, values[i]);
@@ -295,20 +286,32 @@ static void put_line(struct writer *writer, const struct line *line)
     const struct kt_function *function = line->function;
 
     if (!writer->text)
-        put_text(writer, "function", function->name);
-    put_weight(writer, "self", function->self_weight);
-    put_share(writer, "self_pct", "self%", function->self_weight);
-    put_weight(writer, "total", function->total_weight);
-    put_share(writer, "total_pct", "total%", function->total_weight);
+        put_text(writer, "function", function->identity->name);
+    if (writer->text && options->diff) {
+        put_changes(writer, function);
+    } else {
+        put_weight(writer, "self", function->self_weight);
+        put_share(writer, "self_pct", "self%", function->self_weight);
+        put_weight(writer, "total", function->total_weight);
+        put_share(writer, "total_pct", "total%", function->total_weight);
+    }
     if (options->diff)
-        put_changes(writer, line);
+        put_share_changes(writer, function);
     if (options->cpu_hour)
         put_costs(writer, function);
     put_ratios(writer, line);
     for (size_t i = 0; i < options->view.key_count; i++)
         put_text(writer, options->view.keys[i], function->keys ? function->keys[i] : NULL);
-    if (writer->text)
+    if (writer->text) {
         put_text(writer, headings[options->scope], function->name);
+        return;
+    }
+    if (options->diff)
+        put_changes(writer, function);
+    if (!kt_profile_is_nameless(options->profile)) {
+        put_text(writer, "file", function->identity->file);
+        put_text(writer, "source_file", function->identity->source);
+    }
 }
 
 static void print_totals(FILE *out, const struct kt_profile *profile)
@@ -326,6 +329,8 @@ static void print_totals(FILE *out, const struct kt_profile *profile)
             fprintf(out, "%s: %.15g %s", event->name, total, event->unit);
         if (event->columns.samples != KT_NO_COLUMN)
             fprintf(out, " in %.15g samples", totals[event->columns.samples]);
+        if (kt_counted_share(event) < 1)
+            fprintf(out, " (scaled: counted %.1f%% of the time)", 100 * kt_counted_share(event));
         fputc('\n', out);
     }
 }
@@ -356,18 +361,25 @@ static int print_text(FILE *out, const struct writer *writer, size_t shown, stru
         kt_profile_column_event(options->profile, options->view.column);
 
     print_totals(out, options->profile);
-    if (event && kt_profile_event_count(options->profile) > 1)
+    if (options->diff) {
+        char change[256];
+        kt_diff_describe(options->diff, options->profile, change, sizeof(change));
+        fprintf(out, "Change in %s: %s\n", event->name, change);
+    } else if (event && kt_profile_event_count(options->profile) > 1) {
         fprintf(out, "Self and total are %s%s.\n",
                 options->view.column == event->columns.samples ? "samples of " : "", event->name);
+    }
     fputs(event ? "\n" : "", out);
     if (print_rows(out, writer, err))
         return -1;
     if (shown < writer->lines.count)
         fprintf(out, "... and %zu more\n", writer->lines.count - shown);
     if (formula_count(options))
-        fprintf(out, "\nRatios %s callees; brackets hold 95%% intervals.%s\n",
+        fprintf(out, "\nRatios %s callees; brackets hold 95%% intervals.%s%s\n",
                 options->ratios_of_self ? "leave out" : "include",
-                writer->marked_few ? " " FEW_SAMPLES_MARK " marks too few samples." : "");
+                writer->marked_few ? " " FEW_SAMPLES_MARK " marks too few samples." : "",
+                writer->marked_scaled ? " " SCALED_MARK " marks events that were multiplexed."
+                                      : "");
     return 0;
 }
 
@@ -386,7 +398,9 @@ enum kt_function_order kt_function_table_usual_order(const struct kt_function_ta
 int kt_function_table_write(FILE *out, const struct kt_function_table *options,
                             struct kt_error *err)
 {
-    static const struct kt_function nothing = {.self = no_sums, .total = no_sums};
+    static const struct kt_identity nobody;
+    static const struct kt_function nothing = {
+        .identity = &nobody, .self = no_sums, .total = no_sums};
     KT_CLEANUP(writer_free)
     struct writer writer = {options, .text = options->format == KT_TABLE_TEXT, .naming = true};
 
@@ -394,6 +408,8 @@ int kt_function_table_write(FILE *out, const struct kt_function_table *options,
         return -1;
     if (options->view.column != KT_NO_COLUMN)
         writer.whole = kt_profile_totals(options->profile)[options->view.column];
+    for (size_t i = 0; i < kt_profile_event_count(options->profile); i++)
+        writer.multiplexed |= kt_counted_share(kt_profile_event(options->profile, i)) < 1;
     put_line(&writer, &(struct line){.function = &nothing});
     writer.naming = false;
 

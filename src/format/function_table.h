@@ -10,7 +10,7 @@ enum kt_function_order {
     KT_ORDER_SELF,
     KT_ORDER_TOTAL,
     KT_ORDER_RATIO,  /* by the first formula; functions with too few samples follow, unranked */
-    KT_ORDER_CHANGE, /* by the size of the change in self */
+    KT_ORDER_CHANGE, /* by the size of the change in self's amount; in total's, beside a pivot */
 };
 
 /* All pointers are borrowed. Only `profile` and `view` must be set. */

@@ -2,6 +2,9 @@
  * The interval of a formula. Each term's samples are taken as a Poisson count. The formula is
  * evaluated at each term's own bounds, and the departures are added in quadrature, which holds up
  * for small and zero counts where a standard error does not.
+ *
+ * A multiplexed event misses whole turns, so its samples come in clumps and tell less than as many
+ * independent ones. They count as fewer, by kt_clumping.
  */
 #include <math.h>
 
@@ -13,6 +16,7 @@
 struct bounds {
     double low, high;
     double samples; /* behind the term; INFINITY where it is exact */
+    double counted; /* the share of the time */
 };
 
 /* Sums of squared departures from the value, below it and above it. */
@@ -49,14 +53,16 @@ static struct bounds term_bounds(const struct kt_profile *profile, uint32_t colu
     const double value = values[column];
 
     if (event->evidence == KT_NO_COLUMN)
-        return (struct bounds){value, value, INFINITY};
+        return (struct bounds){value, value, INFINITY, 1};
 
     /* An event read at another's samples is no surer than those, nor than its own count. */
-    const double count = fmin(values[event->evidence], value);
-    const double weight = count > 0 ? value / count : usual_weight(profile, event, column);
+    const double clumping = kt_clumping(event),
+                 count = fmin(values[event->evidence], value) / clumping;
+    const double weight =
+        count > 0 ? value / count : usual_weight(profile, event, column) * clumping;
     return (struct bounds){fmin(value, weight * poisson_bound(count, -Z_95)),
                            fmax(value, weight * poisson_bound(count + 1, Z_95)),
-                           values[event->evidence]};
+                           values[event->evidence] / clumping, kt_counted_share(event)};
 }
 
 static double evaluate_with(const struct kt_formula *formula, double *terms, size_t index,
@@ -98,20 +104,29 @@ static void set_interval(struct kt_estimate *estimate, const struct spread *spre
         estimate->high = fmax(fmin(estimate->high, ceiling), estimate->value);
 }
 
-/* The most samples behind any term that the formula uses; INFINITY if all those are exact. */
-static double most_samples(const struct kt_formula *formula, const struct bounds *bounds)
+/* What stands behind the terms that a formula uses. A metric has every event as a term. */
+struct support {
+    double most_samples; /* INFINITY if all are exact */
+    double least_counted;
+};
+
+static struct support support_of(const struct kt_formula *formula, const struct bounds *bounds)
 {
-    double highs[KT_FORMULA_MAX_TERMS] = {0}, most = -1;
+    double highs[KT_FORMULA_MAX_TERMS] = {0}, most = -1, least = 1;
 
     /* At the upper bounds no term is zero, so none hides another. */
     for (size_t i = 0; i < formula->term_count; i++)
         highs[i] = bounds[i].high;
     const double usual = formula->evaluate(formula->context, highs);
-    for (size_t i = 0; i < formula->term_count; i++)
-        if (isfinite(bounds[i].samples) && bounds[i].samples > most &&
-            evaluate_with(formula, highs, i, 2 * highs[i]) != usual)
-            most = bounds[i].samples;
-    return most < 0 ? INFINITY : most;
+    for (size_t i = 0; i < formula->term_count; i++) {
+        if (isfinite(bounds[i].samples) &&
+            (bounds[i].samples > most || bounds[i].counted < least) &&
+            evaluate_with(formula, highs, i, 2 * highs[i]) != usual) {
+            most = fmax(most, bounds[i].samples);
+            least = fmin(least, bounds[i].counted);
+        }
+    }
+    return (struct support){most < 0 ? INFINITY : most, least};
 }
 
 static double evaluate_on(const struct kt_formula *formula, const double *values, double *terms)
@@ -127,10 +142,10 @@ struct kt_estimate kt_formula_estimate(const struct kt_formula *formula, const d
     double terms[KT_FORMULA_MAX_TERMS] = {0};
     struct spread spread = {0};
     const double value = evaluate_on(formula, values, terms);
-    struct kt_estimate estimate = {value, value, value, false};
+    struct kt_estimate estimate = {.value = value, .low = value, .high = value};
 
     if (!isfinite(value))
-        return (struct kt_estimate){NAN, NAN, NAN, false};
+        return (struct kt_estimate){.value = NAN, .low = NAN, .high = NAN};
     for (size_t i = 0; i < formula->term_count; i++) {
         bounds[i] = term_bounds(formula->profile, formula->columns[i], values);
         if (isfinite(bounds[i].samples))
@@ -139,9 +154,15 @@ struct kt_estimate kt_formula_estimate(const struct kt_formula *formula, const d
     }
     set_interval(&estimate, &spread, formula->ceiling);
 
+    /* An event that never had a turn has a total of 0, which says nothing. */
+    const struct support support = support_of(formula, bounds);
+    if (support.least_counted <= 0)
+        return (struct kt_estimate){.value = NAN, .low = NAN, .high = NAN};
+    estimate.scaled = support.least_counted < 1;
+
     /* "Next to none" is worth knowing, so a small value is judged by the whole profile's. */
     const double whole = evaluate_on(formula, kt_profile_totals(formula->profile), terms);
     estimate.reliable = estimate.high - estimate.low <= fmax(fabs(value), fabs(whole)) &&
-                        most_samples(formula, bounds) >= FEWEST_SAMPLES;
+                        support.most_samples >= FEWEST_SAMPLES;
     return estimate;
 }

@@ -31,6 +31,7 @@ struct kt_estimate {
     double value;     /* NaN where undefined */
     double low, high; /* the 95% interval; equal to the value where nothing was sampled */
     bool reliable;    /* false with too few samples: show it grey, and do not rank it */
+    bool scaled;      /* one of its events was multiplexed */
 };
 
 /* Names the formula and takes over its postfix and its context, even on failure. */
@@ -50,6 +51,12 @@ int kt_formula_list_add_metrics(struct kt_formula_list *list, const struct kt_pr
                                 const struct kt_metrics *metrics, const struct kt_notices *notices,
                                 struct kt_error *err);
 void kt_formula_list_free(struct kt_formula_list *list);
+
+/* How many of an event's samples tell as much as one independent sample; 1 unless multiplexed. */
+static inline double kt_clumping(const struct kt_profile_event *event)
+{
+    return 1 + (1 - kt_counted_share(event)) * event->multiplexing.samples_per_turn;
+}
 
 /* `values` has one sum for each of the profile's columns, over any set of its rows. */
 struct kt_estimate kt_formula_estimate(const struct kt_formula *formula, const double *values);

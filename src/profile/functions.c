@@ -1,30 +1,37 @@
+/* Sums a profile's rows, and those of its base, by function and by the view's keys. */
 #include "profile/functions.h"
 
 #include <string.h>
 
-/* Names of our own, numbered on from the profile's. */
+/* Functions of our own, numbered on from the profile's. */
 enum {
     NAME_UNKNOWN,
     NAME_ROOT,
     NAME_SELF
 };
-static const char *const own_names[] = {"[unknown]", "[root]", "[self]"};
+static const struct kt_identity own_names[] = {{.name = "[unknown]", .label = "[unknown]"},
+                                               {.name = "[root]", .label = "[root]"},
+                                               {.name = "[self]", .label = "[self]"}};
 
 struct entry_key {
-    uint32_t group, name;
+    uint32_t group, function;
 };
 
 struct builder {
     struct kt_functions *functions;
-    const struct kt_profile *profile;
     const struct kt_view *view;
-    size_t width;
-    uint32_t name_count;
+    const struct kt_diff *diff;
+    enum kt_function_scope scope;
+    uint32_t pivot, function_count;
+    size_t own_width, width;
     struct kt_intern groups;  /* the keys' values, as pointers */
     struct kt_intern entries; /* struct entry_key */
-    KT_VEC(size_t) last_rows; /* by entry: the row that last added to its total, plus 1 */
-    size_t row_index;
+    KT_VEC(size_t) last_rows; /* by entry: the number of the row that last added to its total */
+    /* The row at hand. */
+    size_t row_number;
     struct kt_row row;
+    const uint32_t *of_frame;
+    double values[2 * KT_PROFILE_MAX_EVENTS + KT_DIFF_COLUMN_COUNT];
     uint32_t group;
 };
 
@@ -39,15 +46,19 @@ static bool find_group(struct builder *builder)
 {
     const char *values[KT_PROFILE_MAX_LABELS] = {NULL};
 
-    for (size_t i = 0; i < builder->view->key_count; i++)
-        values[i] = kt_view_key(builder->view, &builder->row, i);
+    for (size_t i = 0; i < builder->view->key_count; i++) {
+        const char *value = kt_view_key(builder->view, &builder->row, i);
+        /* Equal text of two profiles must be one pointer. */
+        if (value && !(values[i] = kt_intern_string(&builder->functions->key_values, value)))
+            return false;
+    }
     return kt_intern_add(&builder->groups, values, builder->view->key_count * sizeof(*values),
                          &builder->group) >= 0;
 }
 
-static bool charge(struct builder *builder, uint32_t name, bool is_self)
+static bool charge(struct builder *builder, uint32_t function, bool is_self)
 {
-    const struct entry_key key = {builder->group, name};
+    const struct entry_key key = {builder->group, function};
     const size_t width = builder->width;
     uint32_t id;
     const int added = kt_intern_add(&builder->entries, &key, sizeof(key), &id);
@@ -57,45 +68,63 @@ static bool charge(struct builder *builder, uint32_t name, bool is_self)
         return false;
 
     double *self = builder->functions->sums.items + 2 * width * id, *total = self + width;
-    const bool seen = builder->last_rows.items[id] == builder->row_index + 1;
+    const bool seen = builder->last_rows.items[id] == builder->row_number;
     if (added)
         memset(self, 0, 2 * width * sizeof(*self));
     for (size_t i = 0; i < width; i++) {
-        self[i] += is_self ? builder->row.values[i] : 0;
-        total[i] += seen ? 0 : builder->row.values[i];
+        self[i] += is_self ? builder->values[i] : 0;
+        total[i] += seen ? 0 : builder->values[i];
     }
-    builder->last_rows.items[id] = builder->row_index + 1;
+    builder->last_rows.items[id] = builder->row_number;
     return true;
 }
 
-static uint32_t name_at(const struct builder *builder, size_t depth)
+static uint32_t function_at(const struct builder *builder, size_t depth)
 {
-    return kt_profile_frame_name_id(builder->profile, builder->row.frames[depth]);
+    return builder->of_frame[builder->row.frames[depth]];
 }
 
-static bool charge_frame(struct builder *builder, enum kt_function_scope scope, size_t at)
+static bool charge_frame(struct builder *builder, size_t at)
 {
     const size_t below = builder->row.depth - 1 - at;
+    const uint32_t own = builder->function_count;
 
-    if (scope == KT_FUNCTIONS_CALLERS)
-        return charge(builder, at ? name_at(builder, at - 1) : builder->name_count + NAME_ROOT,
-                      !below);
-    if (scope == KT_FUNCTIONS_CALLEES)
-        return charge(builder, below ? name_at(builder, at + 1) : builder->name_count + NAME_SELF,
-                      below <= 1);
-    return charge(builder, name_at(builder, at), !below);
+    if (builder->scope == KT_FUNCTIONS_CALLERS)
+        return charge(builder, at ? function_at(builder, at - 1) : own + NAME_ROOT, !below);
+    if (builder->scope == KT_FUNCTIONS_CALLEES)
+        return charge(builder, below ? function_at(builder, at + 1) : own + NAME_SELF, below <= 1);
+    return charge(builder, function_at(builder, at), !below);
 }
 
-static bool charge_row(struct builder *builder, enum kt_function_scope scope, uint32_t pivot)
+static bool charge_row(struct builder *builder)
 {
+    const bool all = builder->scope == KT_FUNCTIONS_ALL;
+
     if (!find_group(builder))
         return false;
-    if (!builder->row.depth && scope == KT_FUNCTIONS_ALL)
-        return charge(builder, builder->name_count + NAME_UNKNOWN, true);
+    if (!builder->row.depth && all)
+        return charge(builder, builder->function_count + NAME_UNKNOWN, true);
     for (size_t at = 0; at < builder->row.depth; at++)
-        if ((scope == KT_FUNCTIONS_ALL || name_at(builder, at) == pivot) &&
-            !charge_frame(builder, scope, at))
+        if ((all || function_at(builder, at) == builder->pivot) && !charge_frame(builder, at))
             return false;
+    return true;
+}
+
+static bool charge_rows(struct builder *builder, const struct kt_profile *profile, bool in_base)
+{
+    builder->of_frame = builder->functions->identities.of_frame[in_base];
+    for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
+        builder->row = kt_profile_row(profile, i);
+        builder->row_number++;
+        memset(builder->values, 0, builder->width * sizeof(double));
+        if (!in_base)
+            memcpy(builder->values, builder->row.values, builder->own_width * sizeof(double));
+        if (builder->diff)
+            kt_diff_add(builder->diff, builder->row.values, in_base,
+                        builder->values + builder->own_width);
+        if (!charge_row(builder))
+            return false;
+    }
     return true;
 }
 
@@ -125,9 +154,13 @@ static bool list_functions(const struct builder *builder)
     for (uint32_t id = 0; id < count; id++) {
         const struct entry_key *key = kt_intern_bytes(&builder->entries, id);
         const double *self = functions->sums.items + 2 * builder->width * id;
+        const struct kt_identity *identity =
+            key->function < builder->function_count
+                ? &functions->identities.functions.items[key->function]
+                : &own_names[key->function - builder->function_count];
         functions->rows.items[functions->rows.count++] = (struct kt_function){
-            .name = key->name < builder->name_count ? kt_profile_name(builder->profile, key->name)
-                                                    : own_names[key->name - builder->name_count],
+            .name = identity->label,
+            .identity = identity,
             .keys = functions->keys.items + key->group * keys,
             .self = self,
             .total = self + builder->width,
@@ -139,27 +172,38 @@ static bool list_functions(const struct builder *builder)
     return true;
 }
 
-int kt_functions_build(struct kt_functions *functions, const struct kt_profile *profile,
-                       const struct kt_view *view, enum kt_function_scope scope, const char *pivot,
-                       struct kt_error *err)
+int kt_functions_compare(struct kt_functions *functions, const struct kt_profile *profile,
+                         const struct kt_view *view, const struct kt_diff *diff,
+                         enum kt_function_scope scope, const char *pivot, struct kt_error *err)
 {
+    const size_t columns = kt_profile_column_count(profile);
     KT_CLEANUP(builder_free)
-    struct builder builder = {functions, profile, view, kt_profile_column_count(profile),
-                              .name_count = (uint32_t)kt_profile_name_count(profile)};
-    uint32_t pivot_id = 0;
+    struct builder builder = {functions,
+                              view,
+                              diff,
+                              scope,
+                              .own_width = columns,
+                              .width = columns + (diff ? KT_DIFF_COLUMN_COUNT : 0)};
 
     *functions = (struct kt_functions){0};
     if (view->key_count > KT_PROFILE_MAX_LABELS)
         return kt_fail_usage(err, "there are over %d keys", KT_PROFILE_MAX_LABELS);
-    while (pivot && pivot_id < builder.name_count &&
-           strcmp(kt_profile_name(profile, pivot_id), pivot) != 0)
-        pivot_id++;
-    for (; builder.row_index < kt_profile_row_count(profile); builder.row_index++) {
-        builder.row = kt_profile_row(profile, builder.row_index);
-        if (!charge_row(&builder, scope, pivot_id))
-            return kt_fail_memory(err);
-    }
-    return list_functions(&builder) ? 0 : kt_fail_memory(err);
+    if (kt_identities_build(&functions->identities, profile, diff ? diff->base : NULL, err) ||
+        (pivot && columns &&
+         kt_identities_find(&functions->identities, pivot, &builder.pivot, err)))
+        return -1;
+    builder.function_count = (uint32_t)functions->identities.functions.count;
+    if (!charge_rows(&builder, profile, false) ||
+        (diff && !charge_rows(&builder, diff->base, true)) || !list_functions(&builder))
+        return kt_fail_memory(err);
+    return 0;
+}
+
+int kt_functions_build(struct kt_functions *functions, const struct kt_profile *profile,
+                       const struct kt_view *view, enum kt_function_scope scope, const char *pivot,
+                       struct kt_error *err)
+{
+    return kt_functions_compare(functions, profile, view, NULL, scope, pivot, err);
 }
 
 void kt_functions_free(struct kt_functions *functions)
@@ -167,4 +211,6 @@ void kt_functions_free(struct kt_functions *functions)
     kt_vec_free(&functions->rows);
     kt_vec_free(&functions->sums);
     kt_vec_free(&functions->keys);
+    kt_intern_free(&functions->key_values);
+    kt_identities_free(&functions->identities);
 }

@@ -2,8 +2,8 @@
 #ifndef KT_PROFILE_FUNCTIONS_H
 #define KT_PROFILE_FUNCTIONS_H
 
-#include "base/intern.h"
-#include "profile/view.h"
+#include "profile/diff.h"
+#include "profile/identity.h"
 
 enum kt_function_scope {
     KT_FUNCTIONS_ALL,
@@ -12,24 +12,33 @@ enum kt_function_scope {
 };
 
 struct kt_function {
-    const char *name;    /* the profile's */
+    const char *name; /* the identity's label */
+    const struct kt_identity *identity;
     const char **keys;   /* one for each key of the view; NULL where kt_view_key gives NULL */
     const double *self;  /* by column. For a caller: the samples in the pivot itself */
     const double *total; /* by column; a recursive stack counts once */
     double self_weight, total_weight; /* the view's column of each */
 };
 
-/* Borrows the profile. A zeroed table is empty. */
+/* A zeroed table is empty. */
 struct kt_functions {
     KT_VEC(struct kt_function) rows; /* by self weight, then total weight, heaviest first */
     KT_VEC(double) sums;
     KT_VEC(const char *) keys;
+    struct kt_intern key_values;
+    struct kt_identities identities;
 };
 
-/* Give a view with no keys for one row a function. `pivot` is a frame's name, or NULL for ALL. */
+/* Give a view with no keys for one row a function. `pivot` is for kt_identities_find, or NULL for
+ * ALL. */
 int kt_functions_build(struct kt_functions *functions, const struct kt_profile *profile,
                        const struct kt_view *view, enum kt_function_scope scope, const char *pivot,
                        struct kt_error *err);
+
+/* The same over both sides of `diff`, which may be NULL. The sums then end with its columns. */
+int kt_functions_compare(struct kt_functions *functions, const struct kt_profile *profile,
+                         const struct kt_view *view, const struct kt_diff *diff,
+                         enum kt_function_scope scope, const char *pivot, struct kt_error *err);
 void kt_functions_free(struct kt_functions *functions);
 
 #endif

@@ -43,14 +43,13 @@ static bool has_uneven_periods(const struct kt_profile *profile,
     return false;
 }
 
-/* Samples are a fair weight only while each is worth the same. */
-static uint32_t usual_weight(const struct kt_profile *profile)
+uint32_t kt_profile_usual_weight(const struct kt_profile *profile,
+                                 const struct kt_profile_event *event)
 {
-    const struct kt_profile_event *event = kt_profile_column_event(profile, first_weight(profile));
+    const bool uneven = event->mixed_rates || has_uneven_periods(profile, event);
 
-    if (event && (event->mixed_rates || has_uneven_periods(profile, event)))
-        return event->columns.total;
-    return first_weight(profile);
+    return uneven || event->columns.samples == KT_NO_COLUMN ? event->columns.total
+                                                            : event->columns.samples;
 }
 
 /* NULL unless exactly one of the profile's events is `wanted`, whatever its spelling and rate. */
@@ -179,10 +178,14 @@ int kt_view_init(struct kt_view *view, const struct kt_profile *profile, const c
 {
     static const char *const usual_keys[] = {"comm"};
 
-    *view = (struct kt_view){keys ? keys : usual_keys, keys ? key_count : 1, !keys,
-                             usual_weight(profile)};
-    if (!value || view->column == KT_NO_COLUMN)
+    *view = (struct kt_view){keys ? keys : usual_keys, keys ? key_count : 1, !keys, KT_NO_COLUMN,
+                             .chosen = value != NULL};
+    if (!kt_profile_event_count(profile))
         return 0;
+    if (!value) {
+        view->column = kt_profile_usual_weight(profile, kt_profile_event(profile, 0));
+        return 0;
+    }
     return kt_profile_find_column(profile, value, &view->column, err);
 }
 
@@ -201,31 +204,4 @@ bool kt_profile_is_nameless(const struct kt_profile *profile)
 {
     return kt_profile_column_count(profile) == 1 &&
            !strcmp(kt_profile_event(profile, 0)->name, "samples");
-}
-
-int kt_diff_init(struct kt_diff *diff, const struct kt_profile *profile, const struct kt_view *view,
-                 const struct kt_profile *base, struct kt_error *err)
-{
-    const struct kt_profile_event *event = kt_profile_column_event(profile, view->column);
-    uint32_t *column = &diff->view.column;
-
-    *diff = (struct kt_diff){.base = base, .view = *view};
-    *column = first_weight(base);
-    if (!event || *column == KT_NO_COLUMN)
-        return kt_fail(err, "the %s has no samples to compare", event ? "base" : "profile");
-    if (!kt_profile_is_nameless(profile) && !kt_profile_is_nameless(base)) {
-        if (kt_profile_find_column(base, event->name, column, err))
-            return kt_fail_within(err, "in the base");
-        const uint32_t samples = kt_profile_column_event(base, *column)->columns.samples;
-        if (view->column == event->columns.samples && samples != KT_NO_COLUMN)
-            *column = samples;
-    }
-
-    const double total = kt_profile_totals(profile)[view->column];
-    const double base_total = kt_profile_totals(base)[*column];
-    if (total <= 0 || base_total <= 0)
-        return kt_fail(err, "the %s has no '%s' to compare", total > 0 ? "base" : "profile",
-                       event->name);
-    diff->scale = total / base_total;
-    return 0;
 }

@@ -9,12 +9,12 @@ struct kt_view {
     size_t key_count;
     bool keys_optional; /* a row that lacks a key goes without it, rather than under [none] */
     uint32_t column;    /* KT_NO_COLUMN only for a profile with no events, and so no rows */
+    bool chosen;        /* the user named the column */
 };
 
 /*
  * Sets up the view for --by and --value. With `keys` NULL the key is comm, where rows have it.
- * With `value` NULL the weight is the first event's samples, or its total if it was not sampled
- * or was sampled at several rates.
+ * With `value` NULL the weight is the first event's usual one.
  */
 int kt_view_init(struct kt_view *view, const struct kt_profile *profile, const char *const *keys,
                  size_t key_count, const char *value, struct kt_error *err);
@@ -40,6 +40,10 @@ const struct kt_profile_event *kt_profile_same_event(const struct kt_profile *pr
 /* Fails, naming the labels that there are, if the profile has rows and none has this one. */
 int kt_profile_check_key(const struct kt_profile *profile, const char *key, struct kt_error *err);
 
+/* The event's samples; or its total, if it was not sampled, or not all at one rate. */
+uint32_t kt_profile_usual_weight(const struct kt_profile *profile,
+                                 const struct kt_profile_event *event);
+
 /* "samples" for a column that counts samples, and otherwise its event's unit. */
 const char *kt_profile_column_unit(const struct kt_profile *profile, uint32_t column);
 
@@ -51,15 +55,5 @@ bool kt_profile_is_gpu_column(const struct kt_profile *profile, uint32_t column)
 
 /* The total column of the first CPU clock, or KT_NO_COLUMN. */
 uint32_t kt_profile_cpu_column(const struct kt_profile *profile);
-
-/* A base to compare with: its values times `scale` add up to the same as the profile's. */
-struct kt_diff {
-    const struct kt_profile *base; /* borrowed */
-    struct kt_view view;           /* the same keys and the same event, in the base */
-    double scale;
-};
-
-int kt_diff_init(struct kt_diff *diff, const struct kt_profile *profile, const struct kt_view *view,
-                 const struct kt_profile *base, struct kt_error *err);
 
 #endif

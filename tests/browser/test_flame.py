@@ -108,6 +108,23 @@ class FoldedTest(PageTest):
         self.choose("colour", "kind of code")
         self.assertEqual(self.hue(2, 0.95), "orange")
 
+    def test_diff_gives_amounts_and_ignores_moved_lines(self):
+        base = self.write("base.folded", "main (a.py:9);work (a.py:2) 30\nmain (a.py:9);work (a.py:3) 20\n")
+        slower = self.write("slower.folded", "main (a.py:10);work (a.py:3) 60\nmain (a.py:10);work (a.py:4) 40\n")
+        self.open(slower, "--diff", base)
+        self.assertEqual(self.hover(2, 0.9), "100.00% work (a.py)")
+        self.assertEqual(self.facts()["difference"], "+50 samples (×2)")
+        self.assertEqual(self.hue(2, 0.9), "plain")
+        self.choose("colour", "change in amount")
+        self.assertEqual(self.hue(2, 0.9), "orange")
+
+    def test_boxes_keep_their_lines_and_the_list_goes_by_function(self):
+        self.open(self.write("lines.folded", "work (a.py:2) 3\nwork (a.py:3) 2\nwork (b.py:3) 5\n"))
+        self.assertEqual(self.hover(1, 0.1), "30.00% work (a.py:2)")
+        self.assertEqual(self.text("hottest").split()[:4], ["50.00%", "50.00%", "work", "(a.py)"])
+        self.browser.execute_script("document.querySelector('#hottest button').click()")
+        self.assertEqual(self.text("matched"), "50.00% matched")
+
     def test_names_stay_text(self):
         source = self.write("<img src=x>.folded", ";".join([*HOSTILE, "not XML: \uffff\x01"]) + " 1\n")
         self.open(source)

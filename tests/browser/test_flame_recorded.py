@@ -1,7 +1,11 @@
 """Flame graphs of a recording with two events and two cgroups. flame.bats makes it."""
 
+import gzip
 import json
 import os
+import re
+from pathlib import Path
+from subprocess import check_output
 from xml.etree import ElementTree
 
 from flame_page import PageTest, ktally
@@ -16,6 +20,19 @@ METRICS = [
 
 class RecordedTest(PageTest):
     """The program `busy` only computes, and the program `faulting` only faults."""
+
+    def multiplexed(self):
+        """The profile, with a comment that says its clock had half of the time on a counter."""
+        event = {"name": "cpu-clock", "total": "cpu_clock", "samples": "samples", "period": 1001001}
+        event["multiplexing"] = {"enabled_ns": 2, "running_ns": 1, "samples_per_turn": 4}
+        text = f"ktally.event {json.dumps(event)}"
+        proto = ["protoc-c", f"--proto_path={Path(__file__).parents[2]}/src/format", "pprof.proto"]
+        fields = check_output([*proto, "--decode=kt.pb.Profile"], input=gzip.open(PROFILE).read()).decode()
+        fields += f"comments: {len(re.findall('^strings:', fields, re.M))} strings: {json.dumps(text)}"
+        path = self.folder / "multiplexed.pb"
+        path.write_bytes(check_output([*proto, "--encode=kt.pb.Profile"], input=fields.encode()))
+        self.assertIn("scaled: counted 50.0%", ktally("report", path))
+        return path
 
     def test_width_by_each_event(self):
         self.open(PROFILE)
@@ -47,12 +64,21 @@ class RecordedTest(PageTest):
         self.choose("cgroup", CGROUP)
         self.assertIn("faulting", self.hover(1, 0.9))
 
+    def test_a_diff_of_recordings_is_coloured_by_amount(self):
+        ktally("report", PROFILE, PROFILE, "-o", self.folder / "twice.pb.gz")
+        self.open(self.folder / "twice.pb.gz", "--diff", PROFILE)
+        self.assertEqual(self.hue(1, 0.1), "orange")
+        self.assertIn("(+100.0%)", self.text("summary"))
+
     def test_ratios_and_intervals_are_those_of_report(self):
         """In the inverted view the first row is each function's self, which `report` also sums."""
-        for option in (["--ratio", RATIO], *(["--metric", metric] for metric in METRICS)):
-            table = ktally("report", PROFILE, *option, "--self", "--by", "none", "--format", "json")
-            rows = {row["function"]: row for row in map(json.loads, table.splitlines())}
-            self.open(PROFILE, *option)
+        options = [[PROFILE, "--ratio", RATIO], *([PROFILE, "--metric", metric] for metric in METRICS)]
+        for option in (*options, [self.multiplexed(), "--ratio", RATIO]):
+            table = ktally("report", *option, "--self", "--by", "none", "--format", "json")
+            rows = {}
+            for row in map(json.loads, table.splitlines()):
+                rows[row["function"]] = rows[f"{row['function']} [{os.path.basename(row['file'] or '')}]"] = row
+            self.open(*option)
             self.press("i")
             estimates = self.browser.execute_script(
                 """return graph.tree.root.children.map(frame =>
@@ -61,6 +87,7 @@ class RecordedTest(PageTest):
             self.assertGreater(len(estimates), 3)
             for name, estimate in estimates:
                 self.assertEqual(estimate["reliable"], rows[name]["ratio_reliable"], name)
+                self.assertEqual(estimate["scaled"], rows[name].get("ratio_scaled", 0), name)
                 for key, field in (("value", "ratio"), ("low", "ratio_low"), ("high", "ratio_high")):
                     expected = rows[name][field]
                     self.assertAlmostEqual(estimate[key], expected, delta=abs(expected) * 1e-5, msg=name)

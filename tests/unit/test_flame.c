@@ -70,7 +70,7 @@ static void random_diffs_are_sorted_and_keep_their_weight(void **state)
         struct kt_diff diff;
         const struct kt_flame_options options = {&view, .diff = &diff, .title = "<&>\xff"};
         struct kt_error err;
-        double sums[3];
+        double sums[2 + KT_DIFF_COLUMN_COUNT];
 
         assert_int_equal(kt_view_init(&view, now, NULL, 0, NULL, &err), 0);
         assert_int_equal(kt_diff_init(&diff, now, &view, base, &err), 0);
@@ -79,6 +79,8 @@ static void random_diffs_are_sorted_and_keep_their_weight(void **state)
         kt_flame_stacks_sum(&stacks, 0, stacks.stacks.count, sums);
         assert_memory_equal(sums, kt_profile_totals(now), 2 * sizeof(*sums));
         assert_float_equal(sums[2], sums[view.column], 0.001);
+        assert_float_equal(sums[2 + KT_DIFF_BEFORE], kt_profile_totals(base)[0], 0.001);
+        assert_float_equal(sums[2 + KT_DIFF_AFTER], kt_profile_totals(now)[0], 0.001);
         assert_written(kt_flame_write_html, now, &options, "</html>\n");
         assert_written(kt_flame_write_svg, now, &options, "</svg>\n");
     }

@@ -229,6 +229,44 @@ static void few_samples_are_not_reliable(void **state)
     }
 }
 
+/* A function runs in 40 turns of the counters, with 10 samples in each turn that the event gets. */
+static void intervals_cover_the_true_ratio_of_a_multiplexed_event(void **state)
+{
+    AUTO_PROFILE *profile =
+        with_events((const char *[]){"a", "b", NULL}, (double[]){800, 400, 4e4, 4e4});
+    AUTO_FORMULAS list = {0};
+    uint64_t seed = 7;
+    struct kt_error err;
+    int covered = 0;
+
+    (void)state;
+    assert_ok(kt_formula_list_parse(&list, profile, "a/b", &err));
+    assert_false(kt_formula_estimate(list.formulas.items, kt_profile_totals(profile)).scaled);
+    kt_profile_add_multiplexing(profile, 0, (struct kt_multiplexing){2, 1, 10});
+    for (int round = 0; round < 2000; round++) {
+        double samples = 0;
+        for (int turn = 0; turn < 40; turn++)
+            samples += test_random(&seed) >> 20 & 1 ? 10 : 0;
+        const struct kt_estimate estimate =
+            kt_formula_estimate(list.formulas.items, (double[]){2 * samples, samples, 4e4, 4e4});
+        assert_true(estimate.scaled);
+        covered += estimate.low <= 0.01 && 0.01 <= estimate.high;
+    }
+    assert_in_range(covered, 1880, 1995);
+}
+
+static void an_event_that_never_had_a_turn_gives_no_ratio(void **state)
+{
+    AUTO_PROFILE *profile = with_events((const char *[]){"a", "b", NULL}, (double[]){0, 0, 99, 99});
+    AUTO_FORMULAS list = {0};
+    struct kt_error err;
+
+    (void)state;
+    kt_profile_add_multiplexing(profile, 0, (struct kt_multiplexing){.enabled_ns = 5});
+    assert_ok(kt_formula_list_parse(&list, profile, "a/b", &err));
+    assert_true(isnan(kt_formula_estimate(list.formulas.items, kt_profile_totals(profile)).value));
+}
+
 static void assert_builtin(const char *const *names, const double *totals, const char *expected)
 {
     AUTO_PROFILE *profile = with_events(names, totals);
@@ -299,6 +337,8 @@ int main(void)
         cmocka_unit_test(a_cgroup_covers_only_what_is_below_it),
         cmocka_unit_test(recursion_counts_once),
         cmocka_unit_test(intervals_cover_the_true_ratio),
+        cmocka_unit_test(intervals_cover_the_true_ratio_of_a_multiplexed_event),
+        cmocka_unit_test(an_event_that_never_had_a_turn_gives_no_ratio),
         cmocka_unit_test(few_samples_are_not_reliable),
         cmocka_unit_test(builtin_ratios_follow_the_events),
         cmocka_unit_test(ratio_terms_are_found_in_any_spelling),

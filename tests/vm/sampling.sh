@@ -21,13 +21,21 @@ test_sparse_cpus_and_one_that_comes_back() {
     cat summary
     note "256 possible CPUs, 3 online: $(grep -o '[0-9.]* MiB of maps' summary), $(cat descriptors) descriptors"
     conserved out.folded summary
-    # Each opening of a CPU's events counts, and a CPU may be opened again at a later drain.
-    grep -qE 'cpus_added [2-4]\b' summary
+    grep -qE 'cpus_added 2$' summary
     local cpu
     for cpu in 0 2 3; do
         holds "$(weight out.folded "^$cpu;$ENTRY;plain;middle;leaf") > 15"
     done
     holds "$(cat descriptors) < 150"
+}
+
+# This guest's scheduler clock is clamped, so a live event's time stands still now and then.
+test_a_cpu_that_stays_online_is_never_opened_again() {
+    ktally record -a --drain 1ms --no-inline -o out.folded -- \
+        timeout 6 sh -c 'while :; do :; done' 2>summary || true
+    cat summary
+    conserved out.folded summary
+    [ "$(grep -c cpus_added summary)" -eq 0 ]
 }
 
 test_throttling_is_counted() {

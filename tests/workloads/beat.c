@@ -16,7 +16,8 @@ static uint64_t now_ns(void)
     FRAME(void name(uint64_t length_ns))                                                           \
     {                                                                                              \
         for (const uint64_t until = now_ns() + length_ns; now_ns() < until;)                       \
-            __asm__ volatile("" ::"r"(#name));                                                     \
+            for (int round = 0; round < 2000; round++)                                             \
+                __asm__ volatile("" ::"r"(#name));                                                 \
     }
 
 STEP(step_one)

@@ -31,13 +31,15 @@ function onScale({ scale, unsure }, position) {
     return scale[Math.round((Math.min(Math.max(position, -1), 1) + 1) / 2 * (scale.length - 1))];
 }
 
-function colourByChange(profile) {
-    const { palette, weight, baseColumn } = profile;
+function colourByChange(profile, byAmount) {
+    const { palette, weight, baseColumn, beforeColumn, afterColumn } = profile;
+    const [now, before] = byAmount ? [afterColumn, beforeColumn] : [weight, baseColumn];
     const factor = formatNumber((1 + palette.changeReach) / (1 - palette.changeReach));
+    const title = `${byAmount ? "Amount" : "Share"} against the base`;
     return {
         colourOf: ({ sums }) =>
-            onScale(palette, contrast(sums[weight], sums[baseColumn]) / palette.changeReach),
-        legend: [[`Share against the base: ÷${factor}`, palette.scale, `×${factor}`]],
+            onScale(palette, contrast(sums[now], sums[before]) / palette.changeReach),
+        legend: [[`${title}: ÷${factor}`, palette.scale, `×${factor}`]],
     };
 }
 

@@ -43,7 +43,7 @@ function summaryOf({ profile, root }) {
     const totals = profile.events.map(({ event, unit, total, samples }) =>
         formatAmount(root.sums[total], unit) + (event === unit ? "" : ` ${event}`) +
         inSamples(root, samples));
-    return [...totals, profile.caption].filter(Boolean).join(" · ");
+    return [...totals, profile.diff?.summary, profile.caption].filter(Boolean).join(" · ");
 }
 
 function amountFacts(frame) {
@@ -61,22 +61,27 @@ function amountFacts(frame) {
 }
 
 function changeFacts({ sums, tree: { profile } }) {
-    if (!profile.hasBase) return [];
-    const [now, before] = [sums[profile.weight], sums[profile.baseColumn]];
+    if (!profile.diff) return [];
+    const factor = (from, to) => (!from ? "new" : !to ? "gone" : `×${formatNumber(to / from)}`);
+    const amount = value =>
+        formatAmount(value, profile.diff.unit) + (profile.diff.perSecond ? " a second" : "");
+    const [before, after] = [sums[profile.beforeColumn], sums[profile.afterColumn]];
+    const [now, base] = [sums[profile.weight], sums[profile.baseColumn]];
     const total = profile.totals[profile.weight];
-    const points = (now - before) / total * 100;
-    const factor = !before ? "new" : !now ? "gone" : `×${formatNumber(now / before)}`;
+    const points = (now - base) / total * 100;
+    const difference = `${after < before ? "-" : "+"}${amount(Math.abs(after - before))}`;
     return [
-        ["in the base", formatShare(before, total)],
-        ["change", `${points < 0 ? "" : "+"}${points.toFixed(2)} points (${factor})`],
+        ["in the base", `${amount(before)} (${formatShare(base, total)})`],
+        ["difference", `${difference} (${factor(before, after)})`],
+        ["change", `${points < 0 ? "" : "+"}${points.toFixed(2)} points (${factor(base, now)})`],
     ];
 }
 
 function ratioFact(frame, formula) {
-    const { value, low, high, reliable } = formula.estimate(frame.sums);
+    const { value, low, high, reliable, scaled } = formula.estimate(frame.sums);
     if (Number.isNaN(value)) return [formula.name, "n/a", "unsure"];
     const range = high > low ? ` (${formatNumber(low)} to ${formatNumber(high)})` : "";
-    const text = formatNumber(value) + formula.unit + range;
+    const text = formatNumber(value) + formula.unit + range + (scaled ? ", scaled" : "");
     return reliable ? [formula.name, text] : [formula.name, `${text}, too few samples`, "unsure"];
 }
 

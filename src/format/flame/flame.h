@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
+#include "profile/diff.h"
 #include "profile/formula.h"
-#include "profile/view.h"
 
 /* All pointers are borrowed, and all but `view` may be NULL. */
 struct kt_flame_options {

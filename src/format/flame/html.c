@@ -65,10 +65,11 @@ static json_t *describe_column(const struct kt_profile *profile, uint32_t column
 {
     const struct kt_profile_event *event = kt_profile_column_event(profile, column);
 
-    return json_pack("{ss ss si si sf}", "event", event->name, "unit",
+    return json_pack("{ss ss si si sf sf sf}", "event", event->name, "unit",
                      kt_profile_column_unit(profile, column), "samples",
                      column_number(event->columns.samples), "evidence",
-                     column_number(event->evidence), "period", (double)event->period);
+                     column_number(event->evidence), "period", (double)event->period, "counted",
+                     kt_counted_share(event), "clumping", kt_clumping(event));
 }
 
 static json_t *describe_columns(const struct kt_profile *profile)
@@ -115,6 +116,18 @@ static json_t *describe_palette(void)
                      KT_FLAME_TELLING_SHARE);
 }
 
+static json_t *describe_diff(const struct kt_profile *profile, const struct kt_diff *diff)
+{
+    char summary[256];
+
+    if (!diff)
+        return json_null();
+    kt_diff_describe(diff, profile, summary, sizeof(summary));
+    return json_pack("{ss sb sb so}", "unit", kt_profile_column_unit(profile, diff->after_column),
+                     "perSecond", diff->per_second, "byAmount", diff->unit_is_known, "summary",
+                     clean_string(summary));
+}
+
 static json_t *describe(const struct kt_flame_stacks *stacks)
 {
     const struct kt_flame_options *options = stacks->options;
@@ -124,13 +137,14 @@ static json_t *describe(const struct kt_flame_stacks *stacks)
     for (uint32_t id = 0; id < kt_intern_count(&stacks->cgroups); id++)
         cgroups = append(cgroups, json_string(kt_intern_bytes(&stacks->cgroups, id)));
     kt_flame_caption(stacks->profile, caption, sizeof(caption));
-    return json_pack("{so ss so si so sb sb so so}", "title",
+    return json_pack("{so ss so si so sb so so so}", "title",
                      clean_string(options->title ? options->title : KT_FLAME_TITLE), "caption",
                      caption, "columns", describe_columns(stacks->profile), "weight",
                      column_number(options->view->column), "formulas",
                      describe_formulas(options->formulas), "colourByFormula",
-                     options->colour_by_first_formula, "hasBase", options->diff != NULL, "cgroups",
-                     cgroups, "palette", describe_palette());
+                     options->colour_by_first_formula, "diff",
+                     describe_diff(stacks->profile, options->diff), "cgroups", cgroups, "palette",
+                     describe_palette());
 }
 
 static bool write_names(FILE *out, const struct kt_flame_stacks *stacks)
@@ -139,7 +153,9 @@ static bool write_names(FILE *out, const struct kt_flame_stacks *stacks)
 
     KT_VEC_EACH (name, &stacks->names) {
         if (!write_json(out, separator,
-                        json_pack("[s i s*]", name->text, (int)name->kind, name->module)))
+                        json_pack("[s i s* s*]", name->text, (int)name->kind,
+                                  name->module || !name->function ? name->module : "",
+                                  name->function)))
             return false;
         separator = ",";
     }

@@ -6,10 +6,19 @@
 class Profile {
     constructor({ about, names, stacks }) {
         Object.assign(this, about);
-        this.names = names.map(([text, kind, module]) =>
-            ({ text, kind: about.palette.kinds[kind], module }));
-        this.columnCount = about.columns.length + (about.hasBase ? 1 : 0);
-        this.baseColumn = about.hasBase ? about.columns.length : -1;
+        this.names = names.map(([text, kind, module, owner = text]) =>
+            ({ text, kind: about.palette.kinds[kind], module, owner }));
+        // The lines of an interpreted function are several names. The first stands for them all.
+        const firsts = new Map();
+        this.functionOf = Uint32Array.from(this.names, ({ owner, kind }, name) => {
+            if (kind.isKey) return name;
+            if (!firsts.has(owner)) firsts.set(owner, name);
+            return firsts.get(owner);
+        });
+        // A diff adds the columns of enum kt_diff_column.
+        this.columnCount = about.columns.length + (about.diff ? 3 : 0);
+        [this.baseColumn, this.beforeColumn, this.afterColumn] =
+            [0, 1, 2].map(i => (about.diff ? about.columns.length + i : -1));
         this.events = about.columns.map((column, total) => ({ ...column, total }))
             .filter(({ total, samples }) => total !== samples);
         this.unpack(stacks);
@@ -200,16 +209,17 @@ class Tree {
 
     /** The functions with the most self weight under `frame`. Recursion counts once a stack. */
     hottest(frame, most) {
-        const { starts, frames, names } = this.profile;
+        const { starts, frames, names, functionOf } = this.profile;
         const self = new Float64Array(names.length);
         const total = new Float64Array(names.length);
         const lastSeen = new Int32Array(names.length).fill(-1);
         for (const stack of frame.stacks) {
             const weight = this.profile.value(stack, this.column);
-            self[frames[starts[stack + 1] - 1]] += weight;
+            self[functionOf[frames[starts[stack + 1] - 1]]] += weight;
             for (let at = starts[stack]; at < starts[stack + 1]; at++) {
-                if (lastSeen[frames[at]] !== stack) total[frames[at]] += weight;
-                lastSeen[frames[at]] = stack;
+                const name = functionOf[frames[at]];
+                if (lastSeen[name] !== stack) total[name] += weight;
+                lastSeen[name] = stack;
             }
         }
         return [...names.keys()].filter(name => total[name] && !names[name].kind.isKey)

@@ -29,11 +29,11 @@ function fillControls() {
     const widths = profile.columns.map(({ event, unit, samples }, i) =>
         [i, i === samples && event !== unit ? `${event} samples` : event]);
     const colours = [["kind", "kind of code"], ...formulas.map(({ name }, i) => [i, name])];
-    if (profile.hasBase) {
+    if (profile.diff) {
         widths.push([profile.baseColumn, "the base"]);
-        colours.push(["change", "change from the base"]);
+        colours.push(["change", "change in amount"], ["share", "change in share"]);
     }
-    const usual = profile.hasBase ? "change" : "kind";
+    const usual = !profile.diff ? "kind" : profile.diff.byAmount ? "change" : "share";
     offer(ui.width, widths, profile.weight);
     offer(ui.colour, colours, profile.colourByFormula && formulas.length ? 0 : usual);
     offer(ui.cgroup, [["", "all"], ...profile.cgroupPaths().map(path => [path, path])], "");
@@ -67,7 +67,8 @@ function loadView() {
 function chooseColouring(tree) {
     const choice = ui.colour.value;
     if (choice === "kind") graph.colouring = colourByKind(profile);
-    else if (choice === "change") graph.colouring = colourByChange(profile);
+    else if (choice === "change") graph.colouring = colourByChange(profile, true);
+    else if (choice === "share") graph.colouring = colourByChange(profile, false);
     else graph.colouring = colourByRatio(tree, formulas[choice]);
     const shade = getComputedStyle(ui.legend).getPropertyValue("--shade");
     ui.legend.replaceChildren(...legendFor(graph.colouring.legend, Number(shade)));
@@ -109,8 +110,8 @@ function listFunctions() {
     ui.functions.hidden = !isPressed(ui.list);
     if (ui.functions.hidden) return;
     ui.hottest.replaceChildren(...graph.tree.hottest(graph.zoom, LISTED_FUNCTIONS).map(row => {
-        const { text } = profile.names[row.name];
-        return functionRow(text, row, graph.zoom.weight, () => searchExactly(text));
+        const { owner } = profile.names[row.name];
+        return functionRow(owner, row, graph.zoom.weight, () => searchExactly(owner));
     }));
 }
 
@@ -124,8 +125,10 @@ function findMatches(query) {
     } catch {
         // Such as "operator()(" or half a pattern: it can still be found as text.
     }
-    return Uint8Array.from(profile.names, ({ text }) =>
-        (anyCase ? text.toLowerCase() : text).includes(query) || pattern?.test(text) || 0);
+    const fits = text =>
+        (anyCase ? text.toLowerCase() : text).includes(query) || pattern?.test(text) || 0;
+    return Uint8Array.from(profile.names, ({ text, owner }) =>
+        fits(text) || (owner !== text && fits(owner)));
 }
 
 function showMatched() {

@@ -62,15 +62,16 @@ class Formula {
     }
 
     termBounds(column, sums) {
-        const { evidence } = this.profile.columns[column];
+        const { evidence, counted, clumping } = this.profile.columns[column];
         const value = sums[column];
         if (evidence < 0) return { low: value, high: value, exact: true };
-        const count = Math.min(sums[evidence], value);
-        const weight = count > 0 ? value / count : this.usualWeight(column);
+        const count = Math.min(sums[evidence], value) / clumping;
+        const weight = count > 0 ? value / count : this.usualWeight(column) * clumping;
         return {
             low: Math.min(value, weight * poissonBound(count, -Z_95)),
             high: Math.max(value, weight * poissonBound(count + 1, Z_95)),
-            samples: sums[evidence],
+            samples: sums[evidence] / clumping,
+            counted,
         };
     }
 
@@ -91,22 +92,27 @@ class Formula {
         return { low, high };
     }
 
-    hasEnoughSamples(bounds) {
+    /** The bounds of the sampled terms that the formula uses. */
+    used(bounds) {
         const highs = bounds.map(({ high }) => high);
         const usual = this.evaluate(highs);
-        const used = bounds.filter(({ exact, high }, i) =>
+        return bounds.filter(({ exact, high }, i) =>
             !exact && this.evaluateWith(highs, i, 2 * high) !== usual);
-        return !used.length || used.some(({ samples }) => samples >= FEWEST_SAMPLES);
     }
 
     /** `sums` has one value for each of the profile's columns. */
     estimate(sums) {
         const terms = this.columns.map(column => sums[column]);
         const value = this.evaluate(terms);
-        if (!Number.isFinite(value)) return { value: NaN, low: NaN, high: NaN, reliable: false };
         const bounds = this.columns.map(column => this.termBounds(column, sums));
+        const used = this.used(bounds);
+        if (!Number.isFinite(value) || used.some(({ counted }) => !counted)) {
+            return { value: NaN, low: NaN, high: NaN, reliable: false, scaled: false };
+        }
         const { low, high } = this.interval(value, terms, bounds);
         const narrow = high - low <= Math.max(Math.abs(value), Math.abs(this.whole) || 0);
-        return { value, low, high, reliable: narrow && this.hasEnoughSamples(bounds) };
+        const enough = !used.length || used.some(({ samples }) => samples >= FEWEST_SAMPLES);
+        const scaled = used.some(({ counted }) => counted < 1);
+        return { value, low, high, reliable: narrow && enough, scaled };
     }
 }

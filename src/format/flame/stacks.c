@@ -19,7 +19,9 @@ static void gatherer_free(struct gatherer *gatherer)
     }
 }
 
-static struct kt_flame_name name_of_frame(const struct kt_profile *profile, uint32_t id)
+static struct kt_flame_name name_of_frame(const struct kt_flame_stacks *stacks,
+                                          const struct kt_profile *profile, uint32_t id,
+                                          bool in_base)
 {
     static const enum kt_flame_kind kinds[] = {
         [KT_FRAME_NATIVE] = KT_FLAME_PROGRAM, [KT_FRAME_KERNEL] = KT_FLAME_KERNEL,
@@ -27,9 +29,13 @@ static struct kt_flame_name name_of_frame(const struct kt_profile *profile, uint
         [KT_FRAME_GPU] = KT_FLAME_GPU,        [KT_FRAME_MARKER] = KT_FLAME_MARKER,
     };
     const struct kt_frame *frame = kt_profile_frame(profile, id);
-    struct kt_flame_name name = {kt_profile_frame_name(profile, id),
+    const struct kt_identity *function =
+        &stacks->identities.functions.items[stacks->identities.of_frame[in_base][id]];
+    /* Lines move between two versions, so a diff has one box for a whole function. */
+    const bool by_line = function->interpreted && !stacks->options->diff;
+    struct kt_flame_name name = {by_line ? kt_profile_frame_name(profile, id) : function->label,
                                  frame->module_path ? basename(frame->module_path) : NULL,
-                                 kinds[frame->kind]};
+                                 kinds[frame->kind], by_line ? function->label : NULL};
 
     if (name.kind == KT_FLAME_PROGRAM && name.module && strstr(name.module, ".so"))
         name.kind = KT_FLAME_LIBRARY;
@@ -48,12 +54,10 @@ static bool find_name(struct gatherer *gatherer, struct kt_flame_name name, uint
         return false;
     *index = gatherer->names[is_key].items[id];
 
-    /* Functions of one name in several files are one frame, which belongs to none of them. */
+    /* Frames from folded stacks have no file, and join those that do. */
     struct kt_flame_name *known = &gatherer->into->names.items[*index];
-    if (known->module && name.module && strcmp(known->module, name.module) != 0)
-        known->module = NULL;
-    if (known->kind == KT_FLAME_LIBRARY && name.kind == KT_FLAME_PROGRAM)
-        known->kind = KT_FLAME_PROGRAM;
+    if (!known->module && name.module)
+        *known = name;
     return true;
 }
 
@@ -61,7 +65,7 @@ static bool push_name(struct gatherer *gatherer, const char *text, enum kt_flame
 {
     uint32_t index;
 
-    return find_name(gatherer, (struct kt_flame_name){text, NULL, kind}, &index) &&
+    return find_name(gatherer, (struct kt_flame_name){text, .kind = kind}, &index) &&
            kt_vec_push(&gatherer->into->frames, index);
 }
 
@@ -103,7 +107,8 @@ static bool gather(struct gatherer *gatherer, const struct kt_profile *profile,
     if (!frame_names)
         return false;
     for (uint32_t id = 0; id < frame_count; id++)
-        if (!find_name(gatherer, name_of_frame(profile, id), &frame_names[id]))
+        if (!find_name(gatherer, name_of_frame(gatherer->into, profile, id, in_base),
+                       &frame_names[id]))
             return false;
     for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
         const struct kt_row row = kt_profile_row(profile, i);
@@ -244,7 +249,9 @@ int kt_flame_stacks_build(struct kt_flame_stacks *stacks, const struct kt_profil
 
     stacks->profile = profile;
     stacks->options = options;
-    stacks->column_count = kt_profile_column_count(profile) + (diff ? 1 : 0);
+    stacks->column_count = kt_profile_column_count(profile) + (diff ? KT_DIFF_COLUMN_COUNT : 0);
+    if (kt_identities_build(&stacks->identities, profile, diff ? diff->base : NULL, err))
+        return -1;
     if (!gather(&gatherer, profile, options->view, false) ||
         (diff && !gather(&gatherer, diff->base, &diff->view, true)) || !sort_names(stacks) ||
         !sort_stacks(stacks))
@@ -258,6 +265,7 @@ void kt_flame_stacks_free(struct kt_flame_stacks *stacks)
     kt_vec_free(&stacks->frames);
     kt_vec_free(&stacks->stacks);
     kt_intern_free(&stacks->cgroups);
+    kt_identities_free(&stacks->identities);
 }
 
 void kt_flame_stacks_sum(const struct kt_flame_stacks *stacks, size_t first, size_t end,
@@ -269,11 +277,10 @@ void kt_flame_stacks_sum(const struct kt_flame_stacks *stacks, size_t first, siz
     memset(sums, 0, stacks->column_count * sizeof(*sums));
     for (size_t i = first; i < end; i++) {
         const struct kt_flame_stack *stack = &stacks->stacks.items[i];
-        if (stack->in_base)
-            sums[own_columns] += stack->values[diff->view.column] * diff->scale;
-        else
-            for (size_t column = 0; column < own_columns; column++)
-                sums[column] += stack->values[column];
+        if (diff)
+            kt_diff_add(diff, stack->values, stack->in_base, sums + own_columns);
+        for (size_t column = 0; !stack->in_base && column < own_columns; column++)
+            sums[column] += stack->values[column];
     }
 }
 
@@ -305,6 +312,12 @@ void kt_flame_caption(const struct kt_profile *profile, char *text, size_t size)
         length = strftime(text, size, "%F %T UTC", &utc);
         length += snprintf(text + length, size - length, ", for %" PRIu64 ".%" PRIu64 " s",
                            tenths / 10, tenths % 10);
+    }
+    for (size_t i = 0; i < kt_profile_event_count(profile) && length < size; i++) {
+        const struct kt_profile_event *event = kt_profile_event(profile, i);
+        if (kt_counted_share(event) < 1)
+            length += snprintf(text + length, size - length, "%s%s scaled from %.0f%% of the time",
+                               length ? "; " : "", event->name, 100 * kt_counted_share(event));
     }
     for (size_t i = 0; i < kt_profile_loss_count(profile) && length < size; i++) {
         const struct kt_loss *loss = kt_profile_loss(profile, i);

@@ -5,6 +5,7 @@
 #include "base/intern.h"
 #include "format/flame/flame.h"
 #include "format/flame/palette.h"
+#include "profile/identity.h"
 
 #define KT_FLAME_TITLE "Flame graph"
 
@@ -12,6 +13,7 @@ struct kt_flame_name {
     const char *text;
     const char *module; /* the file's name, or NULL */
     enum kt_flame_kind kind;
+    const char *function; /* where the text names only one of its lines; else NULL */
 };
 
 struct kt_flame_stack {
@@ -33,7 +35,8 @@ struct kt_flame_stacks {
     KT_VEC(uint32_t) frames;
     KT_VEC(struct kt_flame_stack) stacks;
     struct kt_intern cgroups;
-    size_t column_count; /* the profile's, and one more for the scaled base of a diff */
+    struct kt_identities identities;
+    size_t column_count; /* the profile's, and those of a diff */
     size_t max_depth;
 };
 
@@ -48,7 +51,7 @@ void kt_flame_stacks_sum(const struct kt_flame_stacks *stacks, size_t first, siz
 /* How many frames a stack shares with the one before it. */
 size_t kt_flame_stacks_shared(const struct kt_flame_stacks *stacks, size_t index);
 
-/* One line on when the profile was taken and what it lost; may be empty. */
+/* One line on when the profile was taken, what it scaled and what it lost; may be empty. */
 void kt_flame_caption(const struct kt_profile *profile, char *text, size_t size);
 
 #endif

@@ -22,13 +22,15 @@ enum colouring {
     BY_KIND,
     BY_RATIO,
     BY_CHANGE,
+    BY_SHARE_CHANGE,
 };
 
 /* A frame, and the stacks that pass through it. */
 struct box {
     const struct kt_flame_name *name;
     size_t first, end, depth;
-    double start, weight, base;
+    double start, weight;
+    double compared[KT_DIFF_COLUMN_COUNT];
     struct kt_estimate ratio;
 };
 
@@ -64,7 +66,9 @@ static bool close_box(struct picture *picture, struct box box, size_t end, doubl
         return true;
     kt_flame_stacks_sum(&picture->stacks, box.first, end, picture->sums);
     box.weight = picture->sums[picture->column];
-    box.base = picture->sums[picture->stacks.column_count - 1];
+    if (picture->stacks.options->diff)
+        memcpy(box.compared, picture->sums + kt_profile_column_count(picture->stacks.profile),
+               sizeof(box.compared));
     if (picture->formula)
         box.ratio = kt_formula_estimate(picture->formula, picture->sums);
     picture->rows = KT_MAX(picture->rows, box.depth + 1);
@@ -73,7 +77,7 @@ static bool close_box(struct picture *picture, struct box box, size_t end, doubl
 
 static bool lay_out(struct picture *picture)
 {
-    static const struct kt_flame_name root = {"all", NULL, KT_FLAME_KEY};
+    static const struct kt_flame_name root = {"all", .kind = KT_FLAME_KEY};
     const struct kt_flame_stacks *stacks = &picture->stacks;
     KT_AUTO_FREE struct box *open = calloc(stacks->max_depth + 1, sizeof(*open));
     size_t depth = 0;
@@ -109,8 +113,13 @@ static double reference_ratio(const struct picture *picture)
 static double contrast_of(const struct picture *picture, const struct box *box)
 {
     const bool by_ratio = picture->colouring == BY_RATIO;
-    const double value = by_ratio ? box->ratio.value : box->weight;
-    const double reference = by_ratio ? reference_ratio(picture) : box->base;
+    const bool by_share = picture->colouring == BY_SHARE_CHANGE;
+    const double value = by_ratio   ? box->ratio.value
+                         : by_share ? box->weight
+                                    : box->compared[KT_DIFF_AFTER];
+    const double reference = by_ratio
+                                 ? reference_ratio(picture)
+                                 : box->compared[by_share ? KT_DIFF_SCALED_BASE : KT_DIFF_BEFORE];
 
     if (by_ratio && !box->ratio.reliable)
         return NAN;
@@ -171,9 +180,9 @@ static void write_raw_text(FILE *out, const char *text, size_t room)
     write_text(out, copy, room);
 }
 
-static void write_amount(const struct picture *picture, double amount)
+static void write_amount(const struct picture *picture, uint32_t column, double amount)
 {
-    const char *unit = kt_profile_column_unit(picture->stacks.profile, picture->column);
+    const char *unit = kt_profile_column_unit(picture->stacks.profile, column);
 
     if (!strcmp(unit, "nanoseconds")) {
         fprintf(picture->out, "%.4g s", amount / KT_NS_PER_SECOND);
@@ -185,20 +194,28 @@ static void write_amount(const struct picture *picture, double amount)
 
 static void write_tooltip(const struct picture *picture, const struct box *box)
 {
+    const struct kt_diff *diff = picture->stacks.options->diff;
     FILE *out = picture->out;
 
     fputs("<title>", out);
     write_text(out, box->name->text, SIZE_MAX);
     fputs(" (", out);
-    write_amount(picture, box->weight);
+    write_amount(picture, picture->column, box->weight);
     fprintf(out, ", %.2f%%", box->weight / picture->total * 100);
-    if (picture->stacks.options->diff)
-        fprintf(out, ", %+.2f points", (box->weight - box->base) / picture->total * 100);
+    if (diff) {
+        fprintf(out, ", %+.2f points, from ",
+                (box->weight - box->compared[KT_DIFF_SCALED_BASE]) / picture->total * 100);
+        write_amount(picture, diff->after_column, box->compared[KT_DIFF_BEFORE]);
+        fputs(" to ", out);
+        write_amount(picture, diff->after_column, box->compared[KT_DIFF_AFTER]);
+        fputs(diff->per_second ? " a second" : "", out);
+    }
     if (picture->formula && !isnan(box->ratio.value)) {
         fputs(", ", out);
         write_raw_text(out, picture->formula->name, SIZE_MAX);
         fprintf(out, " %.3g", box->ratio.value);
         write_raw_text(out, picture->formula->unit, SIZE_MAX);
+        fputs(box->ratio.scaled ? " scaled" : "", out);
         fputs(box->ratio.reliable ? "" : " from too few samples", out);
     }
     fputs(")</title>", out);
@@ -261,7 +278,9 @@ static void write_scale_legend(const struct picture *picture)
     char text[256];
 
     snprintf(text, sizeof(text), "%.100s: %.3g%.40s",
-             by_ratio ? picture->formula->name : "share against the base",
+             by_ratio                          ? picture->formula->name
+             : picture->colouring == BY_CHANGE ? "amount against the base"
+                                               : "share against the base",
              fmin(middle / factor, middle * factor), unit);
     double x = write_label(picture, -LETTER, text);
     for (size_t i = 0; i < KT_FLAME_SCALE_STEPS; i++)
@@ -289,7 +308,7 @@ static void write_heading(const struct picture *picture)
     if (picture->boxes.count) {
         write_text(out, kt_profile_column_event(profile, picture->column)->name, SIZE_MAX);
         fputs(": ", out);
-        write_amount(picture, picture->total);
+        write_amount(picture, picture->column, picture->total);
     } else {
         fputs("No samples", out);
     }
@@ -335,7 +354,10 @@ int kt_flame_write_svg(FILE *out, const struct kt_profile *profile,
         if (options->colour_by_first_formula && options->formulas &&
             options->formulas->formulas.count)
             picture.formula = options->formulas->formulas.items;
-        picture.colouring = picture.formula ? BY_RATIO : options->diff ? BY_CHANGE : BY_KIND;
+        if (picture.formula)
+            picture.colouring = BY_RATIO;
+        else if (options->diff)
+            picture.colouring = options->diff->unit_is_known ? BY_CHANGE : BY_SHARE_CHANGE;
         picture.sums = calloc(picture.stacks.column_count, sizeof(*picture.sums));
         if (!picture.sums || !lay_out(&picture))
             return kt_fail_memory(err);

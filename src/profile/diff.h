@@ -1,0 +1,53 @@
+/*
+ * Comparing a profile with a base. It is done in two ways at once: by amount, in the event's own
+ * unit, which shows what got slower or faster; and by share, with the base scaled to the profile's
+ * total, which shows how the mix changed.
+ */
+#ifndef KT_PROFILE_DIFF_H
+#define KT_PROFILE_DIFF_H
+
+#include "profile/view.h"
+
+struct kt_diff {
+    const struct kt_profile *base;        /* borrowed */
+    struct kt_view view;                  /* the same keys and the same event, in the base */
+    double scale;                         /* makes the base's weights add up to the profile's */
+    uint32_t after_column, before_column; /* the amounts: in the profile, and in the base */
+    double after_factor, before_factor;   /* 1, or what makes an amount a rate a second */
+    bool per_second;
+    bool
+        unit_is_known; /* false beside folded stacks, which tell neither their event nor its rate */
+};
+
+/* Sums over both sides hold the profile's columns, and then these. */
+enum kt_diff_column {
+    KT_DIFF_SCALED_BASE,
+    KT_DIFF_BEFORE,
+    KT_DIFF_AFTER,
+    KT_DIFF_COLUMN_COUNT
+};
+
+int kt_diff_init(struct kt_diff *diff, const struct kt_profile *profile, const struct kt_view *view,
+                 const struct kt_profile *base, struct kt_error *err);
+
+/* Divides each side's amounts by its length. Fails if either does not say how long it is. */
+int kt_diff_per_second(struct kt_diff *diff, const struct kt_profile *profile,
+                       struct kt_error *err);
+
+/* Adds a row of either side to `sums`, which has one for each kt_diff_column. */
+static inline void kt_diff_add(const struct kt_diff *diff, const double *values, bool in_base,
+                               double *sums)
+{
+    if (in_base) {
+        sums[KT_DIFF_SCALED_BASE] += values[diff->view.column] * diff->scale;
+        sums[KT_DIFF_BEFORE] += values[diff->before_column] * diff->before_factor;
+    } else {
+        sums[KT_DIFF_AFTER] += values[diff->after_column] * diff->after_factor;
+    }
+}
+
+/* One line for people: the two totals, their change, and how the lengths of the runs count. */
+void kt_diff_describe(const struct kt_diff *diff, const struct kt_profile *profile, char *text,
+                      size_t size);
+
+#endif
