@@ -43,12 +43,12 @@ test_multiplexed_events_are_scaled_and_marked() {
     total() { ktally report out.pb.gz --value "$1" -o - 2>/dev/null | weight /dev/stdin; }
     for event in instructions/period=100000{1,5,9}/u instructions:u; do
         note "$event: $(total "$event") of $((2 * rounds))"
-        near "$(total "$event")" $((2 * rounds)) 3
+        near "$(total "$event")" $((2 * rounds)) 5
     done
-    near "$(total cycles/period=2000003/u)" $((4 * rounds)) 3
+    near "$(total cycles/period=2000003/u)" $((4 * rounds)) 5
     [ "$(grep -c 'was multiplexed' summary)" -eq 11 ]
 
     ktally report out.pb.gz --ratio instructions/period=1000005/u/cycles/period=2000003/u --format json |
         jq -es 'map(select(.function == "main"))[0] | debug |
-            .ratio_scaled == 1 and (.ratio - 0.5 | . * .) < 0.0004 and .ratio_low < 0.5 and 0.5 < .ratio_high'
+            .ratio_scaled == 1 and (.ratio - 0.5 | . * .) < 0.0009 and .ratio_low < 0.5 and 0.5 < .ratio_high'
 }

@@ -21,7 +21,7 @@ test_sparse_cpus_and_one_that_comes_back() {
     cat summary
     note "256 possible CPUs, 3 online: $(grep -o '[0-9.]* MiB of maps' summary), $(cat descriptors) descriptors"
     conserved out.folded summary
-    grep -qE 'cpus_added 2$' summary
+    grep -qE 'cpus_added 2\b' summary
     local cpu
     for cpu in 0 2 3; do
         holds "$(weight out.folded "^$cpu;$ENTRY;plain;middle;leaf") > 15"
