@@ -66,8 +66,17 @@ static bool read_entry(const struct kt_cfi_section *section, size_t at, struct e
     return true;
 }
 
-static bool read_augmentation(struct kt_cie *cie, struct kt_cursor *body, const char *letters)
+/* An encoding that names no size means that of an address, which kt_cfi_pointer takes for 8. */
+static uint8_t sized(const struct kt_cfi_section *section, uint8_t encoding)
 {
+    return section->word_size == 4 && !(encoding & 7) ? encoding | DW_EH_PE_udata4 : encoding;
+}
+
+static bool read_augmentation(struct kt_cfi_section *section, struct kt_cursor *body,
+                              const char *letters)
+{
+    struct kt_cie *cie = &section->cie;
+
     if (*letters != 'z')
         return !*letters;
     const uint64_t size = kt_cursor_leb128(body, false);
@@ -77,9 +86,9 @@ static bool read_augmentation(struct kt_cie *cie, struct kt_cursor *body, const 
     cie->has_augmentation_data = true;
     while (*++letters) {
         if (*letters == 'R')
-            cie->pointer_encoding = kt_cursor_unsigned(&data, 1);
+            cie->pointer_encoding = sized(section, kt_cursor_unsigned(&data, 1));
         else if (*letters == 'P')
-            kt_cfi_pointer(&data, kt_cursor_unsigned(&data, 1) & 0x0f, 0);
+            kt_cfi_pointer(&data, sized(section, kt_cursor_unsigned(&data, 1) & 0x0f), 0);
         else if (*letters == 'L')
             kt_cursor_take(&data, 1);
         else if (*letters == 'S')
@@ -97,7 +106,7 @@ static bool select_cie(struct kt_cfi_section *section, uint64_t at)
 
     if (cie->valid && cie->at == at)
         return true;
-    *cie = (struct kt_cie){.at = at};
+    *cie = (struct kt_cie){.at = at, .pointer_encoding = sized(section, DW_EH_PE_absptr)};
     if (!read_entry(section, at, &entry) || !entry.is_cie ||
         kt_cursor_left(&entry.body) > MAX_CIE_BYTES)
         return false;
@@ -106,12 +115,12 @@ static bool select_cie(struct kt_cfi_section *section, uint64_t at)
     const uint64_t version = kt_cursor_unsigned(body, 1);
     const char *augmentation = kt_cursor_string(body);
     /* Version 4 adds the sizes of an address and of a segment selector. */
-    if (version >= 4 && kt_cursor_unsigned(body, 2) != 8)
+    if (version >= 4 && kt_cursor_unsigned(body, 2) != section->word_size)
         return false;
     cie->code_alignment = kt_cursor_leb128(body, false);
     cie->data_alignment = (int64_t)kt_cursor_leb128(body, true);
     cie->return_column = version == 1 ? kt_cursor_unsigned(body, 1) : kt_cursor_leb128(body, false);
-    cie->valid = read_augmentation(cie, body, augmentation) && !body->failed;
+    cie->valid = read_augmentation(section, body, augmentation) && !body->failed;
     cie->program = *body;
     return cie->valid;
 }
@@ -164,7 +173,7 @@ static int list_ranges(struct kt_cfi *cfi, const struct kt_elf *elf, unsigned in
     struct kt_fde fde;
 
     if (!section->bytes)
-        return kt_fail(err, "cannot read %s: it is cut off, or larger than 1 GiB", name);
+        return kt_fail(err, "cannot read %s: it is cut off, damaged, or larger than 1 GiB", name);
     for (size_t at = 0; section->size - at >= 4; at = entry.body.size) {
         struct kt_cfi_range range = {.at = at, .section = index};
         if (!read_entry(section, at, &entry))
@@ -230,16 +239,28 @@ static void sort_ranges(struct kt_cfi *cfi)
     cfi->ranges.count = kept;
 }
 
+int kt_cfi_add_debug_frame(struct kt_cfi *cfi, const struct kt_elf *elf,
+                           const struct kt_elf *described, struct kt_error *err)
+{
+    const struct kt_elf_section *debug_frame = kt_elf_section(described, ".debug_frame");
+
+    if (!debug_frame)
+        return 0;
+    cfi->sections[1].bytes = kt_elf_load_section(described, debug_frame, &cfi->sections[1].size);
+    if (list_ranges(cfi, elf, 1, err))
+        return -1;
+    sort_ranges(cfi);
+    return 0;
+}
+
 int kt_cfi_read(struct kt_cfi *cfi, const struct kt_elf *elf, bool with_debug_frame,
                 struct kt_error *err)
 {
     const struct kt_elf_section *eh_frame = kt_elf_section(elf, ".eh_frame");
-    const struct kt_elf_section *debug_frame = kt_elf_section(elf, ".debug_frame");
     struct kt_elf_section located;
 
     *cfi = (struct kt_cfi){.sections[1].is_debug_frame = true};
-    if (!elf->is_64_bit)
-        return 0;
+    cfi->sections[0].word_size = cfi->sections[1].word_size = elf->is_64_bit ? 8 : 4;
     if (!eh_frame && kt_elf_segment(elf, PT_GNU_EH_FRAME)) {
         if (!locate_by_header(elf, &located))
             return kt_fail(err, "cannot find .eh_frame: .eh_frame_hdr is cut off or malformed");
@@ -251,13 +272,8 @@ int kt_cfi_read(struct kt_cfi *cfi, const struct kt_elf *elf, bool with_debug_fr
         if (list_ranges(cfi, elf, 0, err))
             return -1;
     }
-    if (debug_frame && with_debug_frame) {
-        cfi->sections[1].bytes = kt_elf_load_section(elf, debug_frame, &cfi->sections[1].size);
-        if (list_ranges(cfi, elf, 1, err))
-            return -1;
-    }
     sort_ranges(cfi);
-    return 0;
+    return with_debug_frame ? kt_cfi_add_debug_frame(cfi, elf, elf, err) : 0;
 }
 
 void kt_cfi_drop_programs(struct kt_cfi *cfi)

@@ -25,6 +25,7 @@ struct kt_cfi_section {
     uint8_t *bytes;
     size_t size;
     uint64_t address;
+    uint8_t word_size;
     bool is_debug_frame;
     struct kt_cie cie; /* the one last used, which the next FDE nearly always shares */
 };
@@ -52,6 +53,11 @@ struct kt_fde {
 /* Free it after a failure too. Where both sections describe a function, .eh_frame wins. */
 int kt_cfi_read(struct kt_cfi *cfi, const struct kt_elf *elf, bool with_debug_frame,
                 struct kt_error *err);
+
+/* Adds the .debug_frame of `described`, which is `elf` or its debug file, to what was read without.
+ */
+int kt_cfi_add_debug_frame(struct kt_cfi *cfi, const struct kt_elf *elf,
+                           const struct kt_elf *described, struct kt_error *err);
 void kt_cfi_free(struct kt_cfi *cfi);
 
 /* Frees all but the ranges. */

@@ -1,12 +1,9 @@
 #include "symbol/dwarf.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
-#include <endian.h>
-#include <gelf.h>
 
 #include "base/text.h"
-#include "base/util.h"
+#include "symbol/dwarf_split.h"
 #include "symbol/search.h"
 
 #define MAX_NESTING 256
@@ -19,101 +16,70 @@ struct range {
 typedef KT_VEC(struct range) ranges;
 
 struct unit {
-    Dwarf_Die entry;
+    Dwarf_Die entry; /* has the lines; that of a split unit is only a skeleton */
+    struct kt_dwarf_split *split;
+    uint64_t split_base; /* what a split unit's lists of ranges count from */
     ranges functions;
-    bool indexed;
+    bool is_skeleton, indexed;
 };
 
-struct handles {
-    Elf *elf;
-    Dwarf *dwarf;
+struct file {
+    struct kt_dwarf_sections sections;
+    struct kt_dwarf_reader reader;
 };
 
 /* libdw's own searches need .debug_aranges, which clang omits, and walk a unit for each address. */
 struct kt_dwarf {
-    struct handles main, shared;
+    struct file main, shared;
+    struct kt_dwarf_splits splits;
+    uint64_t budget; /* the bytes of sections that may still be loaded */
     KT_VEC(struct unit) units;
     ranges unit_ranges;
 };
 
-/*
- * libdw inflates every section that it knows, so the large ones that naming never reads are hidden
- * from it. So is the link to the shared file, which it would open and map without any check.
- */
-static bool is_unwanted(const char *name)
+static bool begin(struct kt_dwarf *dwarf, struct file *file, const struct kt_elf *elf)
 {
-    static const char *const prefixes[] = {".debug_loc",     ".debug_mac",       ".debug_pub",
-                                           ".debug_frame",   ".debug_aranges",   ".debug_types",
-                                           ".gnu.debuglto_", ".gnu_debugaltlink"};
+    return kt_dwarf_sections_load(&file->sections, elf, "", &dwarf->budget) &&
+           kt_dwarf_reader_begin(&file->reader, &file->sections);
+}
 
-    for (size_t i = 0; i < KT_COUNT_OF(prefixes); i++)
-        if (kt_starts_with(name, prefixes[i]))
+static void end(struct file *file)
+{
+    kt_dwarf_reader_end(&file->reader);
+    kt_dwarf_sections_free(&file->sections);
+}
+
+/* Steps through the code of an entry. Zero it to start. */
+struct range_cursor {
+    ptrdiff_t at;
+    Dwarf_Addr base, start, end;
+};
+
+static bool next_range(const struct unit *unit, Dwarf_Die *entry, struct range_cursor *cursor)
+{
+    cursor->at = dwarf_ranges(entry, cursor->at, &cursor->base, &cursor->start, &cursor->end);
+    /* libdw does not know the skeleton of a split unit, and so takes its base for 0. */
+    if (unit->split_base && !cursor->base && dwarf_hasattr(entry, DW_AT_ranges)) {
+        cursor->start += unit->split_base;
+        cursor->end += unit->split_base;
+    }
+    return cursor->at > 0;
+}
+
+static bool holds(const struct unit *unit, Dwarf_Die *entry, uint64_t address)
+{
+    for (struct range_cursor code = {0}; next_range(unit, entry, &code);)
+        if (address >= code.start && address < code.end)
             return true;
     return false;
 }
 
-/* The memory that libdw would take for a section. */
-static uint64_t size_when_read(const struct kt_elf *file, Elf_Scn *handle)
+static bool add_ranges(ranges *list, const struct unit *unit, Dwarf_Die *entry, uint64_t owner)
 {
-    const struct kt_elf_section *section = &file->sections.items[elf_ndxscn(handle)];
-    GElf_Chdr packing;
-    uint64_t claimed;
-
-    if ((section->flags & SHF_COMPRESSED) && gelf_getchdr(handle, &packing))
-        return packing.ch_size;
-    /* The older way to compress: "ZLIB", then the size. */
-    if (kt_starts_with(section->name, ".zdebug_") &&
-        kt_elf_read(file, section->offset + 4, &claimed, sizeof(claimed)))
-        return KT_MAX(be64toh(claimed), section->size);
-    return strstr(section->name, "debug") ? section->size : 0;
-}
-
-/* libdw trusts a string to end inside its section, of which it has a copy in memory. */
-static void end_strings(Elf *elf, const struct kt_elf *file)
-{
-    for (size_t i = 0; i < file->sections.count; i++) {
-        const char *name = file->sections.items[i].name;
-        const bool has_strings = !strstr(name, "_offsets") &&
-                                 (strstr(name, "debug_str") || strstr(name, "debug_line_str") ||
-                                  strstr(name, "debug_info"));
-        Elf_Data *data = has_strings ? elf_getdata(elf_getscn(elf, i), NULL) : NULL;
-        if (data && data->d_buf && data->d_size)
-            ((char *)data->d_buf)[data->d_size - 1] = '\0';
-    }
-}
-
-static bool begin(struct handles *handles, const struct kt_elf *file)
-{
-    uint64_t inflated = 0;
-    GElf_Shdr header;
-
-    handles->elf = elf_begin(file->fd, ELF_C_READ, NULL);
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(handles->elf, section));) {
-        const size_t index = elf_ndxscn(section);
-        if (!gelf_getshdr(section, &header))
-            return false;
-        if (index >= file->sections.count || is_unwanted(file->sections.items[index].name)) {
-            header.sh_type = SHT_NOBITS;
-            gelf_update_shdr(section, &header);
-        } else {
-            const uint64_t size = size_when_read(file, section);
-            inflated += KT_MIN(size, UINT32_MAX);
-        }
-    }
-    if (handles->elf && inflated <= KT_ELF_MAX_LOAD)
-        handles->dwarf = dwarf_begin_elf(handles->elf, DWARF_C_READ, NULL);
-    if (handles->dwarf)
-        end_strings(handles->elf, file);
-    return handles->dwarf;
-}
-
-static bool add_ranges(ranges *list, Dwarf_Die *entry, uint64_t owner)
-{
-    Dwarf_Addr base, start, end;
-
     /* Code that the linker discarded is left at address 0, or 1 in a list of ranges. */
-    for (ptrdiff_t at = 0; (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;)
-        if (start > 1 && start < end && !kt_vec_push(list, (struct range){start, end, owner}))
+    for (struct range_cursor code = {0}; next_range(unit, entry, &code);)
+        if (code.start > 1 && code.start < code.end &&
+            !kt_vec_push(list, (struct range){code.start, code.end, owner}))
             return false;
     return true;
 }
@@ -145,10 +111,11 @@ static bool index_units(struct kt_dwarf *dwarf)
     uint8_t type;
 
     for (Dwarf_CU *at = NULL;
-         !dwarf_get_units(dwarf->main.dwarf, at, &at, NULL, &type, &unit.entry, NULL);) {
+         !dwarf_get_units(dwarf->main.reader.dwarf, at, &at, NULL, &type, &unit.entry, NULL);) {
         if (type != DW_UT_compile && type != DW_UT_skeleton)
             continue;
-        if (!add_ranges(&dwarf->unit_ranges, &unit.entry, dwarf->units.count) ||
+        unit.is_skeleton = type == DW_UT_skeleton;
+        if (!add_ranges(&dwarf->unit_ranges, &unit, &unit.entry, dwarf->units.count) ||
             !kt_vec_push(&dwarf->units, unit))
             return false;
     }
@@ -158,29 +125,40 @@ static bool index_units(struct kt_dwarf *dwarf)
 
 struct kt_dwarf *kt_dwarf_open(const struct kt_elf *elf, const struct kt_elf *shared)
 {
-    struct kt_dwarf *dwarf = calloc(1, sizeof(*dwarf));
+    struct kt_dwarf *dwarf = malloc(sizeof(*dwarf));
 
-    if (!dwarf || !begin(&dwarf->main, elf) || !index_units(dwarf)) {
+    if (!dwarf)
+        return NULL;
+    *dwarf =
+        (struct kt_dwarf){.budget = KT_ELF_MAX_LOAD,
+                          .splits = {.program = &dwarf->main.sections, .budget = &dwarf->budget}};
+    if (!begin(dwarf, &dwarf->main, elf) || !index_units(dwarf)) {
         kt_dwarf_free(dwarf);
         return NULL;
     }
-    if (kt_elf_is_open(shared) && begin(&dwarf->shared, shared))
-        dwarf_setalt(dwarf->main.dwarf, dwarf->shared.dwarf);
+    if (kt_elf_is_open(shared) && begin(dwarf, &dwarf->shared, shared))
+        dwarf_setalt(dwarf->main.reader.dwarf, dwarf->shared.reader.dwarf);
     return dwarf;
+}
+
+void kt_dwarf_follow_splits(struct kt_dwarf *dwarf, struct kt_dwarf_opener opener)
+{
+    dwarf->splits.opener = opener;
 }
 
 void kt_dwarf_free(struct kt_dwarf *dwarf)
 {
     if (!dwarf)
         return;
-    KT_VEC_EACH (unit, &dwarf->units)
+    KT_VEC_EACH (unit, &dwarf->units) {
         kt_vec_free(&unit->functions);
+        kt_dwarf_split_free(unit->split);
+    }
     kt_vec_free(&dwarf->units);
     kt_vec_free(&dwarf->unit_ranges);
-    dwarf_end(dwarf->main.dwarf);
-    elf_end(dwarf->main.elf);
-    dwarf_end(dwarf->shared.dwarf);
-    elf_end(dwarf->shared.elf);
+    kt_dwarf_splits_free(&dwarf->splits);
+    end(&dwarf->main);
+    end(&dwarf->shared);
     free(dwarf);
 }
 
@@ -192,7 +170,7 @@ static bool may_hold_functions(int tag)
            tag == DW_TAG_structure_type || tag == DW_TAG_union_type;
 }
 
-static bool index_functions(ranges *functions, Dwarf_Die *parent, unsigned depth)
+static bool index_functions(struct unit *unit, Dwarf_Die *parent, unsigned depth)
 {
     Dwarf_Die entry;
 
@@ -200,16 +178,31 @@ static bool index_functions(ranges *functions, Dwarf_Die *parent, unsigned depth
         return true;
     do {
         const int tag = dwarf_tag(&entry);
-        if (tag == DW_TAG_subprogram && !add_ranges(functions, &entry, dwarf_dieoffset(&entry)))
+        if (tag == DW_TAG_subprogram &&
+            !add_ranges(&unit->functions, unit, &entry, dwarf_dieoffset(&entry)))
             return false;
-        if (may_hold_functions(tag) && !index_functions(functions, &entry, depth + 1))
+        if (may_hold_functions(tag) && !index_functions(unit, &entry, depth + 1))
             return false;
     } while (!dwarf_siblingof(&entry, &entry));
     return true;
 }
 
+static void index_unit(struct kt_dwarf *dwarf, struct unit *unit)
+{
+    if (unit->is_skeleton && dwarf->splits.opener.open) {
+        unit->is_skeleton = false;
+        unit->split = kt_dwarf_split_open(&dwarf->splits, &unit->entry);
+        if (unit->split)
+            dwarf_lowpc(&unit->entry, &unit->split_base);
+    }
+    unit->indexed = index_functions(unit, unit->split ? &unit->split->entry : &unit->entry, 0);
+    if (!unit->indexed)
+        kt_vec_free(&unit->functions);
+    sort_ranges(&unit->functions);
+}
+
 /* Moves `scope` in to the inlined call or block that holds `address`. */
-static bool enter_scope(Dwarf_Die *scope, uint64_t address)
+static bool enter_scope(const struct unit *unit, Dwarf_Die *scope, uint64_t address)
 {
     Dwarf_Die entry;
 
@@ -218,7 +211,7 @@ static bool enter_scope(Dwarf_Die *scope, uint64_t address)
     do {
         const int tag = dwarf_tag(&entry);
         if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
-            dwarf_haspc(&entry, address) > 0) {
+            holds(unit, &entry, address)) {
             *scope = entry;
             return true;
         }
@@ -280,17 +273,14 @@ size_t kt_dwarf_describe(struct kt_dwarf *dwarf, uint64_t address,
     if (!range)
         return 0;
     struct unit *unit = &dwarf->units.items[range->owner];
-    if (!unit->indexed) {
-        unit->indexed = index_functions(&unit->functions, &unit->entry, 0);
-        if (!unit->indexed)
-            kt_vec_free(&unit->functions);
-        sort_ranges(&unit->functions);
-    }
+    if (!unit->indexed)
+        index_unit(dwarf, unit);
     symbols[0] = (struct kt_symbol){0};
     range = range_at(&unit->functions, address);
-    if (range && dwarf_offdie(dwarf->main.dwarf, range->owner, &scope)) {
+    const struct kt_dwarf_reader *reader = unit->split ? &unit->split->reader : &dwarf->main.reader;
+    if (range && dwarf_offdie(reader->dwarf, range->owner, &scope)) {
         symbols[0].name = name_of(&scope);
-        while (enter_scope(&scope, address)) {
+        while (enter_scope(unit, &scope, address)) {
             if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
                 continue;
             const char *name = name_of(&scope);

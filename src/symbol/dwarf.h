@@ -7,9 +7,22 @@
 
 struct kt_dwarf;
 
-/* Borrows both files; `shared` (see kt_debug_file_find_shared) may be zeroed. NULL if unusable. */
+/* How the files of split DWARF are reached. They are asked for when a lookup first needs them. */
+struct kt_dwarf_opener {
+    /*
+     * A descriptor for the caller to close, or -1. A relative path counts from the program's
+     * folder, and NULL stands for the package, PROGRAM.dwp. The profiled program chose the path.
+     */
+    int (*open)(void *context, const char *path);
+    void *context;
+};
+
+/* `shared` (see kt_debug_file_find_shared) may be zeroed. NULL if the DWARF is unusable. */
 struct kt_dwarf *kt_dwarf_open(const struct kt_elf *elf, const struct kt_elf *shared);
 void kt_dwarf_free(struct kt_dwarf *dwarf);
+
+/* Without this, a split unit gives lines but no inlined functions. */
+void kt_dwarf_follow_splits(struct kt_dwarf *dwarf, struct kt_dwarf_opener opener);
 
 /*
  * Fills `symbols` with the function at `address` and then what it inlined, each with the line that

@@ -1,26 +1,25 @@
 #include "symbol/elf_file.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <gelf.h>
+#include <libdeflate.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <zstd.h>
 
 #include "base/cursor.h"
+#include "base/text.h"
 #include "base/util.h"
 
 #define MAX_SEGMENTS 256
 #define MAX_SECTIONS 4096
 #define MAX_NOTE_BYTES 1024
 #define MAX_DYNAMIC_ENTRIES 512
+#define COMPRESSED_BY_ZSTD 2 /* ELFCOMPRESS_ZSTD, which older headers lack */
 
 KT_DEFINE_CLEANUP(Elf, elf_end)
-
-static Elf *begin(int fd)
-{
-    elf_version(EV_CURRENT);
-    return elf_begin(fd, ELF_C_READ, NULL);
-}
 
 static bool copy_segments(struct kt_elf *elf, Elf *handle)
 {
@@ -111,7 +110,8 @@ static int read_layout(struct kt_elf *elf, struct kt_error *err)
         return kt_fail(err, "not an ELF file");
     if (has_extended_counts(elf))
         return kt_fail(err, "it claims more than 65,000 sections or segments");
-    KT_CLEANUP(elf_endp) Elf *handle = begin(elf->fd);
+    elf_version(EV_CURRENT);
+    KT_CLEANUP(elf_endp) Elf *handle = elf_begin(elf->fd, ELF_C_READ, NULL);
     if (!handle || !gelf_getehdr(handle, &header))
         return kt_fail(err, "malformed ELF header: %s", elf_errmsg(-1));
     if (header.e_ident[EI_DATA] != ELFDATA2LSB)
@@ -265,39 +265,109 @@ void *kt_elf_load(const struct kt_elf *elf, uint64_t offset, uint64_t size)
     return bytes && kt_elf_read(elf, offset, bytes, size) ? KT_TAKE(bytes) : NULL;
 }
 
+/* How a section is stored. */
+struct packing {
+    uint32_t method; /* 0 for none */
+    uint32_t header_size;
+    uint64_t size;
+};
+
+static struct packing packing_of(const struct kt_elf *elf, const struct kt_elf_section *section)
+{
+    union {
+        Elf64_Chdr wide;
+        Elf32_Chdr narrow;
+        uint32_t words[3];
+    } header;
+    const bool old_style = kt_starts_with(section->name, ".zdebug_");
+
+    if (!old_style && !(section->flags & SHF_COMPRESSED))
+        return (struct packing){.size = section->size};
+    kt_elf_read_some(elf, section->offset, &header, sizeof(header));
+    /* The older way to compress is "ZLIB", then a big-endian size. */
+    if (old_style)
+        return (struct packing){ELFCOMPRESS_ZLIB, sizeof(header.words),
+                                (uint64_t)be32toh(header.words[1]) << 32 |
+                                    be32toh(header.words[2])};
+    if (elf->is_64_bit)
+        return (struct packing){header.wide.ch_type, sizeof(header.wide), header.wide.ch_size};
+    return (struct packing){header.narrow.ch_type, sizeof(header.narrow), header.narrow.ch_size};
+}
+
+uint64_t kt_elf_unpacked_size(const struct kt_elf *elf, const struct kt_elf_section *section)
+{
+    return packing_of(elf, section).size;
+}
+
+static bool unpack(const struct kt_elf *elf, const struct kt_elf_section *section,
+                   const struct packing *packing, void *bytes)
+{
+    const uint64_t size = section->size - packing->header_size;
+    KT_AUTO_FREE void *packed = kt_elf_load(elf, section->offset + packing->header_size, size);
+
+    if (!packed)
+        return false;
+    if (packing->method == COMPRESSED_BY_ZSTD)
+        return ZSTD_decompress(bytes, packing->size, packed, size) == packing->size;
+
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    const bool inflated =
+        inflater && packing->method == ELFCOMPRESS_ZLIB &&
+        !libdeflate_zlib_decompress(inflater, packed, size, bytes, packing->size, NULL);
+    libdeflate_free_decompressor(inflater);
+    return inflated;
+}
+
 void *kt_elf_load_section(const struct kt_elf *elf, const struct kt_elf_section *section,
                           size_t *size)
 {
-    if (!(section->flags & SHF_COMPRESSED)) {
-        *size = section->size;
-        return kt_elf_load(elf, section->offset, section->size);
-    }
-    KT_CLEANUP(elf_endp) Elf *handle = begin(elf->fd);
-    Elf_Scn *packed = elf_getscn(handle, (size_t)(section - elf->sections.items));
-    GElf_Chdr header;
-    if (!gelf_getchdr(packed, &header) || header.ch_size > KT_ELF_MAX_LOAD ||
-        elf_compress(packed, 0, 0) < 0)
+    const struct packing packing = packing_of(elf, section);
+
+    if (!packing.size || packing.size > KT_ELF_MAX_LOAD || section->size > elf->size)
         return NULL;
-    const Elf_Data *data = elf_getdata(packed, NULL);
-    void *bytes = data && data->d_buf && data->d_size ? malloc(data->d_size) : NULL;
-    if (!bytes)
+    KT_AUTO_FREE char *bytes = malloc(packing.size + 1);
+    if (!bytes || !(packing.header_size ? unpack(elf, section, &packing, bytes)
+                                        : kt_elf_read(elf, section->offset, bytes, packing.size)))
         return NULL;
-    *size = data->d_size;
-    return memcpy(bytes, data->d_buf, data->d_size);
+    bytes[packing.size] = '\0';
+    *size = packing.size;
+    return KT_TAKE(bytes);
+}
+
+static size_t word_size(const struct kt_elf *elf)
+{
+    return elf->is_64_bit ? 8 : 4;
+}
+
+uint64_t kt_elf_pointer_at(const struct kt_elf *elf, uint64_t address)
+{
+    const struct kt_elf_section *section = kt_elf_section(elf, ".rela.dyn");
+    uint64_t value = 0;
+
+    if (!kt_elf_read_at(elf, address, &value, word_size(elf)) || value || !section)
+        return value;
+    struct kt_elf_records records = {elf, section->offset, section->size,
+                                     .record_size = sizeof(Elf64_Rela)};
+    for (const Elf64_Rela *relocation; (relocation = kt_elf_next_record(&records));)
+        if (relocation->r_offset == address && !ELF64_R_SYM(relocation->r_info))
+            return (uint64_t)relocation->r_addend;
+    return 0;
 }
 
 uint64_t kt_elf_dynamic(const struct kt_elf *elf, int64_t tag)
 {
     const struct kt_elf_segment *segment = kt_elf_segment(elf, PT_DYNAMIC);
-    Elf64_Dyn entries[MAX_DYNAMIC_ENTRIES];
+    uint8_t bytes[MAX_DYNAMIC_ENTRIES * sizeof(Elf64_Dyn)];
+    struct kt_cursor entries = {.bytes = bytes};
 
-    if (!segment || !elf->is_64_bit)
-        return 0;
-    const size_t size =
-        kt_elf_read_some(elf, segment->offset, entries, KT_MIN(segment->size, sizeof(entries)));
-    for (size_t i = 0; i < size / sizeof(*entries) && entries[i].d_tag != DT_NULL; i++)
-        if (entries[i].d_tag == tag)
-            return entries[i].d_un.d_val;
+    if (segment)
+        entries.size =
+            kt_elf_read_some(elf, segment->offset, bytes, KT_MIN(segment->size, sizeof(bytes)));
+    for (int64_t found; (found = kt_cursor_signed(&entries, word_size(elf))) != DT_NULL;) {
+        const uint64_t value = kt_cursor_unsigned(&entries, word_size(elf));
+        if (found == tag)
+            return value;
+    }
     return 0;
 }
 

@@ -74,9 +74,18 @@ void kt_elf_read_string(const struct kt_elf *elf, uint64_t offset, char *text, s
 /* A copy of the bytes for the caller to free, or NULL. */
 void *kt_elf_load(const struct kt_elf *elf, uint64_t offset, uint64_t size);
 
-/* The same for a section, which is inflated if it is compressed. */
+/*
+ * The same for a section, which is unpacked if zlib or zstd compressed it. A zero byte follows the
+ * copy, so that a string in it always ends.
+ */
 void *kt_elf_load_section(const struct kt_elf *elf, const struct kt_elf_section *section,
                           size_t *size);
+
+/* The size that kt_elf_load_section would give, as the file claims it. */
+uint64_t kt_elf_unpacked_size(const struct kt_elf *elf, const struct kt_elf_section *section);
+
+/* The link-time value of the pointer at `address`, which lld leaves to a relocation; or 0. */
+uint64_t kt_elf_pointer_at(const struct kt_elf *elf, uint64_t address);
 
 /* The value of the first dynamic entry with this tag, or 0. */
 uint64_t kt_elf_dynamic(const struct kt_elf *elf, int64_t tag);

@@ -8,6 +8,8 @@
 #define MAGIC_1_16 0xfffffffaU
 #define MAGIC_1_18 0xfffffff0U
 #define MAGIC_1_20 0xfffffff1U
+#define TEXT_IN_HEADER 24
+#define TEXT_IN_MODULE 176
 #define WINDOW_BYTES 1024
 #define MAX_FUNCTIONS (16U << 20)
 
@@ -87,26 +89,43 @@ bool kt_is_go_file(const struct kt_elf *elf)
     return kt_elf_section(elf, ".go.buildinfo") || kt_elf_section(elf, ".gopclntab");
 }
 
+/*
+ * The address that entry addresses count from, or 0. It is not that of .text where the C linker put
+ * other code first. The header has it up to Go 1.25; since then only the module's description does,
+ * which begins with a pointer to the header.
+ */
+static uint64_t find_text(const struct kt_elf *elf, uint64_t header_offset)
+{
+    const struct kt_elf_segment *home = kt_elf_segment_at_offset(elf, header_offset);
+    const struct kt_elf_section *module = kt_elf_section(elf, ".go.module");
+
+    if (!home)
+        return 0;
+    const uint64_t header = header_offset - home->offset + home->address;
+    if (module && kt_elf_pointer_at(elf, module->address) == header)
+        return kt_elf_pointer_at(elf, module->address + TEXT_IN_MODULE);
+    return kt_elf_pointer_at(elf, header + TEXT_IN_HEADER);
+}
+
 struct kt_go_table *kt_go_table_open(const struct kt_elf *elf)
 {
-    const struct kt_elf_section *text = kt_elf_section(elf, ".text");
     uint64_t offset, header[9];
 
-    if (!text || !kt_is_go_file(elf) || !find_header(elf, &offset) ||
+    if (!kt_is_go_file(elf) || !find_header(elf, &offset) ||
         !kt_elf_read(elf, offset, header, sizeof(header)) ||
         header[1] > KT_MIN(elf->size / 8, MAX_FUNCTIONS))
         return NULL;
-    struct kt_go_table *table = calloc(1, sizeof(*table));
+    const bool relative = (uint32_t)header[0] != MAGIC_1_16;
+    const uint64_t text = relative ? find_text(elf, offset) : 0;
+    struct kt_go_table *table = text || !relative ? calloc(1, sizeof(*table)) : NULL;
     if (!table)
         return NULL;
-    const bool relative = (uint32_t)header[0] != MAGIC_1_16;
     table->elf = elf;
     table->magic = (uint32_t)header[0];
     table->instruction_unit = (uint8_t)(header[0] >> 48);
     table->field_size = relative ? 4 : 8;
     table->function_count = header[1];
-    if (relative)
-        table->text = header[3] ? header[3] : text->address;
+    table->text = text;
     for (size_t i = 0; i < PART_COUNT; i++)
         table->parts[i] = offset + header[3 + relative + i];
     return table;

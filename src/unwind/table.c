@@ -56,20 +56,24 @@ static void add_rows(const struct kt_elf *elf, const struct kt_machine *machine,
     kt_vec_free(&inference.spans);
 }
 
-int kt_unwind_table_compile(int fd, struct kt_unwind_table *table, struct kt_error *err)
+int kt_unwind_table_compile(int fd, int debug_fd, struct kt_unwind_table *table,
+                            struct kt_error *err)
 {
     KT_CLEANUP(kt_elf_close) struct kt_elf elf = {0};
+    KT_CLEANUP(kt_elf_close) struct kt_elf debug = {0};
     KT_CLEANUP(kt_cfi_free) struct kt_cfi cfi = {0};
     KT_CLEANUP(kt_table_builder_free) struct kt_table_builder builder = {0};
 
     *table = (struct kt_unwind_table){0};
-    if (kt_elf_open(&elf, fd, err))
+    if (kt_elf_open(&elf, fd, err) || (debug_fd >= 0 && kt_elf_open(&debug, debug_fd, err)))
         return -1;
     const struct kt_machine *machine = machine_of(&elf);
     if (!machine)
         return 0;
-    /* Go's .debug_frame knows nothing of its stack switches, which frame pointers cross. */
-    if (kt_cfi_read(&cfi, &elf, !kt_is_go_file(&elf), err))
+    const struct kt_elf *described = kt_elf_section(&debug, ".debug_frame") ? &debug : &elf;
+    /* Go's .debug_frame knows nothing of its stack switches. */
+    if (kt_cfi_read(&cfi, &elf, false, err) ||
+        (!kt_is_go_file(&elf) && kt_cfi_add_debug_frame(&cfi, &elf, described, err)))
         return -1;
     add_rows(&elf, machine, &cfi, &builder);
     kt_cfi_free(&cfi);

@@ -16,8 +16,12 @@ struct kt_unwind_table {
     size_t unsupported_rows;
 };
 
-/* Borrows `fd`. A malformed file is an error that leaves the table empty. */
-int kt_unwind_table_compile(int fd, struct kt_unwind_table *table, struct kt_error *err);
+/*
+ * `debug_fd` is the file's separate debug file, or -1. Both are borrowed. A malformed file is an
+ * error that leaves the table empty.
+ */
+int kt_unwind_table_compile(int fd, int debug_fd, struct kt_unwind_table *table,
+                            struct kt_error *err);
 void kt_unwind_table_free(struct kt_unwind_table *table);
 
 #endif

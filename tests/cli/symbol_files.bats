@@ -113,11 +113,9 @@ build_with_loop() {
 
 @test "DWARF in .zdebug sections is read, unless it would unpack to over the limit" {
     build_with_loop
-    head -c 4096 /dev/zero >filler
-    objcopy --add-section .debug_cu_index=filler program
     objcopy --compress-debug-sections=zlib-gnu program
     is "$(names_in program "$LOOP")" "hidden;inlined;innermost"
-    read -r _ _ _ offset _ < <(readelf -SW program | grep -o ' \.zdebug_cu_index .*')
+    read -r _ _ _ offset _ < <(readelf -SW program | grep -o ' \.zdebug_info .*')
     printf '\x7f' | dd of=program bs=1 seek=$((0x$offset + 8)) conv=notrunc status=none
     is "$(names_in program "$LOOP")" hidden
 }

@@ -27,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     struct kt_unwind_table table;
     struct kt_error err;
 
-    if (!kt_unwind_table_compile(fd, &table, &err) && table.words)
+    if (!kt_unwind_table_compile(fd, -1, &table, &err) && table.words)
         check(&table);
     kt_unwind_table_free(&table);
     return 0;

@@ -1,4 +1,7 @@
-/* Prints a file's unwind table, a row a line; with -s, only its size and what compiling cost. */
+/*
+ * dump_table [-s | -d DEBUG_FILE] FILE prints a file's unwind table, a row a line; with -s, only
+ * its size and what compiling cost.
+ */
 #include <fcntl.h>
 #include <string.h>
 
@@ -40,10 +43,11 @@ int main(int argc, char **argv)
     const bool summary = argc == 3 && !strcmp(argv[1], "-s");
     const uint64_t start = kt_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     KT_AUTO_CLOSE int fd = open(argv[argc - 1], O_RDONLY);
+    KT_AUTO_CLOSE int debug_fd = argc == 4 ? open(argv[2], O_RDONLY) : -1;
     struct kt_unwind_table table;
     struct kt_error err;
 
-    if (kt_unwind_table_compile(fd, &table, &err)) {
+    if (kt_unwind_table_compile(fd, debug_fd, &table, &err)) {
         fprintf(stderr, "%s: %s\n", argv[argc - 1], err.message);
         return 1;
     }

@@ -342,7 +342,7 @@ static void a_damaged_file_costs_only_its_own_names_and_rules(void **state)
         }
         if (round % 4 == 0)
             assert_int_equal(ftruncate(sample.fd, test_random(&seed) % sample.size), 0);
-        if (kt_unwind_table_compile(sample.fd, &table, &err)) {
+        if (kt_unwind_table_compile(sample.fd, -1, &table, &err)) {
             assert_null(table.words);
             refused++;
         } else if (table.words) {

@@ -68,7 +68,8 @@ static enum kt_table_state load(struct kt_tables *tables, const struct kt_file_s
 
     if (source->fd < 0 || !source->path)
         return KT_TABLE_NONE;
-    if (kt_unwind_table_compile(source->fd, &table, &err) && tables->notices_given++ < MAX_NOTICES)
+    if (kt_unwind_table_compile(source->fd, -1, &table, &err) &&
+        tables->notices_given++ < MAX_NOTICES)
         kt_notice(notices, "following frame pointers in '%s': %s", source->path, err.message);
     if (!table.words)
         return KT_TABLE_NONE;
