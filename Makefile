@@ -17,7 +17,7 @@ BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall $(if $(WERROR),-Werror) -Ibpf -Ib
 	-D__TARGET_ARCH_$(if $(filter aarch64,$(ARCH)),arm64,x86) $(BPF_CPPFLAGS)
 
 LIB_LIBS := -lbpf -ldw -lelf -liberty -lpfm -lprotobuf-c -ljansson -lcsv -linih -llzma -lxxhash \
-	-ldeflate -lz -lm
+	-ldeflate -lzstd -lZydis -lz -lm
 # The network and the terminal are the command's business, never the library's.
 CLI_LIBS := -lcurl -lmicrohttpd -lncursesw
 
@@ -30,6 +30,14 @@ SKELETONS := $(BPF_OBJECTS:$(BUILD)/bpf/%.bpf.o=$(BUILD)/gen/%.skel.h)
 GENERATED := $(SKELETONS) $(PROTO_SOURCES)
 LIB_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(LIB_SOURCES) $(PROTO_SOURCES))
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/obj/%.o)
+
+# A build that differs from REUSED_BUILD only in its BPF takes from it each object with no skeleton.
+ifdef REUSED_BUILD
+REUSED := $(patsubst $(REUSED_BUILD)/%.d,%.o,$(shell grep -rL --include='*.d' '\.skel\.h' $(REUSED_BUILD)/obj))
+reuse = $(foreach object,$(1:$(BUILD)/%=%),$(if $(filter $(object),$(REUSED)),$(REUSED_BUILD),$(BUILD))/$(object))
+LIB_OBJECTS := $(call reuse,$(LIB_OBJECTS))
+CLI_OBJECTS := $(call reuse,$(CLI_OBJECTS))
+endif
 
 .PHONY: all clean
 .DELETE_ON_ERROR:

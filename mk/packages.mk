@@ -1,4 +1,11 @@
-# The Debian 12 packages that each job needs. `make packages-NAME` prints a list.
+# The packages that each job needs, on Debian 12 and 13. `make packages-NAME` prints a list.
+
+RELEASE := $(shell . /etc/os-release 2>/dev/null && echo $$VERSION_CODENAME)
+# $(call by_release,FOR DEBIAN 12,FOR NEWER RELEASES)
+by_release = $(if $(filter bookworm,$(RELEASE)),$(1),$(2))
+
+# The compilers whose BPF is tested: the oldest, Debian 13's own, and the newest.
+CLANG_VERSIONS ?= $(call by_release,14,17) 19 22
 
 # A header of each library, and its package.
 BUILD_HEADERS := stdio.h:libc6-dev bpf/libbpf.h:libbpf-dev elfutils/libdw.h:libdw-dev \
@@ -6,7 +13,7 @@ BUILD_HEADERS := stdio.h:libc6-dev bpf/libbpf.h:libbpf-dev elfutils/libdw.h:libd
 	protobuf-c/protobuf-c.h:libprotobuf-c-dev jansson.h:libjansson-dev csv.h:libcsv-dev \
 	ini.h:libinih-dev lzma.h:liblzma-dev xxhash.h:libxxhash-dev zlib.h:zlib1g-dev \
 	libdeflate.h:libdeflate-dev curl/curl.h:libcurl4-openssl-dev microhttpd.h:libmicrohttpd-dev \
-	curses.h:libncurses-dev
+	curses.h:libncurses-dev zstd.h:libzstd-dev Zydis/Zydis.h:libzydis-dev
 BUILD_PROGRAMS := $(firstword $(CC)):gcc $(AR):binutils $(CLANG):clang $(BPFTOOL):bpftool \
 	protoc-c:protobuf-c-compiler
 
@@ -19,19 +26,25 @@ PACKAGES_build := $(call packages_of,$(BUILD_PROGRAMS)) $(PACKAGES_libraries)
 PACKAGES_demo := libc6-dbg
 PACKAGES_deb := dpkg-dev
 PACKAGES_test := $(PACKAGES_deb) libcmocka-dev bats jq procps curl git tmux man-db openssl systemd \
-	g++ lld mold llvm dwz pkg-config libc6-dbg libc6-arm64-cross libdebuginfod1 xz-utils bzip2 \
-	golang-go nodejs default-jdk-headless python3 python3-dev libpython3.11 python3-yaml \
+	g++ lld mold llvm dwz pkg-config libc6-dbg libc6-arm64-cross xz-utils bzip2 \
+	golang-go nodejs default-jdk-headless python3 python3-dev python3-yaml \
 	linux-perf likwid libdevel-nytprof-perl sqlite3 redis-server redis-tools prometheus \
-	clickhouse-server clickhouse-client python3-selenium chromium chromium-driver fonts-dejavu-core
-PACKAGES_test-vm := qemu-system-x86 qemu-system-arm busybox-static cpio jq mawk lld python3
-PACKAGES_bench := $(PACKAGES_test) bpftrace time
+	python3-selenium chromium chromium-driver fonts-dejavu-core
+PACKAGES_test += musl-tools libc6-i386 libboost-context-dev
+# Debian 13 has no ClickHouse, so its tests are skipped there.
+PACKAGES_test += $(call by_release,libdebuginfod1 clickhouse-server clickhouse-client,libdebuginfod1t64)
+PACKAGES_test-bpf := $(CLANG_VERSIONS:%=clang-%) python3
+PACKAGES_test-vm := $(PACKAGES_test-bpf) debian-archive-keyring
+PACKAGES_test-vm += qemu-system-x86 qemu-system-arm busybox-static cpio jq mawk lld python3
+PACKAGES_bench := $(PACKAGES_test) bpftrace time ffmpeg x264 python3-numpy libopenblas0-pthread \
+	postgresql ripgrep zstd lz4 lua5.4 gawk
 PACKAGES_fuzz := libclang-rt-dev lld
 # Node.js from elsewhere than Debian brings its own npm, and conflicts with Debian's.
 PACKAGES_lint := clang-format clang-tidy shellcheck libcmocka-dev python3-dev pkg-config pyflakes3 \
 	$(if $(shell command -v npm),,npm)
 
 # Packages that would start a service. Tests start these servers themselves, on loopback.
-SERVICE_PACKAGES := redis-server prometheus clickhouse-server
+SERVICE_PACKAGES := redis-server prometheus clickhouse-server postgresql
 
 packages-%:
 	@echo $(PACKAGES_$*)

@@ -1,7 +1,29 @@
-# `make test-vm` runs each tests/vm/NAME.sh in the QEMU guests that it names.
+# `make test-vm` runs each tests/vm/NAME.sh in the QEMU guests that it names. `make test-bpf` is the
+# quick part of that: it loads and runs every BPF program, from each clang, in each of GUESTS.
 
-.PHONY: test-vm
+GUESTS ?= native
+
+.PHONY: test-vm test-bpf
 test-vm: $(BUILD)/ktally
 	+KT_BUILD=$(abspath $(BUILD)) tests/vm/run
 
+test-bpf: $(BUILD)/ktally
+	+KT_BUILD=$(abspath $(BUILD)) tests/vm/run tests/vm/commands.sh \
+		$(foreach guest,$(GUESTS),$(CLANG_VERSIONS:%=-g $(guest)+clang=%))
+
 $(BUILD)/workloads/verifier_log: WORKLOAD_CFLAGS += -shared -fPIC
+
+# The name of every program of every BPF object, one a line.
+$(BUILD)/workloads/bpf_programs: $(SKELETONS)
+	@mkdir -p $(@D)
+	sed -n 's/^\t*struct bpf_program \*\(.*\);$$/\1/p' $^ >$@
+
+# $(BUILD)/clang-N/ktally has its BPF compiled by clang N. Of the rest, only the few files that hold
+# a skeleton are compiled again.
+THIS_CLANG = $(firstword $(subst ., ,$(shell $(CLANG) -dumpversion)))
+
+$(BUILD)/clang-%/ktally: $(BUILD)/ktally always
+	+@mkdir -p $(@D) && $(if $(filter $*,$(THIS_CLANG)),ln -sf ../ktally $@,\
+		$(MAKE) --no-print-directory BUILD=$(@D) CLANG=clang-$* REUSED_BUILD=$(BUILD) $@)
+
+.PHONY: always

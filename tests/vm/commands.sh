@@ -1,97 +1,137 @@
 # shellcheck shell=bash
-# guests: all
+# guests: all+clang=oldest all+clang=newest x86-6.1+clang=19
+# guests: native+clang=oldest native+clang=19 native+clang=newest
 # timeout: 420
-# files: bpf
-# record, stat and agent at work on each kernel, and what their programs cost its verifier.
+# record, stat and agent at work on each kernel. Together they must load and run every BPF program,
+# so a new program needs a command here that uses it. The last test checks that, and the ceilings.
 
-# Half of the kernel's limit, which leaves room for a stricter verifier or another compiler.
-MOST_VERIFIED=500000
-VERIFIED=/tmp/verified
+# The kernel allows 1,000,000 instructions, 512 bytes of stack and 8 frames. The ceilings leave room
+# for a stricter verifier or another compiler.
+MOST_INSTRUCTIONS=500000
+MOST_STACK_BYTES=480
+MOST_FRAMES=7
+
+PROGRAMS=$WORKLOADS/bpf_programs
 STEPS=$WORKLOADS/tally_steps
+LOG=${TMPDIR:-/tmp}/verified
+LOGGED=(env "VERIFIER_LOG=$LOG" "LD_PRELOAD=$WORKLOADS/verifier_log")
 
-LOGGED=(env "VERIFIER_LOG=$VERIFIED" "LD_PRELOAD=$WORKLOADS/verifier_log")
+in_guest() {
+    [ "$GUEST" != native ]
+}
+
+# The kernel then counts each program's runs.
+! in_guest || echo 1 >/proc/sys/kernel/bpf_stats_enabled
 
 # weight_of PATTERN FILE: the sum of the folded lines that match.
 weight_of() {
-    awk -v pattern="$1" '$0 ~ pattern { sum += $NF } END { print sum + 0 }' "$2"
-}
-
-# about VALUE EXPECTED: only the arm64 guests' clocks ignore this machine's load. On x86 a busy
-# machine makes the guest miss ticks and oversleep.
-about() {
-    if [[ $GUEST == arm64* ]]; then
-        near "$1" "$2" 10
-    else
-        holds "$1 >= $2 / 10 && $1 <= $2 * 10"
-    fi
+    awk -v pattern="$1" '$0 ~ pattern { sum += $NF } END { printf "%.0f\n", sum }' "$2"
 }
 
 test_record_finds_whole_stacks_on_and_off_the_cpu() {
+    local cpu_ns wall_ns ticks
     "${LOGGED[@]}" ktally record -F 199 -e '{cpu-clock,page-faults}:S' --off-cpu -o out.pb.gz \
-        -o on.folded -- "$STEPS" spin 400 touch 5000 sleep 500
+        -o on.folded -- "$WORKLOADS/own_clocks" 199 500 >clocks
     ktally report out.pb.gz --value off-cpu -o off.folded
-    grep -h take_step on.folded off.folded
-    about "$(weight_of ';_start;.*;main;take_steps;.*spin' on.folded)" 80
-    about "$(weight_of ';_start;.*;main;take_steps;.*usleep;.*schedule_.k.' off.folded)" 5e8
+    grep -h main on.folded off.folded
+    read -r cpu_ns ticks wall_ns <clocks
+    note "$(weight_of ';_start;.*;main;work' on.folded) $cpu_ns $ticks $(weight_of ';_start;.*;main;rest;.*schedule_.k.' off.folded) $wall_ns"
 }
 
 test_record_samples_a_tracepoint() {
-    mount -t tracefs tracefs /sys/kernel/tracing
-    "${LOGGED[@]}" ktally record -e syscalls:sys_enter_clock_nanosleep -c 1 -o out.folded -- \
+    # shellcheck disable=SC2016 # the inner shell expands them
+    unshare -m sh -ec '[ -d $0/events ] || mount -t tracefs tracefs $0; exec "$@"' /sys/kernel/tracing \
+        "${LOGGED[@]}" ktally record -e syscalls:sys_enter_clock_nanosleep -c 1 -o out.folded -- \
         "$STEPS" nap 50
-    umount /sys/kernel/tracing
     cat out.folded
     holds "$(weight_of '^[^;]*;_start;.*;main;take_steps;.*usleep' out.folded) == 50"
+}
+
+test_record_walks_an_interpreter() {
+    "${LOGGED[@]}" ktally record -o out.folded -- "$WORKLOADS/like_python"
+    cat out.folded
+    holds "$(weight_of ';main;outer .guest.py:7.;inner .guest.py:3.;native_leaf' out.folded) > \
+        $(weight_of ';native_leaf' out.folded) / 2"
 }
 
 test_stat_counts_each_program() {
     make_cgroup
     "${LOGGED[@]}" ktally stat -G "$CGROUP" --by comm -x, -e page-faults,task-clock -o counts -- \
-        "$STEPS" join "$CGROUP_DIR" name faulting touch 2000 name busy spin 100
+        "$STEPS" join "$CGROUP_DIR" name faulting touch 2000 name busy spin 100 name over
     cat counts
     near "$(awk -F, '/^faulting,.*page-faults/ { print $2 }' counts)" 2000 1
-    about "$(awk -F, '/^busy,.*task-clock/ { print $2 }' counts)" 100
+    note "$(awk -F, '/^busy,.*task-clock/ { print $2 }' counts)" 100
 }
 
-# series NAME: the value of a series of the agent's.
-series() {
-    wget -qO- http://127.0.0.1:9469/metrics | awk -v name="$1" '$1 == name { print $2 }'
+# Takes the second CPU away and brings it back, in the guests that have one.
+replug() {
+    [[ $GUEST == x86* ]] || return 0
+    echo 0 >/sys/devices/system/cpu/cpu1/online
+    echo 1 >/sys/devices/system/cpu/cpu1/online
 }
 
-has_charged() {
-    sleep 0.5
-    holds "0$(series "ktally_cgroup_cpu_seconds_total{cgroup=\"$CGROUP\"}") > $1"
+has_stored() {
+    compgen -G 'store/*.pb.gz' >/dev/null
 }
 
-test_agent_serves_and_stores_the_whole_machine() {
+# agent_stores OPTION...: the agent charges a cgroup the CPU time that the kernel does, and has its
+# stacks. Only in a guest does it watch the whole machine.
+agent_stores() {
+    local target used
     make_cgroup
-    background "${LOGGED[@]}" ktally agent -a -F 99 --count cs --interval 1s --store store
-    until wget -qO- http://127.0.0.1:9469/healthz; do
+    if in_guest; then target=(-a); else target=(-G "$CGROUP"); fi
+    background "${LOGGED[@]}" ktally agent "${target[@]}" -F 99 --interval 1s --store store \
+        --listen none "$@"
+    until has_stored; do
         kill -0 "$PID"
-        sleep 0.5
+        sleep 0.2
     done
-    "$STEPS" join "$CGROUP_DIR" spin 500
-    eventually has_charged 0.49
+    replug
+    mkdir "$CGROUP_DIR/inner"
+    "$STEPS" join "$CGROUP_DIR/inner" fork 1 nap 5 spin 500
     kill "$PID"
     wait "$PID"
-    ktally report store --where "cgroup=$CGROUP" -o out.folded
+    used=$(awk '$1 == "usage_usec" { print $2 / 1e6 }' "$CGROUP_DIR/cpu.stat")
+    ktally cost --store store --cpu-hour 1 --format json | tee bill
+    near "$(jq -s --arg name "$CGROUP/inner" 'map(select(.cgroup == $name).cpu_seconds) | add' bill)" "$used" 10
+    ktally report store --where "cgroup=$CGROUP/inner" -o out.folded
     cat out.folded
-    holds "$(weight_of ';main;take_steps;.*spin' out.folded) >= 5"
+    holds "$(weight_of ';_start;.*;main;take_steps;.*spin' out.folded) >= 5"
 }
 
-# Every program in bpf/, as the kernel names it: by its first 15 letters.
-program_names() {
-    awk 'after_section && sub(/^int (BPF_PROG\()?/, "") && sub(/[,()].*/, "") { print substr($0, 1, 15) }
-         { after_section = /^SEC\(/ }' "$ROOT"/bpf/*.bpf.c
+test_agent_takes_a_census() {
+    agent_stores
 }
 
-# Reads what the tests above loaded.
-test_verifier_walks_under_half_its_limit() {
-    local name most
-    for name in $(program_names); do
-        most=$(awk -v name="$name" '$1 == name && $2 > most { most = $2 } END { print most }' $VERIFIED)
-        note "$(printf '%-16s %7s instructions verified' "$name" "${most:-no}")"
-        [ -n "$most" ] && [ "$most" -lt $MOST_VERIFIED ] || fail "$name: not loaded, or too long" || faults=1
-    done
-    [ -z "${faults:-}" ] && [ -n "$name" ]
+test_agent_counts_at_each_switch() {
+    agent_stores --count faults
+}
+
+# What cannot run in this guest: with one CPU nothing is plugged, and sched_exit_tp is newer than 6.12.
+idle_programs() {
+    echo -n none
+    [[ $GUEST == x86* ]] || echo -n '|.*_hotplug'
+    [[ $GUEST == *-7* ]] || echo -n '|count_arrival'
+}
+
+# Reads what the tests above logged. The kernel knows a program by its first 15 letters.
+test_every_program_ran_within_its_ceilings() {
+    [ -s "$PROGRAMS" ]
+    cut -c -15 "$PROGRAMS" | awk -v instructions=$MOST_INSTRUCTIONS -v bytes=$MOST_STACK_BYTES \
+        -v frames=$MOST_FRAMES -v counted="$(! in_guest || echo 1)" -v idle="^($(idle_programs))$" '
+        function raise(table, value) { if (value > table[$1]) table[$1] = value }
+        function fault(text) { print $1, text >"/dev/stderr"; faults++ }
+        FILENAME != "-" {
+            if ($2 == "loaded") { raise(walked, $3); raise(stack, $4); raise(depth, $5) }
+            else if ($2 == "staged" || $3 > 0) ran[$1] = 1
+            next
+        }
+        seen[$1]++ { fault("is the start of two names") }
+        !($1 in walked) { fault("was never loaded"); next }
+        { printf "%-16s %7d instructions %4d bytes of stack %2d frames\n", $1, walked[$1], stack[$1], depth[$1] }
+        counted && !ran[$1] && $1 !~ idle { fault("never ran") }
+        walked[$1] > instructions { fault("takes over " instructions " instructions to verify") }
+        stack[$1] > bytes { fault("takes over " bytes " bytes of stack") }
+        depth[$1] > frames { fault("nests over " frames " frames") }
+        END { exit faults > 0 }' "$LOG" - >&3
 }

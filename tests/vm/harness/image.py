@@ -39,7 +39,14 @@ def system_root(arch: Architecture) -> Path:
     return debian.sysroot(arch, [*libraries, f"libgcc-{gcc}-dev", *set(TOOLS.values())])
 
 
-def build(arch: Architecture, targets: list[str], jobs: int) -> Path:
+@cache
+def clang_version(name: str) -> str:
+    versions = re.findall(r"clang-(\d+)", make("packages-test-bpf", stdout=subprocess.PIPE).stdout)
+    return {"oldest": versions[0], "newest": versions[-1]}.get(name, name)
+
+
+@cache
+def build(arch: Architecture, targets: tuple[str, ...], jobs: int) -> Path:
     """Makes the targets, which are named from the build folder, and returns that folder."""
     folder = BUILD / arch.name if arch.foreign else BUILD
     # Dependency files name their targets as make was given them.
@@ -66,6 +73,9 @@ def locate(arch: Architecture, name: str, folders: list[str]) -> Path:
 @cache
 def needs(arch: Architecture, program: Path) -> dict[str, Path]:
     """The loader and all the libraries of a program, by their paths in the guest."""
+    with open(program, "rb") as file:
+        if file.read(4) != b"\x7fELF":
+            return {}
     headers = subprocess.check_output(["readelf", "-Wdl", program], text=True)
     folders = [f"lib/{arch.triple}", "lib"]
     found = {}

@@ -41,11 +41,16 @@ class Job:
 
     def prepare(self, scratch: Path, build_jobs: int) -> None:
         arch = self.guest.architecture
-        build = image.build(arch, self.script.targets, build_jobs)
+        targets = {name: name for name in self.script.targets}
+        if clang := self.guest.options.get("clang"):
+            targets["ktally"] = f"clang-{image.clang_version(clang)}/ktally"
+        build = image.build(arch, tuple(targets.values()), build_jobs)
         test_file = scratch / "test.sh"
         test_file.write_text(f"{self.script.text}\nONLY={self.only!r}\n")
         if not self.guest.kernel:
-            settings = ["GUEST=native", f"KT_BUILD={build}", f"TMPDIR={scratch}"]
+            (scratch / "workloads").symlink_to(build / "workloads")
+            (scratch / "ktally").symlink_to(build / targets["ktally"])
+            settings = ["GUEST=native", f"KT_BUILD={scratch}", f"TMPDIR={scratch}"]
             self.command = ["env", *settings, "bash", str(HARNESS / "tests.bash"), str(test_file)]
             return
         shared = ["tests/cli/common.bash", "tests/vm/harness/tests.bash"]
@@ -53,7 +58,7 @@ class Job:
         for path in files.values():
             path.stat()
         files |= {"init": HARNESS / "init.bash", "test.sh": test_file}
-        built = {f"ktally/build/{name}": build / name for name in self.script.targets}
+        built = {f"ktally/build/{name}": build / target for name, target in targets.items()}
         programs = [] if arch.foreign else self.script.setting("programs")
         initramfs = image.pack(arch, built, programs, files, self.script.setting("packages"), scratch)
         self.command = self.guest.qemu(debian.kernel(arch, self.guest.kernel), initramfs)
