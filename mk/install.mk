@@ -6,6 +6,7 @@ LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 DATADIR ?= $(PREFIX)/share
 UNITDIR ?= $(PREFIX)/lib/systemd/system
+SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
 SYSCONFDIR ?= $(if $(filter /usr /usr/,$(PREFIX)),/etc,$(PREFIX)/etc)
 DEB_MAINTAINER ?= The ktally developers <root@localhost>
 
@@ -19,6 +20,7 @@ INSTALLED_COMMAND = $(DESTDIR)$(BINDIR)/ktally
 INSTALLED_PAGE = $(DESTDIR)$(DATADIR)/man/man1/ktally.1
 INSTALLED_COMPLETION = $(DESTDIR)$(DATADIR)/bash-completion/completions/ktally
 INSTALLED_UNIT = $(DESTDIR)$(UNITDIR)/$(notdir $(AGENT_UNIT))
+INSTALLED_USER = $(DESTDIR)$(SYSUSERSDIR)/ktally.conf
 INSTALLED_CONFIG = $(DESTDIR)$(SYSCONFDIR)/ktally/$(notdir $(AGENT_CONFIG))
 INSTALLED_DOCUMENTS = $(DESTDIR)$(DATADIR)/doc/ktally
 
@@ -34,12 +36,13 @@ install: $(BUILD)/ktally $(BUILD)/ktally.1 install-library
 	install -D -m 644 packaging/bash/ktally.bash '$(INSTALLED_COMPLETION)'
 	sed -e 's|/usr/bin/ktally|$(BINDIR)/ktally|g' -e 's|/etc/ktally|$(SYSCONFDIR)/ktally|g' \
 		$(AGENT_UNIT) | install -D -m 644 /dev/stdin '$(INSTALLED_UNIT)'
+	install -D -m 644 packaging/systemd/ktally.sysusers.conf '$(INSTALLED_USER)'
 	test -e '$(INSTALLED_CONFIG)' || install -D -m 644 $(AGENT_CONFIG) '$(INSTALLED_CONFIG)'
 	for file in $(DOCUMENTS); do install -D -m 644 $$file '$(INSTALLED_DOCUMENTS)'/$$file || exit; done
 
 uninstall: uninstall-library
 	$(RM) '$(INSTALLED_COMMAND)' '$(INSTALLED_PAGE)' '$(INSTALLED_COMPLETION)' '$(INSTALLED_UNIT)'
-	$(RM) -r '$(INSTALLED_DOCUMENTS)'
+	$(RM) -r '$(INSTALLED_USER)' '$(INSTALLED_DOCUMENTS)'
 	if cmp -s $(AGENT_CONFIG) '$(INSTALLED_CONFIG)'; then $(RM) '$(INSTALLED_CONFIG)' && \
 		rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(SYSCONFDIR)/ktally'; fi
 

@@ -67,6 +67,15 @@ spec:
             httpGet:
               path: /healthz
               port: metrics
+          # Unlike /healthz, this passes while the disk is full, which no restart cures.
+          livenessProbe:
+            httpGet:
+              path: /livez
+              port: metrics
+            initialDelaySeconds: 30
+            periodSeconds: 15
+            timeoutSeconds: 5
+            failureThreshold: 4
           resources:
             requests:
               cpu: 20m

@@ -12,6 +12,7 @@
 #include "cli/run.h"
 #include "cli/settings.h"
 #include "cli/sink_options.h"
+#include "cli/supervisor.h"
 #include "host/machine.h"
 
 #define SECONDS(count) ((count)*KT_NS_PER_SECOND)
@@ -25,6 +26,7 @@ enum {
     INLINE,
     MAX_STACKS,
     TABLE_BUDGET,
+    MAX_MEMORY,
     HOST,
     LABEL,
     CONFIG,
@@ -48,6 +50,7 @@ static const struct argp_option own_options[] = {
     {"max-stacks", MAX_STACKS, "N", 0,
      "Distinct stacks that the kernel holds between drains (default: by the rate)", 0},
     {"table-budget", TABLE_BUDGET, "SIZE", 0, "Kernel memory for unwind tables (default 16M)", 0},
+    {"max-memory", MAX_MEMORY, "SIZE", 0, "For all of its processes and maps (default 256M)", 0},
     {"host", HOST, "NAME", 0, "This host's name in the fleet (default: its own)", 0},
     {"label", LABEL, "KEY=VALUE", 0, "A label for all of this host's data; repeatable", 0},
     {NULL, 0, NULL, 0, "Store:", 5},
@@ -103,6 +106,7 @@ struct options {
     KT_VEC(const char *) counts;
     struct kt_prices prices;
     struct utsname machine;
+    struct cli_supervisor supervisor;
 };
 
 static void options_free(struct options *options)
@@ -202,6 +206,8 @@ static int set_own(struct options *options, int key, char *value, struct kt_erro
         return set_max_stacks(&agent->sampler, value, err);
     case TABLE_BUDGET:
         return kt_parse_size(value, &agent->sampler.table_budget, err);
+    case MAX_MEMORY:
+        return kt_parse_size(value, &agent->max_memory, err);
     case LABEL:
         return set_label(&agent->identity, value, err);
     case MAX_SIZE:
@@ -338,6 +344,9 @@ static int prepare(struct options *options, struct kt_error *err)
         kt_clean_text(options->machine.nodename);
         agent->identity.host = options->machine.nodename;
     }
+    cli_supervisor_find(&options->supervisor);
+    /* Each tick gives a sign of life, and two of them may be late. */
+    agent->longest_tick_ns = options->supervisor.watchdog_ns / 3;
     agent->sampler.events = &options->sampled.list;
     agent->tariff = (struct kt_tariff){.prices = &options->prices,
                                        .events = &options->counted.list,
@@ -348,20 +357,37 @@ static int prepare(struct options *options, struct kt_error *err)
     return kt_tariff_check(&agent->tariff, err);
 }
 
-static int measure(const struct kt_agent_options *options, struct cli_run *run,
-                   struct kt_error *err)
+static bool is_signalled(void *run)
 {
-    KT_CLEANUP(kt_agent_freep) struct kt_agent *agent = NULL;
+    return cli_run_is_signalled(run);
+}
 
+static int measure(struct kt_agent *agent, const struct cli_supervisor *supervisor,
+                   struct cli_run *run, struct kt_error *err)
+{
+    enum cli_wake wake;
+
+    if (cli_run_start(run, err))
+        return -1;
+    cli_supervisor_tell(supervisor, "READY=1");
+    while ((wake = cli_run_poll(run, kt_agent_tick_ns(agent), kt_agent_alarm(agent))) !=
+           CLI_WAKE_OVER) {
+        if (wake == CLI_WAKE_TICK ? kt_agent_tick(agent, err) : kt_agent_store(agent, err))
+            return -1;
+        if (wake == CLI_WAKE_TICK && supervisor->watchdog_ns && !kt_agent_is_stuck(agent))
+            cli_supervisor_tell(supervisor, "WATCHDOG=1");
+    }
+    cli_supervisor_tell(supervisor, "STOPPING=1");
+    return kt_agent_finish(agent, is_signalled, run, err);
+}
+
+static int open_agent(const struct kt_agent_options *options, const struct cli_run *run,
+                      struct kt_agent **agent, struct kt_error *err)
+{
     /* A closed socket or a limit on file size must be an error to handle, not the end. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    if (kt_agent_open(cli_run_scope(run), options, &agent, err) || cli_run_start(run, err))
-        return -1;
-    while (cli_run_wait(run, kt_agent_tick_ns(agent)))
-        if (kt_agent_tick(agent, err))
-            return -1;
-    return kt_agent_finish(agent, err);
+    return kt_agent_open(cli_run_scope(run), options, agent, err);
 }
 
 int cli_agent(int argc, char **argv)
@@ -370,6 +396,7 @@ int cli_agent(int argc, char **argv)
     struct options options = {
         .settings.groups = groups,
         .agent = {.interval_ns = SECONDS(10),
+                  .max_memory = 256 << 20,
                   .sampler = {.frequency = 19, .no_inline = true},
                   .store = {.max_bytes = 1 << 30,
                             .max_age_ns = SECONDS(7 * 86400),
@@ -382,12 +409,18 @@ int cli_agent(int argc, char **argv)
                   .notices = cli_notices},
     };
     struct cli_run *run = NULL;
+    struct kt_agent *agent = NULL;
     struct kt_error err;
 
     const bool failed = read_options(&options, argc, argv, &err) || prepare(&options, &err) ||
                         cli_run_open(&options.target, &run, &err) ||
-                        measure(&options.agent, run, &err);
+                        open_agent(&options.agent, run, &agent, &err) ||
+                        measure(agent, &options.supervisor, run, &err);
     const int failure = failed ? cli_fail(&err) : 0;
+    const bool closed = kt_agent_close(agent);
     const int status = cli_run_close(run);
+    /* A stuck thread may yet wake, and would find its options freed. */
+    if (!closed)
+        _exit(failed ? failure : status);
     return failed ? failure : status;
 }

@@ -37,7 +37,7 @@ struct cli_run {
     pid_t child;
     int gate; /* a byte lets the child go, and it answers only if exec fails */
     uint64_t duration_ns, started_ns, next_tick_ns;
-    bool over;
+    bool over, signalled;
     size_t pids_alive;
     size_t watch_count;
     struct pollfd watched[];
@@ -222,8 +222,13 @@ static bool has_ended(struct cli_run *run)
                 return true;
         }
     }
-    return (run->watched[WATCH_SIGNALS].revents && take_signals(run)) ||
-           run->watched[WATCH_COMMAND].revents;
+    run->signalled = run->watched[WATCH_SIGNALS].revents && take_signals(run);
+    return run->signalled || run->watched[WATCH_COMMAND].revents;
+}
+
+bool cli_run_is_signalled(const struct cli_run *run)
+{
+    return run->signalled || is_readable(run->watched[WATCH_SIGNALS].fd);
 }
 
 enum cli_wake cli_run_poll(struct cli_run *run, uint64_t tick_ns, int fd)

@@ -58,6 +58,9 @@ enum cli_wake {
 /* The same wait, which `fd` can cut short. The tick that was due stays due. */
 enum cli_wake cli_run_poll(struct cli_run *run, uint64_t tick_ns, int fd);
 
+/* Whether a signal ended the run, or has come since its end. */
+bool cli_run_is_signalled(const struct cli_run *run);
+
 /* The time since cli_run_start. */
 uint64_t cli_run_elapsed_ns(const struct cli_run *run);
 

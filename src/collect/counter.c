@@ -243,9 +243,11 @@ static int add_expected_rows(const struct drain *drain, struct kt_error *err)
     struct kt_count_key key = {0};
 
     if (by == KT_BY_CGROUP) {
-        for (size_t i = 0; (key.cgroup = kt_scope_target_cgroup(counter->scope, i)); i++)
+        for (size_t i = 0; (key.cgroup = kt_scope_target_cgroup(counter->scope, i)); i++) {
+            key.labels = kt_scope_target_labels(counter->scope, i);
             if (!kt_counts_row(drain->counts, &key))
                 return kt_fail_memory(err);
+        }
     } else if (!(by & ~BY_PLACE)) {
         for (int cpu = -1; (cpu = kt_cpu_set_next(&counter->online, cpu)) >= 0;) {
             key = key_on(counter, KT_ROW_TASKS, cpu);

@@ -23,6 +23,7 @@ struct kt_sampler_options {
     uint64_t table_budget; /* bytes of unwind tables in the kernel; 16 MiB */
     uint64_t drain_ns;     /* the longest time between two calls of kt_sampler_drain; 1 s */
     uint64_t late_ns;      /* the longest that a sample waits for its tables; 30 s */
+    uint64_t max_memory;   /* bytes for all of its maps, caches and processes; no limit */
     struct kt_notices notices;
 };
 

@@ -23,6 +23,7 @@
 struct target_cgroup {
     struct kt_cgroup found;
     char *path; /* from the machine's root */
+    struct kt_labels labels;
 };
 
 struct kt_scope {
@@ -162,6 +163,18 @@ static int enter_path(const struct kt_scope *scope, const struct target_cgroup *
                                BPF_ANY);
 }
 
+static bool label_target(struct target_cgroup *cgroup)
+{
+    KT_AUTO_FREE char *folder =
+        kt_cgroup_path_join(cgroup->found.mount->folder, cgroup->found.below_mount);
+    struct kt_workload workload;
+
+    if (!folder)
+        return false;
+    kt_workload_of_folder(&workload, folder);
+    return kt_labels_copy(kt_workload_labels(&workload), &cgroup->labels);
+}
+
 static int enter_cgroups(struct kt_scope *scope, struct kt_error *err)
 {
     const uint8_t present = 1;
@@ -170,7 +183,7 @@ static int enter_cgroups(struct kt_scope *scope, struct kt_error *err)
         const struct kt_cgroup *found = &cgroup->found;
         KT_AUTO_FREE char *mounted = kt_cgroup_path_join(scope->namespace_root, found->mount->root);
         cgroup->path = mounted ? kt_cgroup_path_join(mounted, found->below_mount) : NULL;
-        if (!cgroup->path)
+        if (!cgroup->path || !label_target(cgroup))
             return kt_fail_memory(err);
         if (add_level(&scope->settings, kt_cgroup_path_depth(cgroup->path), err))
             return -1;
@@ -309,6 +322,7 @@ void kt_scope_free(struct kt_scope *scope)
     KT_VEC_EACH (cgroup, &scope->cgroups) {
         free(cgroup->found.below_mount);
         free(cgroup->path);
+        free((void *)cgroup->labels.items);
     }
     kt_vec_free(&scope->cgroups);
     kt_cgroup_mounts_free(&scope->mounts);
@@ -392,6 +406,11 @@ bool kt_scope_sees_all(const struct kt_scope *scope)
 const char *kt_scope_target_cgroup(const struct kt_scope *scope, size_t index)
 {
     return index < scope->cgroups.count ? shown(scope, scope->cgroups.items[index].path) : NULL;
+}
+
+struct kt_labels kt_scope_target_labels(const struct kt_scope *scope, size_t index)
+{
+    return scope->cgroups.items[index].labels;
 }
 
 static char *folder_in(const struct kt_scope *scope, const struct kt_cgroup_mount *mount,

@@ -72,6 +72,7 @@ bool kt_scope_sees_all(const struct kt_scope *scope);
 
 /* The paths of the cgroups that were named as the target, by index; NULL past the last. */
 const char *kt_scope_target_cgroup(const struct kt_scope *scope, size_t index);
+struct kt_labels kt_scope_target_labels(const struct kt_scope *scope, size_t index);
 
 /*
  * Finds the cgroup with this path in the hierarchy that has `controller`, or with NULL in the one

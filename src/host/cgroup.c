@@ -1,6 +1,8 @@
+/* Finds the cgroup file systems in the mount table, and the cgroups that users name in them. */
 #include "host/cgroup.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -54,6 +56,15 @@ int kt_cgroup_path_depth(const char *path)
     for (; *path; path = next_step(path))
         depth += is_step_up(path) ? -1 : 1;
     return depth;
+}
+
+bool kt_cgroup_read(int folder, const char *file, char *text, size_t size)
+{
+    KT_AUTO_CLOSE int fd = openat(folder, file, O_RDONLY | O_CLOEXEC);
+    const ssize_t length = fd < 0 ? -1 : read(fd, text, size - 1);
+
+    text[KT_MAX(length, 0)] = '\0';
+    return length > 0;
 }
 
 bool kt_cgroup_mount_is_foreign(const struct kt_cgroup_mount *mount)

@@ -11,6 +11,9 @@
 #include "base/error.h"
 #include "base/vec.h"
 
+/* In every hierarchy. */
+#define KT_CGROUP_ROOT_ID 1
+
 struct kt_cgroup_mount {
     char *folder;
     char *root;        /* the mounted cgroup, from the namespace's root; may begin with ".." */
@@ -48,6 +51,9 @@ const struct kt_cgroup_mount *kt_cgroup_mount_with(const struct kt_cgroup_mounts
 int kt_cgroup_find(const struct kt_cgroup_mounts *list, const char *name,
                    const struct kt_cgroup_mount *like, struct kt_cgroup *cgroup,
                    struct kt_error *err);
+
+/* Reads the start of a file in the open folder of a cgroup. False if there is none. */
+bool kt_cgroup_read(int folder, const char *file, char *text, size_t size);
 
 /* Whether the mount shows cgroups outside the namespace, as a host's does in a container. */
 bool kt_cgroup_mount_is_foreign(const struct kt_cgroup_mount *mount);

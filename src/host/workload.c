@@ -2,9 +2,11 @@
 #include "host/workload.h"
 
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 #include "base/util.h"
+#include "share.h"
 
 #define CONTAINER_ID_LENGTH 64
 #define HEX "0123456789abcdef"
@@ -143,6 +145,23 @@ void kt_workload_of_path(struct kt_workload *workload, const char *path)
     kt_workload_init(workload);
     while (!workload->sealed && next_name(&path, end, name))
         kt_workload_enter(workload, name, false);
+}
+
+void kt_workload_of_folder(struct kt_workload *workload, const char *folder)
+{
+    const char *rest = folder, *end = folder + strlen(folder);
+    char name[NAME_MAX + 1], parent[PATH_MAX];
+    struct stat own, above;
+
+    kt_workload_init(workload);
+    if (stat(folder, &own))
+        return;
+    for (const char *start = rest; next_name(&rest, end, name); start = rest) {
+        snprintf(parent, sizeof(parent), "%.*s", (int)(start - folder), folder);
+        if (!stat(parent, &above) && above.st_dev == own.st_dev)
+            kt_workload_enter(workload, name,
+                              share_is_delegated(above.st_uid, above.st_gid, above.st_mode));
+    }
 }
 
 /* A label that no name gives, such as a pod's own name, goes with the one before it. */

@@ -32,6 +32,9 @@ void kt_workload_enter(struct kt_workload *workload, const char *name, bool dele
 /* Adds a label unless there is one with that key. It copies both strings. */
 void kt_workload_add(struct kt_workload *workload, const char *key, const char *value);
 
+/* For the folder of a cgroup that exists. Names are read from the top of its mount. */
+void kt_workload_of_folder(struct kt_workload *workload, const char *folder);
+
 /* For a path from a file that has no labels. It cannot tell which cgroups were delegated. */
 void kt_workload_of_path(struct kt_workload *workload, const char *path);
 

@@ -72,5 +72,5 @@ class Store(FleetCase):
         agent.stop()
         self.assert_all_usage_is_stored()
         self.assertEqual(agent.log.count("No space left"), 1)
-        self.assertEqual(len(os.listdir(self.store)), 2 * len(usages(self.store)))
+        self.assertEqual(len(set(os.listdir(self.store)) - {"marks.0", "marks.1"}), 2 * len(usages(self.store)))
         folded(self.store)

@@ -1,0 +1,238 @@
+/*
+ * The thread sleeps until it is asked to drain. While it is busy the sampler and the profile are
+ * its own; at other times the profile is the other thread's. A sampler that fails is closed, and
+ * another is opened at the next request.
+ */
+#include "fleet/profiler.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <sys/timerfd.h>
+
+#include "base/lock.h"
+
+#define MAX_PROFILE_USES 60
+#define MAX_KEPT_FRAMES 16000 /* about 4 MiB */
+
+struct kt_profiler {
+    struct kt_scope *scope;
+    struct kt_sampler_options options;
+    struct kt_sampler *sampler;
+    struct kt_sampler_stats earlier; /* of the samplers that failed */
+    struct kt_profile *profile;
+    unsigned profile_uses;
+    bool failing;
+    int alarm_fd;
+    pthread_t thread;
+
+    pthread_mutex_t mutex; /* guards the rest */
+    pthread_cond_t asked;
+    bool busy, stopping, closing;
+    uint64_t owed_since_ns; /* when the first drain that has not succeeded was asked for, or 0 */
+    struct kt_profiler_state state;
+};
+
+static void profiler_free(struct kt_profiler *profiler)
+{
+    kt_sampler_free(profiler->sampler);
+    kt_profile_free(profiler->profile);
+    kt_scope_free(profiler->scope);
+    kt_close_descriptor(&profiler->alarm_fd);
+    free(profiler);
+}
+
+KT_DEFINE_CLEANUP(struct kt_profiler, profiler_free)
+
+static struct timespec timespec_of(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / KT_NS_PER_SECOND), (long)(ns % KT_NS_PER_SECOND)};
+}
+
+/* A time of zero would disarm the timer. */
+static void set_alarm(const struct kt_profiler *profiler, uint64_t after_ns)
+{
+    const struct itimerspec time = {.it_value = timespec_of(KT_MAX(after_ns, 1))};
+
+    timerfd_settime(profiler->alarm_fd, 0, &time, NULL);
+}
+
+static void note_totals(struct kt_profiler *profiler)
+{
+    const struct kt_sampler_stats stats = kt_sampler_stats(profiler->sampler);
+    KT_LOCK(&profiler->mutex);
+
+    profiler->state.samples = profiler->earlier.samples + stats.samples;
+    profiler->state.kernel_ns = profiler->earlier.kernel_ns + stats.kernel_ns;
+    profiler->state.map_bytes = stats.map_bytes;
+}
+
+static int try_drain(struct kt_profiler *profiler, bool last, struct kt_error *err)
+{
+    if (!profiler->sampler &&
+        kt_sampler_open(profiler->scope, &profiler->options, &profiler->sampler, err))
+        return -1;
+    if (last)
+        kt_sampler_stop(profiler->sampler);
+
+    const int result = kt_sampler_drain(profiler->sampler, profiler->profile, err);
+    note_totals(profiler);
+    return result;
+}
+
+static void drain(struct kt_profiler *profiler, bool last)
+{
+    struct kt_error err;
+    const bool failed = try_drain(profiler, last, &err);
+
+    if (failed && !profiler->failing)
+        kt_notice(&profiler->options.notices, "%s; counting goes on, and sampling starts afresh",
+                  err.message);
+    profiler->failing = failed;
+    if (!failed)
+        return;
+    kt_profile_add_loss(profiler->profile, "unsampled", "failed_drains", 1, &err);
+    profiler->earlier.samples = profiler->state.samples;
+    profiler->earlier.kernel_ns = profiler->state.kernel_ns;
+    kt_sampler_free(KT_TAKE(profiler->sampler));
+}
+
+static void *run(void *argument)
+{
+    struct kt_profiler *profiler = argument;
+    bool last = false;
+
+    pthread_mutex_lock(&profiler->mutex);
+    while (!last && !profiler->closing) {
+        if (!profiler->busy) {
+            pthread_cond_wait(&profiler->asked, &profiler->mutex);
+            continue;
+        }
+        last = profiler->stopping;
+        pthread_mutex_unlock(&profiler->mutex);
+        drain(profiler, last);
+        pthread_mutex_lock(&profiler->mutex);
+        if (!profiler->failing)
+            profiler->owed_since_ns = 0;
+        profiler->busy = profiler->stopping && !last;
+        if (!profiler->busy)
+            set_alarm(profiler, 0);
+    }
+    /* Freeing a sampler waits for its own threads, so that too happens here. */
+    pthread_mutex_unlock(&profiler->mutex);
+    kt_sampler_free(KT_TAKE(profiler->sampler));
+    return NULL;
+}
+
+int kt_profiler_open(struct kt_scope *scope, const struct kt_sampler_options *options,
+                     struct kt_profiler **profiler, struct kt_error *err)
+{
+    KT_CLEANUP(profiler_freep) struct kt_profiler *made = malloc(sizeof(*made));
+
+    if (!made)
+        return kt_fail_memory(err);
+    *made = (struct kt_profiler){.scope = kt_scope_hold(scope),
+                                 .options = *options,
+                                 .profile = kt_profile_new(),
+                                 .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                 .asked = PTHREAD_COND_INITIALIZER};
+    made->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    if (made->alarm_fd < 0)
+        return kt_fail_errno(err, errno, "cannot make a timer");
+    if (!made->profile)
+        return kt_fail_memory(err);
+    if (kt_sampler_open(scope, &made->options, &made->sampler, err))
+        return -1;
+    note_totals(made);
+
+    const int failure = kt_thread_start(&made->thread, run, made);
+    if (failure)
+        return kt_fail_errno(err, failure, "cannot start a thread");
+    pthread_setname_np(made->thread, "ktally-profile");
+    *profiler = KT_TAKE(made);
+    return 0;
+}
+
+bool kt_profiler_close(struct kt_profiler *profiler, uint64_t deadline_ns)
+{
+    const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC);
+    const struct timespec deadline =
+        timespec_of(kt_clock_ns(CLOCK_REALTIME) + (deadline_ns > now ? deadline_ns - now : 0));
+
+    if (!profiler)
+        return true;
+    pthread_mutex_lock(&profiler->mutex);
+    profiler->closing = true;
+    pthread_cond_signal(&profiler->asked);
+    pthread_mutex_unlock(&profiler->mutex);
+    if (pthread_timedjoin_np(profiler->thread, NULL, &deadline)) {
+        pthread_detach(profiler->thread);
+        return false;
+    }
+    profiler_free(profiler);
+    return true;
+}
+
+static void ask(struct kt_profiler *profiler, bool last)
+{
+    KT_LOCK(&profiler->mutex);
+
+    profiler->busy = true;
+    profiler->stopping = last;
+    if (!profiler->owed_since_ns)
+        profiler->owed_since_ns = kt_clock_ns(CLOCK_MONOTONIC);
+    pthread_cond_signal(&profiler->asked);
+}
+
+void kt_profiler_drain(struct kt_profiler *profiler)
+{
+    ask(profiler, false);
+}
+
+void kt_profiler_stop(struct kt_profiler *profiler)
+{
+    ask(profiler, true);
+}
+
+int kt_profiler_alarm(struct kt_profiler *profiler, uint64_t patience_ns)
+{
+    KT_LOCK(&profiler->mutex);
+
+    set_alarm(profiler, profiler->busy ? patience_ns : 0);
+    return profiler->alarm_fd;
+}
+
+struct kt_profile *kt_profiler_profile(struct kt_profiler *profiler)
+{
+    KT_LOCK(&profiler->mutex);
+
+    return profiler->busy ? NULL : profiler->profile;
+}
+
+/* Naming is the dearest part of a drain, so a profile's frames serve the next intervals too. */
+int kt_profiler_empty(struct kt_profiler *profiler, struct kt_error *err)
+{
+    if (++profiler->profile_uses < MAX_PROFILE_USES &&
+        kt_profile_frame_count(profiler->profile) < MAX_KEPT_FRAMES) {
+        kt_profile_clear(profiler->profile);
+        return 0;
+    }
+    struct kt_profile *fresh = kt_profile_new();
+    if (!fresh)
+        return kt_fail_memory(err);
+    kt_profile_free(profiler->profile);
+    profiler->profile = fresh;
+    profiler->profile_uses = 0;
+    /* An agent lives for months, and must not keep the memory of its busiest interval. */
+    malloc_trim(0);
+    return 0;
+}
+
+struct kt_profiler_state kt_profiler_state(struct kt_profiler *profiler)
+{
+    KT_LOCK(&profiler->mutex);
+    struct kt_profiler_state state = profiler->state;
+
+    if (profiler->owed_since_ns)
+        state.troubled_ns = kt_clock_ns(CLOCK_MONOTONIC) - profiler->owed_since_ns;
+    return state;
+}
