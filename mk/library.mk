@@ -11,7 +11,7 @@ API_INPUTS := $(filter $(BUILD)/obj/src/api/%,$(LIB_OBJECTS)) $(BUILD)/libktally
 
 .PHONY: library install-library uninstall-library
 library: $(BUILD)/libktally.a $(BUILD)/$(SHARED_LIBRARY)
-all test-cli: library
+all: library
 
 # In one object the internal names can be made local, so that they clash with none of a program's.
 $(BUILD)/libktally.o: $(API_INPUTS)

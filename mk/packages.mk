@@ -39,6 +39,7 @@ PACKAGES_test-vm += qemu-system-x86 qemu-system-arm busybox-static cpio jq mawk 
 PACKAGES_bench := $(PACKAGES_test) bpftrace time ffmpeg x264 python3-numpy libopenblas0-pthread \
 	postgresql ripgrep zstd lz4 lua5.4 gawk
 PACKAGES_fuzz := libclang-rt-dev lld
+PACKAGES_test-fuzz := $(PACKAGES_fuzz)
 # Node.js from elsewhere than Debian brings its own npm, and conflicts with Debian's.
 PACKAGES_lint := clang-format clang-tidy shellcheck libcmocka-dev python3-dev pkg-config pyflakes3 \
 	$(if $(shell command -v npm),,npm)

@@ -8,15 +8,36 @@ ASAN_OBJECTS := $(patsubst %.c,$(BUILD)/asan/%.o,\
 WORKLOADS := $(patsubst tests/workloads/%.c,$(BUILD)/workloads/%,$(wildcard tests/workloads/*.c))
 WORKLOAD_CFLAGS = -O2 -g -fno-optimize-sibling-calls
 
-.PHONY: test test-unit test-cli workloads
-test: test-cli
-test-cli: | test-unit
+BATS := KT_BUILD=$(abspath $(BUILD)) bats --timing --print-output-on-failure
+UNIT_RUNS := $(UNIT_TESTS:$(BUILD)/tests/test_%=unit/%)
+CLI_RUNS := $(patsubst tests/%.bats,%,$(sort $(wildcard tests/cli/*.bats)))
+# Test programs run side by side. A few cores are enough, as many tests want two for themselves.
+TEST_JOBS ?= $(if $(filter 1,$(shell nproc)),1,2)
 
-test-unit: $(UNIT_TESTS) $(BUILD)/ktally workloads
-	@set -e; for program in $(UNIT_TESTS); do KT_BUILD=$(abspath $(BUILD)) $$program; done
+# The goals beside `test` that CI calls. Another mk file adds to them with +=.
+CI_GOALS += demo
 
-test-cli: $(BUILD)/ktally workloads
-	KT_BUILD=$(abspath $(BUILD)) bats --timing --print-output-on-failure tests/cli
+.PHONY: test test-unit test-cli test-outside workloads $(UNIT_RUNS) $(CLI_RUNS)
+test: RUNS := $(CLI_RUNS) $(UNIT_RUNS)
+test-unit: RUNS := $(UNIT_RUNS)
+test-cli: RUNS := $(CLI_RUNS)
+NEEDED = all workloads $(if $(filter unit/%,$(RUNS)),$(UNIT_TESTS))
+
+# Each program runs even if another has failed. Its output comes in one piece, when it ends.
+test test-unit test-cli: | $(filter-out test test-unit test-cli,$(MAKECMDGOALS))
+	@$(MAKE) --no-print-directory -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) $(NEEDED)
+	@MAKEFLAGS= $(MAKE) --no-print-directory -s -j$(TEST_JOBS) $(MAKEOVERRIDES) --keep-going \
+		--output-sync $(RUNS)
+
+$(UNIT_RUNS): unit/%: $(BUILD)/tests/test_% | all workloads
+	@KT_BUILD=$(abspath $(BUILD)) $<
+
+$(CLI_RUNS): | all workloads
+	@echo '# $@'; $(BATS) tests/$@.bats
+
+# Checks against other projects' files, which are not in this tree: see tests/outside.
+test-outside: $(BUILD)/ktally
+	@$(BATS) tests/outside
 
 workloads: $(WORKLOADS)
 
@@ -30,8 +51,12 @@ $(BUILD)/asan/libktally.a: $(ASAN_OBJECTS)
 
 $(BUILD)/tests/%: $(BUILD)/asan/tests/unit/%.o $(BUILD)/asan/libktally.a
 	@mkdir -p $(@D)
-	$(CC) $(KT_CFLAGS) $(SANITIZE) $(LDFLAGS) -o $@ $^ -Wl,--as-needed -lcmocka $(CLI_LIBS) $(LIB_LIBS)
+	$(CC) $(KT_CFLAGS) $(SANITIZE) $(LDFLAGS) -o $@ $^ -Wl,--wrap=_skip,--as-needed -lcmocka $(CLI_LIBS) $(LIB_LIBS)
 
 $(BUILD)/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
 	@mkdir -p $(@D)
 	$(CC) -std=gnu11 -D_GNU_SOURCE -pthread $(WARNINGS) $(WORKLOAD_CFLAGS) $(LDFLAGS) -o $@ $< $(WORKLOAD_LIBS)
+
+.PHONY: ci-stages
+ci-stages:
+	@echo test $(CI_GOALS) test-vm lint

@@ -3,7 +3,10 @@
 
 GUESTS ?= native
 
-.PHONY: test-vm test-bpf
+.PHONY: guests test-vm test-bpf
+guests: $(BUILD)/ktally
+	+KT_BUILD=$(abspath $(BUILD)) tests/vm/run --prepare
+
 test-vm: $(BUILD)/ktally
 	+KT_BUILD=$(abspath $(BUILD)) tests/vm/run
 

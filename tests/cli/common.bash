@@ -43,6 +43,15 @@ needs_conda() {
     [ -d "$CONDA/bin" ] || skip "needs $1 $2, which 'make conda' installs"
 }
 
+# python_tests NAME...: runs tests of Python's unittest. If one is skipped, so is the calling test.
+python_tests() {
+    local log=$BATS_TEST_TMPDIR/unittest.log status=0
+    KT_BUILD=$KT_BUILD /usr/bin/python3 -B -W ignore -m unittest -v "$@" >"$log" 2>&1 3>&- || status=$?
+    cat "$log"
+    [ "$status" -eq 0 ] || grep -q '^OK.*skipped=' "$log" || return 1
+    ! grep -q '^OK.*skipped=' "$log" || skip "$(grep -m 1 -o 'skipped .*' "$log")"
+}
+
 # background COMMAND...: starts it, sets PID, and ends it after the test.
 background() {
     "$@" 3>&- &

@@ -4,7 +4,7 @@
 load common
 
 in_browser() {
-    PYTHONPATH=$ROOT/tests/browser /usr/bin/python3 -B -m unittest "$@" 3>&-
+    PYTHONPATH=$ROOT/tests/browser python_tests "$@"
 }
 
 @test "flame graphs of folded files work in Chromium" {

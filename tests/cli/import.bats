@@ -1,41 +1,20 @@
 #!/usr/bin/env bats
-# ktally import, against a model and against real files.
+# ktally import, against a model.
 
 load common
+load import
 
-REAL=$ROOT/../shared/data/rocm
-
-model() {
-    /usr/bin/python3 "$ROOT/tests/cli/gpu_model.py" "$@"
-}
-
-# gives NAME IMPORT_ARGUMENT...: the stacks are those in NAME.expected.
-gives() {
-    ktally import "${@:2}" -o - 2>said | LC_ALL=C sort | diff - "$1.expected"
-}
-
-gives_every_value() {
-    local value
-    for value in gpu-samples active-lanes issued stalled; do
-        gives "$value" "$@" --value "$value" || return
-    done
-}
-
-total() {
-    awk -v part="${2:-}" 'part == "" || index($0, part) { sum += $NF } END { print sum + 0 }' "$1.expected"
-}
-
-@test "real files give the totals computed from them independently" {
-    [ -d "$REAL" ] || skip "needs the real ROCm files"
-    model real "$REAL/docs_pc_sampling_host_trap_debug.csv"
-    [ "$(total gpu-samples)" -eq 21 ]
-    gives gpu-samples rocprof "$REAL/docs_pc_sampling_host_trap_debug.csv"
-    gives active-lanes rocprof "$REAL/docs_pc_sampling_host_trap_debug.csv" --value active-lanes
-    model real "$REAL/docs_pc_sampling_stochastic_debug.first12.csv"
-    gives_every_value rocprof "$REAL/docs_pc_sampling_stochastic_debug.first12.csv"
-    model real "$REAL/mi300a_pc_sampling_stochastic.csv" "$REAL/mi300a_kernel_trace.csv"
-    gives stalled rocprof "$REAL/mi300a_pc_sampling_stochastic.csv" \
-        --kernel-trace "$REAL/mi300a_kernel_trace.csv"
+@test "files in the layouts of rocprofv3's releases give the totals computed independently" {
+    local data=$ROOT/tests/data/rocm
+    model real "$data/host_trap.csv"
+    [ "$(total gpu-samples)" -eq 5 ]
+    gives gpu-samples rocprof "$data/host_trap.csv"
+    gives active-lanes rocprof "$data/host_trap.csv" --value active-lanes
+    model real "$data/stochastic.csv"
+    gives_every_value rocprof "$data/stochastic.csv"
+    model real "$data/stochastic.csv" "$data/kernel_trace.csv"
+    [ "$(total stalled 'saxpy(')" -eq 2 ]
+    gives_every_value rocprof "$data/stochastic.csv" --kernel-trace "$data/kernel_trace.csv"
 }
 
 @test "seeded packet streams match the model under both doorbell conventions" {

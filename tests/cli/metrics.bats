@@ -3,25 +3,21 @@
 
 load common
 
-PERF_METRICS=$ROOT/../shared/data/perf-metrics
+PERF_METRICS=$ROOT/tests/data/pmu-events
 GROUP_FILES=/usr/share/likwid/perfgroups
 
 oracle() {
     /usr/bin/python3 "$ROOT/tests/cli/metric_oracle.py" "$@"
 }
 
-@test "metrics: each of perf's loads, and agrees with Python on seeded counts" {
-    [ -d "$PERF_METRICS" ] || skip "perf's metric files are not in $PERF_METRICS"
-    for folder in "$PERF_METRICS"/{x86/*/,common/common,arm64/arm/*}; do
-        ktally list --metrics "$folder" -j >listed
-        jq -se 'all(has("events"))' listed
-        run -0 oracle perf "$folder" "$PERF_METRICS"/arm64/*.json
-        [ "${lines[-1]}" = "$(jq -r .metric listed | sort -u | wc -l) agree" ]
-    done
+@test "metrics: those in perf's format agree with Python on seeded counts" {
+    run -0 oracle perf "$PERF_METRICS/x86/amdzen3"
+    [ "${lines[-1]}" = "9 agree" ]
+    run -0 oracle perf "$PERF_METRICS/arm64/arm/neoverse" "$PERF_METRICS"/arm64/*.json
+    [ "${lines[-1]}" = "3 agree" ]
 }
 
 @test "metrics: mapfile.csv picks the CPU's folder" {
-    [ -d "$PERF_METRICS" ] || skip "perf's metric files are not in $PERF_METRICS"
     PERF_CPUID=AuthenticAMD-25-1-1 ktally list --metrics "$PERF_METRICS/x86" -j >picked
     ktally list --metrics "$PERF_METRICS/x86/amdzen3" -j | cmp - picked
 }

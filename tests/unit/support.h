@@ -22,6 +22,9 @@
         }                                                                                          \
     } while (0)
 
+/* Skips the test. With CI set, cmocka's own skip() fails it instead. */
+void lacks_hardware(const char *reason);
+
 /* Both expect a `struct kt_error err` in scope. */
 #define assert_ok(call) require((call) == 0, "%s", err.message)
 #define assert_fails_with(call, part)                                                              \

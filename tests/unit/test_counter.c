@@ -137,7 +137,7 @@ static void an_event_of_one_core_type_is_not_scaled_by_time_on_the_other(void **
     struct run *run = prepare(state, "faults,faults,task-clock", KT_BY_COMM);
 
     if (sysconf(_SC_NPROCESSORS_ONLN) < 2)
-        skip();
+        lacks_hardware("needs two CPUs");
     confine(&run->events.events.items[0], 1);
     count(run,
           STEPS("cpu", "0", "name", "work", "touch", "3000", "cpu", "1", "touch", "1000", "name",

@@ -280,7 +280,7 @@ static void test_libpfm(void **state)
         {"l2m,1009,l3m_stall", "4:10d1 u 1009, 4:60006a3 u 100Hz"}, {0}};
     check("server", kt_event_list_parse_hwc, aliases);
 #else
-    skip();
+    lacks_hardware("x86 only");
 #endif
 }
 
