@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# guests: all+clang=oldest all+clang=newest x86-6.1+clang=19
+# guests: x86-6.1+clang=newest arm64-6.1+clang=oldest x86-6.1+clang=19
+# guests: x86-6.12+clang=oldest arm64-6.12+clang=newest x86-7+clang=newest arm64-7+clang=oldest
 # guests: native+clang=oldest native+clang=19 native+clang=newest
 # timeout: 420
 # record, stat and agent at work on each kernel. Together they must load and run every BPF program,
@@ -29,13 +30,16 @@ weight_of() {
 }
 
 test_record_finds_whole_stacks_on_and_off_the_cpu() {
-    local cpu_ns wall_ns ticks
+    local cpu_ns ticks asleep_ns samples
     "${LOGGED[@]}" ktally record -F 199 -e '{cpu-clock,page-faults}:S' --off-cpu -o out.pb.gz \
-        -o on.folded -- "$WORKLOADS/own_clocks" 199 500 >clocks
+        -o on.folded -- "$WORKLOADS/own_clocks" 199 1000 >clocks
     ktally report out.pb.gz --value off-cpu -o off.folded
     grep -h main on.folded off.folded
-    read -r cpu_ns ticks wall_ns <clocks
-    note "$(weight_of ';_start;.*;main;work' on.folded) $cpu_ns $ticks $(weight_of ';_start;.*;main;rest;.*schedule_.k.' off.folded) $wall_ns"
+    read -r cpu_ns ticks asleep_ns <clocks
+    samples=$(weight_of ';_start;.*;main;work' on.folded)
+    # There are no more samples than the CPU time holds, and no fewer than a plain timer delivered.
+    holds "$samples <= 1.1 * 199 * $cpu_ns / 1e9 && $samples >= 0.85 * $ticks && $ticks >= 20"
+    near "$(weight_of ';_start;.*;main;rest;.*schedule_.k.' off.folded)" "$asleep_ns" 5
 }
 
 test_record_samples_a_tracepoint() {
@@ -55,12 +59,23 @@ test_record_walks_an_interpreter() {
 }
 
 test_stat_counts_each_program() {
-    make_cgroup
-    "${LOGGED[@]}" ktally stat -G "$CGROUP" --by comm -x, -e page-faults,task-clock -o counts -- \
-        "$STEPS" join "$CGROUP_DIR" name faulting touch 2000 name busy spin 100 name over
+    "${LOGGED[@]}" ktally stat --by comm -x, -e page-faults -o counts -- \
+        "$STEPS" name faulting touch 2000 name over
     cat counts
     near "$(awk -F, '/^faulting,.*page-faults/ { print $2 }' counts)" 2000 1
-    note "$(awk -F, '/^busy,.*task-clock/ { print $2 }' counts)" 100
+}
+
+# cpu_seconds: what the kernel has charged the test's cgroup.
+cpu_seconds() {
+    awk '$1 == "usage_usec" { print $2 / 1e6 }' "$CGROUP_DIR/cpu.stat"
+}
+
+test_stat_counts_the_cpu_time_that_the_kernel_does() {
+    make_cgroup
+    "${LOGGED[@]}" ktally stat -G "$CGROUP" -x, -e task-clock -o counts -- \
+        "$STEPS" join "$CGROUP_DIR" spin 500
+    cat counts
+    near "$(awk -F, '/task-clock/ { print $1 / 1e3 }' counts)" "$(cpu_seconds)" 10
 }
 
 # Takes the second CPU away and brings it back, in the guests that have one.
@@ -75,13 +90,9 @@ has_stored() {
 }
 
 # agent_stores OPTION...: the agent charges a cgroup the CPU time that the kernel does, and has its
-# stacks. Only in a guest does it watch the whole machine.
+# stacks.
 agent_stores() {
-    local target used
-    make_cgroup
-    if in_guest; then target=(-a); else target=(-G "$CGROUP"); fi
-    background "${LOGGED[@]}" ktally agent "${target[@]}" -F 99 --interval 1s --store store \
-        --listen none "$@"
+    background "${LOGGED[@]}" ktally agent -F 99 --interval 1s --store store --listen none "$@"
     until has_stored; do
         kill -0 "$PID"
         sleep 0.2
@@ -91,20 +102,23 @@ agent_stores() {
     "$STEPS" join "$CGROUP_DIR/inner" fork 1 nap 5 spin 500
     kill "$PID"
     wait "$PID"
-    used=$(awk '$1 == "usage_usec" { print $2 / 1e6 }' "$CGROUP_DIR/cpu.stat")
     ktally cost --store store --cpu-hour 1 --format json | tee bill
-    near "$(jq -s --arg name "$CGROUP/inner" 'map(select(.cgroup == $name).cpu_seconds) | add' bill)" "$used" 10
+    near "$(jq -s --arg name "$CGROUP/inner" 'map(select(.cgroup == $name).cpu_seconds) | add' bill)" \
+        "$(cpu_seconds)" 10
     ktally report store --where "cgroup=$CGROUP/inner" -o out.folded
     cat out.folded
     holds "$(weight_of ';_start;.*;main;take_steps;.*spin' out.folded) >= 5"
 }
 
+# Only in a guest may it watch the whole machine.
 test_agent_takes_a_census() {
-    agent_stores
+    make_cgroup
+    if in_guest; then agent_stores -a --count cs; else agent_stores -G "$CGROUP" --count cs; fi
 }
 
 test_agent_counts_at_each_switch() {
-    agent_stores --count faults
+    make_cgroup
+    agent_stores -G "$CGROUP" --count faults
 }
 
 # What cannot run in this guest: with one CPU nothing is plugged, and sched_exit_tp is newer than 6.12.
