@@ -1,9 +1,11 @@
-/* The sampler's programs. The loader loads only those that a run needs. */
+/*
+ * The sampler's entry programs and its native stage; sample/scratch.h tells how they follow each
+ * other. The loader loads only those that a run needs.
+ */
 #include "gate.h"
 #include "sample/beat.h"
+#include "sample/blocked.h"
 #include "sample/groups.h"
-#include "sample/rows.h"
-#include "sample/waits.h"
 
 #include <bpf/bpf_tracing.h>
 
@@ -14,37 +16,156 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 /* Odd, since switches into and out of a target take turns. */
 #define SWITCHES_TIMED_ONE_IN 31
 
-/* The answer of `identify`. */
-__u64 identified;
-
-static __always_inline void take_sample(void *ctx, struct task_struct *task,
-                                        struct kt_sample_cpu *cpu, struct occasion *occasion,
-                                        __u64 period)
+static __always_inline bool is_measured(struct task_struct *task)
 {
-    TIME_AS(task);
-    const __u64 began = cpu->samples % TIMED_ONE_IN == TIMED_ONE_IN / 2 ? bpf_ktime_get_ns() : 0;
-    struct gate_slot *inside = gate_enter(&occasion->generation);
-
-    if (!inside)
-        return;
-    occasion->slot = bpf_get_smp_processor_id();
-
-    struct scratch *scratch = control.stopped ? NULL : capture(ctx, task, occasion);
-    if (scratch) {
-        scratch->values[KT_VALUE_SAMPLES] = 1;
-        scratch->values[KT_VALUE_TOTAL] = period;
-        if (settings.read_count)
-            group_collect(cpu, scratch, occasion->event);
-        row_add(scratch, occasion->generation, occasion->event);
-        cpu->samples++;
-        TIME_AS(nothing);
-    }
-    gate_leave(inside);
-    if (began)
-        cpu->busy_ns += (bpf_ktime_get_ns() - began) * TIMED_ONE_IN;
+    return task->pid && scope_contains(task);
 }
 
-/* The scheduler's programs never run inside each other. Returns 0 for a run that is not timed. */
+static __always_inline __u64 event_of(void *ctx)
+{
+    return settings.event_count > 1 ? bpf_get_attach_cookie(ctx) % KT_MAX_SAMPLED_EVENTS : 0;
+}
+
+/* A sample is inside the gate from its entry program to the end of its last stage. */
+static __always_inline void enter_gate(struct scratch *scratch)
+{
+    __u32 generation = 0;
+
+    gate_enter(&generation);
+    scratch->generation = generation;
+}
+
+static __always_inline void leave_gate(void)
+{
+    const __u32 cpu = bpf_get_smp_processor_id();
+    struct gate_slot *inside = bpf_map_lookup_elem(&gate, &cpu);
+
+    if (inside)
+        gate_leave(inside);
+}
+
+/* Gives back what a sample held, and charges its time to `busy_ns`. */
+static __always_inline void sample_end(void *ctx, struct kt_sample_cpu *cpu,
+                                       const struct scratch *scratch, __u64 *busy_ns, __u64 one_in)
+{
+    const __u64 began = scratch->began_ns;
+
+    leave_gate();
+    scratch_release(cpu, ctx);
+    if (began)
+        __sync_fetch_and_add(busy_ns, (bpf_ktime_get_ns() - began) * one_in);
+}
+
+static __always_inline void sample_begin(void *ctx, struct task_struct *task,
+                                         struct kt_sample_cpu *cpu, struct stages *stages,
+                                         const struct occasion *occasion, __u64 period)
+{
+    if (control.stopped)
+        return;
+
+    const __u64 number = __sync_fetch_and_add(&cpu->samples, 1);
+    const __u64 began = number % TIMED_ONE_IN == TIMED_ONE_IN / 2 ? bpf_ktime_get_ns() : 0;
+    struct scratch *scratch = scratch_claim(cpu, ctx);
+    if (!scratch) {
+        __u64 *lost = control.lost[occasion->event % KT_MAX_SAMPLED_EVENTS];
+        count_drop(KT_DROP_NESTED);
+        __sync_fetch_and_add(&lost[KT_VALUE_SAMPLES], 1);
+        __sync_fetch_and_add(&lost[KT_VALUE_TOTAL], period);
+        return;
+    }
+    scratch->began_ns = began;
+    enter_gate(scratch);
+    /* Stopping waits only for those that are inside the gate, so this one may have been missed. */
+    if (!*(volatile __u64 *)&control.stopped) {
+        {
+            TIME_AS(task);
+            scratch->values[KT_VALUE_SAMPLES] = 1;
+            scratch->values[KT_VALUE_TOTAL] = period;
+            if (settings.read_count)
+                group_collect(cpu, scratch, occasion->event);
+            capture_begin(ctx, task, scratch, occasion);
+        }
+        bpf_tail_call(ctx, stages, KT_RUNTIME_NONE);
+    }
+    __sync_fetch_and_add(&cpu->samples, -1);
+    sample_end(ctx, cpu, scratch, &cpu->busy_ns, TIMED_ONE_IN);
+}
+
+static __always_inline void sample_go_on(void *ctx, struct stages *stages)
+{
+    struct kt_sample_cpu *cpu = this_cpu();
+    struct scratch *scratch = scratch_of(ctx);
+
+    if (!cpu || !scratch)
+        return;
+    capture_go_on(ctx, scratch, stages);
+    row_add(scratch, scratch->generation, scratch->context.event % KT_MAX_SAMPLED_EVENTS);
+    {
+        TIME_AS(nothing);
+    }
+    sample_end(ctx, cpu, scratch, &cpu->busy_ns, TIMED_ONE_IN);
+}
+
+SEC("perf_event")
+int on_overflow(struct bpf_perf_event_data *ctx)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    const __u64 event = event_of(ctx);
+    struct kt_sample_cpu *cpu = this_cpu();
+
+    if (!cpu)
+        return 0;
+
+    /* The kernel never runs this program inside itself, so its counts need no atomics. */
+    const __u64 period =
+        overflow_amount(&cpu->overflows[event], &settings.events[event], ctx->sample_period);
+    if (period && is_measured(task)) {
+        cpu->overflows[event].measured += period;
+        struct occasion occasion = {.event = event, .pc = ctx->pc};
+        occasion.has_user_registers =
+            !settings.precise && KT_FRAME_TAG(occasion.pc) != KT_TAG_KERNEL;
+        if (settings.by_data)
+            occasion.data_address = ctx->addr & -(__u64)settings.events[event].data_address;
+        sample_begin(ctx, task, cpu, &overflow_stages, &occasion, period);
+    }
+    return 0;
+}
+
+SEC("perf_event")
+int overflow_stage(void *ctx)
+{
+    sample_go_on(ctx, &overflow_stages);
+    return 0;
+}
+
+/* Every stage of a tracepoint returns 1, since 0 would hide the hit from its other users. */
+SEC("tracepoint")
+int on_tracepoint(void *ctx)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    const __u64 event = event_of(ctx);
+    const __u64 period = settings.events[event].period;
+    struct kt_sample_cpu *cpu = this_cpu();
+
+    if (cpu && is_measured(task) &&
+        !((__sync_fetch_and_add(&cpu->overflows[event].count, 1) + 1) % period)) {
+        const struct occasion occasion = {.event = event, .pc = ~0ULL};
+        sample_begin(ctx, task, cpu, &trace_stages, &occasion, period);
+    }
+    return 1;
+}
+
+SEC("tracepoint")
+int trace_stage(void *ctx)
+{
+    sample_go_on(ctx, &trace_stages);
+    return 1;
+}
+
+/*
+ * The scheduler's programs run with interrupts off, and never inside each other. Returns 0 for a
+ * run that is not timed.
+ */
 static __always_inline __u64 switch_timing_begin(struct kt_sample_cpu *cpu)
 {
     if (++cpu->switches_untimed < SWITCHES_TIMED_ONE_IN)
@@ -57,57 +178,6 @@ static __always_inline void switch_timing_end(struct kt_sample_cpu *cpu, __u64 b
 {
     if (began)
         cpu->switches_busy_ns += (bpf_ktime_get_ns() - began) * SWITCHES_TIMED_ONE_IN;
-}
-
-static __always_inline bool is_measured(struct task_struct *task)
-{
-    return task->pid && scope_contains(task);
-}
-
-static __always_inline __u64 event_of(void *ctx)
-{
-    return settings.event_count > 1 ? bpf_get_attach_cookie(ctx) % KT_MAX_SAMPLED_EVENTS : 0;
-}
-
-/* The kernel never runs this inside itself or the next program, so they share their scratch. */
-SEC("perf_event")
-int on_overflow(struct bpf_perf_event_data *ctx)
-{
-    struct task_struct *task = bpf_get_current_task_btf();
-    const __u64 event = event_of(ctx);
-    struct kt_sample_cpu *cpu = this_cpu();
-
-    if (!cpu)
-        return 0;
-
-    const __u64 period =
-        overflow_amount(&cpu->overflows[event], &settings.events[event], ctx->sample_period);
-    if (period && is_measured(task)) {
-        cpu->overflows[event].measured += period;
-        struct occasion occasion = {.event = event, .pc = ctx->pc};
-        occasion.has_user_registers =
-            !settings.precise && KT_FRAME_TAG(occasion.pc) != KT_TAG_KERNEL;
-        if (settings.by_data)
-            occasion.data_address = ctx->addr & -(__u64)settings.events[event].data_address;
-        take_sample(ctx, task, cpu, &occasion, period);
-    }
-    return 0;
-}
-
-/* Returns 1, since 0 would hide the hit from every other user of the tracepoint. */
-SEC("tracepoint")
-int on_tracepoint(void *ctx)
-{
-    struct task_struct *task = bpf_get_current_task_btf();
-    const __u64 event = event_of(ctx);
-    const __u64 period = settings.events[event].period;
-    struct kt_sample_cpu *cpu = this_cpu();
-
-    if (cpu && is_measured(task) && !(++cpu->overflows[event].count % period)) {
-        struct occasion occasion = {.event = event, .pc = ~0ULL};
-        take_sample(ctx, task, cpu, &occasion, period);
-    }
-    return 1;
 }
 
 SEC("tp_btf/sched_switch")
@@ -127,43 +197,61 @@ int BPF_PROG(on_scope_switch, bool preempted, struct task_struct *previous,
     return 0;
 }
 
-static __always_inline void switch_waits(void *ctx, struct task_struct *previous,
-                                         struct task_struct *next, bool preempted,
-                                         unsigned int state)
+/* A raw tracepoint, since user space can run the stages of that type itself, for blocked tasks. */
+SEC("raw_tp/sched_switch")
+int BPF_PROG(on_switch, bool preempted, void *leaving, struct task_struct *next, unsigned int state)
 {
-    const __u32 next_tid = next->pid;
-    const bool leaves = is_measured(previous);
-    __u32 generation;
-
-    if (!leaves && !bpf_map_lookup_elem(&waits, &next_tid))
-        return;
-
-    const __u64 now = bpf_ktime_get_ns();
-    struct gate_slot *inside = gate_enter(&generation);
-    if (!inside)
-        return;
-    if (!control.stopped) {
-        if (leaves)
-            wait_end(previous, generation, now);
-        if (leaves && !(state & TASK_DEAD))
-            wait_begin(ctx, previous, generation, now, preempted || !state);
-        wait_end(next, generation, now);
-    }
-    gate_leave(inside);
-}
-
-SEC("tp_btf/sched_switch")
-int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next,
-             unsigned int state)
-{
+    struct task_struct *previous = bpf_get_current_task_btf();
     struct kt_sample_cpu *cpu = this_cpu();
 
-    if (!cpu)
+    if (!cpu || !control.follows_waits)
         return 0;
 
     const __u64 began = switch_timing_begin(cpu);
-    switch_waits(ctx, previous, next, preempted, state);
-    switch_timing_end(cpu, began);
+    const __u32 next_tid = BPF_CORE_READ(next, pid);
+    const bool leaves = is_measured(previous);
+    if (!leaves && !bpf_map_lookup_elem(&waits, &next_tid)) {
+        switch_timing_end(cpu, began);
+        return 0;
+    }
+
+    const __u64 now = bpf_ktime_get_ns();
+    struct scratch *scratch = scratch_claim(cpu, ctx);
+    if (!scratch) {
+        count_drop(KT_DROP_WAITS_FULL);
+        return 0;
+    }
+    scratch->began_ns = began;
+    enter_gate(scratch);
+    if (*(volatile __u64 *)&control.follows_waits) {
+        if (leaves)
+            wait_end(scratch, previous, now);
+        wait_end(scratch, next, now);
+        if (leaves && !(state & TASK_DEAD)) {
+            const struct occasion occasion = {.event = KT_OFF_CPU_EVENT, .pc = ~0ULL};
+            wait_prepare(scratch, previous, now, preempted || !state);
+            capture_begin(ctx, previous, scratch, &occasion);
+            bpf_tail_call(ctx, &wait_stages, KT_RUNTIME_NONE);
+        }
+    }
+    sample_end(ctx, cpu, scratch, &cpu->switches_busy_ns, SWITCHES_TIMED_ONE_IN);
+    return 0;
+}
+
+SEC("raw_tp")
+int wait_stage(void *ctx)
+{
+    struct kt_sample_cpu *cpu = this_cpu();
+    struct scratch *scratch = scratch_of(ctx);
+
+    if (!cpu || !scratch)
+        return 0;
+    capture_go_on(ctx, scratch, &wait_stages);
+    if (scratch->foreign)
+        blocked_end_walk(scratch);
+    else
+        wait_begin(scratch, capture_announce(scratch), BPF_ANY);
+    sample_end(ctx, cpu, scratch, &cpu->switches_busy_ns, SWITCHES_TIMED_ONE_IN);
     return 0;
 }
 
@@ -178,13 +266,43 @@ int BPF_PROG(on_wakeup, struct task_struct *task)
 
     const __u64 began = switch_timing_begin(cpu);
     struct kt_wait *wait = bpf_map_lookup_elem(&waits, &tid);
-    if (wait && !wait->woken_ns && !control.stopped)
+    if (wait && !wait->woken_ns && control.follows_waits)
         wait->woken_ns = bpf_ktime_get_ns();
     switch_timing_end(cpu, began);
     return 0;
 }
 
-/* Run by the loader, never attached: the identity of the file that it has mapped at args[0]. */
+/* The loader runs the remaining programs itself. This one lists struct kt_blocked_task. */
+SEC("iter/task")
+int find_blocked(struct bpf_iter__task *ctx)
+{
+    struct task_struct *task = ctx->task;
+    struct scratch *scratch = spare_scratch(KT_SLOT_BLOCKED);
+
+    if (task && scratch && !is_on_cpu(task) && !(task->flags & PF_EXITING) && is_measured(task))
+        blocked_open_wait(ctx->meta->seq, scratch, task);
+    return 0;
+}
+
+/* Walks control.blocked, and answers in control.missed and control.unsettled. */
+SEC("raw_tp")
+int walk_blocked(void *ctx)
+{
+    struct scratch *scratch = spare_scratch(KT_SLOT_BLOCKED);
+
+    if (!scratch)
+        return 0;
+    enter_gate(scratch);
+    if (blocked_begin_walk(scratch))
+        bpf_tail_call(ctx, &wait_stages, KT_RUNTIME_NONE);
+    leave_gate();
+    return 0;
+}
+
+/* The answer of `identify`. */
+__u64 identified;
+
+/* Finds the identity of the file that the caller has mapped at args[0]. */
 SEC("raw_tp")
 int identify(struct bpf_raw_tracepoint_args *ctx)
 {

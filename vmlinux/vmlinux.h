@@ -150,6 +150,8 @@ struct sched_entity {
 };
 
 struct task_struct {
+    unsigned int __state;
+    int on_cpu;
     unsigned int flags;
     struct sched_entity se;
     int pid;
@@ -168,7 +170,14 @@ struct task_struct {
     struct css_set *cgroups;
 };
 
+struct seq_file;
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
 struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
     struct task_struct *task;
 };
 

@@ -1,14 +1,18 @@
-/* Turns the current task into the key of a row: who it is, and both halves of its stack. */
+/*
+ * Turns a task into the key of a row: who it is, and both halves of its stack. An entry program
+ * calls capture_begin, and the native stage capture_go_on, once or between a runtime's turns.
+ */
 #ifndef KT_BPF_SAMPLE_CAPTURE_H
 #define KT_BPF_SAMPLE_CAPTURE_H
 
 #include "sample/data.h"
 #include "sample/late.h"
 #include "sample/stacks.h"
+#include "thread.h"
 
-/* What a program knows about its sample. */
+/* What an entry program knows about its sample. */
 struct occasion {
-    __u32 slot, generation, event;
+    __u32 event;
     __u64 pc; /* where the event happened; any kernel address will do for one in the kernel */
     __u64 data_address;
     bool has_user_registers; /* at the start of the program's context, which saves two calls */
@@ -32,67 +36,27 @@ static __always_inline bool is_32_bit(const struct kt_walk *walk)
 #endif
 }
 
-/* Sets key.user, and key.leaf unless the kernel's half has. */
-static __always_inline void capture_user(void *ctx, struct task_struct *task,
-                                         struct scratch *scratch, const struct occasion *occasion)
+/* Readies the walk of the user's half, from walk.registers. */
+static __always_inline void capture_prepare_walk(struct scratch *scratch, __u64 mappings_version)
 {
-    TIME_AS(frames);
-    struct mm_struct *mm = TASK_USER(task)->mm;
     struct kt_walk *walk = &scratch->walk;
-    struct scratch *pointer = scratch;
 
-    if (occasion->has_user_registers) {
-#pragma unroll
-        for (int i = 0; i < KT_REGISTER_WORDS; i++)
-            walk->registers[i] = ((const volatile __u64 *)ctx)[i];
-    } else {
-        bpf_probe_read_kernel(walk->registers, sizeof(walk->registers),
-                              (void *)bpf_task_pt_regs(task));
-    }
     walk->address_mask = KT_ARM64 ? (1ULL << 48) - 1 : ~0ULL;
     walk_begin(scratch);
-    if (!walk->pc) /* a worker that the kernel runs for the process */
-        return;
+    /* A worker that the kernel runs for the process has no pc. */
+    scratch->phase = walk->pc ? PHASE_WALKING : PHASE_KERNEL_ONLY;
     scratch->mappings_owner =
-        walk_mix(walk_mix(scratch->context.process, regions_version(mm)), control.files_version);
+        walk_mix(walk_mix(scratch->context.process, mappings_version), control.files_version);
     scratch->block_size = 0;
-    scratch->runtime_state = 0;
-
-    const __u64 first_pc = walk->pc;
-    if (settings.unwind_mode == KT_UNWIND_IN_KERNEL)
-        unwind_in_kernel(ctx, scratch);
-    else if (!is_32_bit(walk))
-        unwind_stack(scratch);
-    else if (!(walk->stack.end = mapping_locate(scratch, walk->pc)))
-        walk_give_up(walk, KT_WALK_UNSUPPORTED);
-
-    if (walk->stack.end == KT_WALK_NEEDS_TABLE) {
-        if (late_send(scratch)) {
-            scratch->key.user = scratch->walk_header.id;
-            return;
-        }
-        walk_give_up(walk, KT_WALK_LATE_BUDGET);
-    }
-    if (scratch->guests.count)
-        bpf_loop(KT_MAX_GUEST_FRAMES + 1, unwind_append_guest, &pointer, 0);
-
-    const __u64 leaf = walk->stack.depth ? walk->stack.frames[0] : 0;
-    walk->stack.skip = leaf && !scratch->key.leaf;
-    if (walk->stack.skip) {
-        /* A precise event names an instruction a little before the one that was interrupted. */
-        const __s64 skid = first_pc - occasion->pc;
-        const bool near = KT_FRAME_TAG(leaf) == KT_TAG_FILE && skid > -4096 && skid < 4096;
-        scratch->key.leaf = near && (__u32)leaf >= skid ? leaf - skid : leaf;
-    }
-    stack_hash(scratch, USER_HALF);
-    scratch->key.user = walk->stack.id;
+    scratch->lister.kind = scratch->stepper.kind = KT_RUNTIME_NONE;
+    scratch->declined_pc = 0;
+    scratch->turns = 0;
 }
 
-static __always_inline void capture_kernel(void *ctx, struct scratch *scratch)
+/* `bytes` is what a helper that fills the kernel's half returned. */
+static __always_inline void capture_kernel(struct scratch *scratch, long bytes)
 {
-    TIME_AS(kernel_stack);
     struct kt_stack *stack = stack_of(scratch, KERNEL_HALF);
-    const long bytes = bpf_get_stack(ctx, stack->frames, 8 * KT_MAX_KERNEL_FRAMES, 0);
 
     stack->depth = bytes > 0 ? (__u64)bytes / 8 : 0;
     /* Older kernels give a system call's tracepoint the user's registers, and so no frames. */
@@ -106,82 +70,218 @@ static __always_inline void capture_kernel(void *ctx, struct scratch *scratch)
     scratch->key.kernel = stack->id;
 }
 
-/* Sets all of the context that its id depends on, but the data address. */
-static __always_inline void capture_context(struct scratch *scratch, struct task_struct *task)
+/* Starts a key with all of the context that its id depends on, but the data address. */
+static __always_inline void capture_context(struct scratch *scratch, struct task_struct *task,
+                                            __u32 event)
 {
     struct kt_context *context = &scratch->context;
     const struct scope_process process = scope_process_of(task);
 
+    context->epoch = control.epochs[scratch->generation & 1];
+    context->event = event;
     context->start_time = process.start_time;
     context->process =
         walk_mix(walk_mix(0, process.start_time), task->self_exec_id << 32 | process.tgid);
-    context->cgroup = scope_id_of(scope_cgroup_in(task->cgroups, scope_settings.controller));
     context->cpu = settings.by_cpu ? bpf_get_smp_processor_id() : 0;
     __builtin_memcpy(context->comm, task->comm, sizeof(context->comm));
 
-    __u64 id = walk_mix(context->process, context->cgroup);
+    __u64 id = walk_mix(context->process,
+                        scope_id_of(scope_cgroup_in(task->cgroups, scope_settings.controller)));
     id = walk_mix(walk_mix(id, context->comm[0]), context->comm[1]);
-    context->id = walk_mix(id, (__u64)(settings.by_tid ? task->pid : 0) << 32 | context->cpu << 8 |
-                                   context->event);
+    id = walk_mix(id, (__u64)(settings.by_tid ? task->pid : 0) << 32 | context->cpu);
+    context->id = kt_context_id(id, event);
+    scratch->key = (struct kt_row_key){.context = context->id};
+    scratch->task = (__u64)task;
     scratch->mm = (__u64)TASK_USER(task)->mm;
-}
-
-/* Fills the key of the returned scratch space. */
-static __always_inline struct scratch *capture(void *ctx, struct task_struct *task,
-                                               const struct occasion *occasion)
-{
-    struct scratch *scratch = scratch_at(occasion->slot);
-
-    if (!scratch)
-        return NULL;
-
-    struct kt_context *context = &scratch->context;
-    scratch->slot = occasion->slot;
-    scratch->key = (struct kt_row_key){0};
+    scratch->thread_pointer = thread_pointer_of(task);
     scratch->walk.stack.id = 0;
-    context->epoch = control.epochs[occasion->generation & 1];
-    context->event = occasion->event;
-    capture_context(scratch, task);
-    if (KT_FRAME_TAG(occasion->pc) == KT_TAG_KERNEL)
-        capture_kernel(ctx, scratch);
-    if (has_user_stack(task))
-        capture_user(ctx, task, scratch, occasion);
-    if (settings.by_data) {
-        context->data = 0;
-        context->data_kind =
-            occasion->data_address
-                ? data_classify(scratch, occasion->data_address,
-                                scratch->walk.registers[WALK_SAMPLED_SLOT(WALK_SP)])
-                : KT_DATA_NONE;
-        context->id = walk_mix(walk_mix(context->id, context->data_kind), context->data);
-    }
-    scratch->key.context = context->id;
-    return scratch;
+    scratch->phase = PHASE_KERNEL_ONLY;
 }
 
-/* Makes sure that user space can read the key. Returns 1, or 0 if the ring is full. */
-__noinline int capture_announce(struct scratch *scratch)
+/* Takes all that needs the program's context, of the current task. */
+static __always_inline void capture_begin(void *ctx, struct task_struct *task,
+                                          struct scratch *scratch, const struct occasion *occasion)
 {
-    TIME_AS(announcing);
+    struct kt_walk *walk = &scratch->walk;
+    const bool in_kernel = KT_FRAME_TAG(occasion->pc) == KT_TAG_KERNEL;
+
+    capture_context(scratch, task, occasion->event);
+    if (settings.by_data)
+        scratch->context.data = occasion->data_address;
+    if (in_kernel) {
+        TIME_AS(kernel_stack);
+        capture_kernel(scratch, bpf_get_stack(ctx, stack_of(scratch, KERNEL_HALF)->frames,
+                                              8 * KT_MAX_KERNEL_FRAMES, 0));
+    }
+    if (!has_user_stack(task))
+        return;
+    if (occasion->has_user_registers) {
+#pragma unroll
+        for (int i = 0; i < KT_REGISTER_WORDS; i++)
+            walk->registers[i] = ((const volatile __u64 *)ctx)[i];
+    } else {
+        bpf_probe_read_kernel(walk->registers, sizeof(walk->registers),
+                              (void *)bpf_task_pt_regs(task));
+    }
+    capture_prepare_walk(scratch, regions_version(TASK_USER(task)->mm));
+    if (settings.precise && !in_kernel && occasion->pc != walk->pc)
+        walk->precise_pc = occasion->pc;
+}
+
+/* Walks as far as the native stage can. Returns the runtime whose stage is due next, if any. */
+static __always_inline enum kt_runtime_kind capture_walk(void *ctx, struct scratch *scratch)
+{
+    TIME_AS(frames);
+    struct kt_walk *walk = &scratch->walk;
+
+    if (settings.unwind_mode == KT_UNWIND_IN_KERNEL) {
+        unwind_in_kernel(ctx, scratch);
+        return KT_RUNTIME_NONE;
+    }
+    if (scratch->phase == PHASE_STEPPING)
+        scratch->declined_pc = walk->pc;
+    if (is_32_bit(walk)) {
+        if (!(walk->stack.end = mapping_locate(scratch, walk->pc)))
+            walk_give_up(walk, KT_WALK_UNSUPPORTED);
+        return KT_RUNTIME_NONE;
+    }
+    if (walk->stack.end == KT_WALK_GOING)
+        unwind_stack(scratch);
+    if (walk->stack.end == WALK_PAUSED) {
+        walk->stack.end = KT_WALK_GOING;
+        scratch->phase = PHASE_STEPPING;
+        scratch->turns++;
+        return scratch->stepper.kind;
+    }
+    if (walk->stack.end != KT_WALK_ROOT) {
+        const bool sought = runtime_should_be_sought(scratch);
+        if (walk->stack.end == KT_WALK_NEEDS_TABLE)
+            late_begin(scratch);
+        else if (sought)
+            late_survey(scratch, false);
+    } else if (scratch->turns) {
+        /* Code that a runtime made can be all that there is of it on the stack. */
+        site_recall(scratch, &scratch->lister, NOTE_LISTER);
+    }
+    scratch->phase = PHASE_LISTING;
+    return scratch->lister.kind;
+}
+
+static long capture_count_call(__u32 index, struct scratch **pointer)
+{
+    weave_count_call(*pointer, index);
+    return 0;
+}
+
+GLOBAL int capture_weave_frame(struct scratch *scratch)
+{
+    return scratch && weave_step(scratch);
+}
+
+static long capture_weave_next(__u32 index, struct scratch **pointer)
+{
+    return capture_weave_frame(*pointer) ? 0 : 1;
+}
+
+GLOBAL int capture_weave(struct scratch *scratch)
+{
     if (!scratch)
         return 0;
 
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct scratch *pointer = scratch;
+    weave_begin(scratch);
+    if (scratch->listing.calls) {
+        bpf_loop(scratch->walk.stack.depth, capture_count_call, &pointer, 0);
+        weave_align(scratch);
+    }
+    bpf_loop(KT_MAX_FRAMES + KT_MAX_LISTED_FRAMES + 1, capture_weave_next, &pointer, 0);
+    weave_end(scratch);
+
+    __u64 size = 8 * (__u64)scratch->weave.depth;
+    WALK_PIN(size);
+    if (size <= sizeof(scratch->walk.stack.frames))
+        bpf_probe_read_kernel(scratch->walk.stack.frames, size, scratch->weave.frames);
+    return 0;
+}
+
+/* Sets key.user, and key.leaf unless the kernel's half has. */
+static __always_inline void capture_finish_walk(struct scratch *scratch)
+{
+    TIME_AS(frames);
+    struct kt_walk *walk = &scratch->walk;
+
+    if (walk->stack.end == KT_WALK_NEEDS_TABLE) {
+        if (late_send(scratch)) {
+            scratch->key.user = scratch->walk_header.id;
+            return;
+        }
+        walk_give_up(walk, KT_WALK_LATE_BUDGET);
+    }
+    if (settings.precise)
+        weave_precise_leaf(scratch);
+    if (scratch->listing.count)
+        capture_weave(scratch);
+
+    walk->stack.skip = walk->stack.depth && !scratch->key.leaf;
+    if (walk->stack.skip)
+        scratch->key.leaf = walk->stack.frames[0];
+    stack_hash(scratch, USER_HALF);
+    scratch->key.user = walk->stack.id;
+}
+
+/* Until now, context.data has held the address itself. */
+static __always_inline void capture_data(struct scratch *scratch)
+{
+    struct kt_context *context = &scratch->context;
+    const __u64 address = context->data;
+
+    context->data = 0;
+    context->data_kind =
+        address
+            ? data_classify(scratch, address, scratch->walk.registers[WALK_SAMPLED_SLOT(WALK_SP)])
+            : KT_DATA_NONE;
+    context->id = kt_context_id(walk_mix(walk_mix(context->id, context->data_kind), context->data),
+                                context->event);
+    scratch->key.context = context->id;
+}
+
+/* The native stage's work. It returns only once the key is whole. */
+static __always_inline void capture_go_on(void *ctx, struct scratch *scratch, struct stages *stages)
+{
+    if (scratch->phase == PHASE_WALKING || scratch->phase == PHASE_STEPPING) {
+        const enum kt_runtime_kind due = capture_walk(ctx, scratch);
+        if (due)
+            bpf_tail_call(ctx, stages, due);
+    }
+    if (scratch->phase != PHASE_KERNEL_ONLY)
+        capture_finish_walk(scratch);
+    if (settings.by_data)
+        capture_data(scratch);
+}
+
+static __always_inline bool capture_announce_of(struct scratch *scratch, struct task_struct *task)
+{
     struct kt_context *context = &scratch->context;
 
-    scope_cgroup(task); /* has its name recorded */
+    context->cgroup = scope_cgroup(task);
     if (!was_announced(scratch, context->id)) {
-        struct scope_ids ids;
-        scope_identify(task, &ids);
         context->type = KT_RECORD_CONTEXT;
-        context->pid = ids.pid;
-        context->tid = ids.tid;
+        context->pid = visible_pid(task);
+        context->tid = visible_tid(task);
         if (!announce(scratch, context->id, context, sizeof(*context), sizeof(*context), false))
-            return 0;
+            return false;
     }
     /* A late stack has an id of its own, and user space defines it. */
     return (!scratch->walk.stack.id || stack_announce(scratch, USER_HALF)) &&
            (!scratch->key.kernel || stack_announce(scratch, KERNEL_HALF));
+}
+
+/* Makes sure that user space can read the current task's key. Returns 1, or 0 if the ring is full.
+ */
+GLOBAL int capture_announce(struct scratch *scratch)
+{
+    TIME_AS(announcing);
+    return scratch && capture_announce_of(scratch, bpf_get_current_task_btf());
 }
 
 #endif

@@ -15,7 +15,7 @@ static __always_inline bool data_image_goes_on(struct scratch *scratch, __u64 fi
 }
 
 /* Sets context.data from scratch->region, which maps a file at or just below `address`. */
-__noinline int data_place_in_file(struct scratch *scratch, __u64 address)
+GLOBAL int data_place_in_file(struct scratch *scratch, __u64 address)
 {
     if (!scratch || file_find(scratch))
         return -1;
@@ -37,7 +37,7 @@ __noinline int data_place_in_file(struct scratch *scratch, __u64 address)
 }
 
 /* Sets context.data, and returns its kind. */
-__noinline int data_classify(struct scratch *scratch, __u64 address, __u64 sp)
+GLOBAL int data_classify(struct scratch *scratch, __u64 address, __u64 sp)
 {
     if (!scratch || !scratch->mm)
         return KT_DATA_NONE;

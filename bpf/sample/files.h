@@ -88,8 +88,8 @@ static __always_inline struct path *path_used(struct file *file)
     return __builtin_preserve_access_index(&file->f_path);
 }
 
-/* Says where the current process has scratch->region's file. */
-__noinline int file_announce(struct scratch *scratch, __u64 identity, __u64 announcement)
+/* Says where the sampled process has scratch->region's file. */
+GLOBAL int file_announce(struct scratch *scratch, __u64 identity, __u64 announcement)
 {
     if (!scratch)
         return 0;
@@ -97,18 +97,16 @@ __noinline int file_announce(struct scratch *scratch, __u64 identity, __u64 anno
     struct kt_file_record *record = &scratch->file_record;
     struct file *file = (struct file *)scratch->region.file;
     struct path *path = path_used(file);
-    struct fs_struct *fs = BPF_CORE_READ(TASK_USER(bpf_get_current_task()), fs);
+    struct fs_struct *fs = BPF_CORE_READ(TASK_USER(task_of(scratch)), fs);
     struct scratch *pointer = scratch;
-    struct scope_ids ids;
 
-    scope_identify(bpf_get_current_task_btf(), &ids);
     record->type = KT_RECORD_FILE;
     record->id = scratch->found.file.id;
     record->identity = identity;
     record->start = scratch->region.start;
     record->end = scratch->region.end;
-    record->pid = ids.pid;
-    record->tid = ids.tid;
+    record->pid = visible_pid(task_of(scratch));
+    record->tid = visible_tid(task_of(scratch));
     record->device = BPF_CORE_READ(file, f_path.dentry, d_sb, s_dev);
 
     scratch->path.root_dentry = (__u64)BPF_CORE_READ(fs, root.dentry);

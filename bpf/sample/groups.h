@@ -16,7 +16,7 @@ struct {
 } members SEC(".maps");
 
 /* A failed read keeps the old baseline, so the next one makes up for it. */
-__noinline int member_read(struct kt_sample_cpu *cpu, __u64 event, __u32 in_scope)
+GLOBAL int member_read(struct kt_sample_cpu *cpu, __u64 event, __u32 in_scope)
 {
     if (!cpu || event >= KT_MAX_SAMPLED_EVENTS)
         return 0;
@@ -59,7 +59,7 @@ static __always_inline void groups_cross_scope(struct kt_sample_cpu *cpu, bool l
 }
 
 /* Moves what the members of `leader` have counted in scope into scratch->values. */
-__noinline int group_collect(struct kt_sample_cpu *cpu, struct scratch *scratch, __u64 leader)
+GLOBAL int group_collect(struct kt_sample_cpu *cpu, struct scratch *scratch, __u64 leader)
 {
     if (!cpu || !scratch || leader >= KT_MAX_SAMPLED_EVENTS)
         return 0;

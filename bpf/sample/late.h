@@ -1,7 +1,7 @@
 /*
  * Hands a walk that wants a table to user space. The process may be gone by the time the table is
  * compiled, so all that the walk can need goes with it: the rest of the stack, and the mapping of
- * every word there that points into code.
+ * every word there that points into code. The same scan finds a runtime that no walk has reached.
  */
 #ifndef KT_BPF_SAMPLE_LATE_H
 #define KT_BPF_SAMPLE_LATE_H
@@ -13,7 +13,7 @@
 #define RED_ZONE 128
 
 /* Notes the mapping that a word points into, if it is code. */
-__noinline int late_note_address(struct scratch *scratch, __u64 address)
+GLOBAL int late_note_address(struct scratch *scratch, __u64 address)
 {
     if (!scratch)
         return 0;
@@ -61,6 +61,7 @@ static long late_describe_mapping(__u32 index, struct scratch **pointer)
         return 0;
     }
     *mapping = scratch->found;
+    scratch->unsettled |= mapping->file.id && !mapping->file.opened;
     runtime_note(scratch, mapping);
     return 0;
 }
@@ -88,35 +89,31 @@ static long late_scan_register(__u32 index, struct scratch **pointer)
     return 0;
 }
 
-/* Sends the stack from page.address to the end of its page. block_size counts the pages sent. */
-static __always_inline int late_send_page(struct scratch *scratch)
+static __always_inline bool late_has_room(void)
 {
-    struct kt_late_page *page = &scratch->page;
-    struct scratch *pointer = scratch;
-    __u64 size = KT_STACK_PAGE - (page->address & (KT_STACK_PAGE - 8));
-
-    WALK_PIN(size);
-    if (size > KT_STACK_PAGE)
-        return -1;
-    if (!bpf_probe_read_user(page->words, size, (void *)page->address)) {
-        if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.late_ring_bytes ||
-            !output(page, __builtin_offsetof(struct kt_late_page, words) + size, sizeof(*page),
-                    BPF_RB_NO_WAKEUP))
-            return -1;
-        scratch->block_size++;
-        bpf_loop(size / 8, late_scan_word, &pointer, 0);
-    }
-    page->address += size;
-    return 0;
+    return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) <= settings.late_ring_bytes;
 }
 
-/* block_start is where the stack ends. */
+/* Scans the stack from page.address to the end of its page, and sends that part if asked to. */
 static long late_next_page(__u32 index, struct scratch **pointer)
 {
     struct scratch *scratch = *pointer;
+    struct kt_late_page *page = &scratch->page;
+    const __u64 size = KT_STACK_PAGE - (page->address & (KT_STACK_PAGE - 8));
 
-    return scratch->page.address >= scratch->block_start || scratch->block_size >= LATE_MAX_PAGES ||
-           late_send_page(scratch);
+    if (page->address >= scratch->stack_end || scratch->pages_scanned >= LATE_MAX_PAGES ||
+        memory_is_missing(scratch))
+        return 1;
+    if (user_read_some(scratch, page->words, size, KT_STACK_PAGE, page->address)) {
+        if (scratch->sends_pages &&
+            !(late_has_room() && output(page, __builtin_offsetof(struct kt_late_page, words) + size,
+                                        sizeof(*page), BPF_RB_NO_WAKEUP)))
+            return 1;
+        scratch->pages_scanned++;
+        bpf_loop(size / 8, late_scan_word, &scratch, 0);
+    }
+    page->address += size;
+    return 0;
 }
 
 static __always_inline __u64 late_stack_end(struct scratch *scratch)
@@ -130,47 +127,68 @@ static __always_inline __u64 late_stack_end(struct scratch *scratch)
     return first_sp >= sp && first_sp < scratch->region.end ? first_sp : scratch->region.end;
 }
 
-/* Returns 1 if user space will define the stack walk_header.id, and 0 if there was no room. */
-__noinline int late_send(struct scratch *scratch)
+/* Lists, in scratch->late, the code that the registers and the rest of the stack point into. */
+GLOBAL int late_survey(struct scratch *scratch, __u64 sends_pages)
 {
     TIME_AS(hand_over);
-    if (!scratch || bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.late_ring_bytes)
+    if (!scratch)
         return 0;
 
     struct scratch *pointer = scratch;
-    struct kt_late_header header = {
+    __builtin_memset(scratch->others, 0, sizeof(scratch->others));
+    scratch->late.mappings[0] = scratch->walk.mapping;
+    scratch->late_count = scratch->walk.stack.end == KT_WALK_NEEDS_TABLE;
+    scratch->page.address = (scratch->walk.sp - RED_ZONE) & ~7ULL;
+    scratch->stack_end = late_stack_end(scratch);
+    scratch->sends_pages = sends_pages;
+    scratch->pages_scanned = 0;
+    scratch->block_size = 0;
+    late_note_word(scratch, scratch->walk.precise_pc + 1);
+    bpf_loop(KT_REGISTER_WORDS, late_scan_register, &pointer, 0);
+    bpf_loop(LATE_MAX_PAGES_TRIED, late_next_page, &pointer, 0);
+    bpf_loop(scratch->late_count, late_describe_mapping, &pointer, 0);
+    return 0;
+}
+
+/* Sends the stack. A runtime may list its frames before late_send sends the rest. */
+static __always_inline void late_begin(struct scratch *scratch)
+{
+    if (!late_has_room()) {
+        walk_give_up(&scratch->walk, KT_WALK_LATE_BUDGET);
+        return;
+    }
+    scratch->page.header = (struct kt_late_header){
         .type = KT_RECORD_LATE_PAGE,
         .slot = scratch->slot,
         .id = walk_mix(walk_mix(~0ULL, scratch->slot), ++scratch->late_serial),
     };
+    /* A blocked task is walked again once its table is there, so its stack need not be sent. */
+    late_survey(scratch, !scratch->foreign);
+    scratch->unsettled = true;
+}
 
-    __builtin_memset(scratch->others, 0, sizeof(scratch->others));
-    scratch->late.mappings[0] = scratch->walk.mapping;
-    scratch->late_count = 1;
-    scratch->page.header = header;
-    scratch->page.address = (scratch->walk.sp - RED_ZONE) & ~7ULL;
-    scratch->block_start = late_stack_end(scratch);
-    scratch->block_size = 0;
-    bpf_loop(KT_REGISTER_WORDS, late_scan_register, &pointer, 0);
-    bpf_loop(LATE_MAX_PAGES_TRIED, late_next_page, &pointer, 0);
-    bpf_loop(scratch->late_count, late_describe_mapping, &pointer, 0);
+/* Returns 1 if user space will define the stack walk_header.id, and 0 if there was no room. */
+GLOBAL int late_send(struct scratch *scratch)
+{
+    TIME_AS(hand_over);
+    if (!scratch || memory_is_missing(scratch))
+        return 0;
 
-    runtime_walk(scratch);
-
-    scratch->late.header = scratch->guests_header = scratch->walk_header = header;
+    const __u64 header_size = sizeof(struct kt_late_header);
+    scratch->late.header = scratch->listing_header = scratch->walk_header = scratch->page.header;
     scratch->late.header.type = KT_RECORD_LATE_MAPPINGS;
-    scratch->guests_header.type = KT_RECORD_LATE_GUESTS;
+    scratch->listing_header.type = KT_RECORD_LATE_LISTING;
     scratch->walk_header.type = KT_RECORD_LATE_WALK;
 
-    const __u64 mappings_size = sizeof(header) + scratch->late_count * sizeof(struct kt_mapping);
-    const __u64 guests_size = sizeof(header) + __builtin_offsetof(struct kt_guests, frames) +
-                              scratch->guests.count * sizeof(struct kt_guest_frame);
-    const __u64 walk_size = sizeof(header) + __builtin_offsetof(struct kt_walk, stack.frames) +
+    const __u64 mappings_size = header_size + scratch->late_count * sizeof(struct kt_mapping);
+    const __u64 listing_size = header_size + __builtin_offsetof(struct kt_listing, frames) +
+                               scratch->listing.count * sizeof(struct kt_listed_frame);
+    const __u64 walk_size = header_size + __builtin_offsetof(struct kt_walk, stack.frames) +
                             scratch->walk.stack.depth * 8;
     return send(&scratch->late, mappings_size, sizeof(scratch->late), false) &&
-           (!scratch->guests.count || send(&scratch->guests_header, guests_size,
-                                           sizeof(header) + sizeof(scratch->guests), false)) &&
-           send(&scratch->walk_header, walk_size, sizeof(header) + sizeof(scratch->walk), true);
+           (!scratch->listing.count || send(&scratch->listing_header, listing_size,
+                                            header_size + sizeof(scratch->listing), false)) &&
+           send(&scratch->walk_header, walk_size, header_size + sizeof(scratch->walk), true);
 }
 
 #endif

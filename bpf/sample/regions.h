@@ -16,7 +16,7 @@
  * Moves region.vma from a node to its child that covers `address`, and narrows the region. A node
  * is a parent pointer, 9 or 15 pivots (each the last address of a slot), and the slots.
  */
-__noinline int region_descend(struct scratch *scratch, __u64 address)
+GLOBAL int region_descend(struct scratch *scratch, __u64 address)
 {
     if (!scratch)
         return -1;
@@ -44,7 +44,7 @@ __noinline int region_descend(struct scratch *scratch, __u64 address)
 }
 
 /* Sets scratch->region. Returns 0, or -1 if the tree was changing. */
-__noinline int region_find(struct scratch *scratch, __u64 address)
+GLOBAL int region_find(struct scratch *scratch, __u64 address)
 {
     if (!scratch)
         return -1;

@@ -28,7 +28,7 @@ static long stack_hash_frame(__u32 index, struct kt_stack **pointer)
     return 0;
 }
 
-__noinline int stack_hash(struct scratch *scratch, __u64 half)
+GLOBAL int stack_hash(struct scratch *scratch, __u64 half)
 {
     if (!scratch)
         return 0;
@@ -39,8 +39,11 @@ __noinline int stack_hash(struct scratch *scratch, __u64 half)
     return 0;
 }
 
-/* Returns 1, or 0 if the ring is full. It spoils the stack's depth. */
-__noinline int stack_announce(struct scratch *scratch, __u64 half)
+/*
+ * Returns 1, or 0 if the ring is full. It cuts the stack down to the frames that it sends, so call
+ * it last.
+ */
+GLOBAL int stack_announce(struct scratch *scratch, __u64 half)
 {
     if (!scratch)
         return 0;

@@ -8,7 +8,9 @@
 
 #ifdef KT_STOPWATCH
 
-#include "scope.h"
+#include "vmlinux.h"
+
+#include <bpf/bpf_helpers.h>
 
 struct stopwatch_part {
     __u64 ns, turns;

@@ -4,12 +4,9 @@
 
 #include "sample/files.h"
 #include "sample/regions.h"
-#include "sample/runtime.h"
+#include "sample/runtimes.h"
 
-#define STACK_BLOCK 1024
 #define PLAIN_RUN 32
-/* Registers are saved just below a return address, and are not always read in order. */
-#define STACK_BLOCK_BEHIND 64
 
 /* Every table, in one value whose size the loader sets. */
 struct {
@@ -29,57 +26,26 @@ static __always_inline __u32 pool_word(const __u32 *words, __u64 index)
 #define TABLE_WORD pool_word
 #include "unwind_search.h"
 
-/* Fills scratch->page with the part of the stack round `address`, short of the page's end. */
-__noinline int stack_fetch(struct scratch *scratch, __u64 address)
-{
-    TIME_AS(stack_reads);
-    if (!scratch)
-        return -1;
-
-    const __u64 in_page = address & (KT_STACK_PAGE - 1) & ~7ULL;
-    const __u64 behind = in_page < STACK_BLOCK_BEHIND ? in_page : STACK_BLOCK_BEHIND;
-    __u64 size = KT_STACK_PAGE - in_page + behind;
-
-    WALK_PIN(size);
-    if (size > STACK_BLOCK)
-        size = STACK_BLOCK;
-    scratch->block_start = (address & ~7ULL) - behind;
-    scratch->block_size = size;
-    if (!bpf_probe_read_user(scratch->page.words, size, (void *)scratch->block_start))
-        return 0;
-    scratch->block_size = 0;
-    return -1;
-}
-
-static __always_inline __u64 block_word(const struct scratch *scratch, __u64 offset)
-{
-    return scratch->page.words[offset / 8 % (STACK_BLOCK / 8)];
-}
-
 WALK_INLINE bool walk_read(struct scratch *scratch, __u64 address, __u64 *word)
 {
-    if (address - scratch->block_start >= scratch->block_size && stack_fetch(scratch, address))
-        return false;
-    *word = block_word(scratch, address - scratch->block_start);
-    return true;
+    return stack_read(scratch, address, word);
 }
 
 /* A runtime writes the names of its code to a file, which must be found while the process lives. */
 static __always_inline void announce_jit(struct scratch *scratch)
 {
     const __u64 announcement = walk_mix(scratch->context.process, 0);
-    struct scope_ids ids;
 
     if (was_announced(scratch, announcement))
         return;
-    scope_identify(bpf_get_current_task_btf(), &ids);
 
-    struct kt_jit_record record = {KT_RECORD_JIT, ids.pid, scratch->context.process};
+    struct kt_jit_record record = {KT_RECORD_JIT, visible_pid(task_of(scratch)),
+                                   scratch->context.process};
     announce(scratch, announcement, &record, sizeof(record), sizeof(record), true);
 }
 
 /* Turns scratch->region, which is executable, into scratch->found. */
-__noinline int mapping_describe(struct scratch *scratch)
+GLOBAL int mapping_describe(struct scratch *scratch)
 {
     if (!scratch)
         return KT_WALK_BAD_ADDRESS;
@@ -130,7 +96,7 @@ static __always_inline int mapping_fetch(struct scratch *scratch, __u64 address)
     return KT_WALK_GOING;
 }
 
-__noinline int mapping_locate(struct scratch *scratch, __u64 address)
+GLOBAL int mapping_locate(struct scratch *scratch, __u64 address)
 {
     TIME_AS(mappings);
     if (!scratch)
@@ -156,10 +122,12 @@ __noinline int mapping_locate(struct scratch *scratch, __u64 address)
 
 WALK_INLINE enum kt_walk_end walk_locate(struct scratch *scratch, __u64 address)
 {
+    const struct kt_file_entry *file = &scratch->walk.mapping.file;
     const int end = mapping_locate(scratch, address);
 
-    return end == KT_WALK_GOING && runtime_note(scratch, &scratch->walk.mapping) ? WALK_PAUSED
-                                                                                 : end;
+    if (end == KT_WALK_GOING && (file->runtime.kind || file->state == KT_TABLE_NOT_A_FILE))
+        return runtime_meet(scratch, address);
+    return end;
 }
 
 /* Whether the frame has a fixed size, and saves registers only below its CFA. */
@@ -175,7 +143,7 @@ static __always_inline bool rule_is_plain(const struct kt_unwind_rule *rule)
     return plain;
 }
 
-__noinline int rule_fetch(struct kt_unwind_rule *rule, __u32 table, __u32 offset)
+GLOBAL int rule_fetch(struct kt_unwind_rule *rule, __u32 table, __u32 offset)
 {
     TIME_AS(rule_search);
     const __u32 zero = 0;
@@ -213,7 +181,7 @@ WALK_INLINE const struct kt_unwind_rule *walk_rule(struct scratch *scratch, __u3
 }
 
 /* Global, so that the verifier reads it once rather than at each turn of the loop. */
-__noinline int unwind_frame(struct scratch *scratch)
+GLOBAL int unwind_frame(struct scratch *scratch)
 {
     return scratch ? walk_step(scratch) : KT_WALK_BAD_ADDRESS;
 }
@@ -222,14 +190,13 @@ __noinline int unwind_frame(struct scratch *scratch)
  * A short cut through the frames that walk_step would take without a single look-up: those of the
  * same file, with a cached and plain rule, inside the block. Most are, and it halves their cost.
  */
-__noinline int unwind_plain_frames(struct scratch *scratch)
+GLOBAL int unwind_plain_frames(struct scratch *scratch)
 {
     if (!scratch)
         return 0;
 
     struct kt_walk *walk = &scratch->walk;
-    if (walk->interrupted || walk->by_frame_pointer || walk->replaced ||
-        walk->next_guest < scratch->guests.count || walk->mapping.file.state != KT_TABLE_READY)
+    if (walk->interrupted || walk->by_frame_pointer || walk->mapping.file.state != KT_TABLE_READY)
         return 0;
 
     const __u64 file = KT_FILE_FRAME(walk->mapping.file.id, 0);
@@ -268,6 +235,8 @@ static long unwind_step(__u32 index, struct scratch **pointer)
 {
     const int end = unwind_frame(*pointer);
 
+    if (end == WALK_MOVED)
+        return 0;
     (*pointer)->walk.stack.end = end;
     if (end != KT_WALK_GOING)
         return 1;
@@ -280,13 +249,6 @@ static __always_inline void unwind_stack(struct scratch *scratch)
     struct scratch *pointer = scratch;
 
     bpf_loop(2 * KT_MAX_FRAMES, unwind_step, &pointer, 0);
-    if (runtime_walk(scratch))
-        bpf_loop(2 * KT_MAX_FRAMES, unwind_step, &pointer, 0);
-}
-
-static long unwind_append_guest(__u32 index, struct scratch **pointer)
-{
-    return !walk_append_guest(*pointer);
 }
 
 /* Turns one of the addresses that the kernel's own walk left in scratch->page into a frame. */

@@ -12,52 +12,58 @@ struct {
     __type(value, struct kt_wait);
 } waits SEC(".maps");
 
-static __always_inline __u32 wait_slot(void)
+/* Until a wait's key is whole, the rest of it is kept in scratch->values. */
+enum wait_value {
+    WAIT_TID,
+    WAIT_RAN_NS,
+    WAIT_LEFT_NS,
+    WAIT_WOKEN_NS,
+};
+
+static __always_inline void wait_prepare(struct scratch *scratch, struct task_struct *task,
+                                         __u64 now, bool runnable)
 {
-    return settings.cpu_count + bpf_get_smp_processor_id();
+    scratch->values[WAIT_TID] = task->pid;
+    scratch->values[WAIT_RAN_NS] = task->se.sum_exec_runtime;
+    scratch->values[WAIT_LEFT_NS] = now;
+    scratch->values[WAIT_WOKEN_NS] = runnable ? now : 0;
 }
 
-/* The current task is leaving. */
-static __always_inline void wait_begin(void *ctx, struct task_struct *task, __u32 generation,
-                                       __u64 now, bool runnable)
+/* `flags` say whether it may replace a wait of the same task. False if it was not kept. */
+static __always_inline bool wait_begin(const struct scratch *scratch, bool announced, __u64 flags)
 {
-    const __u32 tid = task->pid;
-    const struct occasion occasion = {wait_slot(), generation, KT_OFF_CPU_EVENT, .pc = ~0ULL};
-    struct scratch *scratch = capture(ctx, task, &occasion);
+    const __u32 tid = scratch->values[WAIT_TID];
+    struct kt_wait wait = {scratch->key, scratch->values[WAIT_RAN_NS],
+                           scratch->values[WAIT_LEFT_NS], scratch->values[WAIT_WOKEN_NS]};
 
-    if (!scratch)
-        return;
-
-    struct kt_wait wait = {scratch->key, task->se.sum_exec_runtime, now, runnable ? now : 0};
-    if (!capture_announce(scratch))
+    if (!announced)
         wait.key.context = 0;
-    if (bpf_map_update_elem(&waits, &tid, &wait, BPF_ANY))
+
+    const long failure = bpf_map_update_elem(&waits, &tid, &wait, flags);
+    if (failure && failure != -EEXIST)
         count_drop(KT_DROP_WAITS_FULL);
+    return !failure;
 }
 
 /*
  * The task is arriving; or it is leaving again, since some kernels do not report every switch. It
  * has been back for at least as long as it has run.
  */
-static __noinline void wait_end(struct task_struct *task, __u32 generation, __u64 now)
+static __noinline void wait_end(struct scratch *scratch, struct task_struct *task, __u64 now)
 {
-    const __u32 tid = task->pid;
+    const __u32 tid = BPF_CORE_READ(task, pid);
     const struct kt_wait *wait = bpf_map_lookup_elem(&waits, &tid);
-    struct scratch *scratch = wait ? scratch_at(wait_slot()) : NULL;
 
-    if (!scratch)
+    if (!wait)
         return;
 
-    const __u64 ran = task->se.sum_exec_runtime - wait->ran_ns;
-    const __u64 back = now > wait->left_ns + ran ? now - ran : wait->left_ns;
-    const __u64 woken =
-        wait->woken_ns >= wait->left_ns && wait->woken_ns < back ? wait->woken_ns : back;
+    const __u64 ran = BPF_CORE_READ(task, se.sum_exec_runtime) - wait->ran_ns;
     __builtin_memset(scratch->values, 0, sizeof(scratch->values));
+    kt_wait_measure(wait, control.began_ns, now - ran, scratch->values);
     scratch->key = wait->key;
-    scratch->values[KT_VALUE_ASLEEP] = woken - wait->left_ns;
-    scratch->values[KT_VALUE_RUNNABLE] = back - woken;
     bpf_map_delete_elem(&waits, &tid);
-    row_add(scratch, generation, KT_OFF_CPU_EVENT);
+    if (!control.stopped)
+        row_add(scratch, scratch->generation, KT_OFF_CPU_EVENT);
 }
 
 #endif

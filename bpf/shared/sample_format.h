@@ -14,6 +14,16 @@
 #define KT_MAX_LATE_MAPPINGS 48
 #define KT_STACK_PAGE 4096
 #define KT_PATH_BYTES 4096
+#define KT_MAX_SLOTS_PER_CPU 6
+#define KT_MAX_FOREIGN_RANGES 4096
+#define KT_SAMPLE_SETTINGS_SECTION ".rodata.sample"
+
+/* Scratch slots for the programs that user space runs itself, after those of the CPUs. */
+enum kt_spare_slot {
+    KT_SLOT_IDENTIFY,
+    KT_SLOT_BLOCKED,
+    KT_SPARE_SLOT_COUNT,
+};
 
 enum kt_unwind_mode {
     KT_UNWIND_TABLES,
@@ -30,18 +40,28 @@ struct kt_sampled_event {
 
 /* Constant once the programs are loaded. */
 struct kt_sample_settings {
+    __u64 seed; /* of functions' ids, so that no program can choose another's */
     __u32 unwind_mode;
     __u32 pool_words;
     __u32 seen_mask;
     __u32 event_count;
     __u32 read_count;      /* the most that any event has */
     __u32 cpu_count;       /* possible CPUs */
+    __u32 slots_per_cpu;   /* samples that can be under way on one CPU at once */
     __u32 late_ring_bytes; /* stack bytes are sent only while the ring is emptier than this */
     __u32 wake_ring_bytes;
     __u8 precise; /* some event reports another instruction than the one that it interrupted */
-    __u8 by_tid, by_cpu, by_data;
+    __u8 by_tid, by_cpu, by_data, off_cpu;
     struct kt_sampled_event events[KT_MAX_SAMPLED_EVENTS];
 };
+
+/* A context's id ends in its event, so that a row's unit is known even if its context is not. */
+#define KT_CONTEXT_EVENT_MASK 63ULL
+
+WALK_INLINE __u64 kt_context_id(__u64 hash, __u64 event)
+{
+    return (walk_mix(hash, event) & ~KT_CONTEXT_EVENT_MASK) | event;
+}
 
 struct kt_row_key {
     __u64 context;
@@ -68,11 +88,41 @@ struct kt_wait {
     __u64 woken_ns; /* 0 while it sleeps */
 };
 
+/* Sets a row's values to the part of a wait that lies between two times. */
+WALK_INLINE void kt_wait_measure(const struct kt_wait *wait, __u64 from_ns, __u64 to_ns,
+                                 __u64 *values)
+{
+    const __u64 start = wait->left_ns > from_ns ? wait->left_ns : from_ns;
+    const __u64 end = to_ns > start ? to_ns : start;
+    const __u64 woken = !wait->woken_ns || wait->woken_ns > end ? end
+                        : wait->woken_ns > start                ? wait->woken_ns
+                                                                : start;
+
+    values[KT_VALUE_ASLEEP] = woken - start;
+    values[KT_VALUE_RUNNABLE] = end - woken;
+}
+
+/* A task that was off its CPU when the run began. The first three are kernel addresses. */
+struct kt_blocked_task {
+    __u64 task, mm, registers;
+    __u64 thread_pointer;
+    __u64 process;
+    __u64 left_ns;
+    __u32 tid;         /* as the kernel numbers it */
+    __u32 visible_tid; /* as ktally's pid namespace does; 0 if that cannot see it */
+};
+
+/* Whole pages of a blocked task's memory. */
+struct kt_foreign_range {
+    __u64 start, end;
+};
+
 enum kt_drop {
     KT_DROP_ROWS_FULL,
     KT_DROP_RING_FULL,
     KT_DROP_WAITS_FULL,
     KT_DROP_FAILED_READ,
+    KT_DROP_NESTED,
     KT_DROP_COUNT,
 };
 
@@ -81,6 +131,11 @@ struct kt_sample_control {
     __u64 epochs[2];     /* for each generation; a new value has everything announced again */
     __u64 files_version; /* a new value empties the caches of mappings */
     __u64 stopped;
+    __u64 follows_waits; /* set a little before the run, to see every wait that reaches into it */
+    __u64 began_ns;
+    struct kt_blocked_task blocked; /* the question for walk_blocked; then its answers */
+    struct kt_foreign_range missed; /* pages that the walk needs, or zeros */
+    __u64 unsettled;                /* a later walk may get further */
     __u64 last_file_id;
     __u64 drops[KT_DROP_COUNT];
     __u64 lost[KT_MAX_SAMPLED_EVENTS + 1][KT_VALUE_COUNT]; /* the rows that found no room */
@@ -94,6 +149,7 @@ struct kt_overflows {
 };
 
 struct kt_sample_cpu {
+    __u64 owners[KT_MAX_SLOTS_PER_CPU]; /* of the scratch slots; 0 for a free one */
     __u64 samples;
     __u64 busy_ns;
     __u64 switches_busy_ns; /* in the scheduler's programs, which a sample can interrupt */
@@ -103,7 +159,7 @@ struct kt_sample_cpu {
     __u64 owed[KT_MAX_SAMPLED_EVENTS];      /* counted in scope, and not yet given to a sample */
     __u64 reading;
     __u64 outside; /* the scope, since the last switch that was seen */
-    __u64 rest_of_cache_line[2];
+    __u64 rest_of_cache_line[4];
 };
 
 enum kt_record_type {
@@ -111,10 +167,10 @@ enum kt_record_type {
     KT_RECORD_STACK, /* struct kt_stack */
     KT_RECORD_FILE,
     KT_RECORD_JIT,
-    KT_RECORD_RUNTIME, /* an interpreter walker's own; it begins with the type */
+    KT_RECORD_RUNTIME, /* struct kt_function_record */
     KT_RECORD_LATE_PAGE,
     KT_RECORD_LATE_MAPPINGS,
-    KT_RECORD_LATE_GUESTS,
+    KT_RECORD_LATE_LISTING,
     KT_RECORD_LATE_WALK, /* the last of a late sample's records */
 };
 

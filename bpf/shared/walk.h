@@ -1,7 +1,7 @@
 /*
  * The stack walker, compiled both into the BPF programs and into libktally. The includer defines
- * WALKER, a struct type with a member `struct kt_walk walk` and one `struct kt_guests guests`, and
- * the functions declared below.
+ * WALKER, a struct type with a member `struct kt_walk walk` and one `struct kt_listing listing`,
+ * and the functions declared below.
  */
 #ifndef KT_SHARED_WALK_H
 #define KT_SHARED_WALK_H
@@ -102,24 +102,10 @@ WALK_INLINE void walk_begin(WALKER *walker)
 
     walk_enter_interrupted(walker, 0);
     walk->mapping.end = 0;
-    walk->next_guest = 0;
-    walk->replaced = false;
+    walk->precise_pc = 0;
     walk->stack.depth = 0;
     walk->stack.end = KT_WALK_GOING;
-    walker->guests.count = 0;
-    walker->guests.cut_short = false;
-}
-
-WALK_INLINE bool walk_push(struct kt_walk *walk, __u64 frame)
-{
-    __u64 depth = walk->stack.depth;
-
-    WALK_PIN(depth);
-    if (depth >= KT_MAX_FRAMES)
-        return false;
-    walk->stack.frames[depth] = frame;
-    walk->stack.depth = depth + 1;
-    return true;
+    walker->listing.count = 0;
 }
 
 /* A return address is moved into its call, which may be the last instruction of its function. */
@@ -135,17 +121,6 @@ WALK_INLINE __u64 walk_frame(const struct kt_walk *walk)
     if (walk->mapping.file.state == KT_TABLE_NOT_A_FILE)
         return address;
     return KT_FILE_FRAME(walk->mapping.file.id, address - walk->mapping.base);
-}
-
-/* The next guest frame, if its anchor lies below `limit`. */
-WALK_INLINE const struct kt_guest_frame *walk_guest_below(WALKER *walker, __u64 limit)
-{
-    __u64 next = walker->walk.next_guest;
-
-    WALK_PIN(next);
-    if (next >= walker->guests.count || next >= KT_MAX_GUEST_FRAMES)
-        return NULL;
-    return walker->guests.frames[next].anchor < limit ? &walker->guests.frames[next] : NULL;
 }
 
 /* Finds the CFA by a rule. Returns KT_WALK_GOING, or why the walk ends with this frame. */
@@ -322,17 +297,10 @@ WALK_INLINE enum kt_walk_end walk_step(WALKER *walker)
     else
         end = walk_cfa_by_frame_pointer(walk, &cfa);
 
-    const struct kt_guest_frame *guest = walk_guest_below(walker, cfa);
-    if (guest) {
-        walk->next_guest++;
-        walk->replaced |= guest->anchor >= walk->sp;
-        return walk_push(walk, guest->frame) ? KT_WALK_GOING : KT_WALK_TOO_DEEP;
-    }
     /* No call precedes a signal's trampoline: the return address is its first byte. */
     const bool trampoline = rule && rule->cfa_kind == KT_CFA_SIGNAL && !walk->interrupted;
-    if (!walk->replaced && !walk_push(walk, walk_frame(walk) + trampoline))
+    if (!walk_push(walk, walk_frame(walk) + trampoline))
         return KT_WALK_TOO_DEEP;
-    walk->replaced = false;
     return end == KT_WALK_GOING ? walk_to_caller(walker, rule, cfa) : end;
 }
 
@@ -341,21 +309,6 @@ WALK_INLINE void walk_give_up(struct kt_walk *walk, enum kt_walk_end end)
 {
     walk_push(walk, walk_frame(walk));
     walk->stack.end = end;
-}
-
-/* Once the native frames have ended: adds one guest frame that found no place. False if none did.
- */
-WALK_INLINE bool walk_append_guest(WALKER *walker)
-{
-    struct kt_walk *walk = &walker->walk;
-    const struct kt_guest_frame *guest = walk_guest_below(walker, ~0ULL);
-
-    walk->next_guest++;
-    if (guest && walk_push(walk, guest->frame))
-        return true;
-    if (guest || walker->guests.cut_short)
-        walk->stack.end = KT_WALK_TOO_DEEP;
-    return false;
 }
 
 #endif

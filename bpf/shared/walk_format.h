@@ -4,6 +4,7 @@
 
 #ifndef __bpf__
 #include <linux/types.h>
+#include <stdbool.h>
 #endif
 
 #include "unwind_format.h"
@@ -22,14 +23,14 @@
 #define WALK_PIN(variable) __asm__ volatile("" : "+r"(variable))
 
 #define KT_MAX_FRAMES 768
-#define KT_MAX_GUEST_FRAMES 256
+#define KT_MAX_LISTED_FRAMES 512
 #define KT_VDSO_FILE 1 /* its id, and its identity */
 
 /* A frame is 64 bits, of which the top two say what the rest is. */
 enum kt_frame_tag {
     KT_TAG_ADDRESS, /* code in no file, as a JIT writes it */
     KT_TAG_FILE,    /* a file's id << 32 | an offset in it */
-    KT_TAG_GUEST,   /* an interpreter's frame; the rest is its walker's business */
+    KT_TAG_RUNTIME, /* a function of an interpreter or a JIT: see runtime_format.h */
     KT_TAG_KERNEL,  /* the whole frame is the address */
 };
 
@@ -46,11 +47,10 @@ enum kt_table_state {
     KT_TABLE_NOT_A_FILE, /* a JIT's memfd or the like: its frames are addresses */
 };
 
-/* The interpreter that a file holds, if any. */
+/* The runtime that a file holds, if any. */
 struct kt_runtime {
-    __s32 state_at; /* where its global state is, from the base of the file's code mapping */
-    __u8 kind;      /* 0 for none */
-    __u8 layout;
+    __u8 kind;  /* enum kt_runtime_kind */
+    __u8 roles; /* a set of enum kt_runtime_role */
 };
 
 /* What the kernel side knows about a file. BPF adds it, and user space keeps it up. */
@@ -83,16 +83,35 @@ enum kt_walk_end {
     KT_WALK_END_COUNT,
 };
 
-/* An interpreter's frame takes the place of the native frame whose stack holds its anchor. */
-struct kt_guest_frame {
-    __u64 frame;
-    __u64 anchor;
+struct kt_range {
+    __u32 start, size;
 };
 
-struct kt_guests {
-    __u32 count;
-    __u32 cut_short;                                   /* the interpreter had more */
-    struct kt_guest_frame frames[KT_MAX_GUEST_FRAMES]; /* innermost first */
+struct kt_listed_frame {
+    __u64 frame;
+    __u32 anchor; /* says where it belongs, as weave.h describes; of an address, the low half */
+};
+
+/* A compiler often moves the rarely run parts of a function elsewhere. */
+#define KT_EVALUATOR_PARTS 2
+
+/* The frames that a runtime keeps apart from the C stack. */
+struct kt_listing {
+    __u16 count;
+    __u16 calls;          /* of the evaluator, if the frames are placed by order; else 0 */
+    __u8 cut_short;       /* the runtime had more */
+    __u64 evaluator_file; /* the frame at offset 0 of the evaluator's file */
+    struct kt_range evaluator[KT_EVALUATOR_PARTS];
+    struct kt_listed_frame frames[KT_MAX_LISTED_FRAMES]; /* innermost first */
+};
+
+/* The progress of weaving a listing into a stack. */
+struct kt_weave {
+    __u32 native, listed; /* the next frame of each */
+    __u32 depth;
+    __s32 call;    /* the number of the evaluator's next call */
+    __u8 replaced; /* listed frames stand for the next native one */
+    __u64 frames[KT_MAX_FRAMES];
 };
 
 /*
@@ -136,11 +155,25 @@ struct kt_walk {
     __u64 signal_context; /* where the interrupted registers are; 0 for `registers` */
     __u64 address_mask;   /* takes off a pointer authentication code */
     struct kt_mapping mapping;
-    __u16 next_guest;
+    __u64 precise_pc;      /* the leaf, where that is not the interrupted instruction; else 0 */
     __u8 interrupted;      /* the pc is exact, not a return address, and all registers are known */
     __u8 by_frame_pointer; /* this frame was found through one */
-    __u8 replaced;         /* guest frames stand for this one */
+    __u32 sps[KT_MAX_FRAMES]; /* the low half of each frame's stack pointer */
     struct kt_stack stack;
 };
+
+/* Adds a frame at walk.sp. False if the stack is full. */
+WALK_INLINE bool walk_push(struct kt_walk *walk, __u64 frame)
+{
+    __u64 depth = walk->stack.depth;
+
+    WALK_PIN(depth);
+    if (depth >= KT_MAX_FRAMES)
+        return false;
+    walk->stack.frames[depth] = frame;
+    walk->sps[depth] = walk->sp;
+    walk->stack.depth = depth + 1;
+    return true;
+}
 
 #endif

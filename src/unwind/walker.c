@@ -1,7 +1,9 @@
 #include "unwind/walker.h"
 
+#include <string.h>
+
 #define WALKER struct kt_walker
-#include "walk.h"
+#include "weave.h"
 
 #define TABLE_WORD(words, index) ((words)[index])
 #include "unwind_search.h"
@@ -41,6 +43,22 @@ WALK_INLINE const struct kt_unwind_rule *walk_rule(struct kt_walker *walker, __u
     return at && rule->cfa_kind != KT_CFA_NO_RULE ? rule : NULL;
 }
 
+static void weave(struct kt_walker *walker)
+{
+    struct kt_stack *stack = &walker->walk.stack;
+
+    weave_begin(walker);
+    if (walker->listing.calls) {
+        for (size_t i = 0; i < stack->depth; i++)
+            weave_count_call(walker, i);
+        weave_align(walker);
+    }
+    while (weave_step(walker))
+        ;
+    weave_end(walker);
+    memcpy(stack->frames, walker->weave.frames, stack->depth * sizeof(*stack->frames));
+}
+
 void kt_walker_finish(struct kt_walker *walker)
 {
     enum kt_walk_end end = KT_WALK_GOING;
@@ -52,6 +70,7 @@ void kt_walker_finish(struct kt_walker *walker)
     walker->walk.stack.end = end == KT_WALK_UNREADABLE ? KT_WALK_LATE_BUDGET : end;
     if (end == KT_WALK_NEEDS_TABLE)
         walk_give_up(&walker->walk, KT_WALK_LATE_BUDGET);
-    for (bool more = walker->guests.count; more;)
-        more = walk_append_guest(walker);
+    weave_precise_leaf(walker);
+    if (walker->listing.count)
+        weave(walker);
 }

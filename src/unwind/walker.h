@@ -17,7 +17,8 @@ struct kt_stack_piece {
 /* All pointers are borrowed. */
 struct kt_walker {
     struct kt_walk walk;
-    struct kt_guests guests;
+    struct kt_listing listing;
+    struct kt_weave weave;
     const struct kt_stack_piece *pieces;
     size_t piece_count;
     const struct kt_mapping *mappings;

@@ -113,7 +113,8 @@ def reuse():
         exec(compile(f"def made_{number}(): spin({SECONDS / 10})", f"{number}.py", "exec"), scope)
         addresses.add(id(scope[f"made_{number}"].__code__))
         scope.pop(f"made_{number}")()
-    assert len(addresses) < 18, "no address was reused"
+    # A free-threaded build leaves code objects to the collector.
+    assert len(addresses) < 18 or "t" in sys.abiflags, "no address was reused"
 
 
 def descend(depth):
@@ -121,17 +122,57 @@ def descend(depth):
 
 
 def deep():
-    descend(200)
+    descend(100)
 
 
 def too_deep():
     descend(600)
 
 
+def nested_interpreters():
+    """A second interpreter runs on this thread, called by the first."""
+    source = f"import time\ndef inner_work():\n end = time.thread_time() + {SECONDS * 2}\n" \
+        " while time.thread_time() < end: sum(range(9999))\ninner_work()"
+    try:
+        import _interpreters as interpreters
+    except ImportError:
+        import _xxsubinterpreters as interpreters
+    interpreters.run_string(interpreters.create(), source)  # in nested_interpreters
+
+
+def assembly():
+    """Calls code that no rule can unwind, and stays there."""
+    import ctypes
+
+    open("started", "w").close()
+    ctypes.CDLL("./lost.so").lost()  # in assembly
+
+
+def forever():
+    open("started", "w").close()
+    while True:
+        chain()
+
+
+def hangs():
+    import threading
+
+    def worker():
+        lock.acquire()  # in worker
+
+    lock = threading.Lock()
+    lock.acquire()
+    threading.Thread(target=worker, daemon=True).start()
+    open("started", "w").close()
+    time.sleep(1000)  # in hangs
+
+
 def sleeps():
     time.sleep(0.2)  # in sleeps
 
 
+# The tests give the profiler's BPF stage a moment to load, however busy the machine is.
 spin(0.03)
+time.sleep(float(os.environ.get("SETTLE", 0)))
 for name in sys.argv[1].split(","):
     globals()[name]()  # in module

@@ -20,7 +20,7 @@ struct rig {
 
 static void rig_open(struct rig *rig, const char *kallsyms)
 {
-    rig->announced.runtimes = kt_runtimes_new(NULL);
+    rig->announced.runtimes = kt_runtimes_new(NULL, NULL);
     rig->namer.announced = &rig->announced;
     rig->namer.kernel = kt_kernel_symbols_new(test_write_text("proc/kallsyms", kallsyms), NULL);
     rig->profile = kt_profile_new();
@@ -72,16 +72,16 @@ static void a_module_does_not_inherit_the_names_of_the_one_before(void **state)
 
 static void a_python_name_that_comes_late_is_used_from_then_on(void **state)
 {
-    static const struct kt_python_code code = {
-        .id = 7, .sizes = {[KT_PYTHON_NAME] = 5}, .character_sizes = {1, 1}, .parts = "serve"};
-    const uint64_t frame = (uint64_t)KT_TAG_GUEST << 62 | code.id << KT_PYTHON_INDEX_BITS;
+    static const struct kt_function_record code = {
+        .kind = KT_RUNTIME_PYTHON, .id = 7, .sizes = {[KT_PYTHON_NAME] = 5}, .bytes = "serve"};
+    const uint64_t frame = kt_runtime_frame(code.kind, code.id, 0);
     KT_CLEANUP(rig_close) struct rig rig = {0};
 
     (void)state;
     rig_open(&rig, CORE);
     assert_ok(kt_namer_push_user(&rig.namer, frame, 0, &err));
     assert_true(innermost_is(&rig, "[unknown Python function]"));
-    kt_runtimes_take(rig.announced.runtimes, &code, offsetof(struct kt_python_code, parts) + 5);
+    kt_runtimes_take(rig.announced.runtimes, &code, offsetof(struct kt_function_record, bytes) + 5);
     kt_namer_aim(&rig.namer, rig.profile);
     assert_ok(kt_namer_push_user(&rig.namer, frame, 0, &err));
     assert_true(innermost_is(&rig, "serve"));

@@ -153,8 +153,11 @@ void kt_files_take(struct kt_files *files, const struct kt_file_record *record, 
                                   .opened = fd >= 0};
     KT_AUTO_CLOSE int root_fd = kt_elf_is_open(&elf) ? kt_locate_root(record) : -1;
     KT_AUTO_FREE char *path = kt_located_path(record, size);
-    if (kt_elf_is_open(&elf) && path)
-        entry.runtime = kt_runtimes_detect(files->runtimes, &elf, path);
+    if (kt_elf_is_open(&elf) && path) {
+        struct kt_runtime_finding finding;
+        kt_runtime_detect(&elf, &finding);
+        entry.runtime = kt_runtimes_attach(files->runtimes, record->id, &finding, path);
+    }
 
     KT_LOCK(&files->lock);
     struct file *file = kt_map_get(&files->by_id, record->id);
@@ -343,6 +346,8 @@ static bool tidy_file(uint64_t id, void *value, void *context)
         files->drain - file->needed_drain < DRAINS_AFTER_RETIRING)
         return false;
     files->retired_count--;
+    if (file->entry.runtime.kind)
+        kt_runtimes_detach(files->runtimes, file->entry.id);
     free_file(file);
     return true;
 }

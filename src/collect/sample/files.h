@@ -2,7 +2,7 @@
 #ifndef KT_COLLECT_SAMPLE_FILES_H
 #define KT_COLLECT_SAMPLE_FILES_H
 
-#include "collect/sample/runtime.h"
+#include "collect/runtime/runtimes.h"
 #include "symbol/module.h"
 
 struct kt_files;

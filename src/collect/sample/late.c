@@ -63,8 +63,8 @@ static void finish(struct kt_late *late, const struct sample *sample)
         } else if (record->header->type == KT_RECORD_LATE_MAPPINGS) {
             walker.mappings = body;
             walker.mapping_count = size / sizeof(*walker.mappings);
-        } else if (record->header->type == KT_RECORD_LATE_GUESTS) {
-            memcpy(&walker.guests, body, size);
+        } else if (record->header->type == KT_RECORD_LATE_LISTING) {
+            memcpy(&walker.listing, body, size);
         } else if (record->header->type == KT_RECORD_LATE_WALK) {
             memcpy(&walker.walk, body, size);
         }

@@ -110,8 +110,8 @@ static int name_in_kernel(struct kt_namer *namer, uint64_t address, struct findi
     return push_frame(namer, &frame, err);
 }
 
-static int name_guest(struct kt_namer *namer, uint64_t raw, struct finding *finding,
-                      struct kt_error *err)
+static int name_in_runtime(struct kt_namer *namer, uint64_t raw, struct finding *finding,
+                           struct kt_error *err)
 {
     struct kt_frame frame;
 
@@ -126,9 +126,9 @@ static int push_new(struct kt_namer *namer, uint64_t raw, bool *tracing, struct 
     struct finding finding = {0};
     uint32_t index;
 
-    if (KT_FRAME_TAG(raw) == KT_TAG_FILE    ? name_in_file(namer, raw, &finding, err)
-        : KT_FRAME_TAG(raw) == KT_TAG_GUEST ? name_guest(namer, raw, &finding, err)
-                                            : name_in_kernel(namer, raw, &finding, err))
+    if (KT_FRAME_TAG(raw) == KT_TAG_FILE      ? name_in_file(namer, raw, &finding, err)
+        : KT_FRAME_TAG(raw) == KT_TAG_RUNTIME ? name_in_runtime(namer, raw, &finding, err)
+                                              : name_in_kernel(namer, raw, &finding, err))
         return -1;
     *tracing = finding.tracing;
 

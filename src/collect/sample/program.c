@@ -1,23 +1,63 @@
 #include "collect/sample/program.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "scope_format.h"
 
 #include "sample.skel.h"
 
+/* Each type of program has a stage of this name in every object, and a table of the stages. */
+static const struct {
+    const char *stage, *table;
+} stage_types[] = {
+    {"overflow_stage", "overflow_stages"},
+    {"trace_stage", "trace_stages"},
+    {"wait_stage", "wait_stages"},
+};
+
+/* Enters an object's loaded stages in the sampler's tables. */
+static int enter_stages(const struct kt_sample_program *program, const struct bpf_object *object,
+                        uint32_t kind, struct kt_error *err)
+{
+    for (size_t i = 0; i < KT_COUNT_OF(stage_types); i++) {
+        const int fd =
+            bpf_program__fd(bpf_object__find_program_by_name(object, stage_types[i].stage));
+        const int table = bpf_object__find_map_fd_by_name(program->object, stage_types[i].table);
+        if (fd >= 0 && bpf_map_update_elem(table, &kind, &fd, BPF_ANY))
+            return kt_bpf_fail(err, errno, "join the sampler's stages");
+    }
+    return 0;
+}
+
+/*
+ * An overflow and a switch each interrupt any other sample, but never their own like. A tracepoint
+ * can be hit inside another, or while a preempted task is in one.
+ */
+static uint32_t slots_per_cpu(const struct kt_sample_plan *plan)
+{
+    return kt_sample_plan_has(plan, KT_ROLE_OVERFLOW) + plan->options.off_cpu +
+           kt_sample_plan_has(plan, KT_ROLE_TRACEPOINT) * (KT_MAX_SLOTS_PER_CPU - 2);
+}
+
 static void configure(struct kt_sample_program *program, const struct kt_sample_plan *plan)
 {
     struct sample_bpf *skeleton = program->skeleton;
-    const struct kt_sample_settings *settings = &plan->settings;
+    struct kt_sample_settings *settings = &program->settings;
+    const bool overflows = kt_sample_plan_has(plan, KT_ROLE_OVERFLOW);
+    const bool tracepoints = kt_sample_plan_has(plan, KT_ROLE_TRACEPOINT);
     const bool off_cpu = plan->options.off_cpu;
 
-    skeleton->rodata->settings = *settings;
+    *settings = plan->settings;
+    settings->off_cpu = off_cpu;
+    settings->slots_per_cpu = slots_per_cpu(plan);
+    arc4random_buf(&settings->seed, sizeof(settings->seed));
+    skeleton->rodata_sample->settings = *settings;
     skeleton->rodata->page_shift = (uint32_t)__builtin_ctzl((unsigned long)getpagesize());
     skeleton->bss->control.stopped = true;
     skeleton->bss->control.last_file_id = KT_VDSO_FILE;
-    program->identify_slot = settings->cpu_count * (off_cpu ? 2 : 1);
+    program->identify_slot = settings->cpu_count * settings->slots_per_cpu + KT_SLOT_IDENTIFY;
 
     struct bpf_map *rows[] = {skeleton->maps.rows_0, skeleton->maps.rows_1};
     for (size_t i = 0; i < KT_COUNT_OF(rows); i++) {
@@ -25,7 +65,10 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
         bpf_map__set_value_size(rows[i], 8 * (KT_VALUE_READS + settings->read_count));
         program->rows[i] = rows[i];
     }
-    bpf_map__set_max_entries(skeleton->maps.scratches, program->identify_slot + 1);
+    bpf_map__set_max_entries(skeleton->maps.scratches,
+                             settings->cpu_count * settings->slots_per_cpu + KT_SPARE_SLOT_COUNT);
+    bpf_map__set_max_entries(skeleton->maps.layouts, plan->max_files);
+    bpf_map__set_max_entries(skeleton->maps.foreign_copies, off_cpu ? KT_MAX_FOREIGN_RANGES : 1);
     bpf_map__set_max_entries(skeleton->maps.cpus, settings->cpu_count);
     bpf_map__set_max_entries(skeleton->maps.ring, plan->ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.seen, settings->seen_mask + 1);
@@ -36,13 +79,16 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
         bpf_map__set_max_entries(skeleton->maps.members,
                                  settings->cpu_count * settings->event_count);
 
-    bpf_program__set_autoload(skeleton->progs.on_overflow,
-                              kt_sample_plan_has(plan, KT_ROLE_OVERFLOW));
-    bpf_program__set_autoload(skeleton->progs.on_tracepoint,
-                              kt_sample_plan_has(plan, KT_ROLE_TRACEPOINT));
+    bpf_program__set_autoload(skeleton->progs.on_overflow, overflows);
+    bpf_program__set_autoload(skeleton->progs.overflow_stage, overflows);
+    bpf_program__set_autoload(skeleton->progs.on_tracepoint, tracepoints);
+    bpf_program__set_autoload(skeleton->progs.trace_stage, tracepoints);
     bpf_program__set_autoload(skeleton->progs.on_scope_switch, settings->read_count > 0);
     bpf_program__set_autoload(skeleton->progs.on_switch, off_cpu);
     bpf_program__set_autoload(skeleton->progs.on_wakeup, off_cpu);
+    bpf_program__set_autoload(skeleton->progs.wait_stage, off_cpu);
+    bpf_program__set_autoload(skeleton->progs.find_blocked, off_cpu);
+    bpf_program__set_autoload(skeleton->progs.walk_blocked, off_cpu);
 }
 
 static int check_region_walk(const struct kt_sample_program *program, struct kt_error *err)
@@ -81,14 +127,67 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
     program->files = skeleton->maps.files;
     program->members = skeleton->maps.members;
     program->ring = skeleton->maps.ring;
+    program->layouts = skeleton->maps.layouts;
+    program->foreign_copies = skeleton->maps.foreign_copies;
+    program->walk_blocked = skeleton->progs.walk_blocked;
     program->on_overflow = skeleton->progs.on_overflow;
     program->on_tracepoint = skeleton->progs.on_tracepoint;
 
-    bpf_program__set_autoattach(skeleton->progs.on_tracepoint, false);
-    bpf_program__set_autoattach(skeleton->progs.identify, false);
+    if (enter_stages(program, program->object, KT_RUNTIME_NONE, err))
+        return -1;
+
+    /* The rest are attached to events one by one, are stages, or are run from here. */
+    struct bpf_program *each;
+    bpf_object__for_each_program (each, program->object)
+        bpf_program__set_autoattach(each, strchr(bpf_program__section_name(each), '/'));
     if (sample_bpf__attach(skeleton))
         return kt_bpf_fail(err, errno, "follow task switches");
+    program->find_blocked = skeleton->links.find_blocked;
     return check_region_walk(program, err);
+}
+
+KT_DEFINE_CLEANUP(struct bpf_object, bpf_object__close)
+
+/* A runtime's object has the sampler's settings and maps, and working memory of its own. */
+static int share_maps(const struct kt_sample_program *program, struct bpf_object *object)
+{
+    const struct sample_bpf *skeleton = program->skeleton;
+    struct bpf_map *map;
+
+    bpf_object__for_each_map (map, object) {
+        const char *name = bpf_map__name(map);
+        const int shared = bpf_object__find_map_fd_by_name(program->object, name);
+        int status = 0;
+        if (!strcmp(name, KT_SAMPLE_SETTINGS_SECTION))
+            status = bpf_map__set_initial_value(map, &program->settings, sizeof(program->settings));
+        else if (!strcmp(name, "works"))
+            status = bpf_map__set_max_entries(map, bpf_map__max_entries(skeleton->maps.scratches));
+        else if (shared >= 0 && !bpf_map__is_internal(map))
+            status = bpf_map__reuse_fd(map, shared);
+        if (status)
+            return status;
+    }
+    return 0;
+}
+
+int kt_sample_program_add_stage(const struct kt_sample_program *program, enum kt_runtime_kind kind,
+                                const void *bytes, size_t size, struct bpf_object **object,
+                                struct kt_error *err)
+{
+    const struct bpf_object_open_opts options = {.sz = sizeof(options), .object_name = "runtime"};
+    KT_CLEANUP(bpf_object__closep)
+    struct bpf_object *made = bpf_object__open_mem(bytes, size, &options);
+
+    if (!made || share_maps(program, made))
+        return kt_bpf_fail(err, errno, "open a runtime's stage");
+    for (size_t i = 0; i < KT_COUNT_OF(stage_types); i++)
+        bpf_program__set_autoload(bpf_object__find_program_by_name(made, stage_types[i].stage),
+                                  bpf_program__autoload(bpf_object__find_program_by_name(
+                                      program->object, stage_types[i].stage)));
+    if (kt_bpf_load(made, err) || enter_stages(program, made, kind, err))
+        return -1;
+    *object = KT_TAKE(made);
+    return 0;
 }
 
 void kt_sample_program_close(struct kt_sample_program *program)

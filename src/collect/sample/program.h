@@ -4,6 +4,7 @@
 
 #include "collect/gate.h"
 #include "collect/sample/plan.h"
+#include "runtime_format.h"
 
 struct sample_bpf;
 
@@ -12,11 +13,13 @@ struct kt_sample_program {
     struct sample_bpf *skeleton;
     struct bpf_object *object;
     struct kt_sample_control *control;
+    struct kt_sample_settings settings; /* the plan's, completed */
     struct kt_gate gate;
     struct kt_bpf_view cpus; /* of struct kt_sample_cpu */
     struct kt_bpf_view pool;
-    const struct bpf_map *rows[2], *waits, *files, *members, *ring;
-    const struct bpf_program *on_overflow, *on_tracepoint;
+    const struct bpf_map *rows[2], *waits, *files, *members, *ring, *layouts, *foreign_copies;
+    const struct bpf_program *on_overflow, *on_tracepoint, *walk_blocked;
+    const struct bpf_link *find_blocked;
     uint32_t identify_slot;
 };
 
@@ -25,6 +28,11 @@ struct kt_sample_program {
 int kt_sample_program_open(struct kt_sample_program *program, const struct kt_scope *scope,
                            const struct kt_sample_plan *plan, struct kt_error *err);
 void kt_sample_program_close(struct kt_sample_program *program);
+
+/* Loads a runtime's object, and lets samples pass through it. The caller closes `object`. */
+int kt_sample_program_add_stage(const struct kt_sample_program *program, enum kt_runtime_kind kind,
+                                const void *bytes, size_t size, struct bpf_object **object,
+                                struct kt_error *err);
 
 /* The identity that BPF gives an open file, or 0. One thread at a time. */
 uint64_t kt_sample_program_identify(const struct kt_sample_program *program, int fd);

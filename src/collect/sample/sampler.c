@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "collect/sample/blocked.h"
 #include "collect/sample/tally.h"
 #include "collect/sample/taps.h"
 
@@ -23,6 +24,14 @@ struct kt_sampler {
     uint64_t rows, row_bytes, ring_bytes, map_bytes, known_bytes;
 };
 
+static int find_open_waits(struct kt_sampler *sampler, struct kt_error *err)
+{
+    if (!sampler->plan.options.off_cpu)
+        return 0;
+    __atomic_store_n(&sampler->program.control->follows_waits, true, __ATOMIC_SEQ_CST);
+    return kt_blocked_find(&sampler->program, err);
+}
+
 int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *options,
                     struct kt_sampler **sampler, struct kt_error *err)
 {
@@ -39,19 +48,19 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
         kt_sample_program_open(program, scope, plan, err))
         return -1;
     announced->jits.notices = &plan->options.notices;
-    announced->runtimes = kt_runtimes_new(&plan->options.notices);
+    announced->runtimes = kt_runtimes_new(program, &plan->options.notices);
     if (!announced->runtimes)
         return kt_fail_memory(err);
     if (kt_files_open(plan, program, announced->runtimes, &announced->files, err) ||
         kt_late_open(plan, program, announced->files, &announced->dictionary, &announced->late,
                      err) ||
         kt_intake_open(&made->intake, program, announced, err) ||
-        kt_tally_init(&made->tally, plan, scope, announced, err) ||
+        kt_tally_init(&made->tally, plan, scope, announced, err) || find_open_waits(made, err) ||
         kt_taps_open(plan, program, &made->taps, err))
         return -1;
 
     made->drained_unix_ns = kt_clock_ns(CLOCK_REALTIME);
-    made->drained_ns = kt_clock_ns(CLOCK_MONOTONIC);
+    made->drained_ns = program->control->began_ns = kt_clock_ns(CLOCK_MONOTONIC);
     __atomic_store_n(&program->control->stopped, false, __ATOMIC_SEQ_CST);
     made->map_bytes = kt_bpf_object_bytes(program->object) + kt_scope_map_bytes(scope);
     *sampler = KT_TAKE(made);
@@ -79,6 +88,7 @@ void kt_sampler_stop(struct kt_sampler *sampler)
 {
     if (sampler->stopped_ns)
         return;
+    __atomic_store_n(&sampler->program.control->follows_waits, false, __ATOMIC_SEQ_CST);
     __atomic_store_n(&sampler->program.control->stopped, true, __ATOMIC_SEQ_CST);
     kt_gate_wait(&sampler->program.gate);
     sampler->stopped_ns = kt_clock_ns(CLOCK_MONOTONIC);
@@ -99,12 +109,10 @@ static int take_open_wait(void *context, const void *tid, const void *value, str
 {
     struct kt_sampler *sampler = context;
     const struct kt_wait *wait = value;
-    const uint64_t end = KT_MAX(sampler->stopped_ns, wait->left_ns);
-    const uint64_t woken = wait->woken_ns >= wait->left_ns ? KT_MIN(wait->woken_ns, end) : end;
-    const uint64_t values[KT_VALUE_COUNT] = {
-        [KT_VALUE_ASLEEP] = woken - wait->left_ns, [KT_VALUE_RUNNABLE] = end - woken};
+    uint64_t values[KT_VALUE_COUNT] = {0};
 
     (void)tid;
+    kt_wait_measure(wait, sampler->program.control->began_ns, sampler->stopped_ns, (__u64 *)values);
     if (wait->key.context)
         return kt_tally_row(&sampler->tally, &wait->key, values, err);
     if (kt_tally_loss(&sampler->tally, "lost", "ring_full", 1, err))
@@ -146,6 +154,7 @@ static int take_drops(struct kt_sampler *sampler, struct kt_error *err)
         [KT_DROP_RING_FULL] = {"lost", "ring_full"},
         [KT_DROP_WAITS_FULL] = {"unsampled", "waits_full"},
         [KT_DROP_FAILED_READ] = {"unsampled", "failed_reads"},
+        [KT_DROP_NESTED] = {"lost", "nested"},
     };
     const struct kt_sample_control *control = sampler->program.control;
 

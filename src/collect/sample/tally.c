@@ -240,7 +240,7 @@ void kt_tally_await(struct kt_tally *tally, const struct kt_row_key *key)
         const uint64_t frame = user_frame(&row, i);
         if (KT_FRAME_TAG(frame) == KT_TAG_FILE)
             kt_files_keep(tally->announced->files, KT_FRAME_FILE(frame), false);
-        else if (KT_FRAME_TAG(frame) == KT_TAG_GUEST)
+        else if (KT_FRAME_TAG(frame) == KT_TAG_RUNTIME)
             kt_runtimes_keep(tally->announced->runtimes, frame, tally->epoch);
     }
 }

@@ -1,0 +1,333 @@
+/* CPython's stage: finds the sampled thread's state in each interpreter, and lists its frames. */
+#include "runtime/functions.h"
+
+#include "python_format.h"
+
+#define MAX_THREADS 4096
+#define MAX_INTERPRETERS 64
+/* Interpreters that have called each other on one thread. */
+#define MAX_NESTED 4
+/* Past the frames that are kept, the walk goes on to find where those belong among the native. */
+#define MAX_STEPS 1536
+/* pthread_self() is the thread pointer, or less than this below it. */
+#define THREAD_ID_SLACK 4096
+
+enum {
+    NOTE_THREAD_STATE = NOTE_RUNTIME_OWN,
+};
+
+/* A place in a chain of frames. */
+struct cursor {
+    __u64 frame, cframe;
+};
+
+struct work {
+    struct kt_python_layout layout;
+    __u64 interpreter, thread;
+    struct cursor at;
+    __u64 nested_count;
+    struct {
+        struct cursor innermost;
+        __u64 anchor;
+    } nested[MAX_NESTED];
+    __u64 unanchored;       /* the first listed frame that has no anchor yet */
+    __u64 code_address, id; /* of the code object in `code` */
+    __u64 file_address;     /* of the string in `file`; most frames share their caller's */
+    struct function_part file;
+    __u64 frame[16];
+    __u64 code[32];
+    __u64 string[4]; /* from its length on */
+    struct function_draft draft;
+};
+
+#define RUNTIME_KIND KT_RUNTIME_PYTHON
+#define RUNTIME_LISTS
+#include "runtime/stage.h"
+
+struct context {
+    struct scratch *scratch;
+    struct work *work;
+};
+
+/*
+ * Moves work->at to this thread state's innermost frame, if it is the sampled thread's and has one.
+ * Python records pthread_self(), which holds in any pid namespace and across fork. The state of a
+ * thread that has yet to start has its creator's id, and no frame.
+ */
+GLOBAL int python_enter_thread(struct scratch *scratch, struct work *work, __u64 thread)
+{
+    if (!scratch || !work || !thread)
+        return 0;
+
+    const struct kt_python_layout *layout = &work->layout;
+    if (scratch->thread_pointer - user_word(scratch, thread + layout->thread_id) >= THREAD_ID_SLACK)
+        return 0;
+    work->at.cframe =
+        layout->thread_cframe ? user_word(scratch, thread + layout->thread_cframe) : 0;
+    work->at.frame =
+        user_word(scratch, layout->thread_frame ? thread + layout->thread_frame
+                                                : work->at.cframe + layout->cframe_frame);
+    return work->at.frame != 0;
+}
+
+static long python_try_thread(__u32 index, struct context *context)
+{
+    struct work *work = context->work;
+
+    if (!work->thread || python_enter_thread(context->scratch, work, work->thread))
+        return 1;
+    work->thread = user_word(context->scratch, work->thread + work->layout.thread_next);
+    return 0;
+}
+
+/* Sets work->at for work->interpreter. Returns 0 if the sampled thread runs nothing in it. */
+GLOBAL int python_find_thread(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work)
+        return 0;
+
+    struct context context = {scratch, work};
+    const __u64 key =
+        note_key(scratch, NOTE_THREAD_STATE, walk_mix(work->interpreter, scratch->thread_pointer));
+
+    work->at.frame = 0;
+    if (python_enter_thread(scratch, work, note_get(key).first))
+        return 1;
+    work->thread = user_word(scratch, work->interpreter + work->layout.interpreter_threads);
+    bpf_loop(MAX_THREADS, python_try_thread, &context, 0);
+    if (!work->at.frame)
+        return 0;
+    note_put(key, work->thread, 0);
+    return 1;
+}
+
+GLOBAL int python_add_string(struct scratch *scratch, struct work *work, __u64 part, __u64 address)
+{
+    if (!scratch || !work)
+        return 0;
+
+    const struct kt_python_layout *layout = &work->layout;
+    const bool read = user_read(scratch, work->string, 24, address + layout->object_length);
+    const __u32 state = FIELD_U32(work->string, layout->string_state - layout->object_length) >>
+                        layout->string_kind_bit % 32;
+    const __u64 unit = state & 7, compact = state & 8, ascii = state & 16;
+
+    if (!read || !compact || (unit != 1 && unit != 2 && unit != 4))
+        work->draft.unreadable = true;
+    else
+        function_part(scratch, &work->draft, FUNCTION_PART(part, unit),
+                      address + (ascii ? layout->ascii_text : layout->wide_text),
+                      work->string[0] * unit);
+    return 0;
+}
+
+/* Reads a code object, and sets its id. Returns 0 if it cannot be read. */
+GLOBAL int python_read_code(struct scratch *scratch, struct work *work, __u64 address)
+{
+    if (!scratch || !work)
+        return 0;
+
+    const struct kt_python_layout *layout = &work->layout;
+    struct function_draft *draft = &work->draft;
+    if (!user_read_some(scratch, work->code, layout->code_size, sizeof(work->code), address))
+        return 0;
+
+    const __u64 file = FIELD_WORD(work->code, layout->code_file);
+    const __u64 lines = FIELD_WORD(work->code, layout->code_lines);
+    function_begin(draft);
+    draft->record.numbers[KT_PYTHON_FIRST_LINE] = FIELD_U32(work->code, layout->code_first_line);
+    draft->record.numbers[KT_PYTHON_LINES_VERSION] =
+        layout->minor_version < 11 ? layout->minor_version : 11;
+    if (file && file == work->file_address)
+        draft->parts[KT_PYTHON_FILE] = work->file;
+    else
+        python_add_string(scratch, work, KT_PYTHON_FILE, file);
+    work->file_address = draft->unreadable ? 0 : file;
+    work->file = draft->parts[KT_PYTHON_FILE];
+    python_add_string(scratch, work, KT_PYTHON_NAME, FIELD_WORD(work->code, layout->code_name));
+    function_part(scratch, draft, FUNCTION_PART(KT_PYTHON_LINES, KT_PART_TABLE),
+                  lines + layout->bytes_contents,
+                  user_word(scratch, lines + layout->object_length));
+    work->id = function_finish(scratch, draft, RUNTIME_KIND);
+    work->code_address = address;
+    return 1;
+}
+
+/* The number of the instruction that the frame in work->frame is at; -1 before its first. */
+static __always_inline __s64 python_position(struct scratch *scratch, struct work *work)
+{
+    const struct kt_python_layout *layout = &work->layout;
+
+    if (layout->minor_version < 11) {
+        const __s32 last = FIELD_U32(work->frame, layout->frame_instruction);
+        return layout->minor_version == 9 ? last >> 1 : last;
+    }
+
+    const __u64 copy = layout->frame_copy ? FIELD_U32(work->frame, layout->frame_copy) : 0;
+    const __u64 first = copy ? user_word(scratch, FIELD_WORD(work->code, layout->code_copies) +
+                                                      KT_PYTHON_COPIES_AT + 8 * copy)
+                             : work->code_address + layout->code_size;
+    return (__s64)(FIELD_WORD(work->frame, layout->frame_instruction) - first) >> 1;
+}
+
+/* Lists the frame in work->frame. Returns 0 if it makes no sense. */
+GLOBAL int python_add_frame(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work)
+        return 0;
+
+    const struct kt_python_layout *layout = &work->layout;
+    /* From 3.14 the low bits of a reference are flags. */
+    const __u64 code = FIELD_WORD(work->frame, layout->frame_code) & ~3ULL;
+
+    if (scratch->listing.cut_short)
+        return 1;
+    if (!code || (code != work->code_address && !python_read_code(scratch, work, code)))
+        return 0;
+
+    const __s64 position = python_position(scratch, work);
+    if (layout->minor_version >= 11) {
+        if (position < -1 || position > (__s64)FIELD_WORD(work->code, layout->object_length))
+            return 0;
+        /* Python's own tracebacks also leave out a frame that has not begun, and its trampolines.
+         */
+        if (position < FIELD_U32(work->code, layout->code_first_traceable) &&
+            FIELD_U8(work->frame, layout->frame_owner) != KT_PYTHON_OWNED_BY_GENERATOR)
+            return 1;
+    }
+    listing_add(scratch, runtime_frame(work->id, position < 0 ? 0 : position), 0);
+    return 1;
+}
+
+static __always_inline bool python_read_frame(struct scratch *scratch, struct work *work)
+{
+    return user_read_some(scratch, work->frame, work->layout.frame_size, sizeof(work->frame),
+                          work->at.frame);
+}
+
+static __always_inline bool python_is_on_c_stack(const struct work *work)
+{
+    return work->layout.frame_owner &&
+           FIELD_U8(work->frame, work->layout.frame_owner) >= KT_PYTHON_FIRST_C_OWNER;
+}
+
+/* One call of the C evaluator has run the frames that have no anchor yet. */
+static __always_inline void python_anchor(struct scratch *scratch, struct work *work, __u64 anchor)
+{
+    listing_anchor(scratch, work->unanchored, anchor);
+    work->unanchored = scratch->listing.count;
+}
+
+/* Takes one frame. Returns 1 when the chain has ended. */
+GLOBAL int python_step(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work || !python_read_frame(scratch, work))
+        return 1;
+
+    const struct kt_python_layout *layout = &work->layout;
+    if (python_is_on_c_stack(work)) {
+        python_anchor(scratch, work, work->at.frame);
+    } else if (!python_add_frame(scratch, work)) {
+        return 1;
+    } else if (layout->minor_version == 9) {
+        /* It keeps nothing on the C stack, but calls the evaluator for every frame. */
+        python_anchor(scratch, work, scratch->listing.calls++);
+    } else if (layout->minor_version == 10 ||
+               (layout->frame_is_entry && FIELD_U8(work->frame, layout->frame_is_entry))) {
+        python_anchor(scratch, work, work->at.cframe);
+        work->at.cframe = user_word(scratch, work->at.cframe + layout->cframe_previous);
+    }
+    work->at.frame = FIELD_WORD(work->frame, layout->frame_previous);
+    return !work->at.frame ||
+           (scratch->listing.cut_short && work->unanchored == KT_MAX_LISTED_FRAMES);
+}
+
+static long python_next_frame(__u32 index, struct context *context)
+{
+    return python_step(context->scratch, context->work) ? 1 : 0;
+}
+
+/* Lists the chain that begins at work->at. */
+GLOBAL int python_list_chain(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work)
+        return 0;
+
+    struct context context = {scratch, work};
+    bpf_loop(MAX_STEPS, python_next_frame, &context, 0);
+    if (work->at.frame)
+        scratch->listing.cut_short = true;
+    return 0;
+}
+
+static long python_seek_c_stack(__u32 index, struct context *context)
+{
+    struct work *work = context->work;
+
+    if (!python_read_frame(context->scratch, work) || python_is_on_c_stack(work))
+        return 1;
+    work->at.frame = FIELD_WORD(work->frame, work->layout.frame_previous);
+    return 0;
+}
+
+/* Adds work->interpreter to work->nested, if the sampled thread runs something in it. */
+GLOBAL int python_note_nested(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work || !python_find_thread(scratch, work))
+        return 0;
+
+    struct context context = {scratch, work};
+    const struct cursor innermost = work->at;
+    if (!innermost.cframe && work->layout.frame_owner)
+        bpf_loop(MAX_STEPS, python_seek_c_stack, &context, 0);
+
+    const __u64 index = work->nested_count++ % MAX_NESTED;
+    work->nested[index].innermost = innermost;
+    /* 3.9 gives no sign, but a newer interpreter, which comes first, is seldom the caller. */
+    work->nested[index].anchor = innermost.cframe           ? innermost.cframe
+                                 : work->layout.frame_owner ? work->at.frame
+                                                            : index;
+    return 0;
+}
+
+static long python_next_interpreter(__u32 index, struct context *context)
+{
+    struct work *work = context->work;
+
+    python_note_nested(context->scratch, work);
+    work->interpreter =
+        user_word(context->scratch, work->interpreter + work->layout.interpreter_next);
+    return !work->interpreter || work->nested_count >= MAX_NESTED ? 1 : 0;
+}
+
+/* Lists the chain that is innermost on the C stack, of those that are left. */
+static long python_next_nested(__u32 index, struct context *context)
+{
+    struct work *work = context->work;
+    __u64 best = 0;
+
+#pragma unroll
+    for (__u64 i = 1; i < MAX_NESTED; i++)
+        if (i < work->nested_count && work->nested[i].anchor < work->nested[best].anchor)
+            best = i;
+    work->at = work->nested[best].innermost;
+    work->nested[best].anchor = ~0ULL;
+    python_list_chain(context->scratch, work);
+    return 0;
+}
+
+static void runtime_list(struct scratch *scratch, struct work *work, __u64 bias)
+{
+    struct context context = {scratch, work};
+
+    work->code_address = work->file_address = work->unanchored = work->nested_count = 0;
+    work->interpreter = user_word(scratch, bias + work->layout.interpreters);
+    if (!work->interpreter)
+        return;
+    if (user_word(scratch, work->interpreter + work->layout.interpreter_next)) {
+        bpf_loop(MAX_INTERPRETERS, python_next_interpreter, &context, 0);
+        bpf_loop(work->nested_count, python_next_nested, &context, 0);
+    } else if (python_find_thread(scratch, work)) {
+        python_list_chain(scratch, work);
+    }
+}

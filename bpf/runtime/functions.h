@@ -1,0 +1,185 @@
+/*
+ * Turns what a process says about a function into an id, and announces it at first sight. Names go
+ * out while the process lives, since it may not outlast the drain, and user space never has to read
+ * its memory.
+ *
+ * Call function_begin, set record.numbers, call function_part for each part, then function_finish.
+ */
+#ifndef KT_BPF_RUNTIME_FUNCTIONS_H
+#define KT_BPF_RUNTIME_FUNCTIONS_H
+
+#include "sample/announce.h"
+#include "sample/memory.h"
+#include "sample/notes.h"
+
+#define PART_CHUNK_WORDS 32
+#define PART_CHUNK (8ULL * PART_CHUNK_WORDS)
+
+struct function_part {
+    __u64 address, size;
+    __u64 hash;
+};
+
+struct function_draft {
+    struct function_part parts[KT_FUNCTION_PARTS];
+    struct function_part reading; /* what is left of the part that is being hashed */
+    bool unreadable;              /* some text is, so the function has no name */
+    __u64 chunk[PART_CHUNK_WORDS];
+    struct kt_function_record record;
+    __u8 slack[KT_MAX_TABLE_PART]; /* the verifier cannot tell that the last part fits */
+};
+
+struct function_context {
+    struct scratch *scratch;
+    struct function_draft *draft;
+};
+
+static __always_inline void function_begin(struct function_draft *draft)
+{
+    __builtin_memset(draft->parts, 0, sizeof(draft->parts));
+    __builtin_memset(draft->record.numbers, 0, sizeof(draft->record.numbers));
+    draft->unreadable = false;
+}
+
+/* Hashes the next chunk of draft->reading. Returns 0, or -1 if it cannot be read. */
+GLOBAL int function_hash_chunk(struct scratch *scratch, struct function_draft *draft)
+{
+    if (!scratch || !draft)
+        return -1;
+
+    struct function_part *reading = &draft->reading;
+    const __u64 size = reading->size < PART_CHUNK ? reading->size : PART_CHUNK;
+    __u64 hash = reading->hash;
+
+    draft->chunk[(size - 1) / 8 % PART_CHUNK_WORDS] = 0;
+    if (!user_read_some(scratch, draft->chunk, size, PART_CHUNK, reading->address))
+        return -1;
+#pragma nounroll
+    for (__u64 i = 0; i < PART_CHUNK_WORDS && 8 * i < size; i++)
+        hash = walk_mix(hash, draft->chunk[i]);
+    *reading = (struct function_part){reading->address + size, reading->size - size, hash};
+    return 0;
+}
+
+static long function_next_chunk(__u32 index, struct function_context *context)
+{
+    return !context->draft->reading.size || function_hash_chunk(context->scratch, context->draft)
+               ? 1
+               : 0;
+}
+
+/* Hashes the rest of draft->reading, and empties that if all of it could be read. */
+static __always_inline void function_hash_rest(struct scratch *scratch,
+                                               struct function_draft *draft, bool is_table)
+{
+    struct function_context context = {scratch, draft};
+    struct function_part *reading = &draft->reading;
+    __u64 key = walk_mix(reading->hash, reading->address);
+
+    /* A long table is read once a process: while its place, its start and the parts before it stay
+     * the same, so does the rest. */
+#pragma unroll
+    for (int i = 0; i < KT_FUNCTION_PARTS; i++)
+        key = walk_mix(key, draft->parts[i].hash);
+    key = note_key(scratch, NOTE_TABLE_HASH, key);
+
+    const __u64 known = is_table ? note_get(key).first : 0;
+    if (known) {
+        *reading = (struct function_part){.hash = known};
+        return;
+    }
+    bpf_loop(KT_MAX_TABLE_PART / PART_CHUNK, function_next_chunk, &context, 0);
+    if (is_table && !reading->size)
+        note_put(key, reading->hash, 0);
+}
+
+/* The first argument of function_part. */
+#define FUNCTION_PART(index, form) ((index) << 8 | (form))
+
+/* Makes `size` bytes of the process's memory a part. Past the limit of its form, it is cut. */
+GLOBAL int function_part(struct scratch *scratch, struct function_draft *draft, __u64 which,
+                         __u64 address, __u64 size)
+{
+    if (!scratch || !draft)
+        return 0;
+
+    const __u8 form = which;
+    const __u64 limit = form == KT_PART_TABLE ? KT_MAX_TABLE_PART : KT_MAX_TEXT_PART;
+    struct function_part *reading = &draft->reading;
+    const __u64 kept = size < limit ? size : limit;
+
+    *reading = (struct function_part){address, kept, walk_mix(settings.seed + form, size)};
+    if (kept && !function_hash_chunk(scratch, draft) && reading->size)
+        function_hash_rest(scratch, draft, form == KT_PART_TABLE);
+
+    __u64 index = which >> 8;
+    WALK_PIN(index);
+    if (index >= KT_FUNCTION_PARTS)
+        return 0;
+    draft->record.forms[index] = form;
+    if (!reading->size)
+        draft->parts[index] = (struct function_part){address, kept, reading->hash};
+    else if (form != KT_PART_TABLE)
+        draft->unreadable = true;
+    return 0;
+}
+
+/* Appends a part to the record. Returns how many of its bytes are then in use. */
+GLOBAL __u64 function_copy_part(struct scratch *scratch, struct function_draft *draft, __u64 index,
+                                __u64 used)
+{
+    if (!scratch || !draft || index >= KT_FUNCTION_PARTS || used > KT_MAX_FUNCTION_BYTES)
+        return used;
+
+    const struct function_part *part = &draft->parts[index];
+    const __u64 left = KT_MAX_FUNCTION_BYTES - used, size = part->size < left ? part->size : left;
+    draft->record.sizes[index] = size;
+    if (size && !user_read_some(scratch, draft->record.bytes + used, size, KT_MAX_TABLE_PART,
+                                part->address))
+        draft->unreadable = true;
+    return used + size;
+}
+
+/* Returns the function's id, or KT_UNKNOWN_FUNCTION. */
+GLOBAL __u64 function_finish(struct scratch *scratch, struct function_draft *draft, __u64 kind)
+{
+    if (!scratch || !draft || draft->unreadable || memory_is_missing(scratch))
+        return KT_UNKNOWN_FUNCTION;
+
+    struct kt_function_record *record = &draft->record;
+    __u64 hash = kind, used = 0;
+#pragma unroll
+    for (int i = 0; i < KT_FUNCTION_NUMBERS; i++)
+        hash = walk_mix(hash, record->numbers[i]);
+#pragma unroll
+    for (int i = 0; i < KT_FUNCTION_PARTS; i++)
+        hash = walk_mix(hash, draft->parts[i].hash);
+
+    const __u64 id = hash & KT_FUNCTION_ID_MASK;
+    if (was_announced(scratch, walk_mix(0, id)))
+        return id;
+#pragma nounroll
+    for (__u64 i = 0; i < KT_FUNCTION_PARTS; i++)
+        used = function_copy_part(scratch, draft, i, used);
+    record->type = KT_RECORD_RUNTIME;
+    record->kind = kind;
+    record->epoch = scratch->context.epoch;
+    record->id = id;
+    return !draft->unreadable &&
+                   announce(scratch, walk_mix(0, id), record,
+                            __builtin_offsetof(struct kt_function_record, bytes) + used,
+                            sizeof(*record), false)
+               ? id
+               : KT_UNKNOWN_FUNCTION;
+}
+
+/*
+ * Whether user space still knows a function. A runtime that keeps an id in a note asks this before
+ * it uses the id again, and drafts the function anew if not.
+ */
+static __always_inline bool function_is_known(const struct scratch *scratch, __u64 id)
+{
+    return id != KT_UNKNOWN_FUNCTION && was_announced(scratch, walk_mix(0, id));
+}
+
+#endif

@@ -1,0 +1,184 @@
+#!/usr/bin/env bats
+# Python frames.
+
+load common
+load symbols
+
+SCENES=$ROOT/tests/python/scenes.py
+# Any number of native frames: only a Python frame has a bracket in its name.
+C='(;[^;(]*)*'
+
+setup() {
+    needs_bpf
+    export SETTLE=0.3
+    cd "$BATS_TEST_TMPDIR" || return
+}
+
+# py FUNCTION [COMMENT]: matches its frame, at the line that ends with this comment.
+py() {
+    local line='[0-9]+'
+    # Before 3.11 a function does not know its class, nor the function that it is inside.
+    local name=$1
+    [ -z "${BARE_NAMES:-}" ] || name=${1##*.}
+    [ $# -eq 1 ] || line=$(grep -n "# in $2\$" "$SCENES" | cut -d: -f1)
+    echo "${BARE_NAMES:+$C};$name [(][^;]*scenes.py:${line}[)]"
+}
+
+# under FUNCTION CHAIN: 95% of the samples that spin below that function show exactly this chain.
+under() {
+    share_of "$2$(py spin)${C} " ";([^;]*[.])?$1 [(].*;spin " 0.95
+}
+
+from_start() {
+    echo "^[^;]*;_start$C$(py '<module>' module)"
+}
+
+shows_known_chain() {
+    under chain "$(from_start)$(py chain chain)$C$(py Shop.__init__ __init__)$(py Shop.serve serve)$(
+        py 'Shop.serve.<locals>.nested' nested)"
+    share_of "$(py spin spin)" ';chain .*;spin ' 0.7
+    # Nor may a sample lack Python frames altogether.
+    share_of 'scenes.py:' ';Py_RunMain;.*PyEval_EvalCode;' 0.95
+}
+
+checks_layout() {
+    gcc -D_GNU_SOURCE -I "$ROOT/bpf/shared" -I "$ROOT/src" \
+        -I "$("$1" -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
+        -o layout "$ROOT/tests/python/layout.c" "$KT_BUILD/libktally-internal.a" -lelf -lz -lzstd -ldeflate -llzma -lxxhash -liberty
+    ./layout "$1"
+}
+
+shows_every_scene() {
+    profile --no-inline -- "$1" "$SCENES" \
+        chain,compress,callback,generators,coroutines,forks,threads,alphabets,reuse,deep,too_deep 0.06
+    shows_known_chain
+    share_of "$(from_start)$(py compress)$C;deflate[; ]" ';deflate[; ]' 0.95
+    under callback "$(from_start)$(py callback)$C;ffi_call$C;qsort(_r)?$C$(py 'callback.<locals>.compare')"
+    under generators "$(py generators)$C$(py 'generators.<locals>.relay')$C$(py 'generators.<locals>.produce')"
+    under coroutines ";(Handle.)?_run [^;]*$C$(py 'coroutines.<locals>.accept')$C$(py 'coroutines.<locals>.handle')"
+    for name in first second; do
+        under "$name" "start_thread$C;(Thread.)?_bootstrap .*;(Thread.)?run [^;]*$C$(py "threads.<locals>.$name")"
+    done
+    under forks "$(from_start)$(py forks)$C;born_in_child [(]child.py:1[)]"
+    under alphabets ";café [(]naïve.py:1[)]$C;函数 [(]naïve.py:2[)]$C;𠮷 [(]naïve.py:3[)]"
+    under deep "$(from_start)$(py deep)($(py descend))+"
+    is "$(grep ';deep .*;spin ' out.folded | head -n 1 | grep -o ';descend ' | wc -l)" 101
+    share_of "^[^;]*;.truncated.;.*$(py descend)$(py spin)" ';descend .*;spin ' 0.3
+
+    # Twenty functions ran for the same time, one after another, in reused memory.
+    grep -o 'made_.. (..\.py' out.folded | sort -u >made
+    holds "$(wc -l <made) >= 18"
+    run ! grep -v 'made_\(..\) (\1' made
+}
+
+# is_understood PACKAGE VERSION
+is_understood() {
+    needs_conda "$1" "$2"
+    checks_layout "$CONDA/bin/python3"
+    shows_every_scene "$CONDA/bin/python3"
+}
+
+@test "the system's Python: the layout is its headers', and every scene shows its exact chain" {
+    checks_layout /usr/bin/python3
+    shows_every_scene /usr/bin/python3
+}
+
+@test "Python 3.9: the same" { BARE_NAMES=1 is_understood python 3.9; }
+@test "Python 3.10: the same" { BARE_NAMES=1 is_understood python 3.10; }
+@test "Python 3.12: the same" { is_understood python 3.12; }
+@test "Python 3.13: the same" { is_understood python 3.13; }
+@test "Python 3.14: the same" { is_understood python 3.14; }
+@test "free-threaded Python 3.13: the same" { is_understood python-freethreading 3.13; }
+@test "free-threaded Python 3.14: the same" { is_understood python-freethreading 3.14; }
+
+@test "a stripped Python of each version is joined while it runs" {
+    for home in /usr "${KT_CONDA:-/nonexistent}"/python-*; do
+        [ -x "$home/bin/python3" ] || continue
+        strip -o python "$home/bin/python3"
+        rm -f started
+        PYTHONHOME=$home LD_LIBRARY_PATH=$home/lib SETTLE=0 background ./python "$SCENES" forever 0.01
+        eventually test -e started
+        profile -p "$PID" -d 400ms
+        kill "$PID"
+        wait "$PID" || true
+        BARE_NAMES=1
+        share_of ";forever [^;]*$(py chain chain)$C;(Shop.)?__init__ .*serve .*nested [^;]*$(py spin)" ';spin [(]' 0.95
+        share_of '^python;[^;]*;__libc_start_main;' ';spin [(]' 0.95
+    done
+}
+
+@test "functions that differ only deep in a long path stay apart" {
+    folder=$PWD/$(printf 'long%.0s' {1..50})/$(printf 'path%.0s' {1..50})
+    mkdir -p "$folder"
+    printf 'import time\nend = time.thread_time() + 0.3\nwhile time.thread_time() < end: pass\n' |
+        tee "$folder/a.py" >"$folder/b.py"
+    profile -- sh -c "/usr/bin/python3 '$SCENES' chain; /usr/bin/python3 '$folder/a.py'; /usr/bin/python3 '$folder/b.py'"
+    share_of "$folder/a.py:" '/[ab].py:' 0.45
+    share_of "$folder/b.py:" '/[ab].py:' 0.45
+}
+
+@test "Python frames are there under code that cannot be unwound, in a process that is joined there" {
+    gcc -shared -fPIC -fno-asynchronous-unwind-tables -o lost.so "$ROOT/tests/python/lost.c"
+    SETTLE=0 background /usr/bin/python3 "$SCENES" assembly
+    eventually grep -q lost.so "/proc/$PID/maps"
+    profile -p "$PID" -d 2s
+    share_of "^[^;]*;.truncated.$(py '<module>' module)$(py assembly assembly);lost" ';lost' 0.6
+}
+
+@test "an interpreter that another has called shows under its caller" {
+    for python in /usr/bin/python3 "${KT_CONDA:-/nonexistent}"/python-3.1[04]/bin/python3; do
+        [ -x "$python" ] || continue
+        profile -- "$python" "$SCENES" nested_interpreters
+        share_of "$(BARE_NAMES=1 from_start)$C$(py nested_interpreters nested_interpreters)$C;<module> [^;]*$C;inner_work " \
+            ';inner_work ' 0.95
+    done
+}
+
+@test "the trampolines of -X perf neither cut a stack nor show in it" {
+    for version in 3.12 3.14; do
+        needs_conda python "$version"
+        mkdir -p private
+        profile -- unshare --mount sh -c "mount --bind private /tmp &&
+            exec '$CONDA/bin/python3' -X perf - chain <&4" 4<"$SCENES"
+        share_of '^[^;]*;_start;[^:]*;<module> [^;]*;.*chain .*;spin ' ';Shop.serve .*;spin ' 0.95
+        share_of '^([^p]|p[^y]|py[^:])*$' ';Shop.serve .*;spin ' 0.95
+    done
+}
+
+@test "a Python that hangs is joined: each thread waits the whole run, under its Python frames" {
+    SETTLE=0 background /usr/bin/python3 "$SCENES" hangs
+    eventually test -e started
+    eventually sh -c "! grep -q '^State:.R' /proc/$PID/task/*/status"
+    profile --off-cpu --value off-cpu -p "$PID" -d 300ms
+    share_of "$(from_start)$(py hangs hangs)$C;[^;]*nanosleep" . 0.49
+    share_of ";Thread.run [^;]*$C$(py 'hangs.<locals>.worker' worker)$C;[^;]*futex" . 0.49
+}
+
+@test "Python through libpython, in pid and mount namespaces of its own" {
+    # shellcheck disable=SC2046 # several flags
+    gcc -o embed "$ROOT/tests/python/embed.c" $(pkg-config --cflags --libs python3-embed)
+    mkdir private
+    profile -- unshare --pid --fork --mount --mount-proc sh -c "
+        mount -t tmpfs none private && cp '$(gcc -print-file-name="lib$(basename "$(readlink -f /usr/bin/python3)").so.1.0")' private &&
+        LD_LIBRARY_PATH=private PYTHONHOME=/usr ./embed '$SCENES' chain,threads"
+    shows_known_chain
+    under second ";Thread.run [^;]*$C$(py 'threads.<locals>.second')"
+}
+
+@test "Python frames with --off-cpu" {
+    profile --off-cpu --value off-cpu -- /usr/bin/python3 "$SCENES" sleeps
+    holds "$(grep -E "$(from_start)$(py sleeps sleeps)$C;(__)?clock_nanosleep" out.folded |
+        awk '{ sum += $NF } END { print sum + 0 }') >= 0.19e9"
+}
+
+@test "an unknown Python keeps its native stack, with one notice" {
+    cp /usr/bin/python3 future
+    address=$(nm -D future | awk '$3 == "Py_Version" { print $1 }')
+    read -r _ _ start offset _ < <(readelf -SW future | grep -o ' \.rodata .*')
+    printf '\x63' | dd of=future bs=1 seek=$((0x$address - 0x$start + 0x$offset + 2)) conv=notrunc status=none
+    cp future twin
+    PYTHONHOME=/usr profile -- sh -c "./future '$SCENES' chain; ./twin '$SCENES' chain"
+    is "$(grep -c 'only native frames: it is Python 3.99' stderr)" 1
+    share_of '^(future|twin);_start;.*;_PyEval_EvalFrameDefault' 'PyEval_EvalCode;' 0.95
+    run ! grep -q scenes.py out.folded
+}
