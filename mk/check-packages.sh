@@ -15,6 +15,6 @@ done)
 cat >&2 <<END
 ktally cannot be built without:
 $missing
-On Debian 12, 'sudo make setup all' installs them and builds it.
+On Debian, 'sudo make setup all' installs them and builds it. For other systems, see docs/building.md.
 END
 exit 1

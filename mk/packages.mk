@@ -30,12 +30,12 @@ PACKAGES_test := $(PACKAGES_deb) libcmocka-dev bats jq procps curl git tmux man-
 	golang-go nodejs default-jdk-headless python3 python3-dev python3-yaml \
 	linux-perf likwid libdevel-nytprof-perl sqlite3 redis-server redis-tools prometheus \
 	python3-selenium chromium chromium-driver fonts-dejavu-core
-PACKAGES_test += musl-tools libc6-i386 libboost-context-dev
+PACKAGES_test += musl-tools libboost-context-dev $(if $(filter x86_64,$(ARCH)),libc6-i386)
 # Debian 13 has no ClickHouse, so its tests are skipped there.
 PACKAGES_test += $(call by_release,libdebuginfod1 clickhouse-server clickhouse-client,libdebuginfod1t64)
-PACKAGES_test-bpf := $(CLANG_VERSIONS:%=clang-%) python3
-PACKAGES_test-vm := $(PACKAGES_test-bpf) debian-archive-keyring
-PACKAGES_test-vm += qemu-system-x86 qemu-system-arm busybox-static cpio jq mawk lld python3
+PACKAGES_test-bpf := $(CLANG_VERSIONS:%=clang-%) jq python3
+PACKAGES_test-real := debian-archive-keyring qemu-system-x86 busybox-static cpio jq mawk python3
+PACKAGES_test-vm := $(PACKAGES_test-bpf) $(PACKAGES_test-real) qemu-system-arm lld
 PACKAGES_bench := $(PACKAGES_test) bpftrace time ffmpeg x264 python3-numpy libopenblas0-pthread \
 	postgresql ripgrep zstd lz4 lua5.4 gawk
 PACKAGES_fuzz := libclang-rt-dev lld

@@ -3,7 +3,7 @@
 
 GUESTS ?= native
 
-.PHONY: guests test-vm test-bpf
+.PHONY: guests test-vm test-bpf test-real
 guests: $(BUILD)/ktally
 	+KT_BUILD=$(abspath $(BUILD)) tests/vm/run --prepare
 
@@ -13,6 +13,10 @@ test-vm: $(BUILD)/ktally
 test-bpf: $(BUILD)/ktally
 	+KT_BUILD=$(abspath $(BUILD)) tests/vm/run tests/vm/commands.sh \
 		$(foreach guest,$(GUESTS),$(CLANG_VERSIONS:%=-g $(guest)+clang=%))
+
+# Whole stacks of gcc and Python, here and in a Linux 7 guest. It is too slow for CI.
+test-real: $(BUILD)/ktally
+	+KT_BUILD=$(abspath $(BUILD)) tests/vm/run tests/vm/slow/real_programs.sh
 
 $(BUILD)/workloads/verifier_log: WORKLOAD_CFLAGS += -shared -fPIC
 
