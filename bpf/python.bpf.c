@@ -101,11 +101,9 @@ GLOBAL int python_find_thread(struct scratch *scratch, struct work *work)
     return 1;
 }
 
-GLOBAL int python_add_string(struct scratch *scratch, struct work *work, __u64 part, __u64 address)
+static __always_inline void python_add_string(struct scratch *scratch, struct work *work,
+                                              __u64 part, __u64 address)
 {
-    if (!scratch || !work)
-        return 0;
-
     const struct kt_python_layout *layout = &work->layout;
     const bool read = user_read(scratch, work->string, 24, address + layout->object_length);
     const __u32 state = FIELD_U32(work->string, layout->string_state - layout->object_length) >>
@@ -118,7 +116,6 @@ GLOBAL int python_add_string(struct scratch *scratch, struct work *work, __u64 p
         function_part(scratch, &work->draft, FUNCTION_PART(part, unit),
                       address + (ascii ? layout->ascii_text : layout->wide_text),
                       work->string[0] * unit);
-    return 0;
 }
 
 /* Reads a code object, and sets its id. Returns 0 if it cannot be read. */
@@ -171,11 +168,8 @@ static __always_inline __s64 python_position(struct scratch *scratch, struct wor
 }
 
 /* Lists the frame in work->frame. Returns 0 if it makes no sense. */
-GLOBAL int python_add_frame(struct scratch *scratch, struct work *work)
+static __always_inline int python_add_frame(struct scratch *scratch, struct work *work)
 {
-    if (!scratch || !work)
-        return 0;
-
     const struct kt_python_layout *layout = &work->layout;
     /* From 3.14 the low bits of a reference are flags. */
     const __u64 code = FIELD_WORD(work->frame, layout->frame_code) & ~3ULL;
@@ -247,19 +241,6 @@ static long python_next_frame(__u32 index, struct context *context)
     return python_step(context->scratch, context->work) ? 1 : 0;
 }
 
-/* Lists the chain that begins at work->at. */
-GLOBAL int python_list_chain(struct scratch *scratch, struct work *work)
-{
-    if (!scratch || !work)
-        return 0;
-
-    struct context context = {scratch, work};
-    bpf_loop(MAX_STEPS, python_next_frame, &context, 0);
-    if (work->at.frame)
-        scratch->listing.cut_short = true;
-    return 0;
-}
-
 static long python_seek_c_stack(__u32 index, struct context *context)
 {
     struct work *work = context->work;
@@ -300,23 +281,23 @@ static long python_next_interpreter(__u32 index, struct context *context)
     return !work->interpreter || work->nested_count >= MAX_NESTED ? 1 : 0;
 }
 
-/* Lists the chain that is innermost on the C stack, of those that are left. */
-static long python_next_nested(__u32 index, struct context *context)
+/* Moves work->at to the chain that is innermost on the C stack, of those that are left. */
+GLOBAL int python_enter_nested(struct work *work)
 {
-    struct work *work = context->work;
     __u64 best = 0;
 
+    if (!work)
+        return 0;
 #pragma unroll
     for (__u64 i = 1; i < MAX_NESTED; i++)
         if (i < work->nested_count && work->nested[i].anchor < work->nested[best].anchor)
             best = i;
     work->at = work->nested[best].innermost;
     work->nested[best].anchor = ~0ULL;
-    python_list_chain(context->scratch, work);
     return 0;
 }
 
-static void runtime_list(struct scratch *scratch, struct work *work, __u64 bias)
+static __always_inline void runtime_list(struct scratch *scratch, struct work *work, __u64 bias)
 {
     struct context context = {scratch, work};
 
@@ -324,10 +305,18 @@ static void runtime_list(struct scratch *scratch, struct work *work, __u64 bias)
     work->interpreter = user_word(scratch, bias + work->layout.interpreters);
     if (!work->interpreter)
         return;
-    if (user_word(scratch, work->interpreter + work->layout.interpreter_next)) {
+
+    const bool several = user_word(scratch, work->interpreter + work->layout.interpreter_next);
+    if (several)
         bpf_loop(MAX_INTERPRETERS, python_next_interpreter, &context, 0);
-        bpf_loop(work->nested_count, python_next_nested, &context, 0);
-    } else if (python_find_thread(scratch, work)) {
-        python_list_chain(scratch, work);
+    else
+        work->nested_count = python_find_thread(scratch, work);
+#pragma nounroll
+    for (__u64 i = 0; i < MAX_NESTED && i < work->nested_count; i++) {
+        if (several)
+            python_enter_nested(work);
+        bpf_loop(MAX_STEPS, python_next_frame, &context, 0);
+        if (work->at.frame)
+            scratch->listing.cut_short = true;
     }
 }

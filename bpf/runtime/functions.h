@@ -4,6 +4,7 @@
  * its memory.
  *
  * Call function_begin, set record.numbers, call function_part for each part, then function_finish.
+ * The last two each take two levels of calls.
  */
 #ifndef KT_BPF_RUNTIME_FUNCTIONS_H
 #define KT_BPF_RUNTIME_FUNCTIONS_H
@@ -27,11 +28,6 @@ struct function_draft {
     __u64 chunk[PART_CHUNK_WORDS];
     struct kt_function_record record;
     __u8 slack[KT_MAX_TABLE_PART]; /* the verifier cannot tell that the last part fits */
-};
-
-struct function_context {
-    struct scratch *scratch;
-    struct function_draft *draft;
 };
 
 static __always_inline void function_begin(struct function_draft *draft)
@@ -61,18 +57,10 @@ GLOBAL int function_hash_chunk(struct scratch *scratch, struct function_draft *d
     return 0;
 }
 
-static long function_next_chunk(__u32 index, struct function_context *context)
-{
-    return !context->draft->reading.size || function_hash_chunk(context->scratch, context->draft)
-               ? 1
-               : 0;
-}
-
 /* Hashes the rest of draft->reading, and empties that if all of it could be read. */
 static __always_inline void function_hash_rest(struct scratch *scratch,
                                                struct function_draft *draft, bool is_table)
 {
-    struct function_context context = {scratch, draft};
     struct function_part *reading = &draft->reading;
     __u64 key = walk_mix(reading->hash, reading->address);
 
@@ -88,8 +76,11 @@ static __always_inline void function_hash_rest(struct scratch *scratch,
         *reading = (struct function_part){.hash = known};
         return;
     }
-    bpf_loop(KT_MAX_TABLE_PART / PART_CHUNK, function_next_chunk, &context, 0);
-    if (is_table && !reading->size)
+#pragma nounroll
+    for (__u64 i = 0; i < KT_MAX_TABLE_PART / PART_CHUNK && reading->size; i++)
+        if (function_hash_chunk(scratch, draft))
+            return;
+    if (is_table)
         note_put(key, reading->hash, 0);
 }
 

@@ -19,7 +19,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 #ifdef RUNTIME_LISTS
 /* Adds frames with listing_add. `bias` moves a link-time address to where the process has it. */
-static void runtime_list(struct scratch *scratch, struct work *work, __u64 bias);
+static __always_inline void runtime_list(struct scratch *scratch, struct work *work, __u64 bias);
 #endif
 
 #ifdef RUNTIME_STEPS
@@ -28,7 +28,7 @@ static void runtime_list(struct scratch *scratch, struct work *work, __u64 bias)
  * adding them with walk_push. The native stage goes on from where those registers are left, unless
  * walk.stack.end is set. If they have not moved, it follows the frame pointer.
  */
-static void runtime_step(struct scratch *scratch, struct work *work, __u64 bias);
+static __always_inline void runtime_step(struct scratch *scratch, struct work *work, __u64 bias);
 #endif
 
 struct stage_work {

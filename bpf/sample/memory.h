@@ -29,9 +29,9 @@ static __always_inline bool memory_is_missing(const struct scratch *scratch)
     return settings.off_cpu && scratch->foreign && scratch->missed.end;
 }
 
-GLOBAL __u64 memory_find_copy(struct scratch *scratch, __u64 address, __u64 size)
+static __always_inline __u64 memory_find_copy(struct scratch *scratch, __u64 address, __u64 size)
 {
-    if (!scratch || !settings.off_cpu || scratch->missed.end || address >> 56)
+    if (scratch->missed.end || address >> 56)
         return 0;
 
     const struct kt_foreign_range range = {address & -KT_STACK_PAGE,
