@@ -153,8 +153,12 @@ static int merge_event(struct merge *merge, const struct kt_profile_event *event
 {
     const struct kt_profile_event *same = kt_profile_same_event(merge->into, merge->from, event);
     const bool sampled = event->columns.samples != KT_NO_COLUMN;
-    /* Where the kernel chose the periods, those of two recordings have nothing in common. */
-    const bool mixes = event->mixed_rates || (same && sampled && !event->period);
+    /*
+     * Where the kernel chose the periods, those of two recordings have nothing in common. It never
+     * chooses a clock's, whose rows themselves show whether they differ.
+     */
+    const bool mixes = event->mixed_rates || (same && sampled && !event->period &&
+                                              strcmp(event->unit, "nanoseconds") != 0);
     struct kt_event_columns columns;
 
     if (kt_profile_add_event(merge->into, same ? same->name : event->name, event->unit, sampled,

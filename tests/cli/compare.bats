@@ -32,7 +32,7 @@ EOF
 }
 
 @test "equal work at two rates has equal shares, however the rate was given" {
-    for spellings in 'cpu-clock 10000000 cpu-clock 1000000' 'cycles 0 cycles 0' \
+    for spellings in 'cpu-clock 10000000 cpu-clock 1000000' 'cycles 0 cycles 0' 'cpu-clock 0 cpu-clock 0' \
         'cpu-clock/freq=100/ 10000000 CPU_CLOCK 1000000'; do
         read -r slow slow_period fast fast_period <<<"$spellings"
         recorded a.pb "$slow" "$slow_period" slow 100 1
@@ -43,6 +43,8 @@ EOF
         [ "$(ktally report both.pb.gz -o -)" = $'fast 1000000000\nslow 1000000000' ]
         [ "$(field slow .self_change_pct a.pb --diff both.pb.gz)" = 50 ]
     done
+    recorded c.pb cpu-clock 0 slow 100 1
+    [ "$(field slow .self c.pb c.pb)" = 200 ]
     recorded b.pb cpu-clock:u 1000000 fast 1000 1
     [ "$(field slow .self_pct a.pb b.pb)" = 100 ]
 }
