@@ -9,7 +9,7 @@
 #define NO_COUNT "does not end in a space and a count, as 'main;work 12' does"
 
 /* Splits "QUALNAME (FILE:LINE)" in place, if joining the parts would give the same text. */
-static void split_python(char *name, struct kt_frame *frame)
+static void split_source(char *name, struct kt_frame *frame)
 {
     char *open = strstr(name, " ("), *colon = strrchr(name, ':');
 
@@ -17,12 +17,16 @@ static void split_python(char *name, struct kt_frame *frame)
         return;
 
     const size_t digits = strspn(colon + 1, KT_DIGITS);
-    const bool python = !strncmp(colon - 3, ".py", 3) || (open[2] == '<' && colon[-1] == '>');
-    if (!python || !digits || digits > 9 || (digits > 1 && colon[1] == '0') ||
+    if (!digits || digits > 9 || (digits > 1 && colon[1] == '0') ||
         strcmp(colon + 1 + digits, ")") != 0)
         return;
-    *open = *colon = '\0';
-    frame->kind = KT_FRAME_PYTHON;
+    *colon = '\0';
+    frame->kind = kt_frame_kind_of_source(open + 2);
+    if (frame->kind == KT_FRAME_NATIVE) {
+        *colon = ':';
+        return;
+    }
+    *open = '\0';
     frame->source_file = open + 2;
     frame->line = (uint32_t)strtoul(colon + 1, NULL, 10);
 }
@@ -39,7 +43,7 @@ static struct kt_frame parse_frame(char *name)
     } else if (!strcmp(name, "[truncated]") || !strcmp(name, "[lost]")) {
         frame.kind = KT_FRAME_MARKER;
     } else {
-        split_python(name, &frame);
+        split_source(name, &frame);
     }
     return frame;
 }

@@ -114,10 +114,10 @@ static void place_frame(struct reader *reader, const Kt__Pb__Mapping *mapping,
 {
     const char *file = string_at(reader, mapping->file);
 
-    for (enum kt_frame_kind kind = KT_FRAME_KERNEL; kind <= KT_FRAME_MARKER; kind++)
-        if (kt_starts_with(file, kt_pprof_kind_prefix(kind)))
+    for (enum kt_frame_kind kind = KT_FRAME_KERNEL; kind < KT_FRAME_KIND_COUNT; kind++)
+        if (kt_starts_with(file, kt_frame_kinds[kind].mapping_prefix))
             frame->kind = kind;
-    frame->module_path = file + strlen(kt_pprof_kind_prefix(frame->kind));
+    frame->module_path = file + strlen(kt_frame_kinds[frame->kind].mapping_prefix);
     frame->build_id = string_at(reader, mapping->build_id);
     if (frame->address >= mapping->start)
         frame->address += mapping->file_offset - mapping->start;

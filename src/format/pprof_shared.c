@@ -3,17 +3,6 @@
 #define ARENA_LIMIT ((size_t)2 << 30)
 #define CHUNK_SIZE ((size_t)64 << 10)
 
-const char *kt_pprof_kind_prefix(enum kt_frame_kind kind)
-{
-    static const char *const prefixes[] = {
-        [KT_FRAME_NATIVE] = "",         [KT_FRAME_KERNEL] = "[kernel.kallsyms]",
-        [KT_FRAME_PYTHON] = "[python]", [KT_FRAME_JIT] = "[jit]",
-        [KT_FRAME_GPU] = "[gpu]",       [KT_FRAME_MARKER] = "[marker]",
-    };
-
-    return prefixes[kind];
-}
-
 void *kt_pprof_allocate(void *arena, size_t size)
 {
     struct kt_pprof_arena *from = arena;

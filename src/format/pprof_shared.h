@@ -11,9 +11,6 @@
 #define KT_PPROF_LOSS_COMMENT "ktally.loss "
 #define KT_PPROF_MAX_TYPES (2 * KT_PROFILE_MAX_EVENTS)
 
-/* A mapping's file name starts with its frames' kind, which so survives other tools' merges. */
-const char *kt_pprof_kind_prefix(enum kt_frame_kind kind);
-
 /* Many small zeroed blocks, freed together. A zeroed arena is empty. */
 struct kt_pprof_arena {
     KT_VEC(char *) chunks;

@@ -85,7 +85,8 @@ static uint64_t joined_id(struct writer *writer, const char *first, const char *
 /* Addresses are offsets in the file, so each mapping starts at 0. */
 static uint64_t mapping_id(struct writer *writer, const struct kt_frame *frame)
 {
-    const char *key[] = {kt_pprof_kind_prefix(frame->kind), frame->module_path, frame->build_id};
+    const char *key[] = {kt_frame_kinds[frame->kind].mapping_prefix, frame->module_path,
+                         frame->build_id};
     Kt__Pb__Mapping *mapping;
     uint32_t id;
 

@@ -172,14 +172,14 @@ void kt_profile_add_multiplexing(struct kt_profile *profile, uint32_t total,
 
 static bool add_name(struct kt_profile *profile, const struct kt_frame *frame, uint32_t *id)
 {
-    const bool python = frame->kind == KT_FRAME_PYTHON && frame->source_file;
+    const bool has_line = kt_frame_is_in_runtime(frame->kind) && frame->source_file;
 
-    if (!python && frame->kind != KT_FRAME_KERNEL && !strchr(frame->function, ';'))
+    if (!has_line && frame->kind != KT_FRAME_KERNEL && !strchr(frame->function, ';'))
         return kt_intern_add(&profile->names, frame->function, strlen(frame->function), id) >= 0;
 
     KT_AUTO_FREE char *name =
-        python ? kt_format("%s (%s:%u)", frame->function, frame->source_file, frame->line)
-               : kt_format("%s%s", frame->function, frame->kind == KT_FRAME_KERNEL ? "_[k]" : "");
+        has_line ? kt_format("%s (%s:%u)", frame->function, frame->source_file, frame->line)
+                 : kt_format("%s%s", frame->function, frame->kind == KT_FRAME_KERNEL ? "_[k]" : "");
     if (!name)
         return false;
     for (char *at = name; (at = strchr(at, ';'));)

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/labels.h"
 #include "base/util.h"
+#include "profile/frame_kind.h"
 
 #define KT_PROFILE_MAX_EVENTS 128
 #define KT_PROFILE_MAX_LABELS 128  /* on one row */
@@ -25,15 +26,6 @@ enum kt_key {
     KT_KEY_CGROUP = 1 << 3,
     KT_KEY_CPU = 1 << 4,
     KT_KEY_DATA = 1 << 5,
-};
-
-enum kt_frame_kind {
-    KT_FRAME_NATIVE,
-    KT_FRAME_KERNEL, /* the name is bare; folded output adds "_[k]" */
-    KT_FRAME_PYTHON, /* the name is the qualified one; folded output adds " (FILE:LINE)" */
-    KT_FRAME_JIT,
-    KT_FRAME_GPU,
-    KT_FRAME_MARKER, /* [truncated], [lost] and their like */
 };
 
 /* Strings other than `function` may be NULL. The kernel's own image needs no module_path. */

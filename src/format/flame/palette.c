@@ -4,7 +4,7 @@
 const struct kt_flame_swatch kt_flame_kinds[] = {
     [KT_FLAME_KEY] = {"label", 0xdddddd},       [KT_FLAME_PROGRAM] = {"program", 0xee8866},
     [KT_FLAME_LIBRARY] = {"library", 0xeedd88}, [KT_FLAME_KERNEL] = {"kernel", 0x77aadd},
-    [KT_FLAME_PYTHON] = {"Python", 0x44bb99},   [KT_FLAME_JIT] = {"JIT", 0xbbcc33},
+    [KT_FLAME_RUNTIME] = {"runtime", 0x44bb99}, [KT_FLAME_JIT] = {"JIT", 0xbbcc33},
     [KT_FLAME_GPU] = {"GPU", 0x99ddff},         [KT_FLAME_MARKER] = {"marker", 0xffaabb},
 };
 

@@ -25,8 +25,8 @@ static struct kt_flame_name name_of_frame(const struct kt_flame_stacks *stacks,
 {
     static const enum kt_flame_kind kinds[] = {
         [KT_FRAME_NATIVE] = KT_FLAME_PROGRAM, [KT_FRAME_KERNEL] = KT_FLAME_KERNEL,
-        [KT_FRAME_PYTHON] = KT_FLAME_PYTHON,  [KT_FRAME_JIT] = KT_FLAME_JIT,
-        [KT_FRAME_GPU] = KT_FLAME_GPU,        [KT_FRAME_MARKER] = KT_FLAME_MARKER,
+        [KT_FRAME_JIT] = KT_FLAME_JIT,        [KT_FRAME_GPU] = KT_FLAME_GPU,
+        [KT_FRAME_MARKER] = KT_FLAME_MARKER,
     };
     const struct kt_frame *frame = kt_profile_frame(profile, id);
     const struct kt_identity *function =
@@ -35,7 +35,9 @@ static struct kt_flame_name name_of_frame(const struct kt_flame_stacks *stacks,
     const bool by_line = function->interpreted && !stacks->options->diff;
     struct kt_flame_name name = {by_line ? kt_profile_frame_name(profile, id) : function->label,
                                  frame->module_path ? basename(frame->module_path) : NULL,
-                                 kinds[frame->kind], by_line ? function->label : NULL};
+                                 kt_frame_is_in_runtime(frame->kind) ? KT_FLAME_RUNTIME
+                                                                     : kinds[frame->kind],
+                                 by_line ? function->label : NULL};
 
     if (name.kind == KT_FLAME_PROGRAM && name.module && strstr(name.module, ".so"))
         name.kind = KT_FLAME_LIBRARY;
