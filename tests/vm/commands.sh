@@ -97,9 +97,9 @@ agent_stores() {
         kill -0 "$PID"
         sleep 0.2
     done
-    replug
     mkdir "$CGROUP_DIR/inner"
     "$STEPS" join "$CGROUP_DIR/inner" fork 1 nap 5 spin 500
+    replug
     kill "$PID"
     wait "$PID"
     ktally cost --store store --cpu-hour 1 --format json | tee bill
