@@ -8,9 +8,7 @@
 #include "cli/cli.h"
 #include "cli/filter_options.h"
 #include "fleet/history/history.h"
-
-#define NO_MEMORY                                                                                  \
-    "memory is not in this bill: it needs -G or -a, and cgroups with the memory controller"
+#include "fleet/store/usage.h"
 
 enum {
     FORMAT = 0x540,
@@ -101,7 +99,7 @@ static void warn_about(const struct kt_bill *bill, const struct kt_prices *price
     if (!kt_prices_given(prices))
         cli_say("no price was given, so every cost is 0; add --cpu-hour, --host-hour or --prices");
     if (prices->gib_hour.given && !bill->has_memory)
-        cli_say(NO_MEMORY);
+        cli_say(KT_BILL_NO_MEMORY);
 }
 
 static void warn_about_cut(const struct kt_bill *bill, const struct kt_prices *prices)
@@ -158,15 +156,6 @@ static int bill_target(struct options *options, struct kt_outfile *file)
     return failed ? cli_fail(&err) : status;
 }
 
-static const char *spell_time(char text[32], uint64_t unix_ns)
-{
-    struct tm utc = {0};
-
-    gmtime_r(&(time_t){(time_t)(unix_ns / KT_NS_PER_SECOND)}, &utc);
-    strftime(text, 32, "%Y-%m-%dT%H:%M:%SZ", &utc);
-    return text;
-}
-
 static bool has_label(const struct kt_bill *bill)
 {
     KT_VEC_EACH (row, &bill->rows) {
@@ -179,21 +168,23 @@ static bool has_label(const struct kt_bill *bill)
 /* A store forgets and agents stop, so the usage may span less time than was asked for. */
 static void describe_history(const struct kt_past_bill *past)
 {
-    char first[32], last[32];
+    char first[KT_TIME_TEXT_SIZE], last[KT_TIME_TEXT_SIZE];
 
     if (!past->bill->rows.count) {
         cli_say("no recorded usage matches; check --since, --until and --where");
         return;
     }
-    cli_say("this usage was recorded from %s to %s", spell_time(first, past->first_unix_ns),
-            spell_time(last, past->last_unix_ns));
+    cli_say("this usage was recorded from %s to %s", kt_spell_time(first, past->first_unix_ns),
+            kt_spell_time(last, past->last_unix_ns));
     if (past->by && !has_label(past->bill))
         cli_say("none of it has the label '%s'", past->by);
     if (past->unpriced_ns)
         cli_say("agents charged nothing for %.3f of its CPU seconds; price it with --cpu-hour",
                 (double)past->unpriced_ns / KT_NS_PER_SECOND);
-    if (past->prices->gib_hour.given && !past->bill->has_memory)
-        cli_say(NO_MEMORY);
+    if (past->memory_unbilled && past->bill->has_memory)
+        cli_say("memory is not in this bill for some hosts or times: " KT_MEMORY_NEEDS);
+    else if (past->memory_unbilled)
+        cli_say(KT_BILL_NO_MEMORY);
 }
 
 static int bill_history(const struct options *options, struct kt_outfile *file)
@@ -205,7 +196,7 @@ static int bill_history(const struct options *options, struct kt_outfile *file)
     struct kt_error err;
 
     kt_bill_init(&bill, options->meter.depth, 0);
-    if (options->store ? kt_store_load_bill(options->store, filter, &past, &err)
+    if (options->store ? kt_store_load_bill(options->store, filter, &cli_notices, &past, &err)
                        : kt_clickhouse_load_bill(options->clickhouse, filter, &past, &err))
         return cli_fail(&err);
     describe_history(&past);

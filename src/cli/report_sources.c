@@ -100,17 +100,10 @@ static int add_file(struct loader *loader, const char *path, struct kt_error *er
     return add_profile(loader, &source, path, err);
 }
 
-static int add_store(struct loader *loader, const char *folder, struct kt_error *err)
+static int add_interval(void *loader, struct kt_profile **profile, const char *path,
+                        struct kt_error *err)
 {
-    KT_CLEANUP(kt_path_list_free) struct kt_path_list list = {0};
-
-    if (kt_store_list(folder, loader->filter, &list, err))
-        return -1;
-    /* A running agent removes its oldest files at any time. */
-    KT_VEC_EACH (path, &list.paths)
-        if (add_file(loader, *path, err) && !access(*path, F_OK))
-            return -1;
-    return 0;
+    return add_profile(loader, profile, path, err);
 }
 
 static int add_source(struct loader *loader, const char *source, struct kt_error *err)
@@ -122,7 +115,7 @@ static int add_source(struct loader *loader, const char *source, struct kt_error
         return kt_clickhouse_load_profile(source, loader->filter, loader->named, err);
     }
     if (!stat(source, &status) && S_ISDIR(status.st_mode))
-        return add_store(loader, source, err);
+        return kt_store_visit_profiles(source, loader->filter, &cli_notices, add_interval, loader, err);
     return add_file(loader, source, err);
 }
 

@@ -60,12 +60,20 @@ void kt_label_set_init(struct kt_label_set *set, const struct kt_identity *ident
     set->count = 0;
     set->items[set->count++] = (struct kt_label){"host", identity->host};
     for (size_t i = 0; i < identity->label_count; i++)
-        set->items[set->count++] = identity->labels[i];
+        if (!kt_labels_find(labels, identity->labels[i].key))
+            set->items[set->count++] = identity->labels[i];
     if (!cgroup)
         return;
     set->items[set->count++] = (struct kt_label){"cgroup", cgroup};
     for (size_t i = 0; i < KT_MIN(labels.count, KT_MAX_WORKLOAD_LABELS); i++)
         set->items[set->count++] = labels.items[i];
+}
+
+void kt_label_set_add(struct kt_label_set *set, struct kt_labels labels)
+{
+    for (size_t i = 0; i < labels.count && set->count < KT_COUNT_OF(set->items); i++)
+        if (!kt_label_set_find(set, labels.items[i].key))
+            set->items[set->count++] = labels.items[i];
 }
 
 const char *kt_label_set_find(const struct kt_label_set *set, const char *key)

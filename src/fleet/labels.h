@@ -29,9 +29,15 @@ struct kt_label_set {
     size_t count;
 };
 
-/* Sets host, the host's labels and, unless it is NULL, the cgroup with its own labels. */
+/*
+ * Sets host, the host's labels and, unless it is NULL, the cgroup with its own labels. Where a
+ * stored host label has the key of a cgroup's, the cgroup's counts.
+ */
 void kt_label_set_init(struct kt_label_set *set, const struct kt_identity *identity,
                        const char *cgroup, struct kt_labels labels);
+
+/* Adds those of the labels whose keys the set lacks, as far as it has room. */
+void kt_label_set_add(struct kt_label_set *set, struct kt_labels labels);
 
 /* NULL if there is none with that key. */
 const char *kt_label_set_find(const struct kt_label_set *set, const char *key);

@@ -1,3 +1,4 @@
+/* Tells a profile's format from its first bytes, and feeds it to that format's reader in pieces. */
 #include "format/load.h"
 
 #include <errno.h>
@@ -8,17 +9,23 @@
 
 #include "base/text.h"
 #include "format/folded.h"
+#include "format/gzip_limit.h"
 #include "format/pprof.h"
 
 #define PIECE_SIZE 65536
 #define MAGIC(bytes) bytes, sizeof(bytes) - 1
 #define MAX_FOLDED_BYTES ((size_t)2 << 30)
+/* A gzipped file is measured once this much of it has been parsed, so small ones never are. */
+#define MEASURE_AFTER_BYTES ((size_t)16 << 20)
 
 /* zlib passes through a file that is not compressed. */
 struct input {
     gzFile file;
     KT_VEC(char) bytes;
-    size_t file_size, size_read, limit;
+    size_t known_size; /* the file's, or what it unpacks to once that has been measured */
+    size_t size_read, limit;
+    int fd;      /* belongs to `file` */
+    off_t start; /* where reading began, if it is a file that is still to be measured; else -1 */
     bool ended;
 };
 
@@ -29,18 +36,28 @@ static void input_free(struct input *input)
     kt_vec_free(&input->bytes);
 }
 
+static int fail_with_errno(struct kt_error *err)
+{
+    const int cause = errno;
+
+    return kt_fail_code(err, cause, "%s", strerror(cause));
+}
+
 static int input_open(struct input *input, const char *path, struct kt_error *err)
 {
     KT_AUTO_CLOSE int fd = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status))
-        return kt_fail(err, "%s", strerror(errno));
-    input->file_size = (size_t)status.st_size;
+        return fail_with_errno(err);
+    input->known_size = (size_t)status.st_size;
+    input->start = S_ISREG(status.st_mode) ? lseek(fd, 0, SEEK_CUR) : -1;
+    if (S_ISFIFO(status.st_mode) && kt_gzip_measure_pipe(&fd, input->limit, &input->known_size, err))
+        return -1;
     input->file = gzdopen(fd, "r");
     if (!input->file)
         return kt_fail_memory(err);
-    kt_take_descriptor(&fd);
+    input->fd = kt_take_descriptor(&fd);
     gzbuffer(input->file, PIECE_SIZE / 2);
     return 0;
 }
@@ -50,14 +67,14 @@ static int input_read(struct input *input, struct kt_error *err)
 {
     int status;
 
-    if (KT_MAX(input->file_size, input->size_read) > input->limit)
+    if (KT_MAX(input->known_size, input->size_read) > input->limit)
         return kt_fail(err, "it is larger than the limit of %zu MiB", input->limit >> 20);
     if (!kt_vec_reserve(&input->bytes, input->bytes.count + PIECE_SIZE))
         return kt_fail_memory(err);
     const int size = gzread(input->file, input->bytes.items + input->bytes.count, PIECE_SIZE);
     gzerror(input->file, &status);
     if (status == Z_ERRNO)
-        return kt_fail(err, "%s", strerror(errno));
+        return fail_with_errno(err);
     if (status == Z_MEM_ERROR)
         return kt_fail_memory(err);
     if (status != Z_OK || size < 0)
@@ -132,6 +149,11 @@ static int read_folded(struct input *input, const struct kt_notices *notices,
         if (kt_folded_read(&reader, input->bytes.items, input->bytes.count, err))
             return -1;
         input->bytes.count = 0;
+        if (input->start >= 0 && input->size_read >= MEASURE_AFTER_BYTES && !gzdirect(input->file)) {
+            if (kt_gzip_measure_file(input->fd, input->start, input->limit, &input->known_size, err))
+                return -1;
+            input->start = -1;
+        }
         if (input_read(input, err))
             return -1;
     }

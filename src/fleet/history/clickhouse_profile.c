@@ -9,9 +9,6 @@
 #include "fleet/labels.h"
 #include "fleet/sinks/clickhouse.h"
 
-/* An interval that overlaps a window is taken to have ended within this time after it. */
-#define LONGEST_INTERVAL_NS (KT_SECONDS_PER_DAY * KT_NS_PER_SECOND)
-
 /*
  * Older servers run a query with FINAL on one thread, so the rows are summed in shares, side by
  * side. Each reads every block, which is why there are few. A program's stacks stay in one share.
@@ -77,9 +74,9 @@ static void put_conditions(struct loader *loader, bool losses)
     if (filter->since_unix_ns)
         fprintf(sql, " AND start_ns + duration_ns > %" PRIu64, filter->since_unix_ns);
     if (filter->until_unix_ns)
-        fprintf(sql, " AND start_ns < %" PRIu64, filter->until_unix_ns);
+        fprintf(sql, " AND start_ns + duration_ns <= %" PRIu64, filter->until_unix_ns);
     kt_query_ended(&loader->query, filter->since_unix_ns,
-                   filter->until_unix_ns ? filter->until_unix_ns + LONGEST_INTERVAL_NS : 0);
+                   filter->until_unix_ns);
     kt_query_where(&loader->query, filter, losses);
 }
 

@@ -1,22 +1,27 @@
-/* Reading what agents have recorded, from a store folder or from ClickHouse. */
+/*
+ * Reading what agents have recorded, from a store folder or from ClickHouse. An interval belongs to
+ * the moment when it ended, so that adjoining periods add up. A store's damaged and missing files
+ * are left out and named in notices, and a folder that no agent has written to is an error.
+ */
 #ifndef KT_FLEET_HISTORY_H
 #define KT_FLEET_HISTORY_H
 
 #include "metric/cost.h"
 #include "profile/merge.h"
 
-struct kt_path_list {
-    KT_VEC(char *) paths;
-};
+#define KT_TIME_TEXT_SIZE 32
 
-void kt_path_list_free(struct kt_path_list *list);
+/* Writes a time in UTC, as --since takes it, and returns the text. */
+const char *kt_spell_time(char text[KT_TIME_TEXT_SIZE], uint64_t unix_ns);
 
-/*
- * Appends the store's pprof files that the filter's time bounds may cover, oldest first. A running
- * agent may remove one at any time. A folder that no agent has written to is an error.
- */
-int kt_store_list(const char *folder, const struct kt_filter *filter, struct kt_path_list *list,
-                  struct kt_error *err);
+/* It may take over `*profile`. */
+typedef int kt_profile_visitor(void *context, struct kt_profile **profile, const char *path,
+                               struct kt_error *err);
+
+/* Reads the store's profiles that lie within the filter's time bounds, oldest first. */
+int kt_store_visit_profiles(const char *folder, const struct kt_filter *filter,
+                            const struct kt_notices *notices, kt_profile_visitor *visit,
+                            void *context, struct kt_error *err);
 
 /*
  * Adds the fleet's samples that pass the filter to `profile`, summed by the server. Unless the
@@ -35,14 +40,12 @@ struct kt_past_bill {
     char currency[16];              /* two currencies in one bill are an error */
     uint64_t first_unix_ns, last_unix_ns; /* the time that the usage spans */
     uint64_t unpriced_ns;                 /* CPU time for which the agents charged nothing */
+    bool memory_unbilled; /* memory has a price, but was not always measured */
 };
 
-/*
- * Both use the filter's labels and time bounds. An interval belongs to the moment when it ended,
- * so that the bills of adjoining periods add up.
- */
+/* Both use the filter's labels and time bounds. */
 int kt_store_load_bill(const char *folder, const struct kt_filter *filter,
-                       struct kt_past_bill *past, struct kt_error *err);
+const struct kt_notices *notices, struct kt_past_bill *past, struct kt_error *err);
 int kt_clickhouse_load_bill(const char *url, const struct kt_filter *filter,
                             struct kt_past_bill *past, struct kt_error *err);
 

@@ -1,7 +1,11 @@
-/* /metrics and /healthz, on a thread of their own. A page is made in memory before it is sent. */
+/*
+ * /metrics, /healthz and /livez, on a thread of their own. A page is made in memory before it is
+ * sent, so no client ever holds up the agent.
+ */
 #ifndef KT_FLEET_SERVER_H
 #define KT_FLEET_SERVER_H
 
+#include <stdint.h>
 #include <stdio.h>
 
 #include "base/error.h"
@@ -9,6 +13,9 @@
 /* All are called on the server's thread. */
 struct kt_pages {
     void (*metrics)(void *context, FILE *out);
+    /* The large part of /metrics. It is made once for each edition, and all clients share it. */
+    int (*cgroups)(void *context, FILE *out, struct kt_error *err);
+    uint64_t (*edition)(void *context);
     bool (*health)(void *context, FILE *out); /* false if unwell */
     bool (*life)(void *context, FILE *out);   /* false if only a restart can help */
     void *context;

@@ -1,3 +1,4 @@
+/* Writes the agent's pages. The status's mutex is held only to copy, or to write a few lines. */
 #include "fleet/server/status.h"
 
 #include <string.h>
@@ -54,7 +55,6 @@ static void write_measured(FILE *out, const struct kt_status *status)
         {"ktally_agent_map_bytes", "Kernel memory in BPF maps.", status->map_bytes},
     };
 
-    kt_ledger_write(out, &status->ledger);
     write_losses(out, status->losses, "lost", "maps_full", "ktally_samples_lost_total",
                  "Samples whose stack was not kept.");
     write_losses(out, status->losses, "truncated", NULL, "ktally_samples_truncated_total",
@@ -98,7 +98,9 @@ static void write_queues(FILE *out, const struct kt_status *status,
         {"ktally_sink_waiting_intervals", "Intervals that wait in the store."},
         {"ktally_sink_sent_intervals_total", "Intervals delivered."},
         {"ktally_sink_refused_intervals_total", "Intervals refused for good, and set aside."},
-        {"ktally_sink_expired_intervals_total", "Intervals that left the store before delivery."},
+        {"ktally_sink_expired_intervals_total", "Intervals whose profile left the store before delivery."},
+        {"ktally_sink_expired_usage_total", "Intervals whose usage left the store before delivery."},
+        {"ktally_sink_unknown_total", "Requests that may or may not have arrived, and are not repeated."},
         {"ktally_sink_failures_total", "Tries that failed and are to be repeated."},
         {"ktally_sink_sent_bytes_total", "Bytes of request bodies."},
     };
@@ -111,7 +113,7 @@ static void write_queues(FILE *out, const struct kt_status *status,
             const struct kt_queue_stats *queue = &store->queues[sink];
             const struct kt_delivery_stats tries = kt_delivery_stats(status->deliveries[sink]);
             const uint64_t values[] = {queue->waiting, queue->sent,    queue->refused,
-                                       queue->expired, tries.failures, tries.bytes};
+                                       queue->expired, queue->expired_usage, tries.unknown, tries.failures, tries.bytes};
             kt_prometheus_series(out, families[i][0],
                                  &(struct kt_label){"sink", kt_sinks[sink]->url.name}, 1,
                                  (double)values[i]);
@@ -131,6 +133,27 @@ static void write_metrics(void *context, FILE *out)
         status->store ? kt_store_stats(status->store) : (struct kt_store_stats){0};
     write_own(out, status, &store);
     write_queues(out, status, &store);
+}
+
+static int write_cgroups(void *context, FILE *out, struct kt_error *err)
+{
+    struct kt_status *status = context;
+    KT_CLEANUP(kt_ledger_free) struct kt_ledger copy = {0};
+
+    pthread_mutex_lock(&status->mutex);
+    const int result = kt_ledger_copy(&status->ledger, &copy, err);
+    pthread_mutex_unlock(&status->mutex);
+    if (!result)
+        kt_ledger_write(out, &copy);
+    return result;
+}
+
+static uint64_t edition_of(void *context)
+{
+    struct kt_status *status = context;
+    KT_LOCK(&status->mutex);
+
+    return status->intervals;
 }
 
 /* A sink that is down is no fault of the agent's, and restarting it would not help. */
@@ -162,5 +185,5 @@ static bool write_life(void *status, FILE *out)
 
 struct kt_pages kt_status_pages(struct kt_status *status)
 {
-    return (struct kt_pages){write_metrics, write_health, write_life, status};
+    return (struct kt_pages){write_metrics, write_cgroups, edition_of, write_health, write_life, status};
 }

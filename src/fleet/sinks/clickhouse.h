@@ -9,6 +9,10 @@
 
 #define KT_CLICKHOUSE_UNKNOWN_TABLE "Code: 60"
 #define KT_CLICKHOUSE_READ_ONLY "Code: 164"
+
+/* A usage row has this label if memory had a price but was not measured. No user can set it. */
+#define KT_CLICKHOUSE_MEMORY_UNBILLED "__memory_unbilled"
+
 #define KT_SECONDS_PER_DAY 86400
 
 /* The values of the column `kind`, by enum kt_frame_kind. */

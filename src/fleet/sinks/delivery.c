@@ -1,3 +1,7 @@
+/*
+ * Takes batches from a queue and gives them to its sink. A failure is tried again after a growing
+ * pause. A refused batch is sent again one interval at a time, to find the one at fault.
+ */
 #include "fleet/sinks/delivery.h"
 
 #include <pthread.h>
@@ -18,7 +22,7 @@ struct kt_delivery {
     struct kt_http *http;
     pthread_t thread;
     bool started;
-    _Atomic uint64_t failures;
+    _Atomic uint64_t failures, unknown;
 
     pthread_mutex_t mutex; /* guards the next two */
     pthread_cond_t changed;
@@ -45,11 +49,11 @@ uint64_t kt_backoff_ns(unsigned failures, uint32_t random)
 
 static size_t fit_batch(const struct kt_delivery *delivery, size_t count)
 {
-    uint64_t bytes = delivery->batch[0].disk_bytes;
+    uint64_t bytes = kt_interval_bytes(&delivery->batch[0]);
     size_t fitted = 1;
 
     while (delivery->batch[0].sequence > delivery->suspects && fitted < count &&
-           (bytes += delivery->batch[fitted].disk_bytes) <= MAX_BATCH_BYTES)
+           (bytes += kt_interval_bytes(&delivery->batch[fitted])) <= MAX_BATCH_BYTES)
         fitted++;
     return fitted;
 }
@@ -125,7 +129,7 @@ static void *deliver(void *context)
 
     for (size_t waiting; (waiting = await_batch(delivery, &last_chance));) {
         const struct kt_batch batch = {kt_store_folder(delivery->store), delivery->batch,
-                                       fit_batch(delivery, waiting)};
+                                       fit_batch(delivery, waiting), delivery->store, delivery->options.sink, &delivery->unknown};
         const enum kt_outcome outcome =
             delivery->sink->send(delivery->state, delivery->http, &batch, &err);
         if (outcome == KT_TRY_AGAIN)
@@ -204,5 +208,5 @@ void kt_delivery_free(struct kt_delivery *delivery)
 
 struct kt_delivery_stats kt_delivery_stats(const struct kt_delivery *delivery)
 {
-    return (struct kt_delivery_stats){delivery->failures, kt_http_bytes_sent(delivery->http)};
+    return (struct kt_delivery_stats){delivery->failures, delivery->unknown, kt_http_bytes_sent(delivery->http)};
 }

@@ -15,6 +15,7 @@ struct kt_delivery_options {
 
 struct kt_delivery_stats {
     uint64_t failures; /* tries that will be repeated */
+    uint64_t unknown;  /* requests that may or may not have arrived, and are not repeated */
     uint64_t bytes;
 };
 

@@ -1,3 +1,4 @@
+/* Posts with libcurl, and sorts each reply into done, to be tried again, or refused for good. */
 #include "fleet/sinks/http.h"
 
 #include <curl/curl.h>
@@ -34,7 +35,7 @@ struct transfer {
     char *secret;
     KT_VEC(char) reply;
     size_t reply_limit;
-    bool reply_cut;
+    bool reply_cut, only_once, was_sent;
     char problem[CURL_ERROR_SIZE];
 };
 
@@ -209,6 +210,18 @@ static int is_late(void *context, curl_off_t to_get, curl_off_t got, curl_off_t 
     return kt_clock_ns(CLOCK_MONOTONIC) >= http->deadline_ns;
 }
 
+/* When a reused connection breaks before the reply, libcurl sends the request again on a new one. */
+// NOLINTNEXTLINE(readability-non-const-parameter): libcurl fixes the signature.
+static int before_sending(void *context, char *peer, char *own, int peer_port, int own_port)
+{
+    struct transfer *transfer = context;
+    const bool repeats = transfer->was_sent;
+
+    (void)peer, (void)own, (void)peer_port, (void)own_port;
+    transfer->was_sent = true;
+    return repeats && transfer->only_once ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+}
+
 static bool prepare(struct kt_http *http, const struct kt_request *request,
                     struct transfer *transfer)
 {
@@ -224,6 +237,8 @@ static bool prepare(struct kt_http *http, const struct kt_request *request,
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, is_late);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, http);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, before_sending);
+    curl_easy_setopt(curl, CURLOPT_PREREQDATA, transfer);
     return kt_vec_reserve(&transfer->reply, 1) && build_url(http, request, transfer) &&
            (!http->endpoint.ca_file ||
             !curl_easy_setopt(curl, CURLOPT_CAINFO, http->endpoint.ca_file)) &&
@@ -310,9 +325,11 @@ static enum kt_outcome perform(struct kt_http *http, const struct kt_request *re
         prepare(http, request, transfer) ? curl_easy_perform(http->curl) : CURLE_OUT_OF_MEMORY;
     curl_easy_getinfo(http->curl, CURLINFO_SIZE_UPLOAD_T, &sent);
     http->bytes_sent += sent;
+    reply->was_sent = transfer->was_sent;
     if (code || (transfer->reply_cut && request->is_query)) {
         kt_error_set(err, false, 0, "no answer from %s: %s", http->name,
-                     code == CURLE_ABORTED_BY_CALLBACK ? "the agent is stopping"
+                     is_late(http, 0, 0, 0, 0) ? "the agent is stopping"
+ : code == CURLE_ABORTED_BY_CALLBACK ? "it closed the connection"
                      : !code                           ? "it is over 4 GiB; ask for less"
                      : *transfer->problem              ? transfer->problem
                                                        : curl_easy_strerror(code));
@@ -332,13 +349,20 @@ enum kt_outcome kt_http_post(struct kt_http *http, const struct kt_request *requ
 {
     KT_CLEANUP(transfer_free)
     struct transfer transfer = {.reply_limit =
-                                    request->is_query ? MAX_ANSWER_BYTES : MAX_ERROR_BYTES};
+                                    request->is_query ? MAX_ANSWER_BYTES : MAX_ERROR_BYTES, .only_once = request->only_once};
 
     *reply = (struct kt_reply){0};
     http->retry_after_ns = 0;
     const enum kt_outcome outcome = perform(http, request, &transfer, reply, err);
     curl_easy_reset(http->curl);
     return outcome;
+}
+
+bool kt_http_reply_has_header(struct kt_http *http, const char *name)
+{
+    struct curl_header *header;
+
+    return curl_easy_header(http->curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK;
 }
 
 uint64_t kt_http_retry_after_ns(const struct kt_http *http)

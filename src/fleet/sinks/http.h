@@ -27,9 +27,11 @@ struct kt_request {
     const char *form_file; /* send the body as a form's file with this name; may be NULL */
     struct kt_bytes body;
     bool is_query; /* the reply may be slow and long */
+    bool only_once; /* the server would count a repeat, so libcurl must not make one */
 };
 
 struct kt_reply {
+    bool was_sent; /* the request, or a part of it, left this machine */
     long status;          /* 0 if none came */
     struct kt_bytes body; /* followed by a NUL; the caller frees it */
 };
@@ -46,6 +48,9 @@ KT_DEFINE_CLEANUP(struct kt_http, kt_http_free)
 /* Sets the error unless the outcome is KT_DONE. */
 enum kt_outcome kt_http_post(struct kt_http *http, const struct kt_request *request,
                              struct kt_reply *reply, struct kt_error *err);
+
+/* Whether the last reply had a header of this name. */
+bool kt_http_reply_has_header(struct kt_http *http, const char *name);
 
 /* The wait that the last reply asked for, or 0. */
 uint64_t kt_http_retry_after_ns(const struct kt_http *http);

@@ -1,4 +1,9 @@
-/* Pushes an interval to Pyroscope: one series for each event and cgroup, in bounded requests. */
+/*
+ * Pushes an interval to Pyroscope, as one series for each event and cgroup. The server adds up what
+ * it gets, so nothing that it took may be sent again. It also takes or refuses each series of a
+ * request alone, and its reply does not say which. So each request holds one series, and a bookmark
+ * in the store, written before each is sent, says how many have been made.
+ */
 #include <ctype.h>
 #include <errno.h>
 #include <string.h>
@@ -15,10 +20,12 @@
 #define MAX_REQUEST_BYTES (1 << 20)
 #define MAX_VALUE_BYTES 2047
 
-/* Pyroscope adds up what it gets, so a retry resumes after the requests that were taken. */
-struct progress {
-    uint64_t sequence;
-    size_t requests;
+#define PUSH_PATH "/push.v1.PusherService/Push"
+
+/* What the sink remembers between tries. */
+struct memory {
+    bool in_doubt; /* the last request's fate is unknown, so the server is asked before the next */
+    struct kt_error refusal; /* the latest */
 };
 
 struct entry {
@@ -27,16 +34,17 @@ struct entry {
 };
 
 struct pusher {
-    struct progress *progress;
+    struct memory *memory;
+    const struct kt_batch *batch;
+    struct kt_bookmark bookmark;
     struct kt_http *http;
     struct kt_profile *profile;
     struct kt_usage usage;
     KT_VEC(struct entry) entries; /* the rows that have the event at hand, by cgroup */
     const struct kt_profile_event *event;
     char type[128];
-    json_t *series; /* of the request being filled */
-    size_t bytes, requests;
-    enum kt_outcome outcome;
+    uint64_t requests; /* of this interval so far, whether made now or before */
+    bool must_wait;    /* for the server, as opposed to a failure on this side */
 };
 
 static void pusher_free(struct pusher *pusher)
@@ -44,27 +52,84 @@ static void pusher_free(struct pusher *pusher)
     kt_profile_free(pusher->profile);
     kt_usage_free(&pusher->usage);
     kt_vec_free(&pusher->entries);
-    json_decref(pusher->series);
 }
 
-static int flush(struct pusher *pusher, struct kt_error *err)
+/* A push is answered with a JSON object, which tells Pyroscope from a server that takes anything. */
+static enum kt_outcome post(struct kt_http *http, const char *body, struct kt_reply *reply,
+                            struct kt_error *err)
 {
-    json_auto_t *series = KT_TAKE(pusher->series);
-
-    pusher->bytes = 0;
-    if (!series || pusher->requests++ < pusher->progress->requests)
-        return 0;
-    json_auto_t *document = json_pack("{sO}", "series", series);
-    KT_AUTO_FREE char *body = json_dumps(document, JSON_COMPACT);
-    if (!body)
-        return kt_fail_memory(err);
-    const struct kt_request request = {.path = "/push.v1.PusherService/Push",
+    const struct kt_request request = {.path = PUSH_PATH,
                                        .header = "Content-Type: application/json",
-                                       .body = {body, strlen(body)}};
+                                       .body = {(void *)body, strlen(body)},
+                                       .only_once = true};
+    const enum kt_outcome outcome = kt_http_post(http, &request, reply, err);
+
+    if (outcome != KT_DONE)
+        return outcome;
+    json_auto_t *answer = json_loads(reply->body.data, 0, NULL);
+    if (json_is_object(answer))
+        return KT_DONE;
+    kt_error_set(err, false, 0, "the server at --pyroscope does not answer as Pyroscope does");
+    return KT_TRY_AGAIN;
+}
+
+/* A gateway's error, or the server's own failure, may come after the series was stored. */
+static bool fate_is_unknown(const struct kt_reply *reply)
+{
+    return reply->was_sent && (!reply->status || reply->status == 500 || reply->status == 502 ||
+                               reply->status == 504);
+}
+
+/* It has the status of a limit on the rate, but waiting would hold back every other series. */
+static bool is_series_limit(const struct kt_reply *reply)
+{
+    return reply->status == 429 && (strcasestr(reply->body.data, "series limit") ||
+                                    strcasestr(reply->body.data, "series_limit"));
+}
+
+/* A push of nothing costs nothing if it is lost, so an outage loses one series at most. */
+static bool server_is_back(const struct pusher *pusher, struct kt_error *err)
+{
     KT_CLEANUP(kt_reply_free) struct kt_reply reply;
-    pusher->outcome = kt_http_post(pusher->http, &request, &reply, err);
-    pusher->progress->requests += pusher->outcome == KT_DONE;
-    return pusher->outcome == KT_DONE ? 0 : -1;
+
+    return post(pusher->http, "{\"series\":[]}", &reply, err) != KT_TRY_AGAIN;
+}
+
+static int save_bookmark(const struct pusher *pusher, struct kt_error *err)
+{
+    return kt_store_set_bookmark(pusher->batch->store, pusher->batch->queue, &pusher->bookmark, err);
+}
+
+static int send_series(struct pusher *pusher, const char *body, struct kt_error *err)
+{
+    KT_CLEANUP(kt_reply_free) struct kt_reply reply = {0};
+    struct kt_bookmark *bookmark = &pusher->bookmark;
+    struct kt_error ignored;
+
+    pusher->must_wait = pusher->memory->in_doubt && !server_is_back(pusher, err);
+    if (pusher->must_wait)
+        return -1;
+    bookmark->requests++;
+    bookmark->awaits_reply = true;
+    /* If the disk fails, the bookmark still holds for as long as this agent lives. */
+    save_bookmark(pusher, &ignored);
+
+    const enum kt_outcome outcome = post(pusher->http, body, &reply, err);
+    pusher->memory->in_doubt = fate_is_unknown(&reply);
+    bookmark->awaits_reply = false;
+    if (pusher->memory->in_doubt) {
+        ++*pusher->batch->unknown;
+        kt_error_prefix(err, "one series may or may not have arrived, and is not sent again");
+        pusher->must_wait = true;
+    } else if (outcome == KT_REFUSED || is_series_limit(&reply)) {
+        bookmark->refused = true;
+        pusher->memory->refusal = *err;
+    } else if (outcome == KT_TRY_AGAIN) {
+        bookmark->requests--;
+        pusher->must_wait = true;
+    }
+    save_bookmark(pusher, &ignored);
+    return pusher->must_wait ? -1 : 0;
 }
 
 static json_t *base64(const struct kt_bytes *bytes)
@@ -94,21 +159,22 @@ static int add_label(json_t *labels, const char *name, const char *value)
     return json_array_append_new(labels, json_pack("{ss ss}", "name", name, "value", kept));
 }
 
-static json_t *labels_of(const struct pusher *pusher, const char *cgroup)
+static json_t *labels_of(const struct pusher *pusher, const struct entry *entry)
 {
+    const struct kt_row row = kt_profile_row(pusher->profile, entry->row);
     json_auto_t *labels = json_array();
     struct kt_label_set set;
     int failed = add_label(labels, "__name__",
                            strcmp(pusher->type, "cpu") != 0 ? pusher->type : "process_cpu");
 
-    struct kt_workload workload;
-    kt_workload_of_path(&workload, cgroup ? cgroup : "");
-    kt_label_set_init(&set, &pusher->usage.identity, cgroup, kt_workload_labels(&workload));
+    kt_label_set_init(&set, &pusher->usage.identity, entry->cgroup, (struct kt_labels){0});
+    kt_label_set_add(&set, (struct kt_labels){row.labels, row.label_count});
     const char *unit = kt_label_set_find(&set, "unit");
     if (!kt_label_set_find(&set, "service_name"))
-        failed |= add_label(labels, "service_name", unit ? unit : cgroup);
+        failed |= add_label(labels, "service_name", unit ? unit : entry->cgroup);
     for (size_t i = 0; i < set.count; i++)
-        failed |= add_label(labels, set.items[i].key, set.items[i].value);
+        if (strcmp(set.items[i].key, "comm") != 0)
+            failed |= add_label(labels, set.items[i].key, set.items[i].value);
     return failed ? NULL : json_incref(labels);
 }
 
@@ -147,22 +213,19 @@ static int encode(const struct pusher *pusher, size_t first, size_t count, struc
     return 0;
 }
 
-static int add_series(struct pusher *pusher, const char *cgroup, const struct kt_bytes *plain,
+static int add_series(struct pusher *pusher, const struct entry *first, const struct kt_bytes *plain,
                       struct kt_error *err)
 {
     KT_CLEANUP(kt_bytes_free) struct kt_bytes packed = {0};
 
-    if ((pusher->bytes + plain->size > MAX_REQUEST_BYTES && flush(pusher, err)) ||
-        kt_gzip(plain, &packed, err))
+    if (pusher->requests++ < pusher->bookmark.requests)
+        return 0;
+    if (kt_gzip(plain, &packed, err))
         return -1;
-    if (!pusher->series)
-        pusher->series = json_array();
-    pusher->bytes += plain->size;
-    if (json_array_append_new(pusher->series,
-                              json_pack("{so s[{so}]}", "labels", labels_of(pusher, cgroup),
-                                        "samples", "raw_profile", base64(&packed))))
-        return kt_fail_memory(err);
-    return 0;
+    json_auto_t *document = json_pack("{s[{so s[{so}]}]}", "series", "labels", labels_of(pusher, first),
+                                      "samples", "raw_profile", base64(&packed));
+    KT_AUTO_FREE char *body = json_dumps(document, JSON_COMPACT);
+    return body ? send_series(pusher, body, err) : kt_fail_memory(err);
 }
 
 /* Takes as many of one cgroup's entries at a time as fit. */
@@ -175,7 +238,7 @@ static int push_cgroup(struct pusher *pusher, size_t first, size_t end, struct k
             return -1;
         if (plain.size > MAX_REQUEST_BYTES && count > 1)
             count /= 2;
-        else if (add_series(pusher, pusher->entries.items[first].cgroup, &plain, err))
+        else if (add_series(pusher, &pusher->entries.items[first], &plain, err))
             return -1;
         else
             first += count;
@@ -233,19 +296,31 @@ static int push(struct pusher *pusher, const struct kt_batch *batch, struct kt_e
         if (push_event(pusher, err))
             return -1;
     }
-    return flush(pusher, err);
+    return 0;
 }
 
 static enum kt_outcome send_batch(void *state, struct kt_http *http, const struct kt_batch *batch,
                                   struct kt_error *err)
 {
-    KT_CLEANUP(pusher_free) struct pusher pusher = {.progress = state, .http = http};
+    KT_CLEANUP(pusher_free) struct pusher pusher = {state, batch, kt_store_bookmark(batch->store, batch->queue), .http = http};
 
-    if (pusher.progress->sequence != batch->intervals->sequence)
-        *pusher.progress = (struct progress){.sequence = batch->intervals->sequence};
-    if (!push(&pusher, batch, err))
+    if (!batch->intervals->blocks[KT_PART_PROFILE])
         return KT_DONE;
-    return pusher.outcome != KT_DONE ? pusher.outcome : kt_local_failure(err);
+    if (pusher.bookmark.sequence != batch->intervals->sequence)
+        pusher.bookmark = (struct kt_bookmark){.sequence = batch->intervals->sequence};
+    /* The last agent was killed while it waited. */
+    if (pusher.bookmark.awaits_reply) {
+        ++*batch->unknown;
+        pusher.bookmark.awaits_reply = false;
+        save_bookmark(&pusher, err);
+    }
+    if (push(&pusher, batch, err))
+        return pusher.must_wait ? KT_TRY_AGAIN : kt_local_failure(err);
+    if (!pusher.bookmark.refused)
+        return KT_DONE;
+    *err = pusher.memory->refusal;
+    kt_error_prefix(err, "not all of its series were taken");
+    return KT_REFUSED;
 }
 
 const struct kt_sink kt_pyroscope_sink = {
@@ -257,6 +332,6 @@ const struct kt_sink kt_pyroscope_sink = {
     .auth_variable = "KTALLY_PYROSCOPE_AUTH",
     .auth_file_variable = "KTALLY_PYROSCOPE_AUTH_FILE",
     .max_batch = 1,
-    .state_size = sizeof(struct progress),
+    .state_size = sizeof(struct memory),
     .send = send_batch,
 };

@@ -13,6 +13,9 @@ struct kt_batch {
     const char *folder;
     const struct kt_interval *intervals;
     size_t count;
+    struct kt_store *store; /* with `queue`, for a sink that keeps a bookmark */
+    int queue;
+    _Atomic uint64_t *unknown; /* counts requests that the server may or may not have taken */
 };
 
 /* An option of `ktally agent`. A sink that lacks the option leaves it zeroed. */

@@ -1,10 +1,11 @@
+/* Encodes an interval's usage and profile, and keeps the usage until the store has it. */
 #include "fleet/store/journal.h"
 
 #include "base/gzip.h"
 #include "base/text.h"
 #include "format/pprof.h"
 
-/* While the store is out, cgroups past this many are carried as [lost]. */
+/* While the store is out, further cgroups past this many are carried as [lost]. */
 #define MAX_CARRIED_ROWS 50000
 
 uint64_t kt_samples_in(const struct kt_profile *profile)
@@ -18,14 +19,27 @@ uint64_t kt_samples_in(const struct kt_profile *profile)
     return samples;
 }
 
+static struct kt_bill_row *row_to_carry(struct kt_bill *total, const struct kt_bill_row *row, bool full)
+{
+    KT_AUTO_FREE char *name = kt_clean_copy(row->name);
+    uint32_t known;
+
+    if (!name)
+        return NULL;
+    if (!row->is_cgroup)
+        return kt_bill_row(total, name, false);
+    if (full && !kt_intern_find(&total->names, name, strlen(name), &known))
+        return kt_bill_row(total, KT_BILL_LOST, false);
+    return kt_bill_cgroup(total, name, row->labels);
+}
+
 static int carry(struct kt_bill *total, const struct kt_bill *bill, struct kt_error *err)
 {
     const bool full = total->rows.count >= MAX_CARRIED_ROWS;
 
     total->has_memory |= bill->has_memory;
     KT_VEC_EACH (row, &bill->rows) {
-        KT_AUTO_FREE char *name = kt_clean_copy(full ? KT_BILL_LOST : row->name);
-        struct kt_bill_row *sum = name ? kt_bill_row(total, name, row->is_cgroup && !full) : NULL;
+        struct kt_bill_row *sum = row_to_carry(total, row, full);
         if (!sum)
             return kt_fail_memory(err);
         sum->cpu_seconds += row->cpu_seconds;
@@ -48,9 +62,7 @@ static void place(struct kt_row *row, void *context)
     struct kt_label_set *labels = &placing->labels;
 
     kt_label_set_init(labels, placing->identity, NULL, (struct kt_labels){0});
-    for (size_t i = 0; i < row->label_count; i++)
-        if (kt_label_varies_on_host(row->labels[i].key))
-            labels->items[labels->count++] = row->labels[i];
+    kt_label_set_add(labels, (struct kt_labels){row->labels, row->label_count});
     row->labels = labels->items;
     row->label_count = labels->count;
 }
@@ -79,17 +91,23 @@ int kt_journal_add(struct kt_journal *journal, struct kt_span span, struct kt_pr
 
     journal->usage.span = (struct kt_span){end - duration, duration};
     if (carry(&journal->usage.bill, bill, err) || kt_usage_encode(&journal->usage, &json, err) ||
-        kt_gzip(&json, &usage, err) || pack_profile(journal, span, profile, &pprof, err) ||
-        kt_store_add(journal->store, (time_t)(end / KT_NS_PER_SECOND),
-                     (struct kt_bytes[]){[KT_PART_USAGE] = usage, [KT_PART_PROFILE] = pprof},
-                     err)) {
+        kt_gzip(&json, &usage, err)) {
         journal->unstored_samples += kt_samples_in(profile);
         return -1;
     }
-    kt_bill_free(&journal->usage.bill);
-    journal->usage.span = (struct kt_span){0};
-    journal->unstored_samples = 0;
-    return 0;
+
+    /* The usage is stored even if the profile cannot be. */
+    const uint64_t sequence = kt_store_last_sequence(journal->store);
+    int result = pack_profile(journal, span, profile, &pprof, err);
+    if (kt_store_add(journal->store, (time_t)(end / KT_NS_PER_SECOND),
+                     (struct kt_bytes[]){[KT_PART_USAGE] = usage, [KT_PART_PROFILE] = pprof}, err))
+        result = -1;
+    if (kt_store_last_sequence(journal->store) != sequence) {
+        kt_bill_free(&journal->usage.bill);
+        journal->usage.span = (struct kt_span){0};
+    }
+    journal->unstored_samples = result ? journal->unstored_samples + kt_samples_in(profile) : 0;
+    return result;
 }
 
 void kt_journal_free(struct kt_journal *journal)

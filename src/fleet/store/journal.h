@@ -16,7 +16,10 @@ struct kt_journal {
     uint64_t unstored_samples;
 };
 
-/* The profile gains the host's labels, the span, and the loss of what was not stored before. */
+/*
+ * The profile gains the host's labels, the span, and the loss of what was not stored before. After
+ * a failure the usage may be stored all the same, which kt_store_last_sequence tells.
+ */
 int kt_journal_add(struct kt_journal *journal, struct kt_span span, struct kt_profile *profile,
                    const struct kt_bill *bill, struct kt_error *err);
 void kt_journal_free(struct kt_journal *journal);

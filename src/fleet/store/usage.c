@@ -1,9 +1,12 @@
+/*
+ * Writing and reading usage files; docs/fleet.md lists their fields. Version 1 has no labels in its
+ * rows, so they are taken from each row's path.
+ */
 #include "fleet/store/usage.h"
 
 #include <errno.h>
 #include <math.h>
 #include <string.h>
-#include <zlib.h>
 
 #define MAX_JSON_BYTES (256 << 20)
 
@@ -12,6 +15,31 @@ KT_DEFINE_CLEANUP(struct gzFile_s, gzclose)
 uint64_t kt_usage_cpu_ns(const struct kt_bill_row *row)
 {
     return (uint64_t)llround(row->cpu_seconds * KT_NS_PER_SECOND);
+}
+
+json_t *kt_labels_encode(struct kt_labels labels)
+{
+    json_auto_t *object = json_object();
+
+    for (size_t i = 0; i < labels.count; i++)
+        if (json_object_set_new(object, labels.items[i].key, json_string(labels.items[i].value)))
+            return NULL;
+    return json_incref(object);
+}
+
+int kt_labels_decode(json_t *object, struct kt_label *items, size_t limit, size_t *count,
+                     struct kt_error *err)
+{
+    const char *key;
+    json_t *value;
+
+    *count = 0;
+    json_object_foreach (object, key, value) {
+        if (*count == limit || !json_is_string(value))
+            return kt_fail(err, "its labels are not up to %zu texts", limit);
+        items[(*count)++] = (struct kt_label){key, json_string_value(value)};
+    }
+    return 0;
 }
 
 static json_t *encode_row(const struct kt_usage *usage, const struct kt_bill_row *row)
@@ -27,28 +55,26 @@ static json_t *encode_row(const struct kt_usage *usage, const struct kt_bill_row
                                           (json_int_t)count->running_ns)))
             return NULL;
     }
-    return json_pack("{ss sb sI sf sf sO}", "cgroup", row->name, "is_cgroup", row->is_cgroup,
+    return json_pack("{ss sb so sI sf sf sO}", "cgroup", row->name, "is_cgroup", row->is_cgroup, "labels", kt_labels_encode(row->labels),
                      "cpu_ns", (json_int_t)kt_usage_cpu_ns(row), "gib_hours", row->gib_hours,
                      "cost", row->cost, "counts", counts);
 }
 
 int kt_usage_encode(const struct kt_usage *usage, struct kt_bytes *json, struct kt_error *err)
 {
-    json_auto_t *labels = json_object(), *events = json_array(), *rows = json_array();
+    json_auto_t *labels = kt_labels_encode((struct kt_labels){usage->identity.labels, usage->identity.label_count});
+    json_auto_t *events = json_array(), *rows = json_array();
     int failed = 0;
 
-    for (size_t i = 0; i < usage->identity.label_count; i++)
-        failed |= json_object_set_new(labels, usage->identity.labels[i].key,
-                                      json_string(usage->identity.labels[i].value));
     for (size_t i = 0; i < usage->bill.event_count; i++)
         failed |= json_array_append_new(events, json_string(usage->events[i]));
     KT_VEC_EACH (row, &usage->bill.rows)
         failed |= json_array_append_new(rows, encode_row(usage, row));
     json_auto_t *document = json_pack(
-        "{si ss sO sI sI ss sb sO sO}", "version", KT_USAGE_VERSION, "host", usage->identity.host,
+        "{si ss sO sI sI ss sb sb sO sO}", "version", KT_USAGE_VERSION, "host", usage->identity.host,
         "labels", labels, "start_ns", (json_int_t)usage->span.start_unix_ns, "duration_ns",
         (json_int_t)usage->span.duration_ns, "currency", usage->currency, "has_memory",
-        usage->bill.has_memory, "events", events, "rows", rows);
+        usage->bill.has_memory, "memory_priced", usage->memory_priced, "events", events, "rows", rows);
     json->data = failed ? NULL : json_dumps(document, JSON_COMPACT);
     if (!json->data)
         return kt_fail_memory(err);
@@ -85,7 +111,10 @@ static int decode_row(struct kt_usage *usage, json_t *item, struct kt_error *err
                        "counts", &counts))
         return kt_fail(err, "%s", problem.text);
     struct kt_workload workload;
-    kt_workload_of_path(&workload, name);
+    if (usage->version < 2)
+        kt_workload_of_path(&workload, name);
+    else if (kt_labels_decode(json_object_get(item, "labels"), workload.items, KT_MAX_WORKLOAD_LABELS, &workload.count, err))
+        return -1;
     struct kt_bill_row *row =
         is_cgroup ? kt_bill_cgroup(&usage->bill, name, kt_workload_labels(&workload))
                   : kt_bill_row(&usage->bill, name, false);
@@ -100,14 +129,12 @@ static int decode_row(struct kt_usage *usage, json_t *item, struct kt_error *err
 static int decode_names(struct kt_usage *usage, json_t *labels, json_t *events,
                         struct kt_error *err)
 {
-    const char *key;
     json_t *item;
     size_t index;
 
-    json_object_foreach (labels, key, item)
-        if (kt_identity_set(&usage->identity, key,
-                            json_is_string(item) ? json_string_value(item) : "", err))
-            return -1;
+    /* A key that the agent would refuse today may have been allowed when the file was written. */
+    if (kt_labels_decode(labels, usage->identity.labels, KT_MAX_HOST_LABELS, &usage->identity.label_count, err))
+        return -1;
     json_array_foreach (events, index, item) {
         if (index == KT_USAGE_MAX_EVENTS || !json_is_string(item))
             return kt_fail(err, "'events' is not a list of up to %d names", KT_USAGE_MAX_EVENTS);
@@ -116,17 +143,27 @@ static int decode_names(struct kt_usage *usage, json_t *labels, json_t *events,
     return 0;
 }
 
+int kt_usage_check_version(const json_t *object, int newest, struct kt_error *err)
+{
+    const json_int_t version = json_integer_value(json_object_get(object, "version"));
+
+    if (version > newest)
+        return kt_fail_code(err, ENOTSUP, "it has version %lld, from a newer ktally; upgrade this one", version);
+    return 0;
+}
+
 static int decode(struct kt_usage *usage, struct kt_error *err)
 {
-    const json_int_t version = json_integer_value(json_object_get(usage->document, "version"));
     json_t *labels, *events, *rows, *item;
     json_int_t start, duration;
     json_error_t problem;
     int has_memory;
     size_t index;
 
-    if (version > KT_USAGE_VERSION)
-        return kt_fail(err, "it has version %lld, from a newer ktally; upgrade this one", version);
+    if (kt_usage_check_version(usage->document, KT_USAGE_VERSION, err))
+        return -1;
+    usage->version = (int)json_integer_value(json_object_get(usage->document, "version"));
+    usage->memory_priced = json_is_true(json_object_get(usage->document, "memory_priced"));
     if (json_unpack_ex(usage->document, &problem, 0, "{ss so sI sI ss sb so so}", "host",
                        &usage->identity.host, "labels", &labels, "start_ns", &start, "duration_ns",
                        &duration, "currency", &usage->currency, "has_memory", &has_memory, "events",
@@ -148,23 +185,39 @@ static size_t read_more(void *buffer, size_t size, void *file)
     return gztell(file) > MAX_JSON_BYTES ? (size_t)-1 : (size_t)gzread(file, buffer, size);
 }
 
+int kt_usage_check_stream(gzFile file, struct kt_error *err)
+{
+    int status;
+
+    gzerror(file, &status);
+    if (status == Z_MEM_ERROR)
+        return kt_fail_memory(err);
+    if (status == Z_ERRNO)
+        return kt_fail_code(err, EIO, "the disk does not give its data");
+    return status ? kt_fail(err, "its compressed data is cut short or wrong") : 0;
+}
+
+int kt_usage_fail_to_parse(gzFile file, const json_error_t *problem, struct kt_error *err)
+{
+    if (kt_usage_check_stream(file, err))
+        return -1;
+    /* Where an allocation fails, the parser mostly stops without a word. */
+    if (!*problem->text || json_error_code(problem) == json_error_out_of_memory)
+        return kt_fail_memory(err);
+    return kt_fail(err, "%s", gztell(file) ? problem->text : "it is empty");
+}
+
 int kt_usage_read(const char *path, struct kt_usage *usage, struct kt_error *err)
 {
     KT_CLEANUP(gzclosep) gzFile file = gzopen(path, "rbe");
     json_error_t problem;
-    int damage;
 
     if (!file)
         return kt_fail_errno(err, errno, "cannot read '%s'", path);
     usage->document = json_load_callback(read_more, file, 0, &problem);
-    gzerror(file, &damage);
-    if (damage || !usage->document)
-        return kt_fail(err, "'%s' is damaged: %s", path,
-                       damage ? "its compressed data is cut short or wrong" : problem.text);
-    if (decode(usage, err)) {
-        err->usage = false;
+    if (usage->document ? kt_usage_check_stream(file, err) || decode(usage, err)
+                        : kt_usage_fail_to_parse(file, &problem, err))
         return kt_fail_within(err, "cannot read '%s'", path);
-    }
     return 0;
 }
 
