@@ -115,7 +115,8 @@ static int add_source(struct loader *loader, const char *source, struct kt_error
         return kt_clickhouse_load_profile(source, loader->filter, loader->named, err);
     }
     if (!stat(source, &status) && S_ISDIR(status.st_mode))
-        return kt_store_visit_profiles(source, loader->filter, &cli_notices, add_interval, loader, err);
+        return kt_store_visit_profiles(source, loader->filter, &cli_notices, add_interval, loader,
+                                       err);
     return add_file(loader, source, err);
 }
 

@@ -52,7 +52,8 @@ static int input_open(struct input *input, const char *path, struct kt_error *er
         return fail_with_errno(err);
     input->known_size = (size_t)status.st_size;
     input->start = S_ISREG(status.st_mode) ? lseek(fd, 0, SEEK_CUR) : -1;
-    if (S_ISFIFO(status.st_mode) && kt_gzip_measure_pipe(&fd, input->limit, &input->known_size, err))
+    if (S_ISFIFO(status.st_mode) &&
+        kt_gzip_measure_pipe(&fd, input->limit, &input->known_size, err))
         return -1;
     input->file = gzdopen(fd, "r");
     if (!input->file)
@@ -149,8 +150,10 @@ static int read_folded(struct input *input, const struct kt_notices *notices,
         if (kt_folded_read(&reader, input->bytes.items, input->bytes.count, err))
             return -1;
         input->bytes.count = 0;
-        if (input->start >= 0 && input->size_read >= MEASURE_AFTER_BYTES && !gzdirect(input->file)) {
-            if (kt_gzip_measure_file(input->fd, input->start, input->limit, &input->known_size, err))
+        if (input->start >= 0 && input->size_read >= MEASURE_AFTER_BYTES &&
+            !gzdirect(input->file)) {
+            if (kt_gzip_measure_file(input->fd, input->start, input->limit, &input->known_size,
+                                     err))
                 return -1;
             input->start = -1;
         }

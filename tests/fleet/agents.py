@@ -32,6 +32,17 @@ def ktally(*words, env=None, status=0):
     return done.stderr if status else done.stdout
 
 
+def told(*words):
+    """Returns the standard error of a command that succeeds."""
+    return subprocess.run([KTALLY, *map(str, words)], capture_output=True, text=True, check=True,
+                          env=ENVIRONMENT, timeout=120).stderr
+
+
+def billed(*words):
+    """The CPU seconds of a whole bill."""
+    return sum(json.loads(line)["cpu_seconds"] for line in ktally("cost", "--format", "json", *words).splitlines())
+
+
 def folded(*words, **options):
     lines = ktally("report", "-o", "-", *words, **options).splitlines()
     return {stack: int(count) for stack, count in (line.rsplit(" ", 1) for line in lines)}
@@ -97,6 +108,7 @@ class Agent:
         return self
 
     def metrics(self):
+        assert self.process.poll() is None, self.log
         lines = fetch(self.url + "/metrics").decode().splitlines()
         return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
 

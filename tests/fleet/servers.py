@@ -142,6 +142,9 @@ class Mock(http.server.ThreadingHTTPServer):
 
 
 class MockRequest(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"  # so that connections are reused, as with a real server
+    disable_nagle_algorithm = True
+
     def do_POST(self):
         size = int(self.headers["Content-Length"])
         self.body = self.rfile.read(size)
@@ -152,6 +155,8 @@ class MockRequest(http.server.BaseHTTPRequestHandler):
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
+        else:
+            self.close_connection = True
 
     def handle(self):
         try:

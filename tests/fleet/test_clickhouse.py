@@ -3,11 +3,12 @@
 import collections
 import gzip
 import json
+import os
 import shutil
 import subprocess
 import threading
 
-from agents import ENVIRONMENT, FIXTURE, KTALLY, ODD_NAMES, STEPS, Cgroup, FleetCase, folded, ktally, usages
+from agents import ENVIRONMENT, FIXTURE, KTALLY, ODD_NAMES, STEPS, Cgroup, FleetCase, folded, ktally, told, usages
 from servers import PASSWORD, ClickHouse, Mock, eventually, relay, start_cluster
 
 
@@ -132,6 +133,7 @@ class Single(FleetCase):
             "-o - --by pod",
             "-o - --since 2026-01-01T00:00:15Z",
             "-o - --until 2026-01-01T00:00:05Z",
+            "-o - --until 2026-01-01T00:00:15Z",
             "-o - --focus parse --ignore _.k.",
             "--format json --ratio page-faults/cpu-clock --cpu-hour 2",
             "--format json --where host=a --base-where host=b",
@@ -192,7 +194,34 @@ class Single(FleetCase):
         self.assertEqual(agent.total("ktally_sink_refused_intervals_total"), 2)
         self.assertEqual(sorted(path.name for path in self.store.glob("refused-clickhouse/*.pb.gz")),
                          [first.name, second.name])
-        self.assertEqual(self.server.sql("SELECT uniqExact(start_ns) FROM ktally_usage_v1"), "1")
+        self.assertIn(first.name, agent.log)
+        self.assertEqual(bill("--clickhouse", self.url), bill("--store", self.store, "--where", "host=a"))
+
+    def test_usage_goes_after_its_profile_has_expired(self):
+        words = ("--max-age", "1s", "--keep-usage", "36500d", "--clickhouse")
+        agent = self.agent(*words, self.own(Mock(lambda _: (503, b"", {}))).url)
+        agent.until("ktally_sink_expired_intervals_total", self.intervals)
+        agent.stop()
+        self.agent(*words, self.url).until("ktally_sink_sent_intervals_total", self.intervals)
+        self.assertEqual(bill("--clickhouse", self.url, "--until", "2026-01-02"), bill("--store", FIXTURE / "store"))
+
+    def test_stored_labels_and_unbilled_memory_reach_every_bill(self):
+        # A tenant that owns its cgroup names one inside it after a unit.
+        os.chown(self.cgroup.child("tenant"), 65534, 65534)
+        for host, prices in (("cpu", ()), ("memory", ("--gib-hour", 1))):
+            agent = self.agent("--clickhouse", self.url, "--host", host, "--cpu-hour", 1, *prices, store=self.folder / host)
+            self.cgroup.work("tenant/nginx.service")
+            self.cgroup.work("web.service")
+            agent.stop()
+            lacking = bool(prices) and not (self.cgroup.folder / "memory.current").exists()
+            self.assertEqual("memory is not in this bill" in agent.log, lacking)
+            for source in (("--store", self.folder / host), ("--clickhouse", self.url, "--where", f"host={host}")):
+                self.assertEqual("memory is not in this bill" in told("cost", *source), lacking)
+                for words in (("--by", "unit"), ()):
+                    rows = map(json.loads, ktally("cost", *source, *words, "--format", "json").splitlines())
+                    self.assertEqual({row["unit"] for row in rows} - {None, "[none]"}, {"web.service"})
+        self.assertEqual({stack.split(";")[0] for stack in folded("--clickhouse", self.url, "--by", "unit")},
+                         {"web.service", "[none]"})
 
     def test_data_waits_for_the_right_port(self):
         tls = self.own(Mock(lambda _: (400, b"Client sent an HTTP request to an HTTPS server.", {})))
@@ -204,8 +233,11 @@ class Single(FleetCase):
             agent.kill()
 
     def test_another_kind_of_server_is_noticed(self):
-        url = self.own(Mock(lambda _: (200, b"<html>Welcome</html>", {}))).url
-        agent = self.deliver(url)
-        agent.until("ktally_sink_failures_total")
-        self.assertEqual(agent.total("ktally_sink_sent_intervals_total"), 0)
+        for page in (b"", b"<html>Welcome</html>"):
+            url = self.own(Mock(lambda _, page=page: (200, page, {}))).url
+            agent = self.deliver(url, "--pyroscope", url)
+            eventually(lambda: all(f"does not answer as {name} does" in agent.log for name in ("ClickHouse", "Pyroscope")),
+                       "both sinks notice")
+            self.assertEqual(agent.total("ktally_sink_sent_intervals_total"), 0)
+            agent.kill()
         self.assertIn("cannot read the server's answer", ktally("report", "--clickhouse", url, status=1))

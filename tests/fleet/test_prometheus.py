@@ -1,6 +1,7 @@
 """/metrics, as a real Prometheus and promtool see it."""
 
 import json
+import os
 import socket
 import subprocess
 import urllib.error
@@ -85,13 +86,26 @@ class Scrape(FleetCase):
         self.assertIn(f"{self.cgroup.name}/a/y/z", {row["cgroup"] for row in rows})
         self.assertAlmostEqual(shown, sum(row["cpu_ns"] for row in rows if "gone" not in row["cgroup"]) / 1e9)
 
-    def test_slow_clients_delay_nothing(self):
-        agent = self.agent()
-        for start in (b"", b"GET /met", b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n") * 8:
-            client = self.enterContext(socket.create_connection(agent.url[7:].split(":")))
+    def test_slow_clients_shut_no_one_out(self):
+        agent, askers = self.agent(), []
+        descriptors = len(os.listdir(f"/proc/{agent.process.pid}/fd"))
+        for number in range(300):
+            self.cgroup.work(f"{number}{'x' * 200}", 0)
+        agent.settle()
+        # Silent clients, slow askers, and those that never read a page that their buffers cannot hold.
+        for start in (b"", b"GET /metrics HTTP/1.1\r\nX: ", b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n") * 200:
+            client = self.enterContext(socket.socket())
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+            client.connect(("127.0.0.1", int(agent.url.rsplit(":", 1)[1])))
             client.sendall(start)
+            if b"X: " in start:
+                askers.append(client)
         agent.settle()
         self.assertEqual(fetch(agent.url + "/healthz"), b"ok\n")
+        # The newest asker was never idle for long, so the answers above did not wait for a timeout.
+        askers[-1].sendall(b"a\r\n\r\n")
+        self.assertIn(b"200 OK", askers[-1].recv(100))
+        self.assertLess(len(os.listdir(f"/proc/{agent.process.pid}/fd")), descriptors + 100)
         for status, path, body in ((404, "/other", None), (405, "/metrics", b"")):
             with self.assertRaises(urllib.error.HTTPError) as caught:
                 fetch(agent.url + path, body)

@@ -11,11 +11,12 @@ import time
 
 from agents import FIXTURE, ODD_NAMES, FleetCase, folded, ktally, usages
 from pprof import Profile
-from servers import Mock
+from servers import Mock, eventually
 
 
 class Pyroscope:
-    """`script` maps a request's number, from 0, to the reply that it gets instead."""
+    """`script` maps a request's number, from 0, to the reply that it gets instead, or to a
+    function that gives that reply."""
 
     def __init__(self, script=None):
         self.script = script or {}
@@ -25,7 +26,7 @@ class Pyroscope:
         self.times.append(time.monotonic())
         self.headers.append(request.headers)
         if reply := self.script.get(len(self.times) - 1):
-            return reply
+            return reply(request) if callable(reply) else reply
         try:
             self.taken += self.read(request)
         except (AssertionError, KeyError, ValueError) as error:
@@ -98,6 +99,50 @@ class Push(FleetCase):
         self.assertEqual(self.server.violations, [])
         self.assertEqual(self.server.totals("samples", 0, "host"), {"a": 20000})
         self.assertGreaterEqual(self.server.times[2] - self.server.times[1], 1)
+
+    def record(self, *names):
+        """Stores one interval with work in each of these cgroups, and returns their samples."""
+        agent = self.agent("--interval", "1h")
+        for name in names:
+            self.cgroup.work(name)
+        agent.stop()
+        samples = collections.Counter()
+        for stack, count in folded(self.store, "--by", "cgroup").items():
+            samples[stack.split(";")[0]] += count
+        return samples
+
+    def test_a_refused_series_holds_back_no_other(self):
+        def limit(request):
+            series = self.server.read(request)
+            self.server.taken += [one for one in series if not one[0]["cgroup"].endswith("/b")]
+            if any(labels["cgroup"].endswith("/b") for labels, _ in series):
+                return 429, b'{"code":"resource_exhausted","message":"Maximum active series limit exceeded"}', {}
+            return 200, b"{}", {}
+
+        samples = self.record("a", "b", "c")
+        agent = self.agent("--pyroscope", self.serve(dict.fromkeys(range(99), limit)), "--interval", "1h")
+        agent.until("ktally_sink_refused_intervals_total")
+        del samples[f"{self.cgroup.name}/b"]
+        self.assertEqual(self.server.totals("process_cpu", 0, "cgroup"), samples)
+
+    def test_nothing_that_was_taken_is_sent_twice(self):
+        def take_and_hang_up(request):
+            self.server.taken += self.server.read(request)
+
+        def take_and_kill(request):
+            take_and_hang_up(request)
+            eventually(lambda: agents, "the agent is known")[0].kill()
+
+        agents, samples = [], self.record("a", "b", "c", "d")
+        # Request 1 comes on a connection that is reused, and request 2 asks if the server is back.
+        url = self.serve({1: take_and_hang_up, 3: take_and_kill})
+        agents.append(self.agent("--pyroscope", url, "--interval", "1h"))
+        agents[0].process.wait(60)
+        self.assertIn("may or may not have arrived", agents[0].log)
+        agent = self.agent("--pyroscope", url, "--interval", "1h")
+        agent.until("ktally_sink_sent_intervals_total")
+        self.assertEqual(agent.total("ktally_sink_unknown_total"), 1)
+        self.assertEqual(self.server.totals("process_cpu", 0, "cgroup"), samples)
 
     def test_refusal_is_set_aside_and_quotes_no_secret(self):
         echo = b"bad: hunter2 in Basic " + base64.b64encode(b"me:hunter2")

@@ -75,8 +75,7 @@ static void put_conditions(struct loader *loader, bool losses)
         fprintf(sql, " AND start_ns + duration_ns > %" PRIu64, filter->since_unix_ns);
     if (filter->until_unix_ns)
         fprintf(sql, " AND start_ns + duration_ns <= %" PRIu64, filter->until_unix_ns);
-    kt_query_ended(&loader->query, filter->since_unix_ns,
-                   filter->until_unix_ns);
+    kt_query_ended(&loader->query, filter->since_unix_ns, filter->until_unix_ns);
     kt_query_where(&loader->query, filter, losses);
 }
 
@@ -246,8 +245,8 @@ static int read_frame(struct loader *loader, struct kt_error *err)
     frame.source_file = read_optional(query);
     frame.line = kt_cursor_unsigned(&query->rows, sizeof(frame.line));
     const char *kind = kt_query_string(query);
-    for (size_t i = 0; i < KT_COUNT_OF(kt_clickhouse_frame_kinds); i++)
-        if (!strcmp(kind, kt_clickhouse_frame_kinds[i]))
+    for (size_t i = 0; i < KT_FRAME_KIND_COUNT; i++)
+        if (!strcmp(kind, kt_frame_kinds[i].name))
             frame.kind = i;
     if (kt_query_check(query, err) || kt_profile_add_frame(loader->profile, &frame, &id, err))
         return -1;

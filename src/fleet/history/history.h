@@ -40,12 +40,13 @@ struct kt_past_bill {
     char currency[16];              /* two currencies in one bill are an error */
     uint64_t first_unix_ns, last_unix_ns; /* the time that the usage spans */
     uint64_t unpriced_ns;                 /* CPU time for which the agents charged nothing */
-    bool memory_unbilled; /* memory has a price, but was not always measured */
+    bool memory_unbilled;                 /* memory has a price, but was not always measured */
 };
 
 /* Both use the filter's labels and time bounds. */
 int kt_store_load_bill(const char *folder, const struct kt_filter *filter,
-const struct kt_notices *notices, struct kt_past_bill *past, struct kt_error *err);
+                       const struct kt_notices *notices, struct kt_past_bill *past,
+                       struct kt_error *err);
 int kt_clickhouse_load_bill(const char *url, const struct kt_filter *filter,
                             struct kt_past_bill *past, struct kt_error *err);
 

@@ -87,11 +87,10 @@ static int take(struct pass *pass, const struct kt_entry *entry, struct kt_error
     reading->files_read++;
 
     const bool wanted = kt_reading_wants(reading, summary.last_end_ns);
-    const bool cut =
-        (summary.first_end_ns <= filter->since_unix_ns &&
-         filter->since_unix_ns < summary.last_end_ns) ||
-        (filter->until_unix_ns && summary.first_end_ns <= filter->until_unix_ns &&
-         filter->until_unix_ns < summary.last_end_ns);
+    const bool cut = (summary.first_end_ns <= filter->since_unix_ns &&
+                      filter->since_unix_ns < summary.last_end_ns) ||
+                     (filter->until_unix_ns && summary.first_end_ns <= filter->until_unix_ns &&
+                      filter->until_unix_ns < summary.last_end_ns);
     /* The sources can name what is missing, and a day's hours were folded less than the day. */
     if (has_finer && (cut || summary.intervals <= entry->last - entry->first ||
                       (summary.folded && entry->level == KT_LEVEL_DAY)))
@@ -174,7 +173,8 @@ int kt_store_load_bill(const char *folder, const struct kt_filter *filter,
         return -1;
     for (int number = 1;; number++) {
         KT_CLEANUP(pass_free)
-        struct pass pass = {{.folder = folder, .filter = filter}, past, .may_restart = number < MAX_PASSES};
+        struct pass pass = {
+            {.folder = folder, .filter = filter}, past, .may_restart = number < MAX_PASSES};
         if (!kt_reading_start(&pass.reading, err) && !walk(&pass, KT_LEVEL_DAY, UINT64_MAX, err))
             return kt_reading_finish(&pass.reading, notices, err);
         if (!pass.must_restart)

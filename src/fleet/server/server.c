@@ -72,7 +72,8 @@ static void drop_old_editions(struct kt_server *server)
 {
     size_t old_bytes = 0;
 
-    for (struct page *page = TAILQ_NEXT(server->newest, link); page; page = TAILQ_NEXT(page, link)) {
+    for (struct page *page = TAILQ_NEXT(server->newest, link); page;
+         page = TAILQ_NEXT(page, link)) {
         if (old_bytes && old_bytes + page->text.size > MAX_OLD_PAGE_BYTES)
             kt_clients_drop_readers(&server->clients, page);
         old_bytes += page->text.size;
@@ -96,7 +97,7 @@ static int renew_page(struct kt_server *server, struct kt_error *err)
         server->pages.cgroups(server->pages.context, page->text.out, err) ||
         kt_buffer_flush(&page->text, err))
         return -1;
-    kt_close_stream(&page->text.out); /* which gives back the room that it did not fill */
+    fclose(KT_TAKE(page->text.out)); /* which gives back the room that it did not fill */
     server->newest = KT_TAKE(page);
     drop_old_editions(server);
     return 0;
@@ -154,8 +155,9 @@ static enum MHD_Result respond(void *server, struct MHD_Connection *connection, 
         return MHD_NO;
 
     const struct page *shared = answer->shared;
-    const struct MHD_IoVec parts[] = {{shared ? shared->text.data : NULL, shared ? shared->text.size : 0},
-                                      {answer->own.data, answer->own.size}};
+    const struct MHD_IoVec parts[] = {
+        {shared ? shared->text.data : NULL, shared ? shared->text.size : 0},
+        {answer->own.data, answer->own.size}};
     struct MHD_Response *response =
         MHD_create_response_from_iovec(parts, KT_COUNT_OF(parts), answer_free, answer);
     if (!response)
@@ -228,9 +230,8 @@ static int listen_on(const char *address, int *fd, struct kt_server *server, str
     if (resolve(address, &found, err))
         return -1;
     *fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (*fd < 0 || !set_options(*fd) ||
-        bind(*fd, found->ai_addr, found->ai_addrlen) || listen(*fd, SOMAXCONN) ||
-        getsockname(*fd, found->ai_addr, &found->ai_addrlen) ||
+    if (*fd < 0 || !set_options(*fd) || bind(*fd, found->ai_addr, found->ai_addrlen) ||
+        listen(*fd, SOMAXCONN) || getsockname(*fd, found->ai_addr, &found->ai_addrlen) ||
         getnameinfo(found->ai_addr, found->ai_addrlen, host, sizeof(host), port, sizeof(port),
                     NI_NUMERICHOST | NI_NUMERICSERV))
         return kt_fail(err, "cannot listen on %s: %s; give --listen another address, or 'none'",
@@ -253,8 +254,10 @@ int kt_server_start(const char *address, const struct kt_pages *pages, struct kt
     made->pages = *pages;
     TAILQ_INIT(&made->editions);
     made->daemon = MHD_start_daemon(MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
-                                    respond, made, MHD_OPTION_LISTEN_SOCKET, kt_take_descriptor(&fd),
-                                    MHD_OPTION_CONNECTION_LIMIT, (unsigned)KT_CLIENT_SLOTS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES, MHD_OPTION_NOTIFY_CONNECTION, track, made,
+                                    respond, made, MHD_OPTION_LISTEN_SOCKET,
+                                    kt_take_descriptor(&fd), MHD_OPTION_CONNECTION_LIMIT,
+                                    (unsigned)KT_CLIENT_SLOTS, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+                                    CONNECTION_BYTES, MHD_OPTION_NOTIFY_CONNECTION, track, made,
                                     MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
     if (!made->daemon)
         return kt_fail_errno(err, errno, "cannot serve on %s", address);

@@ -98,9 +98,12 @@ static void write_queues(FILE *out, const struct kt_status *status,
         {"ktally_sink_waiting_intervals", "Intervals that wait in the store."},
         {"ktally_sink_sent_intervals_total", "Intervals delivered."},
         {"ktally_sink_refused_intervals_total", "Intervals refused for good, and set aside."},
-        {"ktally_sink_expired_intervals_total", "Intervals whose profile left the store before delivery."},
-        {"ktally_sink_expired_usage_total", "Intervals whose usage left the store before delivery."},
-        {"ktally_sink_unknown_total", "Requests that may or may not have arrived, and are not repeated."},
+        {"ktally_sink_expired_intervals_total",
+         "Intervals whose profile left the store before delivery."},
+        {"ktally_sink_expired_usage_total",
+         "Intervals whose usage left the store before delivery."},
+        {"ktally_sink_unknown_total",
+         "Requests that may or may not have arrived, and are not repeated."},
         {"ktally_sink_failures_total", "Tries that failed and are to be repeated."},
         {"ktally_sink_sent_bytes_total", "Bytes of request bodies."},
     };
@@ -112,8 +115,9 @@ static void write_queues(FILE *out, const struct kt_status *status,
                 continue;
             const struct kt_queue_stats *queue = &store->queues[sink];
             const struct kt_delivery_stats tries = kt_delivery_stats(status->deliveries[sink]);
-            const uint64_t values[] = {queue->waiting, queue->sent,    queue->refused,
-                                       queue->expired, queue->expired_usage, tries.unknown, tries.failures, tries.bytes};
+            const uint64_t values[] = {queue->waiting, queue->sent,          queue->refused,
+                                       queue->expired, queue->expired_usage, tries.unknown,
+                                       tries.failures, tries.bytes};
             kt_prometheus_series(out, families[i][0],
                                  &(struct kt_label){"sink", kt_sinks[sink]->url.name}, 1,
                                  (double)values[i]);
@@ -185,5 +189,6 @@ static bool write_life(void *status, FILE *out)
 
 struct kt_pages kt_status_pages(struct kt_status *status)
 {
-    return (struct kt_pages){write_metrics, write_cgroups, edition_of, write_health, write_life, status};
+    return (struct kt_pages){write_metrics, write_cgroups, edition_of,
+                             write_health,  write_life,    status};
 }

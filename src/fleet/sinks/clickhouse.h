@@ -15,7 +15,4 @@
 
 #define KT_SECONDS_PER_DAY 86400
 
-/* The values of the column `kind`, by enum kt_frame_kind. */
-extern const char *const kt_clickhouse_frame_kinds[KT_FRAME_MARKER + 1];
-
 #endif

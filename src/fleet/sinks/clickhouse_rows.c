@@ -1,4 +1,5 @@
-/* Encodes intervals as rows. Each row depends on its interval alone, so a repeat replaces itself. */
+/* Encodes intervals as rows. Each row depends on its interval alone, so a repeat replaces itself.
+ */
 #include "fleet/sinks/clickhouse_rows.h"
 
 #include <string.h>
@@ -10,11 +11,6 @@
 /* Stacks and frames known to be in the server. Past this many, they are sent afresh. */
 #define MAX_KNOWN 90000
 #define MAX_SHARED_FRAMES 8000
-
-const char *const kt_clickhouse_frame_kinds[] = {
-    [KT_FRAME_NATIVE] = "native", [KT_FRAME_KERNEL] = "kernel", [KT_FRAME_PYTHON] = "python",
-    [KT_FRAME_JIT] = "jit",       [KT_FRAME_GPU] = "gpu",       [KT_FRAME_MARKER] = "marker",
-};
 
 #define PLACE "day, time, start_ns, duration_ns, host, cgroup, label_keys, label_values, "
 
@@ -81,7 +77,8 @@ static void put_string(FILE *out, const char *text)
 
 static bool has_own_column(const struct kt_label *label)
 {
-    return !strcmp(label->key, "host") || !strcmp(label->key, "cgroup") || !strcmp(label->key, "comm");
+    return !strcmp(label->key, "host") || !strcmp(label->key, "cgroup") ||
+           !strcmp(label->key, "comm");
 }
 
 /* The columns in PLACE. `cgroup` is NULL for a row that is about no cgroup. */
@@ -100,7 +97,8 @@ static void put_place(FILE *out, const struct encoder *encoder, const char *cgro
     put_string(out, cgroup);
     for (int values = 0; values < 2; values++) {
         put_length(out, count);
-        for (const struct kt_label *label = labels->items; label < labels->items + labels->count; label++)
+        for (const struct kt_label *label = labels->items; label < labels->items + labels->count;
+             label++)
             if (!has_own_column(label))
                 put_string(out, values ? label->value : label->key);
     }
@@ -115,7 +113,8 @@ static void put_usage_row(const struct encoder *encoder, const struct kt_bill_ro
 
     kt_label_set_init(&labels, &usage->identity, row->name, row->labels);
     if (usage->memory_priced && !usage->bill.has_memory)
-        kt_label_set_add(&labels, (struct kt_labels){&(struct kt_label){KT_CLICKHOUSE_MEMORY_UNBILLED, "1"}, 1});
+        kt_label_set_add(
+            &labels, (struct kt_labels){&(struct kt_label){KT_CLICKHOUSE_MEMORY_UNBILLED, "1"}, 1});
     for (size_t i = 0; i < usage->bill.event_count; i++)
         if (row->counts[i].state == KT_COUNT_COUNTED)
             counted[count++] = i;
@@ -157,9 +156,10 @@ static bool starts_new_row(struct encoder *encoder, enum kt_clickhouse_table tab
 /* Addresses and native source lines are left out: they would multiply the fleet's stacks. */
 static uint64_t put_frame(struct encoder *encoder, const struct kt_frame *frame)
 {
-    const bool python = frame->kind == KT_FRAME_PYTHON;
-    const char *texts[] = {frame->function, frame->module_path, python ? frame->source_file : NULL};
-    const uint32_t line = python ? frame->line : 0;
+    const bool in_runtime = kt_frame_is_in_runtime(frame->kind);
+    const char *texts[] = {frame->function, frame->module_path,
+                           in_runtime ? frame->source_file : NULL};
+    const uint32_t line = in_runtime ? frame->line : 0;
     FILE *out = encoder->rows->tables[KT_TABLE_FRAMES].out;
     uint64_t id = (uint64_t)frame->kind << 32 | line;
 
@@ -169,7 +169,7 @@ static uint64_t put_frame(struct encoder *encoder, const struct kt_frame *frame)
         for (size_t i = 0; i < KT_COUNT_OF(texts); i++)
             put_string(out, texts[i]);
         put_number(out, line, 4);
-        put_string(out, kt_clickhouse_frame_kinds[frame->kind]);
+        put_string(out, kt_frame_kinds[frame->kind].name);
     }
     return id;
 }
@@ -320,7 +320,8 @@ static int put_profile(struct encoder *encoder, struct kt_error *err)
     return listed ? 0 : kt_fail_memory(err);
 }
 
-/* A damaged profile fails a batch, so that its interval is tried alone. Then the usage still goes. */
+/* A damaged profile fails a batch, so that its interval is tried alone. Then the usage still goes.
+ */
 static int encode_parts(struct encoder *encoder, const struct kt_batch *batch, size_t index,
                         struct kt_error *err)
 {

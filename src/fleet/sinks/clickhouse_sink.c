@@ -39,8 +39,9 @@ static enum kt_outcome ask_sum(struct kt_http *http, struct kt_error *err)
     return strcmp(kt_trim(reply.body.data), "9469") ? not_clickhouse(err) : KT_DONE;
 }
 
-static enum kt_outcome insert(struct kt_http *http, enum kt_clickhouse_table table, const struct kt_buffer *rows,
-                              bool *table_missing, struct kt_error *err)
+static enum kt_outcome insert(struct kt_http *http, enum kt_clickhouse_table table,
+                              const struct kt_buffer *rows, bool *table_missing,
+                              struct kt_error *err)
 {
     /* Without the second, a cluster would answer before the shards had the rows. */
     const struct kt_label parameters[] = {{"query", kt_clickhouse_inserts[table]},
@@ -63,7 +64,8 @@ static enum kt_outcome insert(struct kt_http *http, enum kt_clickhouse_table tab
     if (*kt_trim(reply.body.data))
         return not_clickhouse(err);
     /* Any web server may answer with an empty 200, and a proxy may drop ClickHouse's headers. */
-    return kt_http_reply_has_header(http, "X-ClickHouse-Server-Display-Name") ? KT_DONE : ask_sum(http, err);
+    return kt_http_reply_has_header(http, "X-ClickHouse-Server-Display-Name") ? KT_DONE
+                                                                              : ask_sum(http, err);
 }
 
 static enum kt_outcome send_once(struct kt_map *known, struct kt_http *http,

@@ -129,7 +129,8 @@ static void *deliver(void *context)
 
     for (size_t waiting; (waiting = await_batch(delivery, &last_chance));) {
         const struct kt_batch batch = {kt_store_folder(delivery->store), delivery->batch,
-                                       fit_batch(delivery, waiting), delivery->store, delivery->options.sink, &delivery->unknown};
+                                       fit_batch(delivery, waiting),     delivery->store,
+                                       delivery->options.sink,           &delivery->unknown};
         const enum kt_outcome outcome =
             delivery->sink->send(delivery->state, delivery->http, &batch, &err);
         if (outcome == KT_TRY_AGAIN)
@@ -208,5 +209,6 @@ void kt_delivery_free(struct kt_delivery *delivery)
 
 struct kt_delivery_stats kt_delivery_stats(const struct kt_delivery *delivery)
 {
-    return (struct kt_delivery_stats){delivery->failures, delivery->unknown, kt_http_bytes_sent(delivery->http)};
+    return (struct kt_delivery_stats){delivery->failures, delivery->unknown,
+                                      kt_http_bytes_sent(delivery->http)};
 }

@@ -210,7 +210,8 @@ static int is_late(void *context, curl_off_t to_get, curl_off_t got, curl_off_t 
     return kt_clock_ns(CLOCK_MONOTONIC) >= http->deadline_ns;
 }
 
-/* When a reused connection breaks before the reply, libcurl sends the request again on a new one. */
+/* When a reused connection breaks before the reply, libcurl sends the request again on a new one.
+ */
 // NOLINTNEXTLINE(readability-non-const-parameter): libcurl fixes the signature.
 static int before_sending(void *context, char *peer, char *own, int peer_port, int own_port)
 {
@@ -328,11 +329,11 @@ static enum kt_outcome perform(struct kt_http *http, const struct kt_request *re
     reply->was_sent = transfer->was_sent;
     if (code || (transfer->reply_cut && request->is_query)) {
         kt_error_set(err, false, 0, "no answer from %s: %s", http->name,
-                     is_late(http, 0, 0, 0, 0) ? "the agent is stopping"
- : code == CURLE_ABORTED_BY_CALLBACK ? "it closed the connection"
-                     : !code                           ? "it is over 4 GiB; ask for less"
-                     : *transfer->problem              ? transfer->problem
-                                                       : curl_easy_strerror(code));
+                     is_late(http, 0, 0, 0, 0)           ? "the agent is stopping"
+                     : code == CURLE_ABORTED_BY_CALLBACK ? "it closed the connection"
+                     : !code                             ? "it is over 4 GiB; ask for less"
+                     : *transfer->problem                ? transfer->problem
+                                                         : curl_easy_strerror(code));
         return KT_TRY_AGAIN;
     }
     curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &reply->status);
@@ -349,7 +350,8 @@ enum kt_outcome kt_http_post(struct kt_http *http, const struct kt_request *requ
 {
     KT_CLEANUP(transfer_free)
     struct transfer transfer = {.reply_limit =
-                                    request->is_query ? MAX_ANSWER_BYTES : MAX_ERROR_BYTES, .only_once = request->only_once};
+                                    request->is_query ? MAX_ANSWER_BYTES : MAX_ERROR_BYTES,
+                                .only_once = request->only_once};
 
     *reply = (struct kt_reply){0};
     http->retry_after_ns = 0;

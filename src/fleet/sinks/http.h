@@ -26,12 +26,12 @@ struct kt_request {
     const char *header;    /* one more, or NULL */
     const char *form_file; /* send the body as a form's file with this name; may be NULL */
     struct kt_bytes body;
-    bool is_query; /* the reply may be slow and long */
+    bool is_query;  /* the reply may be slow and long */
     bool only_once; /* the server would count a repeat, so libcurl must not make one */
 };
 
 struct kt_reply {
-    bool was_sent; /* the request, or a part of it, left this machine */
+    bool was_sent;        /* the request, or a part of it, left this machine */
     long status;          /* 0 if none came */
     struct kt_bytes body; /* followed by a NUL; the caller frees it */
 };

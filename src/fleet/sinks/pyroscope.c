@@ -54,7 +54,8 @@ static void pusher_free(struct pusher *pusher)
     kt_vec_free(&pusher->entries);
 }
 
-/* A push is answered with a JSON object, which tells Pyroscope from a server that takes anything. */
+/* A push is answered with a JSON object, which tells Pyroscope from a server that takes anything.
+ */
 static enum kt_outcome post(struct kt_http *http, const char *body, struct kt_reply *reply,
                             struct kt_error *err)
 {
@@ -76,8 +77,8 @@ static enum kt_outcome post(struct kt_http *http, const char *body, struct kt_re
 /* A gateway's error, or the server's own failure, may come after the series was stored. */
 static bool fate_is_unknown(const struct kt_reply *reply)
 {
-    return reply->was_sent && (!reply->status || reply->status == 500 || reply->status == 502 ||
-                               reply->status == 504);
+    return reply->was_sent &&
+           (!reply->status || reply->status == 500 || reply->status == 502 || reply->status == 504);
 }
 
 /* It has the status of a limit on the rate, but waiting would hold back every other series. */
@@ -97,7 +98,8 @@ static bool server_is_back(const struct pusher *pusher, struct kt_error *err)
 
 static int save_bookmark(const struct pusher *pusher, struct kt_error *err)
 {
-    return kt_store_set_bookmark(pusher->batch->store, pusher->batch->queue, &pusher->bookmark, err);
+    return kt_store_set_bookmark(pusher->batch->store, pusher->batch->queue, &pusher->bookmark,
+                                 err);
 }
 
 static int send_series(struct pusher *pusher, const char *body, struct kt_error *err)
@@ -213,8 +215,8 @@ static int encode(const struct pusher *pusher, size_t first, size_t count, struc
     return 0;
 }
 
-static int add_series(struct pusher *pusher, const struct entry *first, const struct kt_bytes *plain,
-                      struct kt_error *err)
+static int add_series(struct pusher *pusher, const struct entry *first,
+                      const struct kt_bytes *plain, struct kt_error *err)
 {
     KT_CLEANUP(kt_bytes_free) struct kt_bytes packed = {0};
 
@@ -222,8 +224,9 @@ static int add_series(struct pusher *pusher, const struct entry *first, const st
         return 0;
     if (kt_gzip(plain, &packed, err))
         return -1;
-    json_auto_t *document = json_pack("{s[{so s[{so}]}]}", "series", "labels", labels_of(pusher, first),
-                                      "samples", "raw_profile", base64(&packed));
+    json_auto_t *document =
+        json_pack("{s[{so s[{so}]}]}", "series", "labels", labels_of(pusher, first), "samples",
+                  "raw_profile", base64(&packed));
     KT_AUTO_FREE char *body = json_dumps(document, JSON_COMPACT);
     return body ? send_series(pusher, body, err) : kt_fail_memory(err);
 }
@@ -302,7 +305,9 @@ static int push(struct pusher *pusher, const struct kt_batch *batch, struct kt_e
 static enum kt_outcome send_batch(void *state, struct kt_http *http, const struct kt_batch *batch,
                                   struct kt_error *err)
 {
-    KT_CLEANUP(pusher_free) struct pusher pusher = {state, batch, kt_store_bookmark(batch->store, batch->queue), .http = http};
+    KT_CLEANUP(pusher_free)
+    struct pusher pusher = {state, batch, kt_store_bookmark(batch->store, batch->queue),
+                            .http = http};
 
     if (!batch->intervals->blocks[KT_PART_PROFILE])
         return KT_DONE;

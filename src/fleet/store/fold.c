@@ -75,7 +75,8 @@ static int copy(struct kt_summary *into, const struct kt_charge *first, size_t c
 static struct subtree child_at(const struct kt_charge *first, const struct kt_charge *end,
                                size_t length)
 {
-    struct subtree child = {first, .path_length = length + 1 + strcspn(first->name + length + 1, "/")};
+    struct subtree child = {first,
+                            .path_length = length + 1 + strcspn(first->name + length + 1, "/")};
 
     for (const struct kt_charge *at = first; at < end; at++, child.count++) {
         if (strncmp(at->name, first->name, child.path_length) != 0 ||

@@ -19,7 +19,8 @@ uint64_t kt_samples_in(const struct kt_profile *profile)
     return samples;
 }
 
-static struct kt_bill_row *row_to_carry(struct kt_bill *total, const struct kt_bill_row *row, bool full)
+static struct kt_bill_row *row_to_carry(struct kt_bill *total, const struct kt_bill_row *row,
+                                        bool full)
 {
     KT_AUTO_FREE char *name = kt_clean_copy(row->name);
     uint32_t known;

@@ -54,7 +54,8 @@ static uint64_t newest_rollup_bytes(const struct kt_catalog *catalog)
     return blocks * KT_STORE_BLOCK_BYTES;
 }
 
-/* Free space says nothing of quotas or of root's reserve, so it counts only after a write failed. */
+/* Free space says nothing of quotas or of root's reserve, so it counts only after a write failed.
+ */
 static enum need measure_need(struct round *round)
 {
     struct kt_store *store = round->store;
@@ -310,9 +311,8 @@ static bool make_room(struct round *round)
         return true;
     if (store->closing || remove_oldest_profile(store))
         return true;
-    return need == NEEDS_BILLS &&
-           (shed_hours(round) || store->closing || remove_oldest_rollup(store) ||
-            remove_unsent_usage(round));
+    return need == NEEDS_BILLS && (shed_hours(round) || store->closing ||
+                                   remove_oldest_rollup(store) || remove_unsent_usage(round));
 }
 
 static void run_round(struct kt_store *store)

@@ -153,8 +153,8 @@ int kt_rollup_next(struct kt_store *store, struct kt_error *err)
         const size_t count = kt_catalog_count(catalog, level - 1);
         size_t start = 0;
         while (start < count &&
-               kt_rollup_covering(catalog, level,
-                                  kt_catalog_entry(catalog, level - 1, start).first, &cover))
+               kt_rollup_covering(catalog, level, kt_catalog_entry(catalog, level - 1, start).first,
+                                  &cover))
             start = kt_catalog_after(catalog, level - 1, cover.last);
 
         const size_t end = start < count ? end_of_run(catalog, level, start) : count;

@@ -149,7 +149,7 @@ int kt_store_open(const struct kt_store_options *options, struct kt_store **stor
                               .keep_usage_ns = KT_MAX(options->keep_usage_ns, options->max_age_ns),
                               .notices = options->notices,
                               .rounds_asked = 1,
-.mutex = PTHREAD_MUTEX_INITIALIZER,
+                              .mutex = PTHREAD_MUTEX_INITIALIZER,
                               .changed = PTHREAD_COND_INITIALIZER};
     for (int i = 0; i < KT_MAX_QUEUES && options->queues[i].name; i++)
         made->queues[made->queue_count++] =

@@ -135,13 +135,12 @@ int kt_summary_pack(const struct kt_summary *summary, struct kt_bytes *packed, s
 
     if (kt_buffer_open(&text, err))
         return -1;
-    bool written =
-        put_line(text.out, json_pack("{si sI sI sI sI sI}", "version", KT_SUMMARY_VERSION, "rows",
-                                     (json_int_t)summary->charges.count, "intervals",
-                                     (json_int_t)summary->intervals, "first_end_ns",
-                                     (json_int_t)summary->first_end_ns, "last_end_ns",
-                                     (json_int_t)summary->last_end_ns, "folded",
-                                     (json_int_t)summary->folded));
+    bool written = put_line(
+        text.out,
+        json_pack("{si sI sI sI sI sI}", "version", KT_SUMMARY_VERSION, "rows",
+                  (json_int_t)summary->charges.count, "intervals", (json_int_t)summary->intervals,
+                  "first_end_ns", (json_int_t)summary->first_end_ns, "last_end_ns",
+                  (json_int_t)summary->last_end_ns, "folded", (json_int_t)summary->folded));
     KT_VEC_EACH (charge, &summary->charges)
         written = written && put_line(text.out, encode_charge(charge));
     if (!written || kt_buffer_flush(&text, err))

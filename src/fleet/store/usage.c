@@ -55,14 +55,16 @@ static json_t *encode_row(const struct kt_usage *usage, const struct kt_bill_row
                                           (json_int_t)count->running_ns)))
             return NULL;
     }
-    return json_pack("{ss sb so sI sf sf sO}", "cgroup", row->name, "is_cgroup", row->is_cgroup, "labels", kt_labels_encode(row->labels),
-                     "cpu_ns", (json_int_t)kt_usage_cpu_ns(row), "gib_hours", row->gib_hours,
-                     "cost", row->cost, "counts", counts);
+    return json_pack("{ss sb so sI sf sf sO}", "cgroup", row->name, "is_cgroup", row->is_cgroup,
+                     "labels", kt_labels_encode(row->labels), "cpu_ns",
+                     (json_int_t)kt_usage_cpu_ns(row), "gib_hours", row->gib_hours, "cost",
+                     row->cost, "counts", counts);
 }
 
 int kt_usage_encode(const struct kt_usage *usage, struct kt_bytes *json, struct kt_error *err)
 {
-    json_auto_t *labels = kt_labels_encode((struct kt_labels){usage->identity.labels, usage->identity.label_count});
+    json_auto_t *labels =
+        kt_labels_encode((struct kt_labels){usage->identity.labels, usage->identity.label_count});
     json_auto_t *events = json_array(), *rows = json_array();
     int failed = 0;
 
@@ -71,10 +73,11 @@ int kt_usage_encode(const struct kt_usage *usage, struct kt_bytes *json, struct 
     KT_VEC_EACH (row, &usage->bill.rows)
         failed |= json_array_append_new(rows, encode_row(usage, row));
     json_auto_t *document = json_pack(
-        "{si ss sO sI sI ss sb sb sO sO}", "version", KT_USAGE_VERSION, "host", usage->identity.host,
-        "labels", labels, "start_ns", (json_int_t)usage->span.start_unix_ns, "duration_ns",
-        (json_int_t)usage->span.duration_ns, "currency", usage->currency, "has_memory",
-        usage->bill.has_memory, "memory_priced", usage->memory_priced, "events", events, "rows", rows);
+        "{si ss sO sI sI ss sb sb sO sO}", "version", KT_USAGE_VERSION, "host",
+        usage->identity.host, "labels", labels, "start_ns", (json_int_t)usage->span.start_unix_ns,
+        "duration_ns", (json_int_t)usage->span.duration_ns, "currency", usage->currency,
+        "has_memory", usage->bill.has_memory, "memory_priced", usage->memory_priced, "events",
+        events, "rows", rows);
     json->data = failed ? NULL : json_dumps(document, JSON_COMPACT);
     if (!json->data)
         return kt_fail_memory(err);
@@ -113,7 +116,8 @@ static int decode_row(struct kt_usage *usage, json_t *item, struct kt_error *err
     struct kt_workload workload;
     if (usage->version < 2)
         kt_workload_of_path(&workload, name);
-    else if (kt_labels_decode(json_object_get(item, "labels"), workload.items, KT_MAX_WORKLOAD_LABELS, &workload.count, err))
+    else if (kt_labels_decode(json_object_get(item, "labels"), workload.items,
+                              KT_MAX_WORKLOAD_LABELS, &workload.count, err))
         return -1;
     struct kt_bill_row *row =
         is_cgroup ? kt_bill_cgroup(&usage->bill, name, kt_workload_labels(&workload))
@@ -133,7 +137,8 @@ static int decode_names(struct kt_usage *usage, json_t *labels, json_t *events,
     size_t index;
 
     /* A key that the agent would refuse today may have been allowed when the file was written. */
-    if (kt_labels_decode(labels, usage->identity.labels, KT_MAX_HOST_LABELS, &usage->identity.label_count, err))
+    if (kt_labels_decode(labels, usage->identity.labels, KT_MAX_HOST_LABELS,
+                         &usage->identity.label_count, err))
         return -1;
     json_array_foreach (events, index, item) {
         if (index == KT_USAGE_MAX_EVENTS || !json_is_string(item))
@@ -148,7 +153,8 @@ int kt_usage_check_version(const json_t *object, int newest, struct kt_error *er
     const json_int_t version = json_integer_value(json_object_get(object, "version"));
 
     if (version > newest)
-        return kt_fail_code(err, ENOTSUP, "it has version %lld, from a newer ktally; upgrade this one", version);
+        return kt_fail_code(err, ENOTSUP,
+                            "it has version %lld, from a newer ktally; upgrade this one", version);
     return 0;
 }
 

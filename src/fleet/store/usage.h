@@ -23,7 +23,7 @@ struct kt_usage {
     bool memory_priced; /* the agent had a price for memory, whether or not it could measure any */
     const char *events[KT_USAGE_MAX_EVENTS]; /* one for each of the bill's counts */
     struct kt_bill bill;                     /* every name is clean text */
-    int version; /* of the file that it was read from */
+    int version;                             /* of the file that it was read from */
     json_t *document;
 };
 

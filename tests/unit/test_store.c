@@ -1,0 +1,385 @@
+/* The store's limits, roll-ups and bills, on made-up intervals whose right sums are known. */
+#include "support.h"
+
+#include <inttypes.h>
+
+#include "base/gzip.h"
+#include "fleet/history/history.h"
+#include "fleet/store/summary.h"
+
+#define HOUR 3600
+#define DAY (24 * HOUR)
+#define NS(seconds) ((uint64_t)(seconds)*KT_NS_PER_SECOND)
+#define BLOCKS(count) ((uint64_t)(count)*KT_STORE_BLOCK_BYTES)
+#define FOREVER NS(36500LL * DAY)
+#define STEP (20 * 60)
+
+enum {
+    CLICKHOUSE,
+    PYROSCOPE
+};
+
+static struct kt_error err;
+static const struct kt_prices no_prices;
+static char said[8192];
+
+static void listen_to(void *context, const char *message)
+{
+    (void)context;
+    snprintf(said + strlen(said), sizeof(said) - strlen(said), "%s\n", message);
+}
+
+static const struct kt_notices notices = {.say = listen_to};
+
+/* The start of a day in UTC, some days ago. */
+static time_t days_ago(int days)
+{
+    return (time(NULL) / DAY - days) * DAY;
+}
+
+static void settle(struct kt_store *store)
+{
+    assert_true(kt_store_await_keeper(store, NS(600)));
+}
+
+static struct kt_store *open_with(const char *name, struct kt_store_options options, bool sinks)
+{
+    struct kt_store *store;
+
+    options.folder = test_path(name);
+    options.queues[CLICKHOUSE] = (struct kt_queue_options){"clickhouse", sinks, true};
+    options.queues[PYROSCOPE] = (struct kt_queue_options){"pyroscope", sinks, false};
+    assert_ok(kt_store_open(&options, &store, &err));
+    settle(store);
+    return store;
+}
+
+static struct kt_store *open_store(const char *name, uint64_t max_bytes, bool sinks)
+{
+    return open_with(name, (struct kt_store_options){.max_bytes = max_bytes, FOREVER}, sinks);
+}
+
+/* Adds an interval that ended half a second after `end`, in which one cgroup used `seconds`. */
+static void add(struct kt_store *store, time_t end, int seconds)
+{
+    KT_CLEANUP(kt_usage_free)
+    struct kt_usage usage = {
+        .identity.host = "h", .span = {NS(end) - NS(1) / 2, NS(1)}, .currency = ""};
+    KT_CLEANUP(kt_bytes_free) struct kt_bytes json = {0}, packed = {0};
+    const struct kt_label unit = {"unit", "stored.service"};
+    char profile[] = "x";
+
+    kt_bill_init(&usage.bill, KT_BILL_ANY_DEPTH, 0);
+    struct kt_bill_row *row =
+        kt_bill_cgroup(&usage.bill, "forged.service", (struct kt_labels){&unit, 1});
+    row->cpu_seconds = row->cost = seconds;
+    assert_ok(kt_usage_encode(&usage, &json, &err) || kt_gzip(&json, &packed, &err));
+    assert_ok(kt_store_add(store, end, (struct kt_bytes[]){packed, {profile, 1}}, &err));
+    settle(store);
+}
+
+/* The CPU seconds that the store bills to the stored label. `said` gets the notices. */
+static int billed(const char *name, time_t since, time_t until)
+{
+    const struct kt_filter filter = {.since_unix_ns = NS(since), .until_unix_ns = NS(until)};
+    KT_CLEANUP(kt_bill_free) struct kt_bill bill;
+    struct kt_past_bill past = {.bill = &bill, .by = "unit", .prices = &no_prices};
+
+    *said = '\0';
+    kt_bill_init(&bill, KT_BILL_ANY_DEPTH, 0);
+    assert_ok(kt_store_load_bill(test_path(name), &filter, &notices, &past, &err));
+    return (int)kt_bill_row(&bill, "stored.service", true)->cpu_seconds;
+}
+
+/* The path of a level's entry, counted from the oldest. */
+static const char *file_of(const char *name, enum kt_level level, size_t index)
+{
+    KT_CLEANUP(kt_catalog_free) struct kt_catalog catalog = {0};
+    static char path[PATH_MAX];
+
+    assert_ok(kt_catalog_scan(test_path(name), &catalog, &err));
+    require(index < kt_catalog_count(&catalog, level), "there is no such file");
+    const struct kt_entry entry = kt_catalog_entry(&catalog, level, index);
+    return kt_entry_path(path, test_path(name), &entry);
+}
+
+static void sinks_keep_their_own_progress_across_restarts(void **state)
+{
+    struct kt_store *store = open_store("progress", 1 << 20, true);
+    struct kt_interval waiting[8];
+
+    (void)state;
+    /* The clock steps forward by years, then back. */
+    add(store, time(NULL), 1);
+    add(store, time(NULL) + 100000000, 2);
+    add(store, 1000, 4);
+    assert_int_equal(kt_store_peek(store, CLICKHOUSE, waiting, 8), 3);
+    assert_ok(kt_store_mark_sent(store, CLICKHOUSE, &waiting[1], &err));
+    assert_ok(kt_store_set_aside(store, PYROSCOPE, &waiting[0], &err));
+    assert_ok(
+        kt_store_set_bookmark(store, PYROSCOPE, &(struct kt_bookmark){2, 7, true, false}, &err));
+    kt_store_free(store);
+
+    store = open_store("progress", 1 << 20, true);
+    assert_int_equal(kt_store_peek(store, PYROSCOPE, waiting, 8), 2);
+    assert_int_equal(kt_store_peek(store, CLICKHOUSE, waiting, 8), 1);
+    assert_int_equal(waiting[0].end, 1000);
+    assert_int_equal(kt_store_bookmark(store, PYROSCOPE).requests, 7);
+    kt_store_free(store);
+    assert_int_equal(billed("progress", 0, 0), 7);
+    assert_int_equal(billed("progress", 2000, time(NULL) + 10), 1);
+}
+
+static void unsent_usage_is_the_last_to_go(void **state)
+{
+    struct kt_store *store = open_store("limits", BLOCKS(12), true);
+    const time_t start = days_ago(1);
+    struct kt_interval waiting[16];
+    char aside[PATH_MAX];
+
+    (void)state;
+    add(store, start, 1);
+    assert_int_equal(kt_store_peek(store, PYROSCOPE, waiting, 1), 1);
+    assert_ok(kt_store_set_aside(store, PYROSCOPE, waiting, &err));
+    kt_interval_path(aside, test_path("limits/refused-pyroscope"), waiting, KT_PART_PROFILE);
+    assert_int_equal(access(aside, F_OK), 0);
+    for (int i = 1; i < 11; i++)
+        add(store, start + i, 1);
+    assert_int_not_equal(access(aside, F_OK), 0);
+
+    struct kt_store_stats stats = kt_store_stats(store);
+    assert_memory_equal(stats.queues,
+                        ((struct kt_queue_stats[]){{.waiting = 11, .expired = 10},
+                                                   {.waiting = 1, .refused = 1, .expired = 9}}),
+                        2 * sizeof(stats.queues[0]));
+    for (int i = 11; i < 20; i++)
+        add(store, start + i, 1);
+    stats = kt_store_stats(store);
+    assert_int_equal(stats.bytes, BLOCKS(12));
+    assert_int_equal(stats.queues[CLICKHOUSE].expired_usage, 10);
+    assert_int_equal(stats.queues[CLICKHOUSE].waiting, 10);
+    kt_store_free(store);
+    assert_int_equal(billed("limits", 0, 0), 20);
+}
+
+static void opening_clears_only_its_own_leftovers(void **state)
+{
+    static const char *const names[] = {
+        "left/.ktally-0123.tmp",
+        "left/rollups/0000000001-20260101T000000Z-0000000002-20260101T000001Z.hour.jsonl.gz",
+        "left/rollups/0000000001-20260101T000000Z-0000000003-20260101T000002Z.hour.jsonl.gz",
+        "left/mine.pb.gz",
+        "left/7-20260101T000000Z.pb.gz",
+        "left/0000000007-20260231T000000Z.pb.gz"};
+    struct kt_interval next;
+
+    (void)state;
+    for (size_t i = 0; i < KT_COUNT_OF(names); i++)
+        test_write_text(names[i], "x");
+    test_write_text("left/pyroscope.progress", "41\n");
+    struct kt_store *store = open_store("left", 1 << 20, true);
+    add(store, time(NULL), 1);
+    for (size_t i = 0; i < KT_COUNT_OF(names); i++)
+        assert_int_equal(access(test_path(names[i]), F_OK), i < 2 ? -1 : 0);
+    assert_int_equal(kt_store_peek(store, PYROSCOPE, &next, 1), 1);
+    assert_int_equal(next.sequence, 42);
+    kt_store_free(store);
+}
+
+/* Whatever the size, no usage is lost, and the bills of adjoining periods add up. */
+static void bills_outlive_profiles(void **state)
+{
+    static const int sizes[] = {8, 21, 150, 1000};
+    const time_t start = days_ago(4);
+    const int count = 2 * DAY / STEP + 7;
+    uint64_t seed = 11;
+
+    (void)state;
+    for (size_t i = 0; i < KT_COUNT_OF(sizes); i++) {
+        char name[32];
+        snprintf(name, sizeof(name), "size%d", sizes[i]);
+        struct kt_store *store = open_store(name, BLOCKS(sizes[i]), false);
+        for (int j = 0; j < count; j++) {
+            add(store, start + j * STEP, 1);
+            assert_in_range(kt_store_stats(store).bytes, 1, BLOCKS(sizes[i]));
+            if (test_random(&seed) % 16)
+                continue;
+            kt_store_free(store);
+            assert_int_equal(billed(name, 0, 0), j + 1);
+            store = open_store(name, BLOCKS(sizes[i]), false);
+        }
+        kt_store_free(store);
+        assert_int_equal(billed(name, start + DAY, start + 2 * DAY), DAY / STEP);
+        assert_string_equal(said, "");
+        for (int round = 0; round < 40; round++) {
+            const int before = (int)(test_random(&seed) % count) + 1;
+            const time_t cut = start + before * STEP;
+            const int later = billed(name, cut, 0), earlier = billed(name, 0, cut);
+            assert_int_equal(earlier + later, count);
+            assert_true(earlier == before || (sizes[i] < 1000 && strstr(said, "only as a sum")));
+        }
+    }
+}
+
+static void usage_is_kept_for_its_own_time(void **state)
+{
+    const struct kt_store_options usual = {
+        .max_bytes = 1 << 30, .max_age_ns = NS(7 * DAY), .keep_usage_ns = NS(400 * DAY)};
+    struct kt_store *store = open_store("ages", 1 << 30, false);
+    static const int ages[] = {402, 398, 30, 5, 0};
+
+    (void)state;
+    for (size_t i = 0; i < KT_COUNT_OF(ages); i++)
+        add(store, days_ago(ages[i]), 1 << i);
+    kt_store_free(store);
+    /* A sink that has taken nothing keeps the usage files, though not the profiles. */
+    store = open_with("ages", usual, true);
+    assert_int_equal(kt_store_stats(store).queues[CLICKHOUSE].waiting, 4);
+    assert_int_equal(kt_store_stats(store).queues[PYROSCOPE].waiting, 2);
+    kt_store_free(store);
+    store = open_with("ages", usual, false);
+    assert_int_equal(kt_store_stats(store).intervals, 2);
+    kt_store_free(store);
+    assert_int_equal(billed("ages", 0, 0), 2 + 4 + 8 + 16);
+    assert_string_equal(said, "");
+}
+
+static void add_hours(const char *name, time_t start, int hours)
+{
+    struct kt_store *store = open_store(name, 1 << 30, false);
+
+    for (int i = 0; i < hours * HOUR / STEP; i++)
+        add(store, start + i * STEP, 1);
+    kt_store_free(store);
+}
+
+static void a_long_bill_opens_intervals_only_at_its_ends(void **state)
+{
+    const time_t start = days_ago(2);
+
+    (void)state;
+    add_hours("long", start, 6);
+    for (size_t i = 3; i < 12; i++)
+        assert_int_equal(truncate(file_of("long", KT_LEVEL_INTERVAL, i), 0), 0);
+    assert_int_equal(billed("long", start + STEP, start + 4 * HOUR + STEP), 12);
+    assert_string_equal(said, "");
+}
+
+static void damage_costs_only_itself_and_is_named(void **state)
+{
+    const time_t start = days_ago(2);
+    char profile[PATH_MAX];
+
+    (void)state;
+    add_hours("damage", start, 4);
+    /* The sources stand in for a damaged roll-up, and it is made anew before they go. */
+    assert_int_equal(truncate(file_of("damage", KT_LEVEL_HOUR, 0), 30), 0);
+    assert_int_equal(billed("damage", 0, 0), 12);
+    assert_int_equal(truncate(file_of("damage", KT_LEVEL_INTERVAL, 9), 20), 0);
+    assert_int_equal(unlink(file_of("damage", KT_LEVEL_INTERVAL, 10)), 0);
+    assert_int_equal(billed("damage", 0, 0), 10);
+    assert_non_null(strstr(strstr(said, "0000000010-"), "damaged"));
+    assert_non_null(strstr(strstr(said, "0000000011-"), "missing"));
+    kt_interval_path(profile, test_path("damage"),
+                     &(struct kt_interval){.sequence = 11, .end = start + 10 * STEP},
+                     KT_PART_PROFILE);
+    assert_int_equal(unlink(profile), 0);
+    assert_int_equal(billed("damage", 0, 0), 10);
+    assert_non_null(strstr(said, "intervals 11 to 11 are missing"));
+    assert_int_equal(billed("damage", 0, start + HOUR), 3);
+    assert_string_equal(said, "");
+
+    struct kt_store *store = open_store("damage", BLOCKS(8), false);
+    add(store, start + DAY, 1);
+    add(store, start + DAY + 1, 1);
+    add(store, start + DAY + 2, 1);
+    kt_store_free(store);
+    assert_int_equal(billed("damage", 0, 0), 13);
+    assert_non_null(strstr(said, "lacks 2 intervals"));
+}
+
+static void charge(struct kt_summary *summary, const char *path, const char *unit)
+{
+    const struct kt_label label = {"unit", unit};
+    const struct kt_charge one = {path, "", .labels = {&label, 1}, .is_cgroup = true, .cpu_ns = 1};
+
+    assert_ok(kt_summary_add(summary, &one, &err));
+}
+
+static void a_crowded_tenant_is_folded_and_its_neighbours_are_not(void **state)
+{
+    KT_CLEANUP(kt_summary_free) struct kt_summary summary = {0};
+    uint64_t seed = 5, total = 0, neighbours = 0;
+    char path[128];
+
+    (void)state;
+    for (int i = 0; i < 3000; i++) {
+        const uint64_t number = test_random(&seed);
+        snprintf(path, sizeof(path), "s/flat.service/%d", i);
+        charge(&summary, path, "flat.service");
+        snprintf(path, sizeof(path), "s/deep.service/%" PRIu64 "/%" PRIu64 "-x/%d", number % 3,
+                 number % 50, i);
+        charge(&summary, path, "deep.service");
+    }
+    for (int i = 0; i < 40; i++) {
+        snprintf(path, sizeof(path), "s/good%d.service/worker", i);
+        charge(&summary, path, "good");
+    }
+    assert_ok(kt_summary_fold(&summary, 100, &err));
+    assert_in_range(summary.charges.count, 90, 100);
+    assert_in_range(summary.folded, 5900, 6000);
+    KT_VEC_EACH (kept, &summary.charges) {
+        total += kept->cpu_ns;
+        neighbours += strstr(kept->name, "/worker") != NULL;
+        assert_int_equal(kept->labels.count, 1);
+    }
+    assert_int_equal(total, 6040);
+    assert_int_equal(neighbours, 40);
+}
+
+static void a_damaged_rollup_is_an_error_and_never_a_crash(void **state)
+{
+    KT_CLEANUP(kt_summary_free) struct kt_summary summary = {0};
+    KT_CLEANUP(kt_bytes_free) struct kt_bytes packed = {0};
+    uint64_t seed = 9;
+    char text[4096];
+    int refused = 0;
+
+    (void)state;
+    charge(&summary, "a", "a.service");
+    charge(&summary, "b", "b.service");
+    assert_ok(kt_summary_pack(&summary, &packed, &err));
+    for (size_t size = 0; size < packed.size; size++) {
+        KT_CLEANUP(kt_summary_free) struct kt_summary read = {0};
+        assert_int_equal(
+            kt_summary_read(test_write("cut", packed.data, size), KT_LEVEL_HOUR, &read, &err), -1);
+    }
+    gzFile file = gzopen(test_write("whole", packed.data, packed.size), "r");
+    const int size = gzread(file, text, sizeof(text));
+    gzclose(file);
+    for (int round = 0; round < 300; round++) {
+        KT_CLEANUP(kt_summary_free) struct kt_summary read = {0};
+        char *byte = text + test_random(&seed) % size, was = *byte;
+        *byte = "0\"{}[],:-\n"[test_random(&seed) % 10];
+        refused += kt_summary_read(test_write("odd", text, size), KT_LEVEL_HOUR, &read, &err) != 0;
+        *byte = was;
+    }
+    assert_in_range(refused, 150, 299);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sinks_keep_their_own_progress_across_restarts),
+        cmocka_unit_test(unsent_usage_is_the_last_to_go),
+        cmocka_unit_test(opening_clears_only_its_own_leftovers),
+        cmocka_unit_test(bills_outlive_profiles),
+        cmocka_unit_test(usage_is_kept_for_its_own_time),
+        cmocka_unit_test(a_long_bill_opens_intervals_only_at_its_ends),
+        cmocka_unit_test(damage_costs_only_itself_and_is_named),
+        cmocka_unit_test(a_crowded_tenant_is_folded_and_its_neighbours_are_not),
+        cmocka_unit_test(a_damaged_rollup_is_an_error_and_never_a_crash),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
