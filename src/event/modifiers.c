@@ -41,19 +41,16 @@ static void apply_modes(struct perf_event_attr *attr, const char *letters)
     attr->exclude_hv &= !strchr(letters, 'h');
 }
 
-/* As in perf 6.1, modifiers bring guests back in, unless they hold u or p. */
-static void apply_guest(struct perf_event_attr *attr, const char *letters, bool of_group)
+/* Without G or H both sides count, as in perf since 6.13. */
+static void apply_guest(struct perf_event_attr *attr, const char *letters)
 {
-    if (strpbrk(letters, "GH")) {
-        attr->exclude_guest = !strchr(letters, 'G');
-        attr->exclude_host = !strchr(letters, 'H');
-    } else if (!attr->exclude_host) {
-        attr->exclude_guest = strpbrk(letters, "up") || (of_group && attr->exclude_guest);
-    }
+    if (!strpbrk(letters, "GH"))
+        return;
+    attr->exclude_guest = !strchr(letters, 'G');
+    attr->exclude_host = !strchr(letters, 'H');
 }
 
-const char *kt_modifiers_apply(struct kt_event *event, const char *letters, bool of_group,
-                               size_t *fault)
+const char *kt_modifiers_apply(struct kt_event *event, const char *letters, size_t *fault)
 {
     for (*fault = 0; letters[*fault]; ++*fault) {
         const char *reason = check_letter(letters, letters[*fault]);
@@ -74,7 +71,7 @@ const char *kt_modifiers_apply(struct kt_event *event, const char *letters, bool
         attr->pinned |= strchr(letters, 'D') != NULL;
         attr->exclusive |= strchr(letters, 'e') != NULL;
         apply_modes(attr, letters);
-        apply_guest(attr, letters, of_group);
+        apply_guest(attr, letters);
     }
     return NULL;
 }

@@ -10,10 +10,9 @@
 bool kt_modifiers_only(const char *text);
 
 /*
- * Applies an event's own letters, or with `of_group` its group's on top of them. Returns NULL, or
+ * Applies an event's own letters, or its group's on top of them. Returns NULL, or
  * the reason for refusing the letter at index `*fault`.
  */
-const char *kt_modifiers_apply(struct kt_event *event, const char *letters, bool of_group,
-                               size_t *fault);
+const char *kt_modifiers_apply(struct kt_event *event, const char *letters, size_t *fault);
 
 #endif

@@ -110,16 +110,17 @@ int kt_event_open(const struct kt_event *event, const struct perf_event_attr *at
     struct perf_event_attr tried = *attr;
     int fd = open_most_precise(event, tried, cpu, group_fd);
 
-    /* Guests are left out by default, which PMUs such as msr refuse. perf retries likewise. */
-    if (fd < 0 && (errno == EINVAL || errno == EOPNOTSUPP) && tried.exclude_guest) {
-        tried.exclude_guest = 0;
+    /* Some PMUs, such as Apple's, cannot count in guests and want to be told. perf retries too. */
+    if (fd < 0 && errno == EOPNOTSUPP && !tried.exclude_guest && !tried.exclude_host) {
+        tried.exclude_guest = 1;
         fd = open_most_precise(event, tried, cpu, group_fd);
+        errno = EOPNOTSUPP;
     }
     if (fd >= 0)
         return fd;
 
     const int errnum = errno;
-    const char *cause = explain(errnum, &tried, cpu, group_fd);
+    const char *cause = explain(errnum, attr, cpu, group_fd);
     if (cause)
         return kt_fail_code(err, errnum, "cannot open '%s': %s", event->name, cause);
     return kt_fail_errno(err, errnum, "cannot open '%s' on CPU %d", event->name, cpu);

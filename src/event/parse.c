@@ -63,8 +63,7 @@ static int parse_group_modifiers(struct kt_spec *spec, char **at, size_t leader)
 
     *end = '\0';
     for (size_t i = leader; i < spec->list->events.count; i++) {
-        const char *reason =
-            kt_modifiers_apply(&spec->list->events.items[i], letters, true, &fault);
+        const char *reason = kt_modifiers_apply(&spec->list->events.items[i], letters, &fault);
         if (reason)
             return kt_spec_fail(spec, letters + fault, "%s", reason);
     }

@@ -66,7 +66,7 @@ static int finish(struct kt_spec *spec, const struct parts *parts)
         return -1;
     if (!*parts->letters)
         return 0;
-    const char *reason = kt_modifiers_apply(kt_spec_event(spec), parts->letters, false, &fault);
+    const char *reason = kt_modifiers_apply(kt_spec_event(spec), parts->letters, &fault);
     return reason ? kt_spec_fail(spec, parts->letters + fault, "%s", reason) : 0;
 }
 

@@ -83,7 +83,7 @@ struct perf_event_attr *kt_spec_encode(struct kt_spec *spec, const struct kt_pmu
     struct kt_event *event = kt_spec_event(spec);
     const bool bound = pmu && pmu->has_cpus;
     const struct kt_event_instance instance = {
-        .attr = {.size = sizeof(instance.attr), .type = type, .config = config, .exclude_guest = 1},
+        .attr = {.size = sizeof(instance.attr), .type = type, .config = config},
         .cpus = bound ? malloc(sizeof(*instance.cpus)) : NULL,
     };
 

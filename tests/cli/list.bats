@@ -31,6 +31,10 @@ END
     [ "$output" -eq 55 ]
 }
 
+@test "events count in guests too, unless they say otherwise" {
+    [ "$(ktally list --encode -e 'cycles,cycles:u,cycles:p,{cs,faults}:u,cs:H' | jq -cs 'map(.exclude_guest)')" = '[0,0,0,0,0,1]' ]
+}
+
 @test "PMU terms and aliases encode as in perf on AMD, hybrid and uncore trees" {
     needs_perf
     [ "$(uname -m)" = x86_64 ] || lacks_hardware "perf knows these PMUs only on x86"
