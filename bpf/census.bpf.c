@@ -2,8 +2,13 @@
  * Exact CPU time with no program at context switches. The scheduler keeps totals for each task, so
  * it is enough to visit a task when it is born, moves or ends, and every task before a drain. A
  * visit charges the growth since the last to the cgroup that the task was in then.
+ *
+ * The programs at birth and exit can be preempted, and the kernel then skips them for the CPU's
+ * other tasks. Neither is needed for the sums: a task that was never met owes all of its time, and
+ * census_free, which runs in a softirq and is never skipped, settles whatever is left.
  */
 #include "gate.h"
+#include "maps.h"
 #include "scope.h"
 
 #include <bpf/bpf_tracing.h>
@@ -49,30 +54,24 @@ struct {
     __type(value, census_offline_ns);
 } offline SEC(".maps");
 
-static __always_inline struct census_row *row_in(void *rows, __u64 cgroup)
-{
-    const struct census_row zero = {0};
-    struct census_row *row = bpf_map_lookup_elem(rows, &cgroup);
-
-    if (row)
-        return row;
-    bpf_map_update_elem(rows, &cgroup, &zero, BPF_NOEXIST);
-    return bpf_map_lookup_elem(rows, &cgroup);
-}
-
+/* A drain waits at the gate, so a task must not be preempted inside it. */
 static __always_inline void charge(__u64 cgroup, const __u64 *growth)
 {
+    const struct census_row zero = {0};
     __u32 generation;
-    struct gate_slot *inside = gate_enter(&generation);
 
-    if (!inside)
-        return;
-    struct census_row *row = generation ? row_in(&rows_1, cgroup) : row_in(&rows_0, cgroup);
-    if (!row)
-        row = &lost[generation];
-    for (int i = 0; i < CENSUS_TOTALS; i++)
-        __sync_fetch_and_add(&row->totals[i], growth[i]);
-    gate_leave(inside);
+    preempt_hold();
+    struct gate_slot *inside = gate_enter(&generation);
+    if (inside) {
+        struct census_row *row = generation ? map_find_or_add(&rows_1, &cgroup, &zero)
+                                            : map_find_or_add(&rows_0, &cgroup, &zero);
+        if (!row)
+            row = &lost[generation];
+        for (int i = 0; i < CENSUS_TOTALS; i++)
+            __sync_fetch_and_add(&row->totals[i], growth[i]);
+        gate_leave(inside);
+    }
+    preempt_release();
 }
 
 /* Of two visits at once, one gets the growth. */
@@ -106,15 +105,21 @@ static __always_inline void read_totals(struct task_struct *task, __u64 *totals)
     totals[CENSUS_SWITCHES] = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
 }
 
-static __always_inline void settle(struct task_struct *task, struct last_visit *last, __u64 cgroup)
+/*
+ * Charges the growth to the cgroup of the last visit, and returns that. The totals are read first:
+ * if the task is moved after that, the move's own visit overtakes them and nothing is charged here.
+ */
+static __always_inline __u64 settle(struct task_struct *task, struct last_visit *last)
 {
     __u64 totals[CENSUS_TOTALS], grown = 0;
 
     read_totals(task, totals);
+    const __u64 cgroup = *(volatile __u64 *)&last->cgroup;
     for (int i = 0; i < CENSUS_TOTALS; i++)
         grown |= totals[i] = advance(&last->totals[i], totals[i]);
     if (cgroup && grown)
         charge(cgroup, totals);
+    return cgroup;
 }
 
 static __always_inline void enlist(__u64 address, const struct last_visit *first, __u64 flags)
@@ -141,7 +146,7 @@ static __always_inline struct last_visit *meet(struct task_struct *task, __u64 a
 }
 
 /* Takes an address, since the other threads of a process can be reached only as such. */
-__noinline int census_visit(__u64 address)
+GLOBAL int census_visit(__u64 address)
 {
     struct task_struct *task = (struct task_struct *)address;
     struct last_visit *last = bpf_map_lookup_elem(&tasks, &address);
@@ -150,10 +155,9 @@ __noinline int census_visit(__u64 address)
         return 0;
 
     /* Read before the task's cgroup, so that a move in between is not undone. */
-    const __u64 before = *(volatile __u64 *)&last->cgroup, now = measured_cgroup(task);
+    const __u64 before = settle(task, last), now = measured_cgroup(task);
     if (now != before)
         __sync_val_compare_and_swap(&last->cgroup, before, now);
-    settle(task, last, before);
     return 0;
 }
 
@@ -165,18 +169,25 @@ int BPF_PROG(census_exit, __u64 address)
 
     if (!last)
         return census_visit(address);
-    settle((struct task_struct *)address, last, last->cgroup);
+    settle((struct task_struct *)address, last);
     return 0;
 }
 
 SEC("raw_tp/sched_process_free")
 int BPF_PROG(census_free, __u64 address)
 {
+    struct task_struct *task = (struct task_struct *)address;
     struct last_visit *last = bpf_map_lookup_elem(&tasks, &address);
 
     if (last) {
-        settle((struct task_struct *)address, last, last->cgroup);
+        settle(task, last);
         bpf_map_delete_elem(&tasks, &address);
+    } else if (began_ns && BPF_CORE_READ(task, start_time) >= began_ns) {
+        const __u64 cgroup = measured_cgroup(task);
+        __u64 totals[CENSUS_TOTALS];
+        read_totals(task, totals);
+        if (cgroup)
+            charge(cgroup, totals);
     }
     return 0;
 }

@@ -1,7 +1,12 @@
 /*
  * Exact counting. Each CPU has one set of counters and an owner: the row of the task that runs.
  * When the owner changes, the counters are read and the old owner is charged the difference.
+ *
+ * A CPU's state is used between take and give_back. No task is switched in between them, so a
+ * switch always finds the state free. Only what user space runs by an interrupt can find it taken,
+ * and that is tried again.
  */
+#include "maps.h"
 #include "scope.h"
 
 #include <bpf/bpf_tracing.h>
@@ -69,23 +74,15 @@ static __always_inline struct count_row *spare_row(__u32 index)
     return bpf_map_lookup_elem(&spare_rows, &index);
 }
 
-static __always_inline struct count_row *row_in(void *rows, const struct count_key *key)
-{
-    struct count_row *row = bpf_map_lookup_elem(rows, key);
-
-    if (row)
-        return row;
-    row = spare_row(COUNT_SPARE_ZERO);
-    if (row)
-        bpf_map_update_elem(rows, key, row, BPF_NOEXIST);
-    return bpf_map_lookup_elem(rows, key);
-}
-
 static __always_inline struct count_row *owner_row(const struct count_cpu *cpu)
 {
-    struct count_row *row =
-        cpu->generation ? row_in(&rows_1, &cpu->owner) : row_in(&rows_0, &cpu->owner);
+    const struct count_row *zero = spare_row(COUNT_SPARE_ZERO);
 
+    if (!zero)
+        return NULL;
+
+    struct count_row *row = cpu->generation ? map_find_or_add(&rows_1, &cpu->owner, zero)
+                                            : map_find_or_add(&rows_0, &cpu->owner, zero);
     return row ? row : spare_row(COUNT_SPARE_LOST + cpu->generation);
 }
 
@@ -104,8 +101,7 @@ static __always_inline bool read_counter(__u32 index, const struct count_baselin
  * Moves one baseline on, and adds what happened during `wall_ns` to `sum`. It is global so that
  * the verifier checks it once rather than once a slot.
  */
-__noinline int count_read_slot(__u32 index, __u64 wall_ns, struct count_sum *sum,
-                               struct count_cpu *cpu)
+GLOBAL int count_read_slot(__u32 index, __u64 wall_ns, struct count_sum *sum, struct count_cpu *cpu)
 {
     struct count_baseline *last = bpf_map_lookup_elem(&baselines, &index);
     struct bpf_perf_event_value now;
@@ -250,7 +246,8 @@ static __always_inline __u64 admitted_cgroup(struct count_cpu *cpu, struct task_
 
     if (*verdict >> 1 != id) {
         const bool admitted = scope_settings.rule != SCOPE_BY_CGROUP || scope_has_cgroup(task);
-        /* A task that has just been moved from afar would leave a verdict on the wrong cgroup. */
+        /* A task that has just been moved from afar, or whose cgroup is charged to an ancestor,
+         * leaves no verdict. */
         const __u64 after =
             admitted && settings.by_cgroup
                 ? scope_cgroup(task)
@@ -312,7 +309,7 @@ static __always_inline struct count_cpu *this_cpu(void)
 }
 
 /* These programs can interrupt each other, but never run side by side on one CPU's state. */
-static __always_inline bool take(struct count_cpu *cpu)
+static __always_inline bool take_unpreemptible(struct count_cpu *cpu)
 {
     if (cpu->busy)
         return false;
@@ -321,10 +318,26 @@ static __always_inline bool take(struct count_cpu *cpu)
     return true;
 }
 
-static __always_inline int give_back(struct count_cpu *cpu)
+static __always_inline void give_back_unpreemptible(struct count_cpu *cpu)
 {
     barrier();
     cpu->busy = false;
+}
+
+/* The same for a program that the kernel may run with preemption on. */
+static __always_inline bool take(struct count_cpu *cpu)
+{
+    preempt_hold();
+    if (take_unpreemptible(cpu))
+        return true;
+    preempt_release();
+    return false;
+}
+
+static __always_inline int give_back(struct count_cpu *cpu)
+{
+    give_back_unpreemptible(cpu);
+    preempt_release();
     return 0;
 }
 
@@ -335,7 +348,7 @@ int BPF_PROG(count_switch, bool preempt, struct task_struct *previous, struct ta
 
     if (!cpu)
         return 0;
-    if (!take(cpu)) {
+    if (!take_unpreemptible(cpu)) {
         cpu->failed_reads++;
         return 0;
     }
@@ -345,7 +358,8 @@ int BPF_PROG(count_switch, bool preempt, struct task_struct *previous, struct ta
     pass_time(cpu, previous, next);
     if (!known || !alike(&likeness, &cpu->likeness))
         hand_over(cpu, next, &likeness, true);
-    return give_back(cpu);
+    give_back_unpreemptible(cpu);
+    return 0;
 }
 
 static __always_inline int check(struct count_cpu *cpu, struct task_struct *task)
@@ -417,7 +431,10 @@ int BPF_PROG(count_move, void *cgroup, const char *path, struct task_struct *mov
     return cpu ? check(cpu, bpf_get_current_task_btf()) : 0;
 }
 
-/* The tracepoint comes before the name is stored. */
+/*
+ * The tracepoint comes before the name is stored. A task that is preempted between the two comes
+ * back under its old name, so count_check also runs at the end of each exec.
+ */
 SEC("raw_tp/task_rename")
 int BPF_PROG(count_rename, struct task_struct *renamed, const char *name)
 {

@@ -1,7 +1,8 @@
 /*
  * Two generations of maps behind one selector. A program enters the gate, learns which generation
  * to write, and leaves; kt_gate_flip switches over and waits for those still inside. Unlike an RCU
- * grace period, that takes microseconds and wakes no CPU.
+ * grace period, that takes microseconds and wakes no CPU. A program that can be preempted must hold
+ * that off while it is inside (preempt.h), or the wait lasts until its task runs again.
  */
 #ifndef KT_BPF_GATE_H
 #define KT_BPF_GATE_H

@@ -85,9 +85,16 @@ int find_wanted(struct bpf_iter__task *context)
     return 0;
 }
 
-SEC("tp_btf/sched_process_fork")
-int BPF_PROG(follow_fork, struct task_struct *parent, struct task_struct *child)
+/*
+ * The parent passes here with a lock held, just before the child first runs. At sched_process_fork
+ * it could be preempted, and the kernel would skip this program for the CPU's other forks
+ * meanwhile.
+ */
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(follow_fork, struct task_struct *child)
 {
+    struct task_struct *parent = bpf_get_current_task_btf();
+
     if (child->tgid == parent->tgid || !scope_has_process(parent))
         return 0;
 

@@ -13,6 +13,7 @@
 
 #include "preempt.h"
 #include "scope_format.h"
+#include "verifier.h"
 
 const volatile struct scope_settings scope_settings SEC(SCOPE_SETTINGS_SECTION);
 
@@ -254,7 +255,7 @@ static __always_inline struct scope_scratch *scope_take_scratch(void)
  * id of the last cgroup that there was room for. Being global, it is verified once, however many
  * callers it has.
  */
-__noinline __u64 scope_name_ancestry(__u64 leaf_address)
+GLOBAL __u64 scope_name_ancestry(__u64 leaf_address)
 {
     struct cgroup *leaf = (struct cgroup *)leaf_address;
     __u64 named = 0;

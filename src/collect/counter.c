@@ -1,3 +1,7 @@
+/*
+ * Turns what the kernel has summed into a table of counts. The sums come from the programs at
+ * switches (count/programs.h) or, where nothing needs those, from the census (count/census.h).
+ */
 #include "collect/counter.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* Flips the generation in each CPU's slot, and spins until the programs in flight have left. */
 #include "collect/gate.h"
 
 #include <sched.h>

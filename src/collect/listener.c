@@ -1,3 +1,4 @@
+/* The thread sleeps in epoll on the ring and on an eventfd that ends it. */
 #include "collect/listener.h"
 
 #include <errno.h>

@@ -40,7 +40,7 @@ struct kt_scope {
     uint64_t round_began_ns;
     unsigned holders;
     bool told_unnamed, told_overflow;
-    uint64_t told_unfollowed, told_skipped;
+    uint64_t told_unfollowed;
 };
 
 KT_DEFINE_CLEANUP(struct kt_scope, kt_scope_free)
@@ -249,35 +249,18 @@ int kt_scope_open(const struct kt_target *target, const struct kt_notices *notic
     return 0;
 }
 
-/* Newer kernels can preempt a program, and skip it on that CPU until it goes on. */
-static uint64_t skipped_runs(const struct bpf_program *program)
-{
-    struct bpf_prog_info info = {0};
-    uint32_t size = sizeof(info);
-
-    bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size);
-    return info.recursion_misses;
-}
-
 static void tell_unfollowed(struct kt_scope *scope)
 {
     if (scope->settings.rule != SCOPE_BY_PROCESS)
         return;
 
     const uint64_t total = scope->bpf->bss->unfollowed;
-    const uint64_t skipped = skipped_runs(scope->bpf->progs.follow_fork);
     if (total > scope->told_unfollowed)
         kt_notice(&scope->notices,
                   "%llu processes were not measured: more than %d were alive at once; measure "
                   "their cgroup with -G",
                   (unsigned long long)(total - scope->told_unfollowed), MAX_PROCESSES);
-    if (skipped > scope->told_skipped)
-        kt_notice(&scope->notices,
-                  "the kernel hid %llu forks, and any of the target's are not measured; measure "
-                  "its cgroup with -G",
-                  (unsigned long long)(skipped - scope->told_skipped));
     scope->told_unfollowed = total;
-    scope->told_skipped = skipped;
 }
 
 /* A cgroup outside the namespace keeps its path from the machine's root. */

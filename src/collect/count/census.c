@@ -1,3 +1,4 @@
+/* Loads bpf/census.bpf.c, has it visit every task, and works out the idle time that is left. */
 #include "collect/count/census.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Loads bpf/count.bpf.c with the hooks that the run needs, and runs its programs on other CPUs. */
 #include "collect/count/programs.h"
 
 #include <errno.h>
@@ -139,7 +140,7 @@ int kt_count_programs_attach(struct kt_count_programs *programs, const struct kt
         {true, bpf->progs.count_hotplug, NULL},
         {true, bpf->progs.count_arrival, NULL},
         {names, bpf->progs.count_rename, NULL},
-        {kind == KT_TARGET_COMMAND, bpf->progs.count_check, "sched_process_exec"},
+        {kind == KT_TARGET_COMMAND || names, bpf->progs.count_check, "sched_process_exec"},
         {cgroups, bpf->progs.count_move, NULL},
     };
 
