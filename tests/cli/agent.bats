@@ -26,6 +26,10 @@ usage_of() {
     fleet test_census
 }
 
+@test "bills survive restarts, a stuck sampler and a tenant's names" {
+    fleet test_billing
+}
+
 @test "three agents feed two shards exactly, through an outage, a lost reply and kill -9" {
     fleet test_clickhouse.Shards
 }
@@ -52,6 +56,7 @@ usage_of() {
     refused "not KEY=VALUE" --label zone -- true
     refused "cannot be a key" --label a-b=c -- true
     refused "sets the label 'pid' itself" --label pid=1 -- true
+    refused "sets the label 'ktally_version' itself" --label ktally_version=x -- true
     refused "control characters" --host $'a\nb' -- true
     refused "control characters" --pyroscope-tenant $'a\r\nX: b' -- true
     refused "cannot be counted for each cgroup" --count duration_time -- true
@@ -63,6 +68,7 @@ usage_of() {
     refused "ADDR:PORT" --listen 9469 -- true
     refused "--clickhouse takes a URL" --clickhouse ftp://me:hunter2@127.0.0.1 -- true
     [[ $output != *hunter2* ]]
+    refused "max-memory is too small" --listen none --max-memory 10M -- true
     refused "counted twice" -e faults --count faults -- true
 }
 

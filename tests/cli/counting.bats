@@ -133,13 +133,15 @@ END
     between "$(total counts faults "tally_steps-$(cat pid)")" 1000 1200
 }
 
-@test "a cgroup 300 levels down keeps its full name" {
+@test "a cgroup 300 levels down is charged to its ancestor at level 128" {
     make_cgroup
     cd "$CGROUP_DIR"
     ktally stat -x, -o "$BATS_TEST_TMPDIR/counts" -G "$CGROUP" --by cgroup -e faults -- \
-        "$STEPS" descend 300 touch 1000
+        "$STEPS" descend 300 touch 1000 2>"$BATS_TEST_TMPDIR/log"
     cd "$BATS_TEST_TMPDIR"
-    between "$(total counts faults "$CGROUP$(printf '/d%.0s' {1..300})")" 1000 1020
+    between "$(total counts faults "$CGROUP$(printf '/d%.0s' {1..127})")" 1000 1020
+    [ "$(total counts faults "$CGROUP$(printf '/d%.0s' {1..128})")" = 0.000 ]
+    grep -q 'too many or too deep' log
     between "$(total counts faults "$CGROUP/d")" 1000 1020
 }
 

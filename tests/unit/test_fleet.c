@@ -71,6 +71,30 @@ static void the_ledger_is_bounded_and_loses_nothing(void **state)
     assert_int_equal(ledger.accounts.count, 1);
 }
 
+static void a_crowded_branch_gives_way_in_the_ledger(void **state)
+{
+    KT_CLEANUP(kt_ledger_free) struct kt_ledger ledger = {.max_cgroups = 50};
+    KT_CLEANUP(kt_buffer_free) struct kt_buffer page = {0};
+    KT_CLEANUP(kt_bill_free) struct kt_bill bill;
+    char name[64];
+
+    (void)state;
+    kt_bill_init(&bill, KT_BILL_ANY_DEPTH, 0);
+    for (int i = 0; i < 620; i++) {
+        snprintf(name, sizeof(name), i / 20 == 15 ? "all/good/%d" : "all/odd/%d/x", i);
+        kt_bill_row(&bill, name, true)->cpu_seconds++;
+    }
+    assert_ok(kt_ledger_add(&ledger, &bill, 100, &err));
+    assert_true(ledger.accounts.count <= 50);
+    assert_ok(kt_buffer_open(&page, &err));
+    kt_ledger_write(page.out, &ledger);
+    assert_ok(kt_buffer_flush(&page, &err));
+    for (int i = 300; i < 320; i++) {
+        snprintf(name, sizeof(name), "{cgroup=\"all/good/%d\"} 1\n", i);
+        assert_non_null(strstr(page.data, name));
+    }
+}
+
 static void a_cgroup_cannot_pose_as_the_idle_row(void **state)
 {
     KT_CLEANUP(kt_ledger_free) struct kt_ledger ledger = {.max_cgroups = 20};
@@ -103,6 +127,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(damaged_usage_is_an_error_and_never_a_crash),
         cmocka_unit_test(the_ledger_is_bounded_and_loses_nothing),
+        cmocka_unit_test(a_crowded_branch_gives_way_in_the_ledger),
         cmocka_unit_test(a_cgroup_cannot_pose_as_the_idle_row),
         cmocka_unit_test(backoff_doubles_to_a_minute_with_jitter),
     };

@@ -1,0 +1,125 @@
+"""The agent's bills through restarts, a stuck sampler, and a tenant that chooses its own names."""
+
+import ctypes
+import json
+import os
+import socket
+from collections import Counter
+from pathlib import Path
+
+from agents import STEPS, FleetCase, folded, ktally, usage_ns, usages
+from servers import eventually, fetch
+
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WAIT_ALL = 17, 0x4206, 0x4207, 0x40000000
+CONTAINER = "3f4e9a1b" * 8
+POD = "0b8e2f1c-5d3a-4c7e-9f10-2a6b4c8d0e12"
+
+
+class Billing(FleetCase):
+    def bill(self, *words):
+        return [json.loads(line) for line in ktally("cost", "--store", self.store, "--format", "json", *words).splitlines()]
+
+    def billed_ns(self):
+        """By path below the test's cgroup."""
+        return Counter({row["cgroup"][len(self.cgroup.name) + 1:]: row["cpu_seconds"] * 1e9 for row in self.bill()})
+
+    def assert_billed(self, *names):
+        billed = self.billed_ns()
+        for name in names:
+            self.assertAlmostEqual(billed[name] / usage_ns(self.cgroup.child(name)), 1, delta=0.005, msg=name)
+
+    def test_a_restart_loses_no_cpu_time(self):
+        agent = self.agent("--interval", "1h")
+        self.cgroup.work("a.service", 150)
+        agent.kill()
+        self.cgroup.work("a.service", 100)
+        agent = self.agent()
+        self.cgroup.work("a.service", 100)
+        agent.settle()
+        self.cgroup.work("a.service", 30)
+        agent.kill()
+        self.cgroup.work("born-between", 150)
+        self.cgroup.work("parent/gone", 150)
+        eventually(lambda: self.cgroup.child("parent/gone").rmdir() or True, "the cgroup is removed")
+        self.agent().stop()
+        self.cgroup.work("a.service", 50)
+        self.agent().stop()
+        self.assert_billed("a.service", "born-between", "parent")
+        self.assertEqual([row["unit"] for row in self.bill() if row["unit"]], ["a.service"])
+
+    def test_marks_of_another_target_or_a_damaged_file_bill_nothing(self):
+        self.cgroup.work("before", 50)
+        self.agent().stop()
+        self.cgroup.work("before", 50)
+        for marks in self.store.glob("marks.*"):
+            marks.write_bytes(marks.read_bytes()[:-1] + b"\x01")
+        self.agent().stop()
+        other = self.own(type(self.cgroup)())
+        other.work("before", 50)
+        self.agent(cgroup=other).stop()
+        self.assertEqual(sum(self.billed_ns().values()), 0)
+
+    def halt_sampler(self, agent):
+        """Stops the one thread, as a call that never returns would. Returns what lets it go."""
+        ptrace = ctypes.CDLL(None).ptrace
+        (tid,) = (int(task.name) for task in Path(f"/proc/{agent.process.pid}/task").iterdir()
+                  if (task / "comm").read_text() == "ktally-profile\n")
+        self.assertEqual(ptrace(PTRACE_SEIZE, tid, None, None), 0)
+        self.assertEqual(ptrace(PTRACE_INTERRUPT, tid, None, None), 0)
+        os.waitpid(tid, WAIT_ALL)
+        return tid, lambda: ptrace(PTRACE_DETACH, tid, None, None)
+
+    def test_bills_do_not_wait_for_the_sampler(self):
+        # Before its first drain the thread is asleep, and so holds no lock.
+        agent = self.agent("--interval", "500ms")
+        _, release = self.halt_sampler(agent)
+        self.cgroup.work("a", 300)
+        agent.settle()
+        self.assertEqual(fetch(agent.url + "/healthz"), b"ok\n")
+        self.assert_billed("a")
+        release()
+        agent.stop()
+        self.assertGreater(sum(folded(self.store, "--where", f"cgroup={self.cgroup.name}/a").values()), 150)
+
+    def test_sigterm_does_not_wait_for_the_sampler(self):
+        agent = self.agent("--interval", "1h")
+        tid, _ = self.halt_sampler(agent)
+        self.cgroup.work("a", 200)
+        agent.process.terminate()
+        os.waitpid(tid, WAIT_ALL)  # a traced thread's end must be collected first
+        self.assertEqual(agent.process.wait(60), 0)
+        self.assertIn("not named in time", agent.log)
+        self.assert_billed("a")
+
+    def test_the_supervisor_hears_of_start_life_and_end(self):
+        listener = self.enterContext(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+        listener.bind(str(self.folder / "notify"))
+        listener.settimeout(60)
+        agent = self.agent("--interval", "1h", env={"NOTIFY_SOCKET": listener.getsockname(), "WATCHDOG_USEC": "600000"})
+        self.assertEqual([listener.recv(99) for _ in range(3)], [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"])
+        agent.process.terminate()
+        eventually(lambda: listener.recv(99) == b"STOPPING=1", "the end is announced")
+        self.assertEqual(agent.process.wait(60), 0)
+        self.assertEqual(len(usages(self.store)), 1)
+
+    def test_a_tenant_cannot_take_anothers_labels(self):
+        os.chown(self.cgroup.child("odd"), 65534, 65534)
+        agent = self.agent()
+        honest = {"unit": ("nginx.service", "nginx.service"), "container": (f"docker/{CONTAINER}", CONTAINER),
+                  "pod": (f"kubepods/pod{POD}", POD)}
+        for path, _ in honest.values():
+            for place in ("", "odd/", "other.service/"):
+                self.cgroup.work(place + path)
+        agent.settle()
+        metrics = agent.metrics()
+        agent.stop()
+        for key, (path, value) in honest.items():
+            whole = f"{self.cgroup.name}/{path}"
+            self.assertEqual([row["cgroup"] for row in self.bill("--where", f"{key}={value}")], [whole])
+            stacks = folded(self.store, "--by", "cgroup", "--where", f"{key}={value}")
+            self.assertEqual({stack.split(";")[0] for stack in stacks}, {whole})
+            series = [name for name in metrics if f'{key}="{value}"' in name]
+            self.assertTrue(series and all(f'cgroup="{whole}"' in name for name in series), series)
+        live = ktally("cost", "-G", self.cgroup.folder / "odd/nginx.service", "--format", "json", "--cpu-hour", 1, "--",
+                      STEPS, "join", self.cgroup.folder / "odd/nginx.service", "spin", 10)
+        self.assertEqual([json.loads(line)["unit"] for line in live.splitlines()], [None])
