@@ -6,6 +6,7 @@
 #include "sample/beat.h"
 #include "sample/blocked.h"
 #include "sample/groups.h"
+#include "sample/syscalls.h"
 
 #include <bpf/bpf_tracing.h>
 
@@ -139,20 +140,34 @@ int overflow_stage(void *ctx)
 }
 
 /* Every stage of a tracepoint returns 1, since 0 would hide the hit from its other users. */
-SEC("tracepoint")
-int on_tracepoint(void *ctx)
+static __always_inline int take_hit(void *ctx, __u64 event)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    const __u64 event = event_of(ctx);
+
+    WALK_PIN(event);
+    if (event >= KT_MAX_SAMPLED_EVENTS)
+        return 1;
+
     const __u64 period = settings.events[event].period;
     struct kt_sample_cpu *cpu = this_cpu();
-
     if (cpu && is_measured(task) &&
         !((__sync_fetch_and_add(&cpu->overflows[event].count, 1) + 1) % period)) {
         const struct occasion occasion = {.event = event, .pc = ~0ULL};
         sample_begin(ctx, task, cpu, &trace_stages, &occasion, period);
     }
     return 1;
+}
+
+SEC("tracepoint")
+int on_tracepoint(void *ctx)
+{
+    return take_hit(ctx, event_of(ctx));
+}
+
+SEC("tracepoint")
+int on_syscall(struct raw_syscall_record *ctx)
+{
+    return take_hit(ctx, syscall_event(ctx));
 }
 
 SEC("tracepoint")
@@ -190,10 +205,18 @@ int BPF_PROG(on_scope_switch, bool preempted, struct task_struct *previous,
         return 0;
 
     const __u64 began = switch_timing_begin(cpu);
-    const bool leaving = is_measured(previous);
-    if (leaving != is_measured(next))
-        groups_cross_scope(cpu, leaving);
+    groups_switch(cpu, previous, is_measured(previous), next, is_measured(next));
     switch_timing_end(cpu, began);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_scope_exec, struct task_struct *task)
+{
+    struct kt_sample_cpu *cpu = this_cpu();
+
+    if (cpu && is_measured(task))
+        groups_exec(cpu, task);
     return 0;
 }
 
@@ -282,6 +305,12 @@ int find_blocked(struct bpf_iter__task *ctx)
     if (task && scratch && !is_on_cpu(task) && !(task->flags & PF_EXITING) && is_measured(task))
         blocked_open_wait(ctx->meta->seq, scratch, task);
     return 0;
+}
+
+SEC("raw_tp")
+int find_syscall(struct bpf_raw_tracepoint_args *ctx)
+{
+    return syscall_of_descriptor(ctx->args[0]);
 }
 
 /* Walks control.blocked, and answers in control.missed and control.unsettled. */

@@ -35,12 +35,26 @@ GLOBAL int member_read(struct kt_sample_cpu *cpu, __u64 event, __u32 in_scope)
     return 0;
 }
 
-/* Some kernels do not report every switch. Counts that may be an outsider's are then dropped. */
-static __always_inline bool entry_was_seen(struct kt_sample_cpu *cpu)
+/* No task in scope has it, since their stays are odd. */
+#define OUTSIDERS_STAY 2
+
+/* Tells one stay of a task on a CPU from all others. A task that is leaving has counted that. */
+static __always_inline __u64 stay_of(struct task_struct *task, bool leaving)
 {
-    if (cpu->outside)
+    return walk_mix(task->pid, task->nvcsw + task->nivcsw - leaving) | 1;
+}
+
+/*
+ * Some kernels do not report every switch. Unless this very stay was seen to begin, others may have
+ * run since the last read, and the counts are dropped.
+ */
+static __always_inline bool stay_was_seen(const struct kt_sample_cpu *cpu, __u64 stay)
+{
+    const bool seen = cpu->arrived == stay || !cpu->arrived; /* the first needs no beginning */
+
+    if (!seen)
         count_drop(KT_DROP_FAILED_READ);
-    return !cpu->outside;
+    return seen;
 }
 
 static __always_inline void groups_read_all(struct kt_sample_cpu *cpu, bool in_scope)
@@ -50,11 +64,28 @@ static __always_inline void groups_read_all(struct kt_sample_cpu *cpu, bool in_s
         member_read(cpu, event, in_scope);
 }
 
-static __always_inline void groups_cross_scope(struct kt_sample_cpu *cpu, bool leaving)
+static __always_inline void groups_switch(struct kt_sample_cpu *cpu, struct task_struct *previous,
+                                          bool previous_in_scope, struct task_struct *next,
+                                          bool next_in_scope)
 {
     *(volatile __u64 *)&cpu->reading = true;
-    groups_read_all(cpu, leaving && entry_was_seen(cpu));
-    cpu->outside = leaving;
+
+    const bool counts = previous_in_scope && stay_was_seen(cpu, stay_of(previous, true));
+    if (previous_in_scope != next_in_scope || previous_in_scope != counts)
+        groups_read_all(cpu, counts);
+    cpu->left = stay_of(previous, false);
+    cpu->arrived = next_in_scope ? stay_of(next, false) : OUTSIDERS_STAY;
+    *(volatile __u64 *)&cpu->reading = false;
+}
+
+/* A command comes into scope by its exec, in the middle of a stay. */
+static __always_inline void groups_exec(struct kt_sample_cpu *cpu, struct task_struct *task)
+{
+    if (cpu->arrived == stay_of(task, false))
+        return;
+    *(volatile __u64 *)&cpu->reading = true;
+    groups_read_all(cpu, false);
+    cpu->arrived = stay_of(task, false);
     *(volatile __u64 *)&cpu->reading = false;
 }
 
@@ -63,14 +94,21 @@ GLOBAL int group_collect(struct kt_sample_cpu *cpu, struct scratch *scratch, __u
 {
     if (!cpu || !scratch || leader >= KT_MAX_SAMPLED_EVENTS)
         return 0;
-    if (!cpu->reading && !entry_was_seen(cpu))
-        groups_cross_scope(cpu, false);
+
+    /* A sample that interrupts a switch leaves the counts to the next one. */
+    struct task_struct *task = bpf_get_current_task_btf();
+    const __u64 stay = stay_of(task, false);
+    const bool switching = cpu->reading || cpu->arrived == stay_of(task, true) ||
+                           (cpu->left == stay && cpu->arrived != stay);
+    if (!switching && !stay_was_seen(cpu, stay)) {
+        groups_read_all(cpu, false);
+        cpu->arrived = stay;
+    }
 #pragma nounroll
     for (__u32 i = 0; i < KT_MAX_GROUP_READS && i < settings.read_count; i++) {
         const __u64 member = (leader + 1 + i) % KT_MAX_SAMPLED_EVENTS;
         scratch->values[KT_VALUE_READS + i] = 0;
-        /* A sample that interrupts a switch leaves the counts to the next one. */
-        if (i >= settings.events[leader].read_count || cpu->reading)
+        if (i >= settings.events[leader].read_count || switching)
             continue;
         member_read(cpu, member, true);
         scratch->values[KT_VALUE_READS + i] = cpu->owed[member];

@@ -126,6 +126,10 @@ enum kt_drop {
     KT_DROP_COUNT,
 };
 
+/* Entering or leaving one system call, as a number that is not 0 for any real call. */
+#define KT_SYSCALL(number, leaving) (2 * ((number) + 1) + (leaving))
+#define KT_SYSCALL_IS_LEAVING(call) ((call)&1)
+
 /* Shared variables. The counts only grow. */
 struct kt_sample_control {
     __u64 epochs[2];     /* for each generation; a new value has everything announced again */
@@ -137,6 +141,7 @@ struct kt_sample_control {
     struct kt_foreign_range missed; /* pages that the walk needs, or zeros */
     __u64 unsettled;                /* a later walk may get further */
     __u64 last_file_id;
+    __u32 syscalls[KT_MAX_SAMPLED_EVENTS]; /* the KT_SYSCALL that each event is, or 0 */
     __u64 drops[KT_DROP_COUNT];
     __u64 lost[KT_MAX_SAMPLED_EVENTS + 1][KT_VALUE_COUNT]; /* the rows that found no room */
 };
@@ -158,8 +163,8 @@ struct kt_sample_cpu {
     __u64 baselines[KT_MAX_SAMPLED_EVENTS]; /* of group members: the count at the last read */
     __u64 owed[KT_MAX_SAMPLED_EVENTS];      /* counted in scope, and not yet given to a sample */
     __u64 reading;
-    __u64 outside; /* the scope, since the last switch that was seen */
-    __u64 rest_of_cache_line[4];
+    __u64 arrived, left; /* the stays that the last switch began and ended; see sample/groups.h */
+    __u64 rest_of_cache_line[3];
 };
 
 enum kt_record_type {

@@ -127,6 +127,7 @@ static int choose_keys(struct record *record, struct kt_error *err)
             (!kt_vec_push(&record->output.by, "comm") || !kt_vec_push(&record->output.by, "data")))
             return kt_fail_memory(err);
 
+    record->sampling.command = record->target.command;
     record->sampling.keys = KT_KEY_COMM | KT_KEY_PID | KT_KEY_CGROUP;
     KT_VEC_EACH (name, &record->output.by)
         if (kt_keys_add(&record->sampling.keys, *name, err))

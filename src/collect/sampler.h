@@ -24,6 +24,7 @@ struct kt_sampler_options {
     uint64_t drain_ns;     /* the longest time between two calls of kt_sampler_drain; 1 s */
     uint64_t late_ns;      /* the longest that a sample waits for its tables; 30 s */
     uint64_t max_memory;   /* bytes for all of its maps, caches and processes; no limit */
+    char *const *command;  /* that is about to run, if any: its runtime is made ready at once */
     struct kt_notices notices;
 };
 

@@ -42,20 +42,24 @@ test_record_finds_whole_stacks_on_and_off_the_cpu() {
     near "$(weight_of ';_start;.*;main;rest;.*schedule_.k.' off.folded)" "$asleep_ns" 5
 }
 
-test_record_samples_a_tracepoint() {
+with_tracefs() {
     # shellcheck disable=SC2016 # the inner shell expands them
-    unshare -m sh -ec '[ -d $0/events ] || mount -t tracefs tracefs $0; exec "$@"' /sys/kernel/tracing \
-        "${LOGGED[@]}" ktally record -e syscalls:sys_enter_clock_nanosleep -c 1 -o out.folded -- \
+    unshare -m sh -ec '[ -d $0/events ] || mount -t tracefs tracefs $0; exec "$@"' /sys/kernel/tracing "$@"
+}
+
+test_record_samples_a_tracepoint() {
+    with_tracefs "${LOGGED[@]}" ktally record -e syscalls:sys_enter_clock_nanosleep -c 1 -o out.folded -- \
         "$STEPS" nap 50
     cat out.folded
     holds "$(weight_of '^[^;]*;_start;.*;main;take_steps;.*usleep' out.folded) == 50"
 }
 
-test_record_walks_an_interpreter() {
-    "${LOGGED[@]}" ktally record -o out.folded -- "$WORKLOADS/like_python"
-    cat out.folded
-    holds "$(weight_of ';main;outer .guest.py:7.;inner .guest.py:3.;native_leaf' out.folded) > \
-        $(weight_of ';native_leaf' out.folded) / 2"
+# A command that names a runtime has its stages loaded. runtimes.sh and `make test` run them.
+test_record_loads_every_runtime() {
+    with_tracefs "${LOGGED[@]}" ktally record -e cpu-clock,sched:sched_process_exit --off-cpu \
+        -o out.folded -- true python java node ruby php perl 2>summary
+    cat summary
+    [ "$(grep -c 'only native frames' summary)" -eq 0 ]
 }
 
 test_stat_counts_each_program() {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# guests: x86-6.1 x86-7 arm64-6.12
+# guests: x86-6.1+clang=oldest x86-7+clang=newest arm64-6.12+clang=newest native+clang=19
 # packages: python3
 
 test_a_real_python_shows_its_frames_running_and_blocked() {
@@ -14,7 +14,7 @@ while not os.path.exists("go"): inner(0.1)
 outer()
 hang()
 END
-    python3 guest.py &
+    /usr/bin/python3 guest.py &
     python=$!
     ktally record --off-cpu --value cpu-clock -p $python -o running.folded &
     recorder=$!

@@ -99,6 +99,7 @@ static void name(struct kt_runtime_naming *naming)
 }
 
 const struct kt_runtime_operations kt_python_operations = {
+    .program = "python",
     .unknown = "[unknown Python function]",
     .object = python_bpf__elf_bytes,
     .name = name,

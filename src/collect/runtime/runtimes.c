@@ -5,6 +5,7 @@
 
 #include "base/intern.h"
 #include "base/lock.h"
+#include "collect/runtime/expect.h"
 #include "collect/runtime/operations.h"
 
 /* A tenant can make up any number of unknown versions. */
@@ -90,6 +91,16 @@ static bool has_stage(struct kt_runtimes *runtimes, enum kt_runtime_kind kind, c
     runtimes->map_bytes += kt_bpf_map_bytes(bpf_object__find_map_by_name(stage->object, "works"));
     stage->tried = true;
     return true;
+}
+
+void kt_runtimes_expect(struct kt_runtimes *runtimes, char *const *command)
+{
+    KT_LOCK(&runtimes->attaching);
+    const unsigned kinds = kt_runtimes_expected(command);
+
+    for (unsigned kind = KT_RUNTIME_NONE + 1; kind < KT_RUNTIME_COUNT; kind++)
+        if (kinds & 1U << kind)
+            has_stage(runtimes, kind, kt_runtime_operations(kind)->program);
 }
 
 struct kt_runtime kt_runtimes_attach(struct kt_runtimes *runtimes, uint32_t file,

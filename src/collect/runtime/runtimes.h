@@ -15,6 +15,9 @@ struct kt_runtimes *kt_runtimes_new(const struct kt_sample_program *program,
                                     const struct kt_notices *notices);
 void kt_runtimes_free(struct kt_runtimes *runtimes);
 
+/* Loads the stages that a command, which may be NULL, seems about to need. */
+void kt_runtimes_expect(struct kt_runtimes *runtimes, char *const *command);
+
 /*
  * Makes ready for a file, and returns what its entry is to say. The finding need not be trusted. A
  * problem is told once, however many containers have a copy of the file.

@@ -82,8 +82,11 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     bpf_program__set_autoload(skeleton->progs.on_overflow, overflows);
     bpf_program__set_autoload(skeleton->progs.overflow_stage, overflows);
     bpf_program__set_autoload(skeleton->progs.on_tracepoint, tracepoints);
+    bpf_program__set_autoload(skeleton->progs.on_syscall, tracepoints);
+    bpf_program__set_autoload(skeleton->progs.find_syscall, tracepoints);
     bpf_program__set_autoload(skeleton->progs.trace_stage, tracepoints);
     bpf_program__set_autoload(skeleton->progs.on_scope_switch, settings->read_count > 0);
+    bpf_program__set_autoload(skeleton->progs.on_scope_exec, settings->read_count > 0);
     bpf_program__set_autoload(skeleton->progs.on_switch, off_cpu);
     bpf_program__set_autoload(skeleton->progs.on_wakeup, off_cpu);
     bpf_program__set_autoload(skeleton->progs.wait_stage, off_cpu);
@@ -130,6 +133,8 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
     program->layouts = skeleton->maps.layouts;
     program->foreign_copies = skeleton->maps.foreign_copies;
     program->walk_blocked = skeleton->progs.walk_blocked;
+    program->on_syscall = skeleton->progs.on_syscall;
+    program->find_syscall = skeleton->progs.find_syscall;
     program->on_overflow = skeleton->progs.on_overflow;
     program->on_tracepoint = skeleton->progs.on_tracepoint;
 

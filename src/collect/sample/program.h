@@ -18,7 +18,8 @@ struct kt_sample_program {
     struct kt_bpf_view cpus; /* of struct kt_sample_cpu */
     struct kt_bpf_view pool;
     const struct bpf_map *rows[2], *waits, *files, *members, *ring, *layouts, *foreign_copies;
-    const struct bpf_program *on_overflow, *on_tracepoint, *walk_blocked;
+    const struct bpf_program *on_overflow, *on_tracepoint, *on_syscall, *find_syscall,
+        *walk_blocked;
     const struct bpf_link *find_blocked;
     uint32_t identify_slot;
 };

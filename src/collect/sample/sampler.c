@@ -51,6 +51,7 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
     announced->runtimes = kt_runtimes_new(program, &plan->options.notices);
     if (!announced->runtimes)
         return kt_fail_memory(err);
+    kt_runtimes_expect(announced->runtimes, options->command);
     if (kt_files_open(plan, program, announced->runtimes, &announced->files, err) ||
         kt_late_open(plan, program, announced->files, &announced->dictionary, &announced->late,
                      err) ||

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+
+#include "collect/sample/tracepoints.h"
 #include <sys/syscall.h>
 
 /* BPF swallows the samples, so an event's own ring gets only these, a pair for each pause. */
@@ -46,7 +48,7 @@ struct turns {
 struct kt_taps {
     const struct kt_sample_plan *plan;
     const struct kt_sample_program *program;
-    struct bpf_link *tracepoints[KT_MAX_SAMPLED_EVENTS];
+    struct kt_tracepoint_links tracepoints;
     bool stopped;
     struct turns turns[KT_MAX_SAMPLED_EVENTS];
     struct cpu_taps cpus[];
@@ -77,15 +79,6 @@ static struct perf_event_attr attr_for(const struct kt_taps *taps, size_t index,
     if (attr.precise_ip)
         attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
     return attr;
-}
-
-static int attach(const struct bpf_program *program, size_t index, int fd, struct bpf_link **link,
-                  struct kt_error *err)
-{
-    LIBBPF_OPTS(bpf_perf_event_opts, options, .bpf_cookie = index);
-
-    *link = bpf_program__attach_perf_event_opts(program, fd, &options);
-    return *link ? 0 : kt_bpf_fail(err, errno, "attach the sampler to an event");
 }
 
 static int open_tap(struct kt_taps *taps, int cpu, size_t index, struct kt_error *err)
@@ -119,20 +112,17 @@ static int start_tap(struct kt_taps *taps, int cpu, size_t index, struct kt_erro
         return 0;
     if (planned->role == KT_ROLE_TRACEPOINT) {
         ioctl(tap->fd, PERF_EVENT_IOC_ENABLE, 0);
-        if (taps->tracepoints[index])
-            return 0;
-        /* The program hangs on the tracepoint itself, and so serves every CPU. */
-        KT_AUTO_CLOSE int copy = dup(tap->fd);
-        if (attach(taps->program->on_tracepoint, index, copy, &taps->tracepoints[index], err))
-            return -1;
-        kt_take_descriptor(&copy);
-        return 0;
+        return kt_tracepoint_links_add(&taps->tracepoints, taps->program, planned->event, index,
+                                       tap->fd, cpu, err);
     }
 
     /* Without it, throttling still shows among the skipped overflows. */
     void *notes = mmap(NULL, notes_size(), PROT_READ, MAP_SHARED, tap->fd, 0);
     tap->notes = notes == MAP_FAILED ? NULL : notes;
-    return attach(taps->program->on_overflow, index, tap->fd, &tap->link, err);
+
+    LIBBPF_OPTS(bpf_perf_event_opts, options, .bpf_cookie = index);
+    tap->link = bpf_program__attach_perf_event_opts(taps->program->on_overflow, tap->fd, &options);
+    return tap->link ? 0 : kt_bpf_fail(err, errno, "attach the sampler to an event");
 }
 
 static void close_cpu(struct kt_taps *taps, int cpu)
@@ -223,8 +213,7 @@ void kt_taps_free(struct kt_taps *taps)
 {
     if (!taps)
         return;
-    for (size_t i = 0; i < KT_MAX_SAMPLED_EVENTS; i++)
-        bpf_link__destroy(taps->tracepoints[i]);
+    kt_tracepoint_links_free(&taps->tracepoints);
     for (int cpu = 0; cpu < (int)taps->plan->settings.cpu_count; cpu++)
         close_cpu(taps, cpu);
     free(taps);
