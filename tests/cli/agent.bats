@@ -6,7 +6,7 @@ load common
 fleet() {
     needs_bpf
     cd "$ROOT/tests/fleet" || return
-    KT_BUILD=$KT_BUILD /usr/bin/python3 -B -W ignore -m unittest "$@" 3>&-
+    python_tests "$@"
 }
 
 refused() {
@@ -31,10 +31,12 @@ usage_of() {
 }
 
 @test "three agents feed two shards exactly, through an outage, a lost reply and kill -9" {
+    [ -x /usr/sbin/clickhouse-server ] || skip 'needs ClickHouse'
     fleet test_clickhouse.Shards
 }
 
 @test "one ClickHouse server answers as the store does" {
+    [ -x /usr/sbin/clickhouse-server ] || skip 'needs ClickHouse'
     fleet test_clickhouse.Single
 }
 

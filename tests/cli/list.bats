@@ -3,7 +3,7 @@
 
 load common
 
-TABLES=$ROOT/../shared/data/perf-metrics
+TABLES=$ROOT/tests/data/pmu-events
 
 agree() {
     /usr/bin/python3 "$ROOT/tests/cli/agree_with_perf.py" "$@"
@@ -57,7 +57,7 @@ END
 
 @test "events from perf's JSON encode as in perf's built-in table" {
     needs_perf
-    [ -d "$TABLES" ] && [ "$(uname -m)" = x86_64 ] || skip "needs x86 and perf's JSON tables"
+    [ "$(uname -m)" = x86_64 ] || lacks_hardware "perf knows these PMUs only on x86"
     PERF_CPUID=AuthenticAMD-25-1-1 run -0 agree amd --event-table "$TABLES" <<'END'
 ex_ret_instr ic_tag_hit_miss.all_instruction_cache_accesses:u op_cache_hit_miss.op_cache_miss
 l3_lookup_state.all_l3_req_typs dram_channel_data_controller_4
@@ -66,7 +66,6 @@ END
 }
 
 @test "Arm's standard events are found through the mapfile" {
-    [ -d "$TABLES" ] || skip "needs perf's JSON tables"
     PERF_CPUID=0x00000000410fd493 ktally list --encode --event-table "$TABLES" \
         -e l1d_cache_refill,SAMPLE_POP >out
     [ "$(jq -r .config out | uniq | xargs)" = "3 16384" ]

@@ -73,7 +73,7 @@ static void the_ledger_is_bounded_and_loses_nothing(void **state)
 
 static void a_crowded_branch_gives_way_in_the_ledger(void **state)
 {
-    KT_CLEANUP(kt_ledger_free) struct kt_ledger ledger = {.max_cgroups = 50};
+    KT_CLEANUP(kt_ledger_free) struct kt_ledger ledger = {.max_cgroups = 100};
     KT_CLEANUP(kt_buffer_free) struct kt_buffer page = {0};
     KT_CLEANUP(kt_bill_free) struct kt_bill bill;
     char name[64];
@@ -85,7 +85,7 @@ static void a_crowded_branch_gives_way_in_the_ledger(void **state)
         kt_bill_row(&bill, name, true)->cpu_seconds++;
     }
     assert_ok(kt_ledger_add(&ledger, &bill, 100, &err));
-    assert_true(ledger.accounts.count <= 50);
+    assert_true(ledger.accounts.count <= 100);
     assert_ok(kt_buffer_open(&page, &err));
     kt_ledger_write(page.out, &ledger);
     assert_ok(kt_buffer_flush(&page, &err));

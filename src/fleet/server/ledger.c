@@ -1,6 +1,6 @@
 /*
  * The accounts form a tree like the cgroups'. When it is full, a new cgroup takes the place of one
- * in a more crowded branch if there is such a branch, and is otherwise charged to its ancestor.
+ * in a far more crowded branch if there is such a branch, and is otherwise charged to its ancestor.
  */
 #include "fleet/server/ledger.h"
 
@@ -13,6 +13,8 @@
 #include "share.h"
 
 #define BYTE_SECONDS_PER_GIB_HOUR (0x1p30 * 3600)
+/* An account that gives way takes its series along, so only a far larger branch has to. */
+#define CROWDED_BY 32
 
 enum figure {
     CPU_SECONDS,
@@ -110,14 +112,14 @@ static struct account *largest_child(const struct account *parent, size_t least)
 
 /*
  * Closes an account so that `parent` can have a child of this size. It looks for the outermost
- * place where another branch is larger than the child's own would be, and takes a leaf of that.
+ * place where another branch is far larger than the child's own would be, and takes a leaf of that.
  */
 static bool take_room(struct kt_ledger *ledger, const struct account *parent, size_t size)
 {
     struct account *victim = NULL, *larger;
 
     for (size_t own = 0; parent; own = parent->size, parent = parent->parent)
-        if ((larger = largest_child(parent, own + 2 * size)))
+        if ((larger = largest_child(parent, own + size + CROWDED_BY)))
             victim = larger;
     if (!victim)
         return false;
@@ -130,7 +132,7 @@ static bool take_room(struct kt_ledger *ledger, const struct account *parent, si
 
 /* The account for the first `length` bytes of a row's name; `parent` if there is no room. */
 static struct account *open_account(struct kt_ledger *ledger, const struct kt_bill_row *row,
-                                    size_t length, struct account *parent)
+                                    size_t length, struct account *parent, bool may_open)
 {
     /* The slash tells a cgroup named [idle] from the row of that name. */
     const bool slash = !length || (row->is_cgroup && *row->name == '[');
@@ -141,8 +143,8 @@ static struct account *open_account(struct kt_ledger *ledger, const struct kt_bi
         return NULL;
     kt_clean_text(label);
     struct account *known = kt_map_get(&ledger->accounts, key_of(label));
-    if (known)
-        return known;
+    if (known || !may_open)
+        return known ? known : parent;
     while (parent && ledger->size + size > ledger->max_cgroups)
         if (!take_room(ledger, parent, size))
             return parent;
@@ -169,16 +171,17 @@ static struct account *open_account(struct kt_ledger *ledger, const struct kt_bi
     return KT_TAKE(account);
 }
 
-static struct account *account_for(struct kt_ledger *ledger, const struct kt_bill_row *row)
+static struct account *account_for(struct kt_ledger *ledger, const struct kt_bill_row *row,
+                                   bool may_open)
 {
     size_t length = row->is_cgroup ? 0 : strlen(row->name);
-    struct account *account = open_account(ledger, row, length, NULL);
+    struct account *account = open_account(ledger, row, length, NULL, true);
 
     while (account && row->name[length]) {
         length += 1 + strcspn(row->name + length + 1, "/");
-        struct account *below = open_account(ledger, row, length, account);
+        struct account *below = open_account(ledger, row, length, account, may_open);
         if (below == account) {
-            ledger->folded++;
+            ledger->folded += !may_open;
             break;
         }
         account = below;
@@ -190,8 +193,12 @@ int kt_ledger_add(struct kt_ledger *ledger, const struct kt_bill *bill, uint64_t
                   struct kt_error *err)
 {
     ledger->has_memory |= bill->has_memory;
+    /* Accounts are opened first, so that none gives way with this bill's usage in it. */
+    KT_VEC_EACH (row, &bill->rows)
+        if (!account_for(ledger, row, true))
+            return kt_fail_memory(err);
     KT_VEC_EACH (row, &bill->rows) {
-        struct account *account = account_for(ledger, row);
+        struct account *account = account_for(ledger, row, false);
         if (!account)
             return kt_fail_memory(err);
         account->shown = true;
