@@ -45,7 +45,7 @@ KERNELS = {
     "6.12": Kernel("bookworm", "linux-image-6.12-cloud"),
     "7": Kernel("trixie-backports", "linux-image-cloud", "preempt=full"),
 }
-OPTIONS = {"v1", "hybrid", "tracefs", "cpus", "possible", "memory", "clang"}
+OPTIONS = {"v1", "hybrid", "tracefs", "systemd", "cpus", "possible", "memory", "clang"}
 
 
 @dataclass
@@ -72,6 +72,8 @@ class Guest:
             boot += " CI=true"
         if "tracefs" in self.options:
             boot += " TRACEFS=1"
+        if "systemd" in self.options:
+            boot += " SYSTEMD=1"
         if possible := self.options.get("possible"):
             boot += f" possible_cpus={possible}"
         return [
