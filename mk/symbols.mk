@@ -1,7 +1,5 @@
 # Small programs that put the table compiler and the namer in reach of scripts and their oracles.
 
-LIB_LIBS += -lzstd -lZydis
-
 TEST_TOOLS := $(patsubst tests/tools/%.c,$(BUILD)/tools/%,$(wildcard tests/tools/*.c))
 
 workloads: $(TEST_TOOLS)

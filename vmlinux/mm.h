@@ -9,6 +9,7 @@
 #define TASK_DEAD 0x80
 #define VM_EXEC 0x4
 #define VM_SHARED 0x8
+#define VM_HUGETLB 0x400000
 #define OVERLAYFS_SUPER_MAGIC 0x794c7630
 
 /* Part of the kernel's stable interface: the first registers of each are the user's. */

@@ -27,21 +27,11 @@ static __always_inline bool has_user_stack(struct task_struct *task)
     return !BPF_CORE_READ_BITFIELD(TASK_USER(task), in_execve);
 }
 
-static __always_inline bool is_32_bit(const struct kt_walk *walk)
-{
-#if KT_ARM64
-    return walk->registers[33] & 0x10;
-#else
-    return (__u16)walk->registers[17] == 0x23;
-#endif
-}
-
 /* Readies the walk of the user's half, from walk.registers. */
 static __always_inline void capture_prepare_walk(struct scratch *scratch, __u64 mappings_version)
 {
     struct kt_walk *walk = &scratch->walk;
 
-    walk->address_mask = KT_ARM64 ? (1ULL << 48) - 1 : ~0ULL;
     walk_begin(scratch);
     /* A worker that the kernel runs for the process has no pc. */
     scratch->phase = walk->pc ? PHASE_WALKING : PHASE_KERNEL_ONLY;
@@ -140,7 +130,8 @@ static __always_inline enum kt_runtime_kind capture_walk(void *ctx, struct scrat
     }
     if (scratch->phase == PHASE_STEPPING)
         scratch->declined_pc = walk->pc;
-    if (is_32_bit(walk)) {
+    /* 32-bit Arm has registers and unwind rules of its own kind. */
+    if (KT_ARM64 && walk_is_narrow(walk)) {
         if (!(walk->stack.end = mapping_locate(scratch, walk->pc)))
             walk_give_up(walk, KT_WALK_UNSUPPORTED);
         return KT_RUNTIME_NONE;

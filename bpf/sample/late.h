@@ -6,7 +6,7 @@
 #ifndef KT_BPF_SAMPLE_LATE_H
 #define KT_BPF_SAMPLE_LATE_H
 
-#include "sample/unwind.h"
+#include "sample/late_go.h"
 
 #define LATE_MAX_PAGES 48        /* that are sent */
 #define LATE_MAX_PAGES_TRIED 512 /* untouched ones are passed over */
@@ -75,7 +75,12 @@ static __always_inline void late_note_word(struct scratch *scratch, __u64 word)
 
 static long late_scan_word(__u32 index, struct scratch **pointer)
 {
-    late_note_word(*pointer, (*pointer)->page.words[index % (KT_STACK_PAGE / 8)]);
+    const __u64 word = (*pointer)->page.words[index % (KT_STACK_PAGE / 8)];
+
+    late_note_word(*pointer, word);
+    late_seek_goroutine(*pointer, index);
+    if (walk_word_size(&(*pointer)->walk) == 4)
+        late_note_word(*pointer, word >> 32);
     return 0;
 }
 
@@ -145,7 +150,13 @@ GLOBAL int late_survey(struct scratch *scratch, __u64 sends_pages)
     scratch->block_size = 0;
     late_note_word(scratch, scratch->walk.precise_pc + 1);
     bpf_loop(KT_REGISTER_WORDS, late_scan_register, &pointer, 0);
+    scratch->walk.found = 0;
+    late_consider_goroutine(scratch, scratch->walk.registers[WALK_SAMPLED_SLOT(GO_G_REGISTER)]);
     bpf_loop(LATE_MAX_PAGES_TRIED, late_next_page, &pointer, 0);
+    if (late_aim_at_goroutine(scratch, false))
+        bpf_loop(2, late_next_page, &pointer, 0);
+    if (late_aim_at_goroutine(scratch, true))
+        bpf_loop(LATE_MAX_PAGES, late_next_page, &pointer, 0);
     bpf_loop(scratch->late_count, late_describe_mapping, &pointer, 0);
     return 0;
 }

@@ -73,6 +73,38 @@ GLOBAL int region_find(struct scratch *scratch, __u64 address)
                : -1;
 }
 
+/*
+ * A program can copy its code into anonymous memory at the same address, to have it on huge pages.
+ * The rest of the file is still mapped around it. If scratch->region is such a copy, this replaces
+ * it with a neighbour that has the file at the same base. Otherwise it leaves it as it is.
+ */
+GLOBAL int region_of_moved_code(struct scratch *scratch)
+{
+    if (!scratch)
+        return 0;
+
+    const struct region copy = scratch->region;
+    const struct region *found = &scratch->region;
+
+    if (region_find(scratch, copy.start - 1) || scratch->region.flags & (VM_SHARED | VM_HUGETLB))
+        scratch->region.file = 0;
+    const __u64 file_before = found->file, base_before = found->start - found->offset;
+    const bool code_before = found->flags & VM_EXEC;
+
+    if (!region_find(scratch, copy.end) && found->file &&
+        !(found->flags & (VM_SHARED | VM_HUGETLB))) {
+        const __u64 base = found->start - found->offset;
+        if (found->flags & VM_EXEC ? base <= copy.start
+                                   : found->file == file_before && base == base_before)
+            return 0;
+        if (code_before && found->file == file_before && !region_find(scratch, copy.start - 1) &&
+            scratch->region.file)
+            return 0;
+    }
+    scratch->region = copy;
+    return 0;
+}
+
 /* A number that changes whenever code may have been unmapped. */
 static __always_inline __u64 regions_version(struct mm_struct *mm)
 {

@@ -92,6 +92,7 @@ static __always_inline bool shim_step(struct scratch *scratch)
         walk->fp = code[0];
     walk->pc = code[1] & walk->address_mask;
     walk->sp += 16;
+    walk->doubt = KT_DOUBT_NONE;
     return true;
 }
 

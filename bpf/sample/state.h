@@ -35,6 +35,7 @@ static __always_inline __u32 visible_pid(struct task_struct *task)
 }
 
 #define WALKER struct scratch
+#define WALK_APART GLOBAL
 #include "weave.h"
 
 #endif

@@ -7,6 +7,8 @@
 #include "sample/runtimes.h"
 
 #define PLAIN_RUN 32
+/* Added to offsets in a 32-bit vDSO, so that they take no names from the 64-bit one. */
+#define NARROW_VDSO_OFFSET 0x32000000
 
 /* Every table, in one value whose size the loader sets. */
 struct {
@@ -29,6 +31,11 @@ static __always_inline __u32 pool_word(const __u32 *words, __u64 index)
 WALK_INLINE bool walk_read(struct scratch *scratch, __u64 address, __u64 *word)
 {
     return stack_read(scratch, address, word);
+}
+
+WALK_INLINE bool walk_peek(struct scratch *scratch, __u64 address, __u64 *word)
+{
+    return user_read(scratch, word, sizeof(*word), address);
 }
 
 /* A runtime writes the names of its code to a file, which must be found while the process lives. */
@@ -56,13 +63,20 @@ GLOBAL int mapping_describe(struct scratch *scratch)
 
     found->start = region->start;
     found->end = region->end;
+    const bool is_vdso = region->start == (__u64)BPF_CORE_READ(mm, context.vdso);
+    if (!is_vdso && (!region->file || region->flags & VM_HUGETLB))
+        region_of_moved_code(scratch);
     found->base = region->file ? region->start - region->offset : region->start;
     /* Code in a shared mapping is a JIT's, written through a second view. */
-    if (region->file ? region->flags & VM_SHARED
-                     : region->start != (__u64)BPF_CORE_READ(mm, context.vdso))
+    if (region->file ? region->flags & VM_SHARED : !is_vdso) {
         found->file = (struct kt_file_entry){.state = KT_TABLE_NOT_A_FILE};
-    else if (file_find(scratch))
+    } else if (is_vdso && scratch->walk.word_size == 4) {
+        found->file =
+            (struct kt_file_entry){.id = KT_VDSO_FILE, .state = KT_TABLE_NONE, .opened = true};
+        found->base -= NARROW_VDSO_OFFSET;
+    } else if (file_find(scratch)) {
         return KT_WALK_FILE_LIMIT;
+    }
     if (found->file.state == KT_TABLE_NOT_A_FILE)
         announce_jit(scratch);
     return KT_WALK_GOING;
@@ -133,7 +147,7 @@ WALK_INLINE enum kt_walk_end walk_locate(struct scratch *scratch, __u64 address)
 /* Whether the frame has a fixed size, and saves registers only below its CFA. */
 static __always_inline bool rule_is_plain(const struct kt_unwind_rule *rule)
 {
-    bool plain = rule->cfa_kind == KT_CFA_REGISTER &&
+    bool plain = rule->cfa_kind == KT_CFA_REGISTER && !rule->inferred &&
                  rule->saved_kind[KT_SAVED_RA] == KT_SAVED_AT_CFA &&
                  (rule->cfa_register == WALK_SP || rule->cfa_register == WALK_FP);
 
@@ -196,7 +210,8 @@ GLOBAL int unwind_plain_frames(struct scratch *scratch)
         return 0;
 
     struct kt_walk *walk = &scratch->walk;
-    if (walk->interrupted || walk->by_frame_pointer || walk->mapping.file.state != KT_TABLE_READY)
+    if (walk->interrupted || walk->by_frame_pointer || walk->doubt || (KT_ARM64 && walk->link) ||
+        walk_word_size(walk) != 8 || walk->mapping.file.state != KT_TABLE_READY)
         return 0;
 
     const __u64 file = KT_FILE_FRAME(walk->mapping.file.id, 0);
@@ -214,8 +229,7 @@ GLOBAL int unwind_plain_frames(struct scratch *scratch)
         const __u64 top = cfa - scratch->block_start;
         const __u64 ra_at = top + rule->saved_offset[KT_SAVED_RA];
         const __u64 fp_at = top + rule->saved_offset[KT_SAVED_FP];
-        const __u64 aux_at = top + rule->saved_offset[KT_SAVED_AUX];
-        if (top > scratch->block_size || (ra_at | fp_at | aux_at) >= 2 * STACK_BLOCK)
+        if (top > scratch->block_size || (ra_at | fp_at) >= 2 * STACK_BLOCK)
             break;
 
         const __u64 pc = block_word(scratch, ra_at);
@@ -225,8 +239,7 @@ GLOBAL int unwind_plain_frames(struct scratch *scratch)
         walk->sp = cfa;
         if (fp_at != top)
             walk->fp = block_word(scratch, fp_at);
-        if (aux_at != top)
-            walk->aux = block_word(scratch, aux_at);
+        walk_note_kept(walk, cfa, rule->kept);
     }
     return 0;
 }

@@ -29,8 +29,12 @@ enum kt_cfa_kind {
     KT_CFA_ROOT,     /* the outermost frame */
     KT_CFA_REGISTER, /* register + cfa_offset */
     KT_CFA_DEREF,    /* memory[register + cfa_offset] + cfa_extra */
-    KT_CFA_PLT,      /* register + cfa_offset, and 8 more if (pc & 15) >= cfa_extra */
+    KT_CFA_PLT,      /* register + cfa_offset, and a word more if (pc & 15) >= cfa_extra */
     KT_CFA_SIGNAL,   /* a sigreturn trampoline: the kernel's signal frame is at the stack pointer */
+    /* Go's runtime has left a goroutine's stack for the thread's own. See walk_go.h. */
+    KT_CFA_GO_C_CALL,
+    KT_CFA_GO_SYSTEM,
+    KT_CFA_GO_GROW,
     KT_CFA_UNSUPPORTED, /* an expression that none of these can stand for */
 };
 
@@ -47,20 +51,41 @@ enum kt_saved_kind {
 /* The registers that are followed from frame to frame, beside the stack pointer. */
 enum kt_saved_register {
     KT_SAVED_RA,
-    KT_SAVED_FP,  /* rbp, x29 */
-    KT_SAVED_AUX, /* rbx, which the x86-64 lazy binder keeps its CFA in; unused on arm64 */
+    KT_SAVED_FP, /* rbp, x29 */
     KT_SAVED_COUNT,
 };
 
-/* Registers go by their DWARF numbers. Fields that a kind does not use are 0. */
+/*
+ * The other registers matter only to the rare caller that keeps its CFA in one. A rule's `kept` has
+ * 4 bits for each of seven that functions must preserve: 0 if it is untouched, or else how many
+ * words below the CFA it is saved. The last 4 bits stand for all the rest.
+ */
+#define KT_KEPT_UNKNOWN 15
+#define KT_KEPT_OTHERS_SHIFT 28
+
+static inline __attribute__((always_inline)) __u32 kt_kept_shift(__u64 number, int is_arm64)
+{
+    if (is_arm64) /* x19 to x24, and x28 */
+        return number >= 19 && number <= 24 ? 4 * (number - 19)
+               : number == 28               ? 24
+                                            : KT_KEPT_OTHERS_SHIFT;
+    /* rbx, rsi and rdi (which 32-bit code preserves), and r12 to r15 */
+    return number >= 3 && number <= 5     ? 4 * (number - 3)
+           : number >= 12 && number <= 15 ? 4 * (number - 9)
+                                          : KT_KEPT_OTHERS_SHIFT;
+}
+
+/* Registers go by their 64-bit DWARF numbers. Fields that a kind does not use are 0. */
 struct kt_unwind_rule {
     __s32 cfa_offset;
     __s32 saved_offset[KT_SAVED_COUNT];
+    __u32 kept;
     __s16 cfa_extra;
     __u8 cfa_kind;
     __u8 cfa_register;
     __u8 saved_kind[KT_SAVED_COUNT];
-    __u8 plain; /* 0 in a table; the kernel side notes here that a copy suits its short cut */
+    __u8 inferred; /* from the instructions, so the walker checks where it leads */
+    __u8 plain;    /* 0 in a table; the kernel side notes here that a copy suits its short cut */
 };
 
 #endif

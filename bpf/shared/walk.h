@@ -1,15 +1,14 @@
 /*
  * The stack walker, compiled both into the BPF programs and into libktally. The includer defines
  * WALKER, a struct type with a member `struct kt_walk walk` and one `struct kt_listing listing`,
- * and the functions declared below.
+ * and the functions declared below and in walk_registers.h. It also defines WALK_APART, which marks
+ * a function that BPF compiles once rather than at each call.
  */
 #ifndef KT_SHARED_WALK_H
 #define KT_SHARED_WALK_H
 
-#include "walk_format.h"
-
-/* Reads a word of the stack. */
-WALK_INLINE bool walk_read(WALKER *walker, __u64 address, __u64 *word);
+#include "walk_code.h"
+#include "walk_go.h"
 
 /* Sets walk.mapping to the executable mapping at `address`, or says why the walk ends. */
 WALK_INLINE enum kt_walk_end walk_locate(WALKER *walker, __u64 address);
@@ -20,90 +19,17 @@ WALK_INLINE const struct kt_unwind_rule *walk_rule(WALKER *walker, __u32 offset)
 /* A frame that is larger than this is taken for a stray pointer, when no rule vouches for it. */
 #define WALK_MAX_GUESSED_FRAME (16U << 20)
 
-#if KT_ARM64
-enum {
-    WALK_FP = 29,
-    WALK_LINK = 30,
-    WALK_SP = 31,
-    WALK_PC = 32,
-    WALK_AUX = 19
-};
-/* In struct rt_sigframe: siginfo, then the ucontext up to its x0. */
-#define WALK_SIGNAL_REGISTERS (128 + 176 + 8)
-#define WALK_SAMPLED_SLOT(number) (number)
-#define WALK_SIGNAL_SLOT(number) (number)
-#else
-enum {
-    WALK_AUX = 3,
-    WALK_FP = 6,
-    WALK_SP = 7,
-    WALK_PC = 16,
-    WALK_LINK = 17 /* none */
-};
-#define WALK_SIGNAL_REGISTERS 40
-/* A hexadecimal digit for each DWARF register: its place in pt_regs, and in a sigcontext. */
-#define WALK_DIGIT(digits, number) ((number) == WALK_PC ? 16 : (digits) >> 4 * (number)&15)
-#define WALK_SAMPLED_SLOT(number)                                                                  \
-    ((number) == WALK_SP ? 19 : WALK_DIGIT(0x0123678904ed5bcaULL, number))
-#define WALK_SIGNAL_SLOT(number) WALK_DIGIT(0x76543210fa89becdULL, number)
-#endif
-
-/* Any register of an interrupted frame. */
-WALK_INLINE bool walk_interrupted_register(WALKER *walker, __u64 number, __u64 *value)
-{
-    const struct kt_walk *walk = &walker->walk;
-
-    if (number > WALK_PC)
-        return false;
-    if (walk->signal_context)
-        return walk_read(walker, walk->signal_context + 8 * WALK_SIGNAL_SLOT(number), value);
-
-    __u64 slot = WALK_SAMPLED_SLOT(number);
-    WALK_PIN(slot);
-    if (slot >= KT_REGISTER_WORDS)
-        return false;
-    *value = walk->registers[slot];
-    return true;
-}
-
-WALK_INLINE bool walk_register(WALKER *walker, __u64 number, __u64 *value)
-{
-    const struct kt_walk *walk = &walker->walk;
-
-    if (number == WALK_SP)
-        *value = walk->sp;
-    else if (number == WALK_FP)
-        *value = walk->fp;
-    else if (!KT_ARM64 && number == WALK_AUX)
-        *value = walk->aux;
-    else
-        return walk->interrupted && walk_interrupted_register(walker, number, value);
-    return true;
-}
-
-/* Moves to the frame whose registers were saved at `signal_context`, or else sampled. */
-WALK_INLINE bool walk_enter_interrupted(WALKER *walker, __u64 signal_context)
-{
-    struct kt_walk *walk = &walker->walk;
-
-    walk->signal_context = signal_context;
-    walk->interrupted = true;
-    walk->by_frame_pointer = false;
-    return walk_interrupted_register(walker, WALK_PC, &walk->pc) &&
-           walk_interrupted_register(walker, WALK_SP, &walk->sp) &&
-           walk_interrupted_register(walker, WALK_FP, &walk->fp) &&
-           walk_interrupted_register(walker, WALK_AUX, &walk->aux);
-}
-
-/* Call it with walk.registers and walk.address_mask set. */
+/* Call it with walk.registers set. */
 WALK_INLINE void walk_begin(WALKER *walker)
 {
     struct kt_walk *walk = &walker->walk;
 
+    walk->word_size = walk_is_narrow(walk) ? 4 : 8;
+    walk->address_mask = KT_ARM64 ? (1ULL << 48) - 1 : walk->word_size == 4 ? ~0U : ~0ULL;
+    walk->stack.depth = 0;
     walk_enter_interrupted(walker, 0);
     walk->mapping.end = 0;
     walk->precise_pc = 0;
-    walk->stack.depth = 0;
     walk->stack.end = KT_WALK_GOING;
     walker->listing.count = 0;
 }
@@ -134,13 +60,17 @@ WALK_INLINE enum kt_walk_end walk_cfa(WALKER *walker, const struct kt_unwind_rul
         *cfa = walk->sp;
         return KT_WALK_GOING;
     }
-    if (rule->cfa_kind == KT_CFA_UNSUPPORTED || !walk_register(walker, rule->cfa_register, cfa))
+    if (rule->cfa_kind == KT_CFA_UNSUPPORTED)
+        return KT_WALK_UNSUPPORTED;
+    if (rule->cfa_kind >= KT_CFA_GO_C_CALL)
+        return walk_go_cfa(walker, rule, cfa);
+    if (!walk_register(walker, rule->cfa_register, cfa))
         return KT_WALK_UNSUPPORTED;
     *cfa += rule->cfa_offset;
     if (rule->cfa_kind == KT_CFA_PLT && (__s64)(walk->pc & 15) >= rule->cfa_extra)
-        *cfa += 8;
+        *cfa += walk_word_size(walk);
     if (rule->cfa_kind == KT_CFA_DEREF) {
-        if (!walk_read(walker, *cfa, cfa))
+        if (!walk_read_address(walker, *cfa, cfa))
             return KT_WALK_UNREADABLE;
         *cfa += rule->cfa_extra;
     }
@@ -155,9 +85,10 @@ WALK_INLINE enum kt_walk_end walk_cfa_by_frame_pointer(const struct kt_walk *wal
     /* Only a chain can end in a null or change stacks: elsewhere the register may hold anything. */
     if (walk->by_frame_pointer && !walk->fp)
         return KT_WALK_ROOT;
-    if (walk->fp & 7 || (!walk->by_frame_pointer && walk->fp - walk->sp > WALK_MAX_GUESSED_FRAME))
+    if (walk->fp & (walk_word_size(walk) - 1) ||
+        (!walk->by_frame_pointer && walk->fp - walk->sp > WALK_MAX_GUESSED_FRAME))
         return KT_WALK_NO_FRAME_POINTER;
-    *cfa = walk->fp + 16;
+    *cfa = walk->fp + 2 * walk_word_size(walk);
     return KT_WALK_GOING;
 }
 
@@ -169,7 +100,7 @@ WALK_INLINE bool walk_restore(WALKER *walker, const struct kt_unwind_rule *rule,
     const __s64 offset = rule->saved_offset[which];
 
     if (kind == KT_SAVED_SAME)
-        return which != KT_SAVED_RA || walk_register(walker, WALK_LINK, value);
+        return which != KT_SAVED_RA || (KT_ARM64 && walk_register(walker, WALK_LINK, value));
     if (kind == KT_SAVED_IN_REGISTER)
         return walk_register(walker, offset, value);
     if (kind == KT_SAVED_UNKNOWN)
@@ -178,7 +109,7 @@ WALK_INLINE bool walk_restore(WALKER *walker, const struct kt_unwind_rule *rule,
     const __u64 base = kind == KT_SAVED_AT_CFA  ? cfa
                        : kind == KT_SAVED_AT_FP ? walker->walk.fp
                                                 : walker->walk.sp;
-    return walk_read(walker, base + offset, value);
+    return walk_read_address(walker, base + offset, value);
 }
 
 /*
@@ -196,44 +127,63 @@ WALK_INLINE bool walk_link_out_of_vdso(WALKER *walker, __u64 *link)
     return *link < walk->mapping.start || *link >= walk->mapping.end;
 }
 
+WALK_INLINE void walk_arrive(struct kt_walk *walk, __u64 pc, __u64 sp, __u64 fp)
+{
+    walk->pc = pc & walk->address_mask;
+    walk->sp = sp;
+    walk->fp = fp;
+    walk->link = 0;
+    walk->interrupted = false;
+    walk->by_frame_pointer = false;
+    walk->doubt = KT_DOUBT_NONE;
+}
+
+WALK_INLINE enum kt_walk_end walk_to_caller_by_frame_pointer(WALKER *walker, __u64 cfa)
+{
+    struct kt_walk *walk = &walker->walk;
+    __u64 pc, fp, link;
+
+    walk_note_kept(walk, cfa, 0);
+    if (!walk_read_address(walker, walk->fp, &fp) ||
+        !walk_read_address(walker, cfa - walk_word_size(walk), &pc))
+        return KT_WALK_NO_FRAME_POINTER;
+    if (!fp && !pc && walk->by_frame_pointer)
+        return KT_WALK_ROOT;
+    if (walk_link_out_of_vdso(walker, &link) && link != pc)
+        walk_arrive(walk, link, walk->sp, walk->fp);
+    else
+        walk_arrive(walk, pc, cfa, fp);
+    walk_note_kept(walk, cfa, ~0U);
+    walk->by_frame_pointer = true;
+    return KT_WALK_GOING;
+}
+
 WALK_INLINE enum kt_walk_end walk_to_caller(WALKER *walker, const struct kt_unwind_rule *rule,
                                             __u64 cfa)
 {
     struct kt_walk *walk = &walker->walk;
-    __u64 pc = 0, fp = walk->fp, aux = walk->aux;
+    __u64 pc = 0, fp = walk->fp, link = 0;
 
-    if (!rule) {
-        if (!walk_read(walker, cfa - 16, &fp) || !walk_read(walker, cfa - 8, &pc))
-            return KT_WALK_NO_FRAME_POINTER;
-        if (!fp && !pc && walk->by_frame_pointer)
-            return KT_WALK_ROOT;
-
-        __u64 link;
-        if (walk_link_out_of_vdso(walker, &link) && link != (pc & walk->address_mask)) {
-            pc = link;
-            fp = walk->fp;
-            cfa = walk->sp;
-        }
-    } else if (rule->cfa_kind == KT_CFA_SIGNAL) {
+    if (rule->cfa_kind == KT_CFA_SIGNAL)
         return walk_enter_interrupted(walker, cfa + WALK_SIGNAL_REGISTERS) ? KT_WALK_GOING
                                                                            : KT_WALK_UNREADABLE;
-    } else {
-        /* A register that cannot be restored matters only if a later frame depends on it. */
-        if (!KT_ARM64 && !walk_restore(walker, rule, KT_SAVED_AUX, cfa, &aux))
-            aux = 0;
-        if (!walk_restore(walker, rule, KT_SAVED_FP, cfa, &fp))
-            fp = 0;
-        if (!walk_restore(walker, rule, KT_SAVED_RA, cfa, &pc))
-            return KT_WALK_UNREADABLE;
-        if (!pc)
-            return KT_WALK_ROOT;
-    }
-    walk->pc = pc & walk->address_mask;
-    walk->sp = cfa;
-    walk->fp = fp;
-    walk->aux = aux;
-    walk->interrupted = false;
-    walk->by_frame_pointer = !rule;
+    /* Until the step is made, registers are still those of the frame that was just pushed. */
+    walk_note_kept(walk, cfa, 0);
+    /* A register that cannot be restored matters only if a later frame depends on it. */
+    if (!walk_restore(walker, rule, KT_SAVED_FP, cfa, &fp))
+        fp = 0;
+    if (rule->cfa_kind == KT_CFA_GO_GROW ? !walk_go_return_from_growing(walker, rule, &pc, &link)
+                                         : !walk_restore(walker, rule, KT_SAVED_RA, cfa, &pc))
+        return KT_WALK_UNREADABLE;
+    /* A null return address ends a stack, but an inferred rule may just have missed the real one.
+     */
+    if (!pc)
+        return rule->inferred ? KT_WALK_BAD_ADDRESS : KT_WALK_ROOT;
+    walk_note_kept(walk, cfa, rule->kept);
+    walk_arrive(walk, pc, cfa, fp);
+    walk->link = link;
+    if (rule->inferred)
+        walk->doubt = walk_follows_call(walker, walk->pc) ? KT_DOUBT_INFERRED : KT_DOUBT_NO_CALL;
     return KT_WALK_GOING;
 }
 
@@ -250,21 +200,68 @@ WALK_INLINE bool walk_is_in_clone(const struct kt_walk *walk)
     };
     const __u64 number = walk->registers[SYSTEM_CALL_SLOT];
 
-    return (number == CLONE || number == CLONE3) && !KT_ARM64 && !walk->stack.depth;
+    return (number == CLONE || number == CLONE3) && !KT_ARM64 && !walk->stack.depth &&
+           walk->word_size == 8;
 }
 
-WALK_INLINE enum kt_walk_end walk_out_of_clone(WALKER *walker)
+/* Leaves a frame that is nothing but `pushed` words on top of the return address. */
+WALK_INLINE enum kt_walk_end walk_out_of_stub(WALKER *walker, __u64 pushed, bool fp_is_on_top)
 {
     struct kt_walk *walk = &walker->walk;
+    const __u64 return_at = walk->sp + pushed * walk_word_size(walk);
+    __u64 pc, fp = walk->fp;
 
-    walk_push(walk, walk_frame(walk));
-    if (!walk->registers[WALK_SAMPLED_SLOT(0)])
-        return KT_WALK_ROOT;
-    if (!walk_read(walker, walk->sp, &walk->pc))
+    if (!walk_read_address(walker, return_at, &pc) ||
+        (fp_is_on_top && !walk_read_address(walker, walk->sp, &fp)))
         return KT_WALK_UNREADABLE;
-    walk->sp += 8;
-    walk->interrupted = false;
+    walk_note_kept(walk, 0, 0);
+    walk_arrive(walk, pc, return_at + walk_word_size(walk), fp);
     return KT_WALK_GOING;
+}
+
+/*
+ * A fiber's first frame is made by hand. Its return address is the first byte of a function that
+ * ends the fiber, so the byte before belongs to no function, and no call comes before it.
+ */
+WALK_INLINE bool walk_is_at_fiber_end(WALKER *walker)
+{
+    const struct kt_walk *walk = &walker->walk;
+    __u64 code;
+
+    return !walk->interrupted && !walk->by_frame_pointer && !walk->doubt &&
+           walk_rule(walker, walk->pc - walk->mapping.base) &&
+           (!walk_peek(walker, walk->pc - 8, &code) || !walk_ends_in_call(code));
+}
+
+/* Steps out of a frame for which no table has a rule, or only an inferred one that does not hold.
+ */
+WALK_APART int walk_step_without_rule(WALKER *walker)
+{
+    if (!walker)
+        return KT_WALK_BAD_ADDRESS;
+
+    struct kt_walk *walk = &walker->walk;
+    const bool has_table = walk->mapping.file.state == KT_TABLE_READY;
+    const bool in_clone = has_table && walk_is_in_clone(walk);
+    const bool ends_fiber = has_table && walk_is_at_fiber_end(walker);
+    __u64 cfa;
+
+    if (!walk_push(walk, walk_frame(walk) + ends_fiber))
+        return KT_WALK_TOO_DEEP;
+    if (ends_fiber || (in_clone && !walk->registers[WALK_SAMPLED_SLOT(0)]))
+        return KT_WALK_ROOT;
+    if (walk->mapping.file.state == KT_TABLE_TOO_LARGE)
+        return KT_WALK_TABLE_BUDGET;
+    if (in_clone)
+        return walk_out_of_stub(walker, 0, false);
+    if (walk_word_size(walk) == 4 && walk->mapping.file.id == KT_VDSO_FILE && walk->interrupted) {
+        const int pushed = walk_pushed_by_system_call_stub(walker);
+        if (pushed >= 0)
+            return walk_out_of_stub(walker, pushed, pushed == 3);
+    }
+
+    const enum kt_walk_end end = walk_cfa_by_frame_pointer(walk, &cfa);
+    return end == KT_WALK_GOING ? walk_to_caller_by_frame_pointer(walker, cfa) : end;
 }
 
 /* Adds at most one frame. Returns KT_WALK_GOING, or why the walk has ended. */
@@ -288,17 +285,16 @@ WALK_INLINE enum kt_walk_end walk_step(WALKER *walker)
     else if (walk->mapping.file.state == KT_TABLE_WANTED)
         return KT_WALK_NEEDS_TABLE;
 
-    if (rule)
-        end = walk_cfa(walker, rule, &cfa);
-    else if (walk->mapping.file.state == KT_TABLE_TOO_LARGE)
-        end = KT_WALK_TABLE_BUDGET;
-    else if (walk->mapping.file.state == KT_TABLE_READY && walk_is_in_clone(walk))
-        return walk_out_of_clone(walker);
-    else
-        end = walk_cfa_by_frame_pointer(walk, &cfa);
+    /* Only a trampoline is returned to without having made a call. */
+    if (walk->doubt == KT_DOUBT_NO_CALL &&
+        !(rule && (rule->cfa_kind == KT_CFA_SIGNAL || rule->cfa_kind == KT_CFA_ROOT)))
+        return KT_WALK_BAD_ADDRESS;
+    if (!rule || (rule->inferred && walk_is_in_clone(walk)))
+        return walk_step_without_rule(walker);
 
-    /* No call precedes a signal's trampoline: the return address is its first byte. */
-    const bool trampoline = rule && rule->cfa_kind == KT_CFA_SIGNAL && !walk->interrupted;
+    end = walk_cfa(walker, rule, &cfa);
+    /* The return address of a signal's handler is the first byte of its trampoline. */
+    const bool trampoline = rule->cfa_kind == KT_CFA_SIGNAL && !walk->interrupted;
     if (!walk_push(walk, walk_frame(walk) + trampoline))
         return KT_WALK_TOO_DEEP;
     return end == KT_WALK_GOING ? walk_to_caller(walker, rule, cfa) : end;

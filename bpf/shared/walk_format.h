@@ -149,16 +149,38 @@ WALK_INLINE __u64 kt_stack_retract(__u64 id, __u64 frame)
     return (id ^ id >> 29 ^ id >> 58) * 0xf1de83e19937733dULL ^ frame;
 }
 
+/* How far the step to a frame can be trusted. */
+enum kt_doubt {
+    KT_DOUBT_NONE,
+    KT_DOUBT_INFERRED, /* its rule was inferred, and nothing speaks against it */
+    KT_DOUBT_NO_CALL, /* its rule was inferred, and no call comes before the address that it gave */
+};
+
+/* Where a frame saved its caller's other registers. */
+struct kt_kept {
+    __u32 cfa;    /* the low half */
+    __u32 places; /* as in a rule's `kept` */
+};
+
+#define KT_KEPT_FRAMES 16
+
 struct kt_walk {
     __u64 registers[KT_REGISTER_WORDS]; /* of the innermost frame */
-    __u64 pc, sp, fp, aux;
+    __u64 pc, sp, fp;
+    __u64
+        link; /* arm64: the link register, in the rare frame that needs it uninterrupted; else 0 */
+    __u64 found; /* the result of a function that is compiled apart, which returns only a status */
     __u64 signal_context; /* where the interrupted registers are; 0 for `registers` */
-    __u64 address_mask;   /* takes off a pointer authentication code */
+    __u64 address_mask;   /* takes off an authentication code, or the top of a 32-bit word */
     struct kt_mapping mapping;
     __u64 precise_pc;      /* the leaf, where that is not the interrupted instruction; else 0 */
     __u8 interrupted;      /* the pc is exact, not a return address, and all registers are known */
     __u8 by_frame_pointer; /* this frame was found through one */
-    __u32 sps[KT_MAX_FRAMES]; /* the low half of each frame's stack pointer */
+    __u8 doubt;
+    __u8 word_size;
+    __u16 interrupted_depth;             /* where the last interrupted frame is in the stack */
+    struct kt_kept kept[KT_KEPT_FRAMES]; /* of the latest frames, in a ring by depth */
+    __u32 sps[KT_MAX_FRAMES];            /* the low half of each frame's stack pointer */
     struct kt_stack stack;
 };
 

@@ -8,6 +8,7 @@
 #include "cli/output.h"
 #include "cli/record_summary.h"
 #include "cli/run.h"
+#include "cli/stripped_notice.h"
 #include "collect/keys.h"
 
 enum {
@@ -163,6 +164,7 @@ static int measure(struct record *record, struct cli_run *run, struct kt_error *
     if (kt_sampler_drain(sampler, profile, err) || cli_output_write(&record->output, profile, err))
         return -1;
     cli_record_summary(sampler, profile);
+    cli_say_if_stripped(profile, record->sampling.debuginfod);
     return 0;
 }
 

@@ -15,7 +15,13 @@ static size_t symbol_size(const struct kt_elf *elf)
     return elf->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
 }
 
-static bool next_symbol(struct kt_elf_records *records, Elf64_Sym *symbol)
+struct kt_elf_records kt_symbol_records(const struct kt_symbol_source *source)
+{
+    return (struct kt_elf_records){source->elf, source->offset, source->size,
+                                   .record_size = symbol_size(source->elf)};
+}
+
+bool kt_symbol_next(struct kt_elf_records *records, Elf64_Sym *symbol)
 {
     const void *record = kt_elf_next_record(records);
     const Elf32_Sym *narrow = record;
@@ -41,8 +47,8 @@ static uint64_t count_by_gnu_hash(const struct kt_elf *elf, uint64_t address)
 
     if (!address || !segment || !kt_elf_read_at(elf, address, &header, sizeof(header)))
         return 0;
-    const uint64_t buckets =
-        address - segment->address + segment->offset + sizeof(header) + 8ULL * header.bloom_words;
+    const uint64_t buckets = address - segment->address + segment->offset + sizeof(header) +
+                             (elf->is_64_bit ? 8ULL : 4ULL) * header.bloom_words;
     struct kt_elf_records words = {elf, buckets, 4ULL * header.bucket_count, .record_size = 4};
     for (const uint32_t *word; (word = kt_elf_next_record(&words));)
         last = KT_MAX(last, *word);
@@ -71,7 +77,7 @@ static bool find_by_dynamic_segment(const struct kt_elf *elf, struct kt_symbol_s
                                ? sizes[1]
                                : count_by_gnu_hash(elf, kt_elf_dynamic(elf, DT_GNU_HASH));
     *source = (struct kt_symbol_source){
-        elf, symbols - symbol_home->address + symbol_home->offset, count * sizeof(Elf64_Sym),
+        elf, symbols - symbol_home->address + symbol_home->offset, count * symbol_size(elf),
         strings - string_home->address + string_home->offset, false};
     return count != 0;
 }
@@ -104,11 +110,10 @@ void kt_symbol_source_each(const struct kt_symbol_source *source,
                            void (*visit)(const char *name, uint64_t address, void *context),
                            void *context)
 {
-    struct kt_elf_records symbols = {source->elf, source->offset, source->size,
-                                     .record_size = symbol_size(source->elf)};
+    struct kt_elf_records symbols = kt_symbol_records(source);
     char name[64];
 
-    for (Elf64_Sym symbol; next_symbol(&symbols, &symbol);) {
+    for (Elf64_Sym symbol; kt_symbol_next(&symbols, &symbol);) {
         if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) == STT_FILE)
             continue;
         kt_elf_read_string(source->elf, source->strings + symbol.st_name, name, sizeof(name));
@@ -162,7 +167,7 @@ bool kt_symtab_load(struct kt_symtab *table, const struct kt_symbol_source *sour
     struct kt_symtab_entry entry;
 
     *table = (struct kt_symtab){.source = *source};
-    for (Elf64_Sym symbol; next_symbol(&symbols, &symbol);) {
+    for (Elf64_Sym symbol; kt_symbol_next(&symbols, &symbol);) {
         const uint16_t *version = kt_elf_next_record(&version_numbers);
         if (!make_entry(source, &symbol, kind, &entry))
             continue;

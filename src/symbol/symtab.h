@@ -35,6 +35,10 @@ struct kt_symtab {
 bool kt_symbol_source_find(const struct kt_elf *elf, uint32_t type,
                            struct kt_symbol_source *source);
 
+/* Steps through a table's symbols, which are widened if the file is a 32-bit one. */
+struct kt_elf_records kt_symbol_records(const struct kt_symbol_source *source);
+bool kt_symbol_next(struct kt_elf_records *records, Elf64_Sym *symbol);
+
 /* The name of symbol number `index`, or "". */
 void kt_symbol_source_name(const struct kt_symbol_source *source, uint64_t index,
                            char name[KT_MAX_NAME]);

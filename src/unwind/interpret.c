@@ -3,17 +3,10 @@
 #include <dwarf.h>
 
 #include "base/util.h"
+#include "unwind/rule.h"
 
 #define MAX_REMEMBERED 32
-/* The stack pointer's rule is followed too, to notice code that gives it one, like longjmp. */
-#define SLOT_SP KT_SAVED_COUNT
-#define SLOT_COUNT (KT_SAVED_COUNT + 1)
 #define SAVED_UNDEFINED (KT_SAVED_UNKNOWN + 1)
-
-struct saved {
-    uint8_t kind;
-    int32_t offset;
-};
 
 struct cfa {
     uint8_t kind;
@@ -22,16 +15,19 @@ struct cfa {
 };
 
 struct state {
-    struct cfa plain;      /* keeps its register and offset while an expression is in force */
-    struct cfa expression; /* in force unless its kind is KT_CFA_NO_RULE */
-    struct saved saved[SLOT_COUNT];
+    struct cfa plain;            /* keeps its register and offset while an expression is in force */
+    struct cfa expression;       /* in force unless its kind is KT_CFA_NO_RULE */
+    struct kt_unwind_rule saves; /* only what it says about saved registers */
+    bool is_root;
+    bool restores_sp; /* as longjmp does */
 };
 
 struct run {
     const struct kt_machine *machine;
     const struct kt_fde *fde;
     const struct kt_cfi_range *range;
-    struct kt_table_builder *builder;
+    struct kt_table_builder *builder; /* NULL to make the summary instead */
+    struct kt_fde_summary summary;
     struct kt_cursor program;
     uint64_t done; /* bytes of the function that have their rows */
     struct state now, initial;
@@ -41,37 +37,55 @@ struct run {
 
 static const struct kt_unwind_rule unsupported = {.cfa_kind = KT_CFA_UNSUPPORTED};
 
+/* The number by which a rule knows a DWARF column. */
+static uint64_t register_of(const struct run *run, uint64_t column)
+{
+    static const uint8_t of_i386[] = {0, 2, 1, 3, 7, 6, 4, 5, 16};
+
+    if (run->machine->elf_machine != EM_386)
+        return column;
+    return column < KT_COUNT_OF(of_i386) ? of_i386[column] : UINT64_MAX;
+}
+
 static struct kt_unwind_rule reduce(const struct run *run)
 {
     const struct state *state = &run->now;
     const struct cfa *cfa = state->expression.kind ? &state->expression : &state->plain;
-    const uint64_t return_column = run->fde->cie->return_column;
+    const uint64_t return_register = register_of(run, run->fde->cie->return_column);
+    const uint64_t cfa_register = register_of(run, cfa->column);
+    struct kt_unwind_rule rule = state->saves;
 
-    if (state->saved[KT_SAVED_RA].kind == SAVED_UNDEFINED)
+    if (state->is_root)
         return (struct kt_unwind_rule){.cfa_kind = KT_CFA_ROOT};
     if (cfa->kind == KT_CFA_NO_RULE || cfa->kind == KT_CFA_UNSUPPORTED ||
-        cfa->column >= run->machine->register_count || cfa->offset != (int32_t)cfa->offset ||
-        cfa->extra != (int16_t)cfa->extra || state->saved[SLOT_SP].kind != KT_SAVED_SAME ||
-        state->saved[KT_SAVED_RA].kind == KT_SAVED_UNKNOWN)
+        cfa_register >= run->machine->register_count || cfa->offset != (int32_t)cfa->offset ||
+        cfa->extra != (int16_t)cfa->extra || state->restores_sp ||
+        rule.saved_kind[KT_SAVED_RA] == KT_SAVED_UNKNOWN)
         return unsupported;
-
-    struct kt_unwind_rule rule = {.cfa_kind = cfa->kind,
-                                  .cfa_register = cfa->column,
-                                  .cfa_offset = (int32_t)cfa->offset,
-                                  .cfa_extra = (int16_t)cfa->extra};
-    for (size_t i = 0; i < KT_SAVED_COUNT; i++) {
-        rule.saved_kind[i] = KT_MIN(state->saved[i].kind, KT_SAVED_UNKNOWN);
-        rule.saved_offset[i] = state->saved[i].offset;
-    }
+    rule.cfa_kind = cfa->kind;
+    rule.cfa_register = cfa_register;
+    rule.cfa_offset = (int32_t)cfa->offset;
+    rule.cfa_extra = (int16_t)cfa->extra;
     if (rule.saved_kind[KT_SAVED_RA] != KT_SAVED_SAME)
         return rule;
-    if (return_column >= run->machine->register_count)
+    if (return_register >= run->machine->register_count)
         return unsupported;
-    if (return_column != run->machine->ra) {
+    if (return_register != run->machine->ra) {
         rule.saved_kind[KT_SAVED_RA] = KT_SAVED_IN_REGISTER;
-        rule.saved_offset[KT_SAVED_RA] = (int32_t)return_column;
+        rule.saved_offset[KT_SAVED_RA] = (int32_t)return_register;
     }
     return rule;
+}
+
+static void summarize(struct run *run, const struct kt_unwind_rule *rule)
+{
+    const struct kt_unwind_rule at_entry = kt_rule_at_entry(run->machine, 0);
+
+    run->summary.never_moves &= !memcmp(rule, &at_entry, sizeof(at_entry));
+    run->summary.is_impossible |= rule->cfa_kind == KT_CFA_REGISTER &&
+                                  rule->cfa_register == run->machine->sp &&
+                                  rule->saved_kind[KT_SAVED_RA] == KT_SAVED_AT_CFA &&
+                                  rule->cfa_offset < run->machine->call_bytes;
 }
 
 static void emit(struct run *run, const struct kt_unwind_rule *rule, uint64_t bytes)
@@ -80,8 +94,11 @@ static void emit(struct run *run, const struct kt_unwind_rule *rule, uint64_t by
 
     if (!bytes || !left)
         return;
-    kt_table_builder_add(run->builder, run->range->start + run->done,
-                         kt_table_builder_rule(run->builder, rule));
+    if (run->builder)
+        kt_table_builder_add(run->builder, run->range->start + run->done,
+                             kt_table_builder_rule(run->builder, rule));
+    else
+        summarize(run, rule);
     run->done += KT_MIN(bytes, left);
 }
 
@@ -92,35 +109,34 @@ static void advance(struct run *run, uint64_t bytes)
     emit(run, &rule, bytes);
 }
 
-static int slot_of(const struct run *run, uint64_t column)
-{
-    if (column == run->fde->cie->return_column)
-        return KT_SAVED_RA;
-    if (column == run->machine->fp)
-        return KT_SAVED_FP;
-    if (column == run->machine->aux)
-        return KT_SAVED_AUX;
-    return column == run->machine->sp ? SLOT_SP : -1;
-}
-
 static void save(struct run *run, uint64_t column, uint8_t kind, int64_t offset)
 {
-    const int slot = slot_of(run, column);
+    const struct kt_machine *machine = run->machine;
+    const uint64_t number = register_of(run, column);
+    const struct kt_saved saved = offset == (int32_t)offset && kind < KT_SAVED_UNKNOWN
+                                      ? (struct kt_saved){kind, (int32_t)offset}
+                                      : (struct kt_saved){KT_SAVED_UNKNOWN, 0};
 
-    if (slot < 0)
-        return;
-    if (offset == (int32_t)offset && kind != KT_SAVED_UNKNOWN)
-        run->now.saved[slot] = (struct saved){kind, (int32_t)offset};
-    else
-        run->now.saved[slot] = (struct saved){KT_SAVED_UNKNOWN, 0};
+    if (column == run->fde->cie->return_column) {
+        run->now.is_root = kind == SAVED_UNDEFINED;
+        kt_rule_save(&run->now.saves, machine, machine->ra, saved);
+    } else if (number == machine->sp) {
+        run->now.restores_sp = kind != KT_SAVED_SAME && kind != SAVED_UNDEFINED;
+    } else if (number < machine->register_count && number != machine->ra) {
+        kt_rule_save(&run->now.saves, machine, number, saved);
+    }
 }
 
+/* A CIE says where the return address is, and leaves the other registers untouched. */
 static void restore(struct run *run, uint64_t column)
 {
-    const int slot = slot_of(run, column);
+    const struct kt_unwind_rule *initial = &run->initial.saves;
 
-    if (slot >= 0)
-        run->now.saved[slot] = run->initial.saved[slot];
+    if (column != run->fde->cie->return_column)
+        save(run, column, KT_SAVED_SAME, 0);
+    else
+        save(run, column, run->initial.is_root ? SAVED_UNDEFINED : initial->saved_kind[KT_SAVED_RA],
+             initial->saved_offset[KT_SAVED_RA]);
 }
 
 static int64_t read_factored(struct run *run, bool is_signed)
@@ -153,11 +169,12 @@ static bool read_base(struct kt_cursor *expression, uint64_t *column, int64_t *o
     return *column < 32 && !expression->failed;
 }
 
-/* What linkers write for a PLT: add ((pc & 15) >= threshold) << 3. */
-static bool read_plt_tail(struct kt_cursor *expression, int64_t *threshold)
+/* What linkers write for a PLT: add a word if (pc & 15) >= threshold. */
+static bool read_plt_tail(const struct run *run, struct kt_cursor *expression, int64_t *threshold)
 {
-    static const uint8_t before[] = {DW_OP_breg16, 0, DW_OP_lit15, DW_OP_and};
-    static const uint8_t after[] = {DW_OP_ge, DW_OP_lit3, DW_OP_shl, DW_OP_plus};
+    const bool wide = run->machine->word_size == 8;
+    const uint8_t before[] = {wide ? DW_OP_breg16 : DW_OP_breg8, 0, DW_OP_lit15, DW_OP_and};
+    const uint8_t after[] = {DW_OP_ge, wide ? DW_OP_lit3 : DW_OP_lit2, DW_OP_shl, DW_OP_plus};
     const uint8_t *tail = kt_cursor_take(expression, sizeof(before) + 1 + sizeof(after));
 
     if (!tail || memcmp(tail, before, sizeof(before)) != 0 ||
@@ -167,7 +184,7 @@ static bool read_plt_tail(struct kt_cursor *expression, int64_t *threshold)
     return *threshold >= 0 && *threshold < 16;
 }
 
-static struct cfa read_cfa_expression(struct kt_cursor expression)
+static struct cfa read_cfa_expression(const struct run *run, struct kt_cursor expression)
 {
     struct cfa cfa = {.kind = KT_CFA_REGISTER};
     bool known = read_base(&expression, &cfa.column, &cfa.offset);
@@ -178,7 +195,7 @@ static struct cfa read_cfa_expression(struct kt_cursor expression)
             cfa.extra = (int64_t)kt_cursor_leb128(&expression, false);
     } else if (known && kt_cursor_left(&expression)) {
         cfa.kind = KT_CFA_PLT;
-        known = read_plt_tail(&expression, &cfa.extra);
+        known = read_plt_tail(run, &expression, &cfa.extra);
     }
     if (!known || expression.failed || kt_cursor_left(&expression))
         cfa.kind = KT_CFA_UNSUPPORTED;
@@ -193,9 +210,9 @@ static void save_by_expression(struct run *run, uint64_t column)
     int64_t offset;
 
     if (read_base(&expression, &base, &offset) && !kt_cursor_left(&expression)) {
-        if (base == run->machine->fp)
+        if (register_of(run, base) == run->machine->fp)
             kind = KT_SAVED_AT_FP;
-        else if (base == run->machine->sp)
+        else if (register_of(run, base) == run->machine->sp)
             kind = KT_SAVED_AT_SP;
     }
     save(run, column, kind, offset);
@@ -207,8 +224,8 @@ static void save_in_register(struct run *run, uint64_t column)
 
     if (holder == column)
         save(run, column, KT_SAVED_SAME, 0);
-    else if (holder < run->machine->register_count)
-        save(run, column, KT_SAVED_IN_REGISTER, (int64_t)holder);
+    else if (register_of(run, holder) < run->machine->register_count)
+        save(run, column, KT_SAVED_IN_REGISTER, (int64_t)register_of(run, holder));
     else
         save(run, column, KT_SAVED_UNKNOWN, 0);
 }
@@ -230,7 +247,7 @@ static bool step_register(struct run *run, uint8_t opcode)
         restore(run, column);
         return true;
     case DW_CFA_undefined:
-        save(run, column, column == run->machine->sp ? KT_SAVED_SAME : SAVED_UNDEFINED, 0);
+        save(run, column, SAVED_UNDEFINED, 0);
         return true;
     case DW_CFA_same_value:
         save(run, column, KT_SAVED_SAME, 0);
@@ -244,7 +261,9 @@ static bool step_register(struct run *run, uint8_t opcode)
     case DW_CFA_val_offset:
     case DW_CFA_val_offset_sf: {
         const bool is_cfa = !read_factored(run, opcode == DW_CFA_val_offset_sf);
-        save(run, column, is_cfa && column == run->machine->sp ? KT_SAVED_SAME : KT_SAVED_UNKNOWN,
+        save(run, column,
+             is_cfa && register_of(run, column) == run->machine->sp ? KT_SAVED_SAME
+                                                                    : KT_SAVED_UNKNOWN,
              0);
         return true;
     }
@@ -319,7 +338,7 @@ static bool step_extended(struct run *run, uint8_t opcode)
         define_cfa(run, opcode);
         return true;
     case DW_CFA_def_cfa_expression:
-        run->now.expression = read_cfa_expression(read_block(run));
+        run->now.expression = read_cfa_expression(run, read_block(run));
         return true;
     default:
         return step_register(run, opcode);
@@ -349,20 +368,35 @@ static bool execute(struct run *run, struct kt_cursor program)
     return !run->program.failed;
 }
 
-void kt_interpret_fde(const struct kt_machine *machine, const struct kt_fde *fde,
-                      const struct kt_cfi_range *range, struct kt_table_builder *builder)
+static struct kt_fde_summary run_fde(const struct kt_machine *machine, const struct kt_fde *fde,
+                                     const struct kt_cfi_range *range,
+                                     struct kt_table_builder *builder)
 {
     struct state remembered[MAX_REMEMBERED];
-    struct run run = {machine, fde, range, builder, .remembered = remembered};
+    struct run run = {
+        machine, fde, range, builder, .summary.never_moves = true, .remembered = remembered};
 
     if (fde->cie->signal_frame) {
-        emit(&run, &(struct kt_unwind_rule){.cfa_kind = KT_CFA_SIGNAL}, UINT64_MAX);
-        return;
-    }
-    if (execute(&run, fde->cie->program)) {
+        const struct kt_unwind_rule signal = {.cfa_kind = KT_CFA_SIGNAL};
+        /* The walker knows the layout of 64-bit signal frames only. */
+        emit(&run, machine->word_size == 8 ? &signal : &unsupported, UINT64_MAX);
+    } else if (execute(&run, fde->cie->program)) {
         run.initial = run.now;
         if (execute(&run, fde->program))
             advance(&run, UINT64_MAX);
     }
     emit(&run, &unsupported, UINT64_MAX);
+    return run.summary;
+}
+
+void kt_interpret_fde(const struct kt_machine *machine, const struct kt_fde *fde,
+                      const struct kt_cfi_range *range, struct kt_table_builder *builder)
+{
+    run_fde(machine, fde, range, builder);
+}
+
+struct kt_fde_summary kt_summarize_fde(const struct kt_machine *machine, const struct kt_fde *fde,
+                                       const struct kt_cfi_range *range)
+{
+    return run_fde(machine, fde, range, NULL);
 }

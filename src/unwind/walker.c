@@ -3,6 +3,7 @@
 #include <string.h>
 
 #define WALKER struct kt_walker
+#define WALK_APART static
 #include "weave.h"
 
 #define TABLE_WORD(words, index) ((words)[index])
@@ -19,6 +20,17 @@ WALK_INLINE bool walk_read(struct kt_walker *walker, __u64 address, __u64 *word)
         }
     }
     return false;
+}
+
+WALK_INLINE bool walk_peek(struct kt_walker *walker, __u64 address, __u64 *word)
+{
+    const unsigned shift = 8 * (address % 8);
+    __u64 next = 0;
+
+    if (!walk_read(walker, address, word) || (shift && !walk_read(walker, address + 8, &next)))
+        return false;
+    *word = shift ? *word >> shift | next << (64 - shift) : *word;
+    return true;
 }
 
 WALK_INLINE enum kt_walk_end walk_locate(struct kt_walker *walker, __u64 address)
@@ -57,6 +69,11 @@ static void weave(struct kt_walker *walker)
         ;
     weave_end(walker);
     memcpy(stack->frames, walker->weave.frames, stack->depth * sizeof(*stack->frames));
+}
+
+void kt_walker_begin(struct kt_walker *walker)
+{
+    walk_begin(walker);
 }
 
 void kt_walker_finish(struct kt_walker *walker)

@@ -32,6 +32,9 @@ struct kt_walker {
     const uint32_t *words;
 };
 
+/* Starts a walk afresh from walk.registers, as the replay of a saved thread does. */
+void kt_walker_begin(struct kt_walker *walker);
+
 /* Adds the remaining frames to walk.stack, and sets its end. */
 void kt_walker_finish(struct kt_walker *walker);
 

@@ -34,3 +34,11 @@ conserved() {
 # For the start of a command under ktally. A stop reaches its threads only once one of them runs.
 # shellcheck disable=SC2016 # the inner shell expands it
 STOP_KTALLY='kill -STOP $PPID; while grep -qs "^State:.[^T]" /proc/$PPID/task/*/status; do sleep 0.01; done;'
+
+# sample OPTION... -- COMMAND...: records into out.folded, with the closing summary in summary.
+sample() {
+    needs_bpf
+    ktally record -F 2999 --no-inline -o out.folded "$@" >out 2>summary || fail "$(cat summary)"
+    cat summary
+    conserved out.folded summary
+}

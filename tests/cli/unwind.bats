@@ -4,13 +4,6 @@
 load common
 load stacks
 
-sample() {
-    needs_bpf
-    ktally record -F 2999 --no-inline -o out.folded "$@" >out 2>summary || fail "$(cat summary)"
-    cat summary
-    conserved out.folded summary
-}
-
 repeated() {
     printf "$1;%.0s" $(seq "$2")
 }
@@ -41,10 +34,11 @@ repeated() {
 }
 
 @test "the vDSO, PLT stubs, vfork and system calls have their callers" {
-    sample -- "$WORKLOADS/chains" 100 vdso plt plt plt in_register in_register in_kernel
+    sample -- "$WORKLOADS/chains" 100 vdso plt in_register in_register in_kernel
     chain_is out.folded 'clock_gettime;[^;]*[^]]' \
         "$ENTRY;(vdso|plt|in_register|in_kernel);clock_gettime;[^;]*[^]]"
-    chain_is out.folded 'strlen@plt' "$ENTRY;plt;strlen@plt"
+    # Some processors hardly ever take an interrupt in a stub; unwind_replay.bats stops in each.
+    holds "$(weight out.folded 'strlen@plt') == $(weight out.folded "$ENTRY;plt;strlen@plt")"
     chain_is out.folded '_*vfork' "$ENTRY;in_register;fork_once;_*vfork"
     chain_is out.folded 'in_kernel;.*vfs_read_\[k\]' "$ENTRY;in_kernel;_*read;.*vfs_read_\\[k\\]"
 }

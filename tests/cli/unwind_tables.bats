@@ -4,11 +4,12 @@
 load common
 load symbols
 
-AT_ENTRY="register r7+8 0 cfa-8 same+0 same+0"
+AT_ENTRY="register r7+8 0 cfa-8 same+0 00000000*"
 
 agrees_with_readelf() {
     /usr/bin/python3 "$SOURCES/compare_frames.py" "$TOOLS/dump_table" "$1" >counts
     holds "$(awk '$2 == "agree" { print $1 }' counts) >= $2"
+    holds "$(awk '$2 == "replaced" { n = $1 } END { print n + 0 }' counts) < 10"
 }
 
 # rule_at FILE ADDRESS
@@ -76,12 +77,13 @@ x86_only() {
     gcc -nostdlib -static -o rules "$SOURCES/rules.s"
     rule_is rules in_entry root
     rule_is rules after_entry none
-    rule_is rules cfa_in_r10 "register r10+0 0 cfa-8 same+0 same+0"
-    rule_is rules like_gcc "deref r6-8 0 cfa-8 fp+0 fp-16"
-    rule_is rules like_openssl "deref r7+40 8 cfa-8 same+0 same+0"
+    rule_is rules cfa_in_r10 "register r10+0 0 cfa-8 same+0 00000000*"
+    rule_is rules like_gcc "deref r6-8 0 cfa-8 fp+0 0000000f"
+    rule_is rules like_openssl "deref r7+40 8 cfa-8 same+0 00000000*"
     rule_is rules multiplies unsupported
-    rule_is rules like_vfork "register r7+0 0 register+5 same+0 same+0"
-    rule_is rules very_large "register r7+268435464 0 cfa-8 same+0 same+0"
+    rule_is rules like_vfork "register r7+0 0 register+5 same+0 00000000*"
+    rule_is rules very_large "register r7+268435464 0 cfa-8 same+0 00000000*"
+    rule_is rules in_false_fde "register r7+16 0 cfa-8 same+0 00000002 inferred"
     rule_is rules gap none
     rule_is rules before_sigreturn signal
     rule_is rules sigreturn signal
@@ -100,7 +102,7 @@ x86_only() {
         done
         is "$(rule_at $linker "$(address_of $linker _init 12)")" "register r7+16 *"
         is "$(rule_at $linker "$(address_of $linker __do_global_dtors_aux 26)")" \
-            "register r7+16 0 cfa-8 cfa-16 same+0"
+            "register r7+16 0 cfa-8 cfa-16 00000000 inferred"
     done
     for linker in bfd lld; do
         is "$(rule_at $linker "$(section_at $linker .plt)")" "register r7+16 *"
@@ -122,33 +124,50 @@ x86_only() {
         is "$(rule_at "$loader" "$(printf %x $((entry + plus)))")" root
     done
     build library.so -shared -fPIC -fno-asynchronous-unwind-tables -fno-unwind-tables -Wl,-e,exported
-    rule_is library.so exported none
+    rule_is library.so exported "register * inferred"
 }
 
 @test "arm64: signed returns, the PLT, .init and sigreturn" {
     needs clang ld.lld
     clang --target=aarch64-linux-gnu -nostdlib -shared -fuse-ld=lld -o arm "$SOURCES/arm64.s" -Wl,-e,_start
     rule_is arm in_entry root
-    rule_is arm signed "register r31+0 0 same+0 same+0 same+0"
-    rule_is arm framed "register r31+32 0 cfa-24 cfa-32 same+0"
+    rule_is arm signed "register r31+0 0 same+0 same+0 00000000*"
+    rule_is arm framed "register r31+32 0 cfa-24 cfa-32 00000000"
     rule_is arm before_sigreturn "none"
     is "$(rule_at arm "$(address_of arm before_sigreturn 3)")" signal
-    rule_is arm in_init "register r31+16 0 cfa-8 cfa-16 same+0"
-    rule_is arm leaving_init "register r31+0 0 same+0 same+0 same+0"
-    is "$(rule_at arm "$(section_at arm .plt 4)")" "register r31+16 0 same+0 *"
+    rule_is arm in_init "register r31+16 0 cfa-8 cfa-16 00000000 inferred"
+    rule_is arm leaving_init "register r31+0 0 same+0 same+0 00000000*"
+    is "$(rule_at arm "$(section_at arm .plt 4)")" "register r31+16 0 cfa-8 *"
     is "$(rule_at arm "$(section_at arm .plt 36)")" "register r31+0 0 same+0 *"
     is "$(section_at arm .plt 40 | "$TOOLS/name_code" arm)" "$(section_at arm .plt 32) imported@plt"
 }
 
-@test "Go keeps to frame pointers, except where it has no frame" {
+@test "Go has rules from its function table" {
     x86_only
     needs go
     build_go program
     "$TOOLS/dump_table" program >rows
     rule_is program main.leaf "$AT_ENTRY"
-    is "$(rule_at program "$(address_of program main.caller 24)")" none
+    is "$(rule_at program "$(address_of program main.caller 24)")" "register r7+?? 0 cfa-8 cfa-16 00000000"
     rule_is program runtime.goexit.abi0 root
     is "$(grep -c ' signal' rows)" 1
+}
+
+@test "rules inferred from instructions agree with the compiler's, on both architectures" {
+    [ -f /usr/aarch64-linux-gnu/lib/libc.so.6 ] || skip "needs libc6-arm64-cross"
+    for file in "$(command -v bash)" /usr/aarch64-linux-gnu/lib/libc.so.6; do
+        /usr/bin/python3 "$SOURCES/compare_inferred.py" "$TOOLS/dump_table" "$file" | tee counts
+        jq -e '1000 * .wrong < .right and 20 * .missing < .right' counts
+    done
+}
+
+@test "Go for arm64 has a rule for each of its stack switches" {
+    needs go
+    GOARCH=arm64 build_go program
+    "$TOOLS/dump_table" program >rows
+    grep -q ' go_c_call r31+8 16 cfa-16 cfa-24 ' rows
+    grep -q ' go_system r31+16 1[0-9][0-9] cfa-16 cfa-24 ' rows
+    grep -qE ' go_grow r0\+(88|96) ' rows
 }
 
 @test "a cut-off file is an error that says so" {

@@ -1,7 +1,8 @@
 """Compares a file's compiled unwind table with readelf's reading of it, row by row.
 
 Usage: compare_frames.py DUMP_TABLE FILE. Prints how many rows agree, and lists by kind those that
-readelf shows only as an expression. Exits with 1 at the first row that differs.
+readelf shows only as an expression, or that inference replaced because the FDE is false.
+Exits with 1 at the first row that differs.
 """
 
 import bisect
@@ -20,11 +21,13 @@ dump_table, path = sys.argv[1:]
 ARM64 = "AArch64" in output_of("readelf", "-h", path)
 if ARM64:
     NUMBERS = {f"x{n}": n for n in range(31)} | {"sp": 31}
-    FOLLOWED = ("ra", "x29", None)
+    FOLLOWED = ("ra", "x29")
+    KEPT = ["x19", "x20", "x21", "x22", "x23", "x24", "x28"]
 else:
     names = "rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15"
     NUMBERS = {name: n for n, name in enumerate(names.split())}
-    FOLLOWED = ("ra", "rbp", "rbx")
+    FOLLOWED = ("ra", "rbp")
+    KEPT = ["rbx", "rsi", "rdi", "r12", "r13", "r14", "r15"]
 
 
 def saved_pattern(cell):
@@ -37,11 +40,20 @@ def saved_pattern(cell):
     return r"(fp|sp|unknown)[-+]\d+"
 
 
+def kept_pattern(cells):
+    """A hexadecimal digit for each register, the first on the right, and one for all the rest."""
+    digits = ""
+    for cell in (cells.get(name, "s") for name in reversed(KEPT)):
+        words = -int(cell[1:]) / 8 if cell[0] == "c" else 0
+        digits += "[0f]" if cell == "u" else "0" if cell == "s" else f"{int(words):x}" if words in range(1, 15) else "f"
+    return f"[0f]{digits}"
+
+
 @functools.cache
 def expectation(heading, row, return_column):
     """A pattern for our rule, and what kind of row it is."""
     cells = dict(zip(heading.split()[1:], re.sub(r" \(\w+\)", "", row).split()))
-    saved = [saved_pattern(cells.get(name, "s")) for name in FOLLOWED]
+    saved = [saved_pattern(cells.get(name, "s")) for name in FOLLOWED] + [kept_pattern(cells)]
     if cells.get("ra", "u") == "u" and ARM64 and return_column != 30:
         saved[0] = rf"register\+{return_column}"
     if cells.get("ra") == "u" and not ARM64:
@@ -87,6 +99,9 @@ def main():
     for start, end, pattern, kind in readelf_rows():
         at = bisect.bisect_right(starts, start) - 1
         rule = ours[at][1]
+        if rule.endswith("inferred"):
+            counts["replaced"] += 1
+            continue
         if not pattern.fullmatch(rule) or starts[at + 1] < end:
             sys.exit(f"{start:x}..{end:x}: '{rule}' up to {starts[at + 1]:x}, not {pattern.pattern}")
         counts["agree" if kind == "plain" else f"{kind} as {rule.split()[0]}"] += 1

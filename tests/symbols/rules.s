@@ -40,6 +40,15 @@ very_large:
     ret
     .cfi_endproc
 
+false_fde:
+    .cfi_startproc
+    push %rbx
+in_false_fde:
+    .fill 64, 1, 0xfc
+    pop %rbx
+    ret
+    .cfi_endproc
+
 gap:
     .fill 8191, 1, 0xcc
 before_sigreturn:

@@ -10,16 +10,19 @@
 
 static void print_rule(const struct kt_unwind_rule *rule)
 {
-    static const char *const cfa_kinds[] = {"none", "root",   "register",   "deref",
-                                            "plt",  "signal", "unsupported"};
+    static const char *const cfa_kinds[] = {"none",    "root",       "register",  "deref",
+                                            "plt",     "signal",     "go_c_call", "go_system",
+                                            "go_grow", "unsupported"};
     static const char *const saved_kinds[] = {"same", "cfa", "fp", "sp", "register", "unknown"};
 
     printf(" %s", cfa_kinds[rule->cfa_kind]);
-    if (rule->cfa_kind < KT_CFA_REGISTER || rule->cfa_kind > KT_CFA_PLT)
+    if (rule->cfa_kind < KT_CFA_REGISTER || rule->cfa_kind == KT_CFA_SIGNAL ||
+        rule->cfa_kind == KT_CFA_UNSUPPORTED)
         return;
     printf(" r%u%+d %d", rule->cfa_register, rule->cfa_offset, rule->cfa_extra);
     for (size_t i = 0; i < KT_SAVED_COUNT; i++)
         printf(" %s%+d", saved_kinds[rule->saved_kind[i]], rule->saved_offset[i]);
+    printf(" %08x%s", rule->kept, rule->inferred ? " inferred" : "");
 }
 
 static void print_rows(const uint32_t *words)

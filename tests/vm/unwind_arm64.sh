@@ -26,3 +26,13 @@ test_chains_are_whole_with_signed_return_addresses() {
     holds "$(weight out.folded truncated) <= $(weight out.folded) / 100"
     holds "$(said summary 'late walks') < $(said summary samples)"
 }
+
+test_assembly_without_rules_and_fibers_are_whole() {
+    ktally record -F 999 --no-inline -o out.folded -- "$WORKLOADS/odd_stacks" 100 \
+        assembly other_register fiber forgery 2>summary
+    cat summary
+    chain_is out.folded in_scratch "$ENTRY;assembly;on_stack;in_scratch"
+    chain_is out.folded spoiler "$ENTRY;other_register;in_register;spoiler"
+    chain_is out.folded on_fiber '[^[;]+;on_fiber'
+    chain_is out.folded counts '\[truncated\];counts'
+}

@@ -90,6 +90,7 @@ func cpuTime() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
+//go:noinline
 func run(kind func(), done chan bool) {
 	kind()
 	done <- true
