@@ -20,10 +20,10 @@ test-real: $(BUILD)/ktally
 
 $(BUILD)/workloads/verifier_log: WORKLOAD_CFLAGS += -shared -fPIC
 
-# The name of every program of every BPF object, one a line.
-$(BUILD)/workloads/bpf_programs: $(SKELETONS)
+# Every program of every BPF object, one a line, as verifier_log names them.
+$(BUILD)/workloads/bpf_programs: $(SKELETONS) mk/vm.mk
 	@mkdir -p $(@D)
-	sed -n 's/^\t*struct bpf_program \*\(.*\);$$/\1/p' $^ >$@
+	grep -H '^\s*struct bpf_program \*' $(SKELETONS) | sed -E 's|.*/([^.]*).*\*(\w{1,15}).*|\1/\2|' >$@
 
 # $(BUILD)/clang-N/ktally has its BPF compiled by clang N. Of the rest, only the few files that hold
 # a skeleton are compiled again.

@@ -7,7 +7,7 @@ load ../cli/common
 CHECKED=(setarch -R "$KT_BUILD/tsan/ktally")
 # Programs that are new to the sampler keep its other threads busy while it drains.
 CHURN="$WORKLOADS/tally_steps spin 50 sleep 20; ls -lR /usr/include | sort | gzip >/dev/null
-    /usr/bin/python3 -c 'sum(i * i for i in range(1000000))'; $WORKLOADS/like_python"
+    /usr/bin/python3 -c 'sum(i * i for i in range(1000000))'"
 
 setup() {
     needs_bpf

@@ -62,6 +62,15 @@ test_record_loads_every_runtime() {
     [ "$(grep -c 'only native frames' summary)" -eq 0 ]
 }
 
+# Only this machine has a Python at hand.
+test_record_runs_a_runtimes_stage() {
+    ! in_guest || return 0
+    "${LOGGED[@]}" ktally record -o out.folded -- /usr/bin/python3 "$ROOT/tests/python/scenes.py" chain 0.5
+    cat out.folded
+    holds "$(weight_of ';_start;.*;chain .*;Shop.serve .*;spin ' out.folded) > \
+        $(weight_of ';Py_RunMain;' out.folded) / 2"
+}
+
 test_stat_counts_each_program() {
     "${LOGGED[@]}" ktally stat --by comm -x, -e page-faults -o counts -- \
         "$STEPS" name faulting touch 2000 name over
@@ -129,13 +138,13 @@ test_agent_counts_at_each_switch() {
 idle_programs() {
     echo -n none
     [[ $GUEST == x86* ]] || echo -n '|.*_hotplug'
-    [[ $GUEST == *-7* ]] || echo -n '|count_arrival'
+    [[ $GUEST == *-7* ]] || echo -n '|count/count_arrival'
 }
 
-# Reads what the tests above logged. The kernel knows a program by its first 15 letters.
+# Reads what the tests above logged.
 test_every_program_ran_within_its_ceilings() {
     [ -s "$PROGRAMS" ]
-    cut -c -15 "$PROGRAMS" | awk -v instructions=$MOST_INSTRUCTIONS -v bytes=$MOST_STACK_BYTES \
+    awk -v instructions=$MOST_INSTRUCTIONS -v bytes=$MOST_STACK_BYTES \
         -v frames=$MOST_FRAMES -v counted="$(! in_guest || echo 1)" -v idle="^($(idle_programs))$" '
         function raise(table, value) { if (value > table[$1]) table[$1] = value }
         function fault(text) { print $1, text >"/dev/stderr"; faults++ }
@@ -146,10 +155,10 @@ test_every_program_ran_within_its_ceilings() {
         }
         seen[$1]++ { fault("is the start of two names") }
         !($1 in walked) { fault("was never loaded"); next }
-        { printf "%-16s %7d instructions %4d bytes of stack %2d frames\n", $1, walked[$1], stack[$1], depth[$1] }
+        { printf "%-24s %7d instructions %4d bytes of stack %2d frames\n", $1, walked[$1], stack[$1], depth[$1] }
         counted && !ran[$1] && $1 !~ idle { fault("never ran") }
         walked[$1] > instructions { fault("takes over " instructions " instructions to verify") }
         stack[$1] > bytes { fault("takes over " bytes " bytes of stack") }
         depth[$1] > frames { fault("nests over " frames " frames") }
-        END { exit faults > 0 }' "$LOG" - >&3
+        END { exit faults > 0 }' "$LOG" - <"$PROGRAMS" >&3
 }

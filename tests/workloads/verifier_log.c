@@ -1,6 +1,7 @@
 /*
  * For LD_PRELOAD. Appends a line to the file $VERIFIER_LOG for what happens to each BPF program of
- * the process, however briefly it is loaded:
+ * the process, however briefly it is loaded. NAME is OBJECT/PROGRAM, with the kernel's 15 letters
+ * of the program's name:
  *
  *   NAME loaded INSTRUCTIONS BYTES FRAMES   how many instructions the verifier walked, and the most
  *                                           stack and the most frames of any chain of calls
@@ -42,7 +43,16 @@ struct depth {
     unsigned bytes, frames;
 };
 
-static int kept[MAX_PROGRAMS];
+struct bpf_object;
+int bpf_object__load(struct bpf_object *object);
+
+/* Each program is kept open until exit, so that its runs can be read. */
+static struct {
+    int fd;
+    uint32_t id;
+    char name[64];
+} kept[MAX_PROGRAMS];
+static _Thread_local char object_being_loaded[32];
 static _Atomic size_t kept_count;
 
 static long real_syscall(long number, const long words[6])
@@ -174,8 +184,11 @@ static long load(const union bpf_attr *original, size_t size)
         const size_t slot = kept_count++;
         if (slot >= MAX_PROGRAMS)
             errx(1, "more than %d BPF programs were loaded", MAX_PROGRAMS);
-        kept[slot] = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-        say("%s loaded %u %u %u\n", info.name, info.verified_insns, depth.bytes, depth.frames);
+        kept[slot].fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+        kept[slot].id = info.id;
+        snprintf(kept[slot].name, sizeof(kept[slot].name), "%s/%s", object_being_loaded, info.name);
+        say("%s loaded %u %u %u\n", kept[slot].name, info.verified_insns, depth.bytes,
+            depth.frames);
     }
     free(log);
     free(request);
@@ -189,16 +202,45 @@ static void note_update(const union bpf_attr *request)
 
     if (describe((int)request->map_fd, &map, sizeof(map)) && map.type == BPF_MAP_TYPE_PROG_ARRAY &&
         describe(*(const int *)(uintptr_t)request->value, &info, sizeof(info)))
-        say("%s staged\n", info.name);
+        for (size_t i = 0; i < kept_count; i++)
+            if (kept[i].id == info.id)
+                say("%s staged\n", kept[i].name);
 }
 
 __attribute__((destructor)) static void note_runs(void)
 {
     for (size_t i = 0; i < kept_count; i++) {
         struct bpf_prog_info info = {0};
-        if (describe(kept[i], &info, sizeof(info)))
-            say("%s ran %llu\n", info.name, (unsigned long long)info.run_cnt);
+        if (describe(kept[i].fd, &info, sizeof(info)))
+            say("%s ran %llu\n", kept[i].name, (unsigned long long)info.run_cnt);
     }
+}
+
+/* An object's BTF has the path of its source among its strings, whatever its loader calls it. */
+static const char *source_of(const struct bpf_object *object)
+{
+    const void *(*const btf_of)(const struct bpf_object *) = dlsym(RTLD_NEXT, "bpf_object__btf");
+    const char *(*const bytes_of)(const void *, uint32_t *) = dlsym(RTLD_NEXT, "btf__raw_data");
+    static const char suffix[] = ".bpf.c";
+    uint32_t size;
+    const char *bytes = bytes_of(btf_of(object), &size);
+    const char *name = memmem(bytes, size, suffix, sizeof(suffix));
+
+    if (!name)
+        errx(1, "a BPF object does not name its source");
+    while (name[-1] && name[-1] != '/')
+        name--;
+    return name;
+}
+
+int bpf_object__load(struct bpf_object *object)
+{
+    int (*const real)(struct bpf_object *) = dlsym(RTLD_NEXT, "bpf_object__load");
+    const char *source = source_of(object);
+
+    snprintf(object_being_loaded, sizeof(object_being_loaded), "%.*s", (int)strcspn(source, "."),
+             source);
+    return real(object);
 }
 
 long syscall(long sysno, ...)
