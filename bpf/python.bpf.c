@@ -41,6 +41,7 @@ struct work {
 };
 
 #define RUNTIME_KIND KT_RUNTIME_PYTHON
+#define RUNTIME_NAME python
 #define RUNTIME_LISTS
 #include "runtime/stage.h"
 

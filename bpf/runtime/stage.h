@@ -1,7 +1,7 @@
 /*
  * Makes a BPF object a runtime's stage. Before including this, the runtime defines
  *
- * - RUNTIME_KIND, its enum kt_runtime_kind;
+ * - RUNTIME_KIND, its enum kt_runtime_kind, and RUNTIME_NAME, a word for its programs' names;
  * - struct work, its working memory, with a member `layout`: its own struct from the layout of its
  *   file, which is filled in before each turn;
  * - RUNTIME_LISTS, RUNTIME_STEPS or both;
@@ -144,23 +144,25 @@ static __always_inline void stage_run(void *ctx, struct stages *stages)
 }
 
 /* The loader loads those that the run's events need. */
+#define STAGE(name, type) STAGE_JOINED(name, type)
+#define STAGE_JOINED(name, type) name##_##type
 
 SEC("perf_event")
-int overflow_stage(void *ctx)
+int STAGE(RUNTIME_NAME, overflow)(void *ctx)
 {
     stage_run(ctx, &overflow_stages);
     return 0;
 }
 
 SEC("tracepoint")
-int trace_stage(void *ctx)
+int STAGE(RUNTIME_NAME, trace)(void *ctx)
 {
     stage_run(ctx, &trace_stages);
     return 1;
 }
 
 SEC("raw_tp")
-int wait_stage(void *ctx)
+int STAGE(RUNTIME_NAME, wait)(void *ctx)
 {
     stage_run(ctx, &wait_stages);
     return 0;

@@ -42,6 +42,17 @@ test_record_finds_whole_stacks_on_and_off_the_cpu() {
     near "$(weight_of ';_start;.*;main;rest;.*schedule_.k.' off.folded)" "$asleep_ns" 5
 }
 
+test_record_finds_a_wait_that_began_before_the_run() {
+    background "$WORKLOADS/deep" 8
+    eventually grep -q '^[1-9][0-9]\{7,\} ' "/proc/$PID/schedstat"
+    kill -STOP "$PID"
+    eventually grep -q '^State:.T' "/proc/$PID/status"
+    "${LOGGED[@]}" ktally record --off-cpu --value off-cpu -p "$PID" -d 200ms -o out.folded
+    kill -KILL "$PID"
+    cat out.folded
+    holds "$(weight_of '^deep;_start;.*;main;descend;.*_.k.' out.folded) >= 0.2e9"
+}
+
 with_tracefs() {
     # shellcheck disable=SC2016 # the inner shell expands them
     unshare -m sh -ec '[ -d $0/events ] || mount -t tracefs tracefs $0; exec "$@"' /sys/kernel/tracing "$@"

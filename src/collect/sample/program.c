@@ -8,26 +8,35 @@
 
 #include "sample.skel.h"
 
-/* Each type of program has a stage of this name in every object, and a table of the stages. */
-static const struct {
-    const char *stage, *table;
-} stage_types[] = {
-    {"overflow_stage", "overflow_stages"},
-    {"trace_stage", "trace_stages"},
-    {"wait_stage", "wait_stages"},
+/* A tail call stays within one type of program, so each has a native stage and a table of stages.
+ */
+struct stage_type {
+    const struct bpf_program *native;
+    const struct bpf_map *table;
 };
 
-/* Enters an object's loaded stages in the sampler's tables. */
-static int enter_stages(const struct kt_sample_program *program, const struct bpf_object *object,
-                        uint32_t kind, struct kt_error *err)
+static struct stage_type stage_type_of(const struct sample_bpf *skeleton,
+                                       const struct bpf_program *stage)
 {
-    for (size_t i = 0; i < KT_COUNT_OF(stage_types); i++) {
-        const int fd =
-            bpf_program__fd(bpf_object__find_program_by_name(object, stage_types[i].stage));
-        const int table = bpf_object__find_map_fd_by_name(program->object, stage_types[i].table);
-        if (fd >= 0 && bpf_map_update_elem(table, &kind, &fd, BPF_ANY))
-            return kt_bpf_fail(err, errno, "join the sampler's stages");
+    switch (bpf_program__type(stage)) {
+    case BPF_PROG_TYPE_PERF_EVENT:
+        return (struct stage_type){skeleton->progs.overflow_stage, skeleton->maps.overflow_stages};
+    case BPF_PROG_TYPE_TRACEPOINT:
+        return (struct stage_type){skeleton->progs.trace_stage, skeleton->maps.trace_stages};
+    default:
+        return (struct stage_type){skeleton->progs.wait_stage, skeleton->maps.wait_stages};
     }
+}
+
+/* Puts a stage in its table, if it is loaded. */
+static int enter_stage(const struct sample_bpf *skeleton, const struct bpf_program *stage,
+                       uint32_t kind, struct kt_error *err)
+{
+    const int fd = bpf_program__fd(stage),
+              table = bpf_map__fd(stage_type_of(skeleton, stage).table);
+
+    if (fd >= 0 && bpf_map_update_elem(table, &kind, &fd, BPF_ANY))
+        return kt_bpf_fail(err, errno, "join the sampler's stages");
     return 0;
 }
 
@@ -138,7 +147,9 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
     program->on_overflow = skeleton->progs.on_overflow;
     program->on_tracepoint = skeleton->progs.on_tracepoint;
 
-    if (enter_stages(program, program->object, KT_RUNTIME_NONE, err))
+    if (enter_stage(skeleton, skeleton->progs.overflow_stage, KT_RUNTIME_NONE, err) ||
+        enter_stage(skeleton, skeleton->progs.trace_stage, KT_RUNTIME_NONE, err) ||
+        enter_stage(skeleton, skeleton->progs.wait_stage, KT_RUNTIME_NONE, err))
         return -1;
 
     /* The rest are attached to events one by one, are stages, or are run from here. */
@@ -185,12 +196,16 @@ int kt_sample_program_add_stage(const struct kt_sample_program *program, enum kt
 
     if (!made || share_maps(program, made))
         return kt_bpf_fail(err, errno, "open a runtime's stage");
-    for (size_t i = 0; i < KT_COUNT_OF(stage_types); i++)
-        bpf_program__set_autoload(bpf_object__find_program_by_name(made, stage_types[i].stage),
-                                  bpf_program__autoload(bpf_object__find_program_by_name(
-                                      program->object, stage_types[i].stage)));
-    if (kt_bpf_load(made, err) || enter_stages(program, made, kind, err))
+
+    struct bpf_program *stage;
+    bpf_object__for_each_program (stage, made)
+        bpf_program__set_autoload(
+            stage, bpf_program__autoload(stage_type_of(program->skeleton, stage).native));
+    if (kt_bpf_load(made, err))
         return -1;
+    bpf_object__for_each_program (stage, made)
+        if (enter_stage(program->skeleton, stage, kind, err))
+            return -1;
     *object = KT_TAKE(made);
     return 0;
 }
