@@ -22,7 +22,8 @@ LIB_LIBS := -lbpf -ldw -lelf -liberty -lpfm -lprotobuf-c -ljansson -lcsv -linih 
 CLI_LIBS := -lcurl -lmicrohttpd -lncursesw
 
 CLI_SOURCES := $(wildcard src/cli/*.c src/cli/*/*.c src/fleet/*.c src/fleet/*/*.c)
-LIB_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard src/*/*.c src/*/*/*.c))
+READER_SOURCES := $(wildcard src/collect/reader/*.c)
+LIB_SOURCES := $(filter-out $(CLI_SOURCES) $(READER_SOURCES),$(wildcard src/*/*.c src/*/*/*.c))
 PROTOS := $(wildcard src/*/*.proto)
 PROTO_SOURCES := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(notdir $(PROTOS)))
 BPF_OBJECTS := $(patsubst bpf/%.c,$(BUILD)/bpf/%.o,$(wildcard bpf/*.bpf.c))

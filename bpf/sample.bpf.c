@@ -273,7 +273,7 @@ int wait_stage(void *ctx)
     if (scratch->foreign)
         blocked_end_walk(scratch);
     else
-        wait_begin(scratch, capture_announce(scratch), BPF_ANY);
+        wait_begin(scratch, row_announce(scratch), BPF_ANY);
     sample_end(ctx, cpu, scratch, &cpu->switches_busy_ns, SWITCHES_TIMED_ONE_IN);
     return 0;
 }
@@ -331,7 +331,7 @@ int walk_blocked(void *ctx)
 /* The answer of `identify`. */
 __u64 identified;
 
-/* Finds the identity of the file that the caller has mapped at args[0]. */
+/* Finds the identity of the file that the caller has mapped at args[0]. True if it is args[2]. */
 SEC("raw_tp")
 int identify(struct bpf_raw_tracepoint_args *ctx)
 {
@@ -343,5 +343,5 @@ int identify(struct bpf_raw_tracepoint_args *ctx)
     scratch->mm = (__u64)TASK_USER(bpf_get_current_task_btf())->mm;
     if (!region_find(scratch, ctx->args[0]) && scratch->region.file)
         identified = file_identity(&scratch->region);
-    return 0;
+    return identified == ctx->args[2];
 }

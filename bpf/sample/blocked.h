@@ -72,6 +72,7 @@ static __always_inline bool blocked_begin_walk(struct scratch *scratch)
     scratch->context.epoch = control.epochs[scratch->generation & 1];
     scratch->context.data = 0;
     scratch->key = wait->key;
+    scratch->context.tenant = wait->tenant;
     scratch->key.user = scratch->walk.stack.id = 0;
     bpf_probe_read_kernel(scratch->walk.registers, sizeof(scratch->walk.registers),
                           (void *)control.blocked.registers);

@@ -69,6 +69,8 @@ static __always_inline void capture_context(struct scratch *scratch, struct task
 
     context->epoch = control.epochs[scratch->generation & 1];
     context->event = event;
+    if (settings.by_tenant)
+        context->tenant = scope_tenant_of(scope_cgroup(task));
     context->start_time = process.start_time;
     context->process =
         walk_mix(walk_mix(0, process.start_time), task->self_exec_id << 32 | process.tgid);

@@ -103,6 +103,7 @@ GLOBAL int file_announce(struct scratch *scratch, __u64 identity, __u64 announce
     record->type = KT_RECORD_FILE;
     record->id = scratch->found.file.id;
     record->identity = identity;
+    record->tenant = scratch->context.tenant;
     record->start = scratch->region.start;
     record->end = scratch->region.end;
     record->pid = visible_pid(task_of(scratch));
@@ -145,7 +146,9 @@ static __always_inline int file_find(struct scratch *scratch)
     }
     scratch->found.file = *entry;
     if (!scratch->found.file.opened) {
-        const __u64 announcement = walk_mix(scratch->context.process, scratch->found.file.id);
+        const __u64 announcement =
+            walk_mix(scratch->context.process,
+                     (__u64)scratch->found.file.round << 32 | scratch->found.file.id);
         if (!was_announced(scratch, announcement))
             file_announce(scratch, identity, announcement);
     }

@@ -7,6 +7,7 @@
 #define KT_BPF_SAMPLE_LATE_H
 
 #include "sample/late_go.h"
+#include "sample/shares.h"
 
 #define LATE_MAX_PAGES 48        /* that are sent */
 #define LATE_MAX_PAGES_TRIED 512 /* untouched ones are passed over */
@@ -164,7 +165,7 @@ GLOBAL int late_survey(struct scratch *scratch, __u64 sends_pages)
 /* Sends the stack. A runtime may list its frames before late_send sends the rest. */
 static __always_inline void late_begin(struct scratch *scratch)
 {
-    if (!late_has_room()) {
+    if (!late_has_room() || !share_allows_late(scratch)) {
         walk_give_up(&scratch->walk, KT_WALK_LATE_BUDGET);
         return;
     }

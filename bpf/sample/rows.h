@@ -18,17 +18,30 @@ static __always_inline void row_add_values(__u64 *row, const struct scratch *scr
         __sync_fetch_and_add(&row[i], scratch->values[i]);
 }
 
+/* Announces the key, or replaces it if that is over the tenant's share. False if the ring is full.
+ */
+static __always_inline bool row_announce(struct scratch *scratch)
+{
+    if (share_allows_announcing(scratch))
+        return capture_announce(scratch);
+    share_overflow(scratch, scratch->context.event);
+    return true;
+}
+
 /* Returns 0, or 1 + why the values found no row. */
-static __always_inline int row_add_in(void *rows, struct scratch *scratch, bool announced)
+static __always_inline int row_add_in(void *rows, struct scratch *scratch, __u64 event)
 {
     __u64 *row = bpf_map_lookup_elem(rows, &scratch->key);
 
     if (!row) {
-        if (!announced && !capture_announce(scratch))
+        /* A wait was announced when it began. */
+        if (event != KT_OFF_CPU_EVENT && !row_announce(scratch))
             return 1 + KT_DROP_RING_FULL;
+        if (!share_allows_row(scratch, event))
+            share_overflow(scratch, event);
         if (!bpf_map_update_elem(rows, &scratch->key, scratch->values, BPF_NOEXIST))
             return 0;
-        row = bpf_map_lookup_elem(rows, &scratch->key); /* another CPU may have been first */
+        row = bpf_map_lookup_elem(rows, &scratch->key); /* another sample may have been first */
         if (!row)
             return 1 + KT_DROP_ROWS_FULL;
     }
@@ -45,13 +58,14 @@ static __noinline int row_add(struct scratch *scratch, __u32 generation, __u64 e
     if (event > KT_OFF_CPU_EVENT)
         return 0;
 
-    const bool announced = event == KT_OFF_CPU_EVENT;
     const int failure = !scratch->key.context ? 1 + KT_DROP_RING_FULL
-                        : generation          ? row_add_in(&rows_1, scratch, announced)
-                                              : row_add_in(&rows_0, scratch, announced);
+                        : generation          ? row_add_in(&rows_1, scratch, event)
+                                              : row_add_in(&rows_0, scratch, event);
     if (failure) {
         count_drop(failure == 1 + KT_DROP_RING_FULL ? KT_DROP_RING_FULL : KT_DROP_ROWS_FULL);
         row_add_values(control.lost[event], scratch);
+    } else if (scratch->key.user == KT_OVER_SHARE) {
+        count_drop(KT_DROP_OVER_SHARE);
     }
     return 0;
 }

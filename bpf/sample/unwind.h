@@ -47,7 +47,7 @@ static __always_inline void announce_jit(struct scratch *scratch)
         return;
 
     struct kt_jit_record record = {KT_RECORD_JIT, visible_pid(task_of(scratch)),
-                                   scratch->context.process};
+                                   scratch->context.process, scratch->context.tenant};
     announce(scratch, announcement, &record, sizeof(record), sizeof(record), true);
 }
 

@@ -34,14 +34,22 @@ static __always_inline bool wait_begin(const struct scratch *scratch, bool annou
 {
     const __u32 tid = scratch->values[WAIT_TID];
     struct kt_wait wait = {scratch->key, scratch->values[WAIT_RAN_NS],
-                           scratch->values[WAIT_LEFT_NS], scratch->values[WAIT_WOKEN_NS]};
+                           scratch->values[WAIT_LEFT_NS], scratch->values[WAIT_WOKEN_NS],
+                           scratch->context.tenant};
 
     if (!announced)
         wait.key.context = 0;
 
+    if (settings.by_tenant && *share_of_waits(wait.tenant) >= control.shares.most_waits) {
+        count_drop(KT_DROP_WAITS_FULL);
+        return false;
+    }
+
     const long failure = bpf_map_update_elem(&waits, &tid, &wait, flags);
     if (failure && failure != -EEXIST)
         count_drop(KT_DROP_WAITS_FULL);
+    if (!failure && settings.by_tenant)
+        __sync_fetch_and_add(share_of_waits(wait.tenant), 1);
     return !failure;
 }
 
@@ -61,7 +69,9 @@ static __noinline void wait_end(struct scratch *scratch, struct task_struct *tas
     __builtin_memset(scratch->values, 0, sizeof(scratch->values));
     kt_wait_measure(wait, control.began_ns, now - ran, scratch->values);
     scratch->key = wait->key;
-    bpf_map_delete_elem(&waits, &tid);
+    scratch->context.tenant = wait->tenant;
+    if (!bpf_map_delete_elem(&waits, &tid) && settings.by_tenant)
+        __sync_fetch_and_add(share_of_waits(scratch->context.tenant), -1);
     if (!control.stopped)
         row_add(scratch, scratch->generation, KT_OFF_CPU_EVENT);
 }

@@ -36,6 +36,7 @@ struct kt_sampled_event {
     __u64 gain_ns;     /* by which a clock's timer comes sooner than that; see sample/beat.h */
     __u8 read_count;   /* the events after this one that are read at its samples */
     __u8 data_address; /* the event has one, and it is wanted */
+    __u8 paced;        /* it has a frequency, so no program can make it come more often */
 };
 
 /* Constant once the programs are loaded. */
@@ -52,6 +53,7 @@ struct kt_sample_settings {
     __u32 wake_ring_bytes;
     __u8 precise; /* some event reports another instruction than the one that it interrupted */
     __u8 by_tid, by_cpu, by_data, off_cpu;
+    __u8 by_tenant; /* each tenant is held to its share; see sample/shares.h */
     struct kt_sampled_event events[KT_MAX_SAMPLED_EVENTS];
 };
 
@@ -62,6 +64,9 @@ WALK_INLINE __u64 kt_context_id(__u64 hash, __u64 event)
 {
     return (walk_mix(hash, event) & ~KT_CONTEXT_EVENT_MASK) | event;
 }
+
+/* In place of a user stack: the row takes all that was over the share of the tenant in `leaf`. */
+#define KT_OVER_SHARE 1
 
 struct kt_row_key {
     __u64 context;
@@ -86,6 +91,7 @@ struct kt_wait {
     __u64 ran_ns;          /* its CPU time until then */
     __u64 left_ns;
     __u64 woken_ns; /* 0 while it sleeps */
+    __u64 tenant;
 };
 
 /* Sets a row's values to the part of a wait that lies between two times. */
@@ -123,12 +129,33 @@ enum kt_drop {
     KT_DROP_WAITS_FULL,
     KT_DROP_FAILED_READ,
     KT_DROP_NESTED,
+    KT_DROP_OVER_SHARE,
     KT_DROP_COUNT,
 };
 
 /* Entering or leaving one system call, as a number that is not 0 for any real call. */
 #define KT_SYSCALL(number, leaving) (2 * ((number) + 1) + (leaving))
 #define KT_SYSCALL_IS_LEAVING(call) ((call)&1)
+
+#define KT_SHARE_SLOTS 1024
+
+enum kt_share_part {
+    KT_SHARE_ROWS,
+    KT_SHARE_ANNOUNCEMENTS,
+    KT_SHARE_PART_COUNT,
+};
+
+/* What the tenants have used, by a hash of each. User space clears `parts` at each drain. */
+struct kt_share_counts {
+    __u32 limit; /* of each part */
+    __u32 salt;
+    struct kt_share_use {
+        __u32 total;
+        __u32 by_slot[KT_SHARE_SLOTS];
+    } parts[KT_SHARE_PART_COUNT];
+    __s32 most_waits; /* that one tenant may have open */
+    __s32 waits[KT_SHARE_SLOTS];
+};
 
 /* Shared variables. The counts only grow. */
 struct kt_sample_control {
@@ -144,6 +171,7 @@ struct kt_sample_control {
     __u32 syscalls[KT_MAX_SAMPLED_EVENTS]; /* the KT_SYSCALL that each event is, or 0 */
     __u64 drops[KT_DROP_COUNT];
     __u64 lost[KT_MAX_SAMPLED_EVENTS + 1][KT_VALUE_COUNT]; /* the rows that found no room */
+    struct kt_share_counts shares;
 };
 
 /* One event's overflows on one CPU. */
@@ -199,7 +227,8 @@ struct kt_context {
     __u64 process; /* tells apart the users of a pid, and a process's programs */
     __u64 start_time;
     __u64 cgroup;
-    __u64 data; /* a file frame, whose offset counts from the start of the file's image */
+    __u64 tenant; /* 0 unless settings.by_tenant */
+    __u64 data;   /* a file frame, whose offset counts from the start of the file's image */
     __u32 pid, tid, cpu;
     __u32 unused;
     __u64 comm[2];
@@ -210,6 +239,7 @@ struct kt_file_record {
     __u32 type;
     __u32 id;
     __u64 identity;
+    __u64 tenant;
     __u64 start, end;
     __u32 pid, tid;
     __u32 device;     /* the kernel's dev_t of the file system */
@@ -221,6 +251,7 @@ struct kt_jit_record {
     __u32 type;
     __u32 pid;
     __u64 process;
+    __u64 tenant;
 };
 
 /* A sample that user space is to finish comes in several records, from one scratch slot. */

@@ -60,6 +60,7 @@ struct kt_file_entry {
     struct kt_runtime runtime;
     __u8 state;
     __u8 opened; /* until it is, each process that maps the file says where */
+    __u8 round;  /* a new value has them say so again */
 };
 
 struct kt_mapping {

@@ -7,11 +7,25 @@
 
 #include "base/text.h"
 
+#define WITH_PARAMETERS (DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP)
+
 struct output {
     char *text;
     size_t length;
     jmp_buf full;
+    volatile int ticks;
 };
+
+/* A signal's handler has no other way to find the demangler that it has interrupted. */
+static _Thread_local struct output *volatile at_work;
+
+void kt_demangle_tick(void)
+{
+    struct output *output = at_work;
+
+    if (output && ++output->ticks > 1)
+        longjmp(output->full, 1);
+}
 
 /* A short name can stand for an exponentially long one, and only a jump stops the demangler. */
 static void append(const char *piece, size_t length, void *context)
@@ -29,9 +43,24 @@ static bool run(int (*demangler)(const char *, int, demangle_callbackref, void *
                 int options, struct output *output)
 {
     output->length = 0;
-    if (setjmp(output->full))
+    if (setjmp(output->full)) {
+        at_work = NULL;
         return false;
-    return demangler(name, options, append, output) && output->length;
+    }
+    at_work = output;
+
+    const bool done = demangler(name, options, append, output);
+    at_work = NULL;
+    return done && output->length;
+}
+
+bool kt_demangle_ends(const char *name)
+{
+    char buffer[KT_MAX_NAME];
+    struct output output = {.text = buffer};
+
+    run(cplus_demangle_v3_callback, name, WITH_PARAMETERS, &output);
+    return output.ticks < 2;
 }
 
 bool kt_demangle(const char *name, char demangled[KT_MAX_NAME])
@@ -50,7 +79,7 @@ const char *kt_demangle_parameters(const char *name, char buffer[KT_MAX_NAME])
     struct output output = {.text = buffer};
 
     if (!kt_starts_with(name, "_Z") || run(rust_demangle_callback, name, DMGL_NO_OPTS, &output) ||
-        !run(cplus_demangle_v3_callback, name, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP, &output))
+        !run(cplus_demangle_v3_callback, name, WITH_PARAMETERS, &output))
         return NULL;
 
     /* The compiler's copies of a function end in " [clone .cold]" and the like. */

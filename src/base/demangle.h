@@ -16,4 +16,13 @@ bool kt_demangle(const char *name, char demangled[KT_MAX_NAME]);
  */
 const char *kt_demangle_parameters(const char *name, char buffer[KT_MAX_NAME]);
 
+/*
+ * A name can keep the demangler busy for ever without any output. A program that calls this from a
+ * periodic signal's handler gives up a name that it finds being demangled at two calls in a row.
+ */
+void kt_demangle_tick(void);
+
+/* In such a program: whether kt_demangle_parameters comes to an end on this name. */
+bool kt_demangle_ends(const char *name);
+
 #endif

@@ -48,11 +48,12 @@ void cli_record_summary(const struct kt_sampler *sampler, const struct kt_profil
     say_losses(profile, "lost", "lost");
     say_losses(profile, "truncated", "truncated");
     say_losses(profile, "truncated_waits", "truncated stacks of waits");
+    say_losses(profile, "unnamed", "with a frame that lacks its name");
     say_losses(profile, "unsampled", "not sampled, in any task");
     cli_say_scaling(profile);
     cli_say("own cost: %.3f s of CPU, about %.1f ms in BPF, %.1f MiB of maps; %" PRIu64
             " rows, %" PRIu64 " late walks and %" PRIu64 " bytes left the kernel",
-            (double)kt_clock_ns(CLOCK_PROCESS_CPUTIME_ID) / 1e9, (double)stats.kernel_ns / 1e6,
-            (double)stats.map_bytes / (1 << 20), stats.rows, stats.finished_late,
-            stats.bytes_crossed);
+            (double)(kt_clock_ns(CLOCK_PROCESS_CPUTIME_ID) + stats.readers_ns) / 1e9,
+            (double)stats.kernel_ns / 1e6, (double)stats.map_bytes / (1 << 20), stats.rows,
+            stats.finished_late, stats.bytes_crossed);
 }

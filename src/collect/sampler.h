@@ -37,13 +37,14 @@ struct kt_sampler_stats {
     uint64_t finished_late; /* samples unwound in user space, for want of a table */
     uint64_t bytes_crossed; /* from the kernel to user space */
     uint64_t kernel_ns;     /* spent in the BPF programs, estimated by timing some of their runs */
+    uint64_t readers_ns;    /* the CPU time of the child processes that read files */
     uint64_t map_bytes;     /* kernel memory */
     uint64_t known_bytes;   /* of stacks that user space remembers, as of the last drain */
 };
 
 struct kt_sampler;
 
-/* Sampling has begun when this returns. The sampler runs threads of its own. */
+/* Sampling has begun when this returns. The sampler runs threads and child processes. */
 int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *options,
                     struct kt_sampler **sampler, struct kt_error *err);
 void kt_sampler_free(struct kt_sampler *sampler);
@@ -54,7 +55,8 @@ void kt_sampler_stop(struct kt_sampler *sampler);
 
 /*
  * Adds all since the last drain to `profile`, with its time span and its losses by reason. The
- * profile may be a new one or the one from the last drain. No gap lies between two drains.
+ * profile may be a new one or the one from the last drain. No gap lies between two drains. A
+ * row whose names do not come within a moment goes to a later drain.
  */
 int kt_sampler_drain(struct kt_sampler *sampler, struct kt_profile *profile, struct kt_error *err);
 

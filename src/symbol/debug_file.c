@@ -1,3 +1,4 @@
+/* The places where debug files lie, and the checks that a candidate must pass. */
 #include "symbol/debug_file.h"
 
 #include <dlfcn.h>
@@ -17,7 +18,7 @@
 #define BLOCK_BYTES 32768
 
 struct wanted {
-    int root_fd;
+    const struct kt_debug_search *search;
     const char *build_id;
     bool has_checksum;
     uint32_t checksum;
@@ -60,15 +61,16 @@ static bool take_if_wanted(const struct wanted *wanted, int fd, struct kt_elf *f
 KT_PRINTF(3, 4)
 static bool try_path(const struct wanted *wanted, struct kt_elf *found, const char *format, ...)
 {
+    const struct kt_debug_search *search = wanted->search;
     char path[PATH_MAX];
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(path, sizeof(path), format, arguments);
     va_end(arguments);
-    return (wanted->root_fd >= 0 &&
-            take_if_wanted(wanted, kt_foreign_open(wanted->root_fd, path, 0), found)) ||
-           take_if_wanted(wanted, kt_foreign_open(-1, path, 0), found);
+    return (search->root_fd >= 0 &&
+            take_if_wanted(wanted, search->open(search->root_fd, KT_DEBUG_PATH, path), found)) ||
+           take_if_wanted(wanted, search->open(-1, KT_DEBUG_PATH, path), found);
 }
 
 static bool try_build_id(const struct wanted *wanted, struct kt_elf *found)
@@ -96,10 +98,10 @@ static int folder_length(const char *path)
     return slash ? (int)(slash - path) + 1 : 0;
 }
 
-bool kt_debug_file_find(const struct kt_elf *elf, const char *path, int root_fd,
-                        struct kt_elf *found)
+bool kt_debug_file_find(const struct kt_elf *elf, const char *path,
+                        const struct kt_debug_search *search, struct kt_elf *found)
 {
-    struct wanted wanted = {.root_fd = root_fd, .build_id = elf->build_id};
+    struct wanted wanted = {.search = search, .build_id = elf->build_id};
     const int length = folder_length(path);
     uint8_t bytes[PATH_MAX];
     struct kt_cursor rest;
@@ -136,11 +138,11 @@ bool kt_debug_file_shared_id(const struct kt_elf *debug, char id[2 * KT_ELF_MAX_
     return read_shared_link(debug, bytes, id);
 }
 
-bool kt_debug_file_find_shared(const struct kt_elf *debug, const char *path, int root_fd,
-                               struct kt_elf *found)
+bool kt_debug_file_find_shared(const struct kt_elf *debug, const char *path,
+                               const struct kt_debug_search *search, struct kt_elf *found)
 {
     char id[2 * KT_ELF_MAX_BUILD_ID + 1];
-    const struct wanted wanted = {.root_fd = root_fd, .build_id = id};
+    const struct wanted wanted = {.search = search, .build_id = id};
     uint8_t bytes[PATH_MAX];
     const char *name = read_shared_link(debug, bytes, id);
 
@@ -173,24 +175,37 @@ int kt_debuginfod_check(struct kt_error *err)
     return 0;
 }
 
-bool kt_debug_file_fetch(const char *build_id, struct kt_elf *found)
+static int download(const char *build_id)
 {
-    void *library = *build_id ? load_debuginfod() : NULL;
+    void *library = load_debuginfod();
+    int fd = -1;
 
-    *found = (struct kt_elf){0};
     if (!library)
-        return false;
+        return -1;
     void *(*begin)(void) = dlsym(library, "debuginfod_begin");
     int (*find)(void *, const char *, int, char **) = dlsym(library, "debuginfod_find_debuginfo");
     void (*end)(void *) = dlsym(library, "debuginfod_end");
     void *client = begin && find && end ? begin() : NULL;
     if (client) {
-        take_if_wanted(&(struct wanted){.build_id = build_id}, find(client, build_id, 0, NULL),
-                       found);
+        fd = find(client, build_id, 0, NULL);
         end(client);
     }
     dlclose(library);
-    return kt_elf_is_open(found);
+    return KT_MAX(fd, -1);
+}
+
+int kt_debug_file_open(int root_fd, enum kt_debug_place place, const char *name)
+{
+    if (place != KT_DEBUG_SERVER)
+        return kt_foreign_open(root_fd, name, 0);
+    return name[strspn(name, "0123456789abcdef")] ? -1 : download(name);
+}
+
+bool kt_debug_file_fetch(const char *build_id, kt_debug_file_opener *open, struct kt_elf *found)
+{
+    *found = (struct kt_elf){0};
+    return *build_id && take_if_wanted(&(struct wanted){.build_id = build_id},
+                                       open(-1, KT_DEBUG_SERVER, build_id), found);
 }
 
 static bool unpack(const uint8_t *packed, size_t size, int fd)

@@ -7,13 +7,29 @@
 
 #include "symbol/elf_file.h"
 
-/* By build id, then by .gnu_debuglink; under `root_fd` (unless -1), then under our own root. */
-bool kt_debug_file_find(const struct kt_elf *elf, const char *path, int root_fd,
-                        struct kt_elf *found);
+enum kt_debug_place {
+    KT_DEBUG_PATH,   /* the name is a path, under `root_fd` unless that is -1 */
+    KT_DEBUG_SERVER, /* the name is a build id, for debuginfod, which may take long */
+};
+
+/* Returns a descriptor for reading, or -1. */
+typedef int kt_debug_file_opener(int root_fd, enum kt_debug_place place, const char *name);
+
+/* Does so in this process. */
+kt_debug_file_opener kt_debug_file_open;
+
+struct kt_debug_search {
+    int root_fd; /* the mapping process's root, which is tried before ours; or -1 */
+    kt_debug_file_opener *open;
+};
+
+/* By build id, then by .gnu_debuglink. */
+bool kt_debug_file_find(const struct kt_elf *elf, const char *path,
+                        const struct kt_debug_search *search, struct kt_elf *found);
 
 /* The file into which dwz moved the DWARF that `debug` shares with others. */
-bool kt_debug_file_find_shared(const struct kt_elf *debug, const char *path, int root_fd,
-                               struct kt_elf *found);
+bool kt_debug_file_find_shared(const struct kt_elf *debug, const char *path,
+                               const struct kt_debug_search *search, struct kt_elf *found);
 
 /* The build id of that file, if there is one. */
 bool kt_debug_file_shared_id(const struct kt_elf *debug, char id[2 * KT_ELF_MAX_BUILD_ID + 1]);
@@ -22,7 +38,7 @@ bool kt_debug_file_shared_id(const struct kt_elf *debug, char id[2 * KT_ELF_MAX_
 int kt_debuginfod_check(struct kt_error *err);
 
 /* Asks the debuginfod servers, which may take long. */
-bool kt_debug_file_fetch(const char *build_id, struct kt_elf *found);
+bool kt_debug_file_fetch(const char *build_id, kt_debug_file_opener *open, struct kt_elf *found);
 
 /* MiniDebugInfo: the symbol table that .gnu_debugdata holds, packed with xz. */
 bool kt_debug_file_unpack(const struct kt_elf *elf, struct kt_elf *found);

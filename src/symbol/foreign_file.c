@@ -24,16 +24,27 @@ int kt_foreign_locate(int root_fd, const char *path, uint64_t resolve)
     return fd;
 }
 
+static int open_again(int fd, int flags)
+{
+    char link[48];
+
+    snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", fd);
+    return open(link, flags | O_CLOEXEC);
+}
+
 int kt_foreign_reopen(int located)
 {
     struct stat status;
-    char link[48];
 
     if (located < 0 || fstat(located, &status) || !S_ISREG(status.st_mode))
         return -1;
-    snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", located);
     /* Without O_NONBLOCK, the file's owner could hold us up with a lease. */
-    return open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return open_again(located, O_RDONLY | O_NONBLOCK);
+}
+
+int kt_foreign_path_of(int fd)
+{
+    return fd < 0 ? -1 : open_again(fd, O_PATH);
 }
 
 int kt_foreign_open(int root_fd, const char *path, uint64_t resolve)

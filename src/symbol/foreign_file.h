@@ -13,7 +13,10 @@ int kt_foreign_locate(int root_fd, const char *path, uint64_t resolve);
 /* Opens an O_PATH descriptor for reading, if it is a regular file: never a device or a FIFO. */
 int kt_foreign_reopen(int located);
 
-/* Both steps. */
+/* The other way round: an O_PATH descriptor for an open file, or -1. */
+int kt_foreign_path_of(int fd);
+
+/* Locates and reopens. */
 int kt_foreign_open(int root_fd, const char *path, uint64_t resolve);
 
 #endif

@@ -1,4 +1,8 @@
+/* Tries each source of names for an address in turn, and loads each at its first use. */
 #include "symbol/module.h"
+
+#include <fcntl.h>
+#include <limits.h>
 
 #include "base/map.h"
 #include "base/util.h"
@@ -39,8 +43,11 @@ struct kt_module {
     struct kt_elf elf, debug, shared_debug;
     bool debug_info;
     bool may_fetch;
+    kt_debug_file_opener *open_debug_file;
     struct tables tables;
     KT_VEC(char *) strings; /* of the last lookup */
+    int root_fd;            /* kept only for the files of split DWARF; or -1 */
+    char path[];
 };
 
 static bool has_dwarf(const struct kt_elf *elf)
@@ -62,21 +69,25 @@ static bool lacks_names(const struct kt_module *module)
 int kt_module_open(int fd, const char *path, const struct kt_module_options *options,
                    struct kt_module **module, struct kt_error *err)
 {
-    KT_AUTO_FREE struct kt_module *opened = calloc(1, sizeof(*opened));
+    KT_AUTO_FREE struct kt_module *opened = calloc(1, sizeof(*opened) + strlen(path) + 1);
 
     if (!opened)
         return kt_fail_memory(err);
     if (kt_elf_open(&opened->elf, fd, err))
         return kt_fail_within(err, "cannot read names from '%s'", path);
+    memcpy(opened->path, path, strlen(path));
     opened->debug_info = options->debug_info;
     opened->may_fetch = options->debuginfod;
+    opened->open_debug_file = options->open_debug_file ?: kt_debug_file_open;
 
-    /* Looking now spares us holding the root, which would keep a dead container's mounts. */
+    const struct kt_debug_search search = {options->root_fd, opened->open_debug_file};
     if (lacks_names(opened))
-        kt_debug_file_find(&opened->elf, path, options->root_fd, &opened->debug);
+        kt_debug_file_find(&opened->elf, path, &search, &opened->debug);
     if (opened->debug_info)
-        kt_debug_file_find_shared(dwarf_file(opened), path, options->root_fd,
-                                  &opened->shared_debug);
+        kt_debug_file_find_shared(dwarf_file(opened), path, &search, &opened->shared_debug);
+    opened->root_fd = opened->debug_info && has_dwarf(dwarf_file(opened))
+                          ? fcntl(options->root_fd, F_DUPFD_CLOEXEC, 0)
+                          : -1;
     *module = KT_TAKE(opened);
     return 0;
 }
@@ -113,12 +124,23 @@ void kt_module_free(struct kt_module *module)
     kt_elf_close(&module->elf);
     kt_elf_close(&module->debug);
     kt_elf_close(&module->shared_debug);
+    kt_close_descriptor(&module->root_fd);
     free(module);
 }
 
 const char *kt_module_build_id(const struct kt_module *module)
 {
     return module->elf.build_id;
+}
+
+bool kt_module_is_overwritten(struct kt_module *module)
+{
+    return kt_elf_is_overwritten(&module->elf);
+}
+
+uint64_t kt_module_unpacked_bytes(const struct kt_module *module)
+{
+    return module->tables.mini_debug.size;
 }
 
 bool kt_module_address_of(const struct kt_module *module, uint64_t offset, uint64_t *address)
@@ -136,10 +158,10 @@ static void fetch_debug_files(struct kt_module *module)
 
     module->may_fetch = false;
     if (lacks_names(module))
-        kt_debug_file_fetch(module->elf.build_id, &module->debug);
+        kt_debug_file_fetch(module->elf.build_id, module->open_debug_file, &module->debug);
     if (module->debug_info && !kt_elf_is_open(&module->shared_debug) &&
         kt_debug_file_shared_id(dwarf_file(module), id))
-        kt_debug_file_fetch(id, &module->shared_debug);
+        kt_debug_file_fetch(id, module->open_debug_file, &module->shared_debug);
 }
 
 static bool begin_lookup(struct kt_module *module)
@@ -333,13 +355,34 @@ static bool name_from_symbols(struct kt_module *module, uint64_t address,
     return true;
 }
 
+static int open_split_file(void *context, const char *name)
+{
+    const struct kt_module *module = context;
+    const char *slash = strrchr(module->path, '/');
+    const int folder = slash && name && *name != '/' ? (int)(slash - module->path) + 1 : 0;
+    char path[PATH_MAX];
+
+    if (name)
+        snprintf(path, sizeof(path), "%.*s%s", folder, module->path, name);
+    else
+        snprintf(path, sizeof(path), "%s.dwp", module->path);
+
+    const int fd =
+        module->root_fd < 0 ? -1 : module->open_debug_file(module->root_fd, KT_DEBUG_PATH, path);
+    return fd < 0 ? module->open_debug_file(-1, KT_DEBUG_PATH, path) : fd;
+}
+
 static void add_debug_info(struct kt_module *module, uint64_t address, struct kt_code_names *names)
 {
     struct tables *tables = &module->tables;
     struct kt_symbol found[KT_MAX_INLINE_DEPTH];
 
-    if (!tables->dwarf_loaded && has_dwarf(dwarf_file(module)))
+    if (!tables->dwarf_loaded && has_dwarf(dwarf_file(module))) {
         tables->dwarf = kt_dwarf_open(dwarf_file(module), &module->shared_debug);
+        if (tables->dwarf)
+            kt_dwarf_follow_splits(tables->dwarf,
+                                   (struct kt_dwarf_opener){open_split_file, module});
+    }
     tables->dwarf_loaded = true;
 
     const size_t count = tables->dwarf ? kt_dwarf_describe(tables->dwarf, address, found) : 0;

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "symbol/debug_file.h"
 
 #define KT_MAX_INLINE_DEPTH 64
 
@@ -27,6 +28,7 @@ struct kt_module_options {
     int root_fd;     /* the mapping process's root, searched for debug files before ours; or -1 */
     bool debug_info; /* read DWARF, for inlined functions, files and lines */
     bool debuginfod;
+    kt_debug_file_opener *open_debug_file; /* NULL to open them in this process */
 };
 
 struct kt_module;
@@ -50,6 +52,12 @@ bool kt_module_address_of(const struct kt_module *module, uint64_t offset, uint6
 
 /* The variable at a link-time address, or NULL. */
 const char *kt_module_name_data(struct kt_module *module, uint64_t address);
+
+/* Whether another program has been put into the file, so that lookups find nothing. */
+bool kt_module_is_overwritten(struct kt_module *module);
+
+/* The memory that it holds outside the heap: MiniDebugInfo, unpacked. */
+uint64_t kt_module_unpacked_bytes(const struct kt_module *module);
 
 /* Gives back the memory of the tables, which are read again if a lookup needs them. */
 void kt_module_trim(struct kt_module *module);

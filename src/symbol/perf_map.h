@@ -1,25 +1,35 @@
-/* Names for JIT code, from the perf-PID.map that a runtime writes in its own /tmp. */
+/*
+ * Names for JIT code, from the lines of a perf map. The lines have no times, and a runtime reuses
+ * its addresses. So each reading notes when it saw one name replace another, and a sample that may
+ * be older than that gets no name.
+ */
 #ifndef KT_SYMBOL_PERF_MAP_H
 #define KT_SYMBOL_PERF_MAP_H
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
-#include <sys/types.h>
-
-#include "base/error.h"
 
 struct kt_perf_map;
 
 /*
- * Call it while the process lives; `pid` is its id in our namespace. The map goes on working after
- * the process has gone, and the file need not exist yet. NULL if the process cannot be reached.
+ * It holds at most `limit` bytes, and past that drops the oldest names. The first `settled_bytes`
+ * of the file were written before any sample. NULL when memory runs out.
  */
-struct kt_perf_map *kt_perf_map_open(pid_t pid, const struct kt_notices *notices);
+struct kt_perf_map *kt_perf_map_new(size_t limit, uint64_t settled_bytes);
 void kt_perf_map_free(struct kt_perf_map *map);
 
-/* Reads what the runtime has written since the last call. True if any name may have changed. */
-bool kt_perf_map_refresh(struct kt_perf_map *map);
+/* Reads what the runtime has written since the last call. */
+void kt_perf_map_read(struct kt_perf_map *map, int fd);
+bool kt_perf_map_has_dropped(const struct kt_perf_map *map);
 
-/* The latest name for `address`, or NULL. Valid until the next refresh. */
-const char *kt_perf_map_name(struct kt_perf_map *map, uint64_t address);
+struct kt_jit_name {
+    const char *text; /* or NULL; valid until the next reading */
+    bool reused;      /* there is none because the address may have had another name since */
+};
+
+/* The name that `address` has had ever since `from_ns`, on the monotonic clock. */
+struct kt_jit_name kt_perf_map_name(const struct kt_perf_map *map, uint64_t address,
+                                    uint64_t from_ns);
 
 #endif

@@ -82,11 +82,13 @@ static void a_sweep_spares_the_callers_of_what_is_kept(void **state)
     for (uint64_t seed = 1; seed <= STACKS; seed++) {
         make_stack(&stack, seed);
         announce(&rig, stack);
-        if (seed % 10 == 0)
-            kt_dictionary_keep(&rig.dictionary, &(struct kt_row_key){.user = stack.id}, 1);
     }
     const size_t bytes = kt_dictionary_bytes(&rig.dictionary);
     kt_dictionary_next_epoch(&rig.dictionary);
+    for (uint64_t seed = 10; seed <= STACKS; seed += 10) {
+        make_stack(&stack, seed);
+        kt_dictionary_keep(&rig.dictionary, &(struct kt_row_key){.user = stack.id});
+    }
     kt_dictionary_sweep(&rig.dictionary);
     assert_in_range(kt_dictionary_bytes(&rig.dictionary), 1, bytes / 2);
     for (uint64_t seed = 1; seed <= STACKS; seed++) {

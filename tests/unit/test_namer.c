@@ -79,11 +79,11 @@ static void a_python_name_that_comes_late_is_used_from_then_on(void **state)
 
     (void)state;
     rig_open(&rig, CORE);
-    assert_ok(kt_namer_push_user(&rig.namer, frame, 0, &err));
+    assert_ok(kt_namer_push_user(&rig.namer, frame, 0, 0, &err));
     assert_true(innermost_is(&rig, "[unknown Python function]"));
     kt_runtimes_take(rig.announced.runtimes, &code, offsetof(struct kt_function_record, bytes) + 5);
     kt_namer_aim(&rig.namer, rig.profile);
-    assert_ok(kt_namer_push_user(&rig.namer, frame, 0, &err));
+    assert_ok(kt_namer_push_user(&rig.namer, frame, 0, 0, &err));
     assert_true(innermost_is(&rig, "serve"));
 }
 

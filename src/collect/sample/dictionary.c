@@ -1,3 +1,4 @@
+/* Keeps stacks as trees that share their callers, each entry stamped with an epoch. */
 #include "collect/sample/dictionary.h"
 
 #include <string.h>
@@ -34,9 +35,14 @@ static struct entry *add(struct kt_dictionary *dictionary, uint64_t id, const st
     struct entry *entry = kt_map_get(&dictionary->entries, id);
 
     if (!entry) {
-        entry = malloc(sizeof(*entry) + wanted->content_size);
+        /* The tenants' shares keep it below the limit. Contexts are few, and say whose a loss is.
+         */
+        if (!dictionary->limit || dictionary->bytes < dictionary->limit ||
+            wanted->type == KT_RECORD_CONTEXT)
+            entry = malloc(sizeof(*entry) + wanted->content_size);
         if (!entry || !kt_map_put(&dictionary->entries, id, entry)) {
             free(entry);
+            dictionary->failed = true;
             return NULL;
         }
         *entry = *wanted;
@@ -132,14 +138,20 @@ const struct kt_known_stack *kt_dictionary_stack(struct kt_dictionary *dictionar
     return copy;
 }
 
-void kt_dictionary_keep(struct kt_dictionary *dictionary, const struct kt_row_key *key,
-                        uint64_t epoch)
+void kt_dictionary_keep(struct kt_dictionary *dictionary, const struct kt_row_key *key)
 {
     KT_LOCK(&dictionary->lock);
     const uint64_t ids[] = {key->context, key->user, key->kernel};
 
     for (size_t i = 0; i < KT_COUNT_OF(ids); i++)
-        keep(kt_map_get(&dictionary->entries, ids[i]), epoch);
+        keep(kt_map_get(&dictionary->entries, ids[i]), dictionary->epoch);
+}
+
+bool kt_dictionary_has_failed(struct kt_dictionary *dictionary)
+{
+    KT_LOCK(&dictionary->lock);
+
+    return dictionary->failed;
 }
 
 size_t kt_dictionary_bytes(struct kt_dictionary *dictionary)

@@ -10,9 +10,6 @@
 #include "base/map.h"
 #include "sample_format.h"
 
-/* The epoch of an entry that is never swept. */
-#define KT_EPOCH_FOREVER UINT64_MAX
-
 struct kt_known_stack {
     uint32_t depth;
     enum kt_walk_end end;
@@ -24,6 +21,8 @@ struct kt_dictionary {
     pthread_mutex_t lock;
     struct kt_map entries;
     size_t bytes;
+    size_t limit;   /* of the bytes; 0 for none */
+    bool failed;    /* it has lacked the memory for an entry */
     uint64_t epoch; /* the kernel's current one */
 };
 
@@ -38,10 +37,10 @@ const struct kt_context *kt_dictionary_context(struct kt_dictionary *dictionary,
 const struct kt_known_stack *kt_dictionary_stack(struct kt_dictionary *dictionary, uint64_t id,
                                                  struct kt_known_stack *copy);
 
-/* Keeps what a key refers to through `epoch`. */
-void kt_dictionary_keep(struct kt_dictionary *dictionary, const struct kt_row_key *key,
-                        uint64_t epoch);
+/* Keeps what a key refers to through the current epoch. */
+void kt_dictionary_keep(struct kt_dictionary *dictionary, const struct kt_row_key *key);
 
+bool kt_dictionary_has_failed(struct kt_dictionary *dictionary);
 size_t kt_dictionary_bytes(struct kt_dictionary *dictionary);
 
 /* Begins an epoch. The next sweep forgets all that has not been announced or kept since. */

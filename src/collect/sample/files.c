@@ -1,371 +1,488 @@
+/* Takes each file through its steps, and keeps its entry in the kernel's map up to date. */
 #include "collect/sample/files.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "base/lock.h"
-#include "base/map.h"
-#include "collect/sample/locate.h"
+#include "collect/sample/tables.h"
 
-/* An open file keeps a deleted one's space, and a stopped container's mounts. */
-#define IDLE_CLOSE_NS (300 * KT_NS_PER_SECOND)
-#define DELETED_CLOSE_NS (20 * KT_NS_PER_SECOND)
-#define IDLE_TRIM_NS (60 * KT_NS_PER_SECOND)
-/* Rows in the kernel, and rows that wait for a table, may still refer to a retired file. */
-#define DRAINS_AFTER_RETIRING 3
-#define MAX_NOTICES 8
-#define UNKNOWN_PATH "[unknown]"
+#define IDLE_RETIRE_NS (300 * KT_NS_PER_SECOND)
+#define IDLE_TABLE_NS (60 * KT_NS_PER_SECOND) /* such a table makes room, whoever's it is */
+#define RETRY_NS (60 * KT_NS_PER_SECOND)      /* after a failure that may pass */
+#define MAX_FINDERS 4                         /* at a time, for one file */
 
 struct file {
-    struct kt_file_entry entry;
+    struct kt_source source;
+    struct kt_files *files;
+    struct kt_file_entry entry; /* `state` is the table's, and publish() derives what is told */
     uint64_t identity;
     char *path;
-    struct kt_elf elf; /* not open if the file is out of reach, malformed or no ELF file */
-    int root_fd;
-    struct kt_module *module;
-    uint64_t used_ns;
-    uint64_t checked_drain;
-    uint64_t needed_drain; /* the last at which something still referred to it */
-    bool retired;          /* from the kernel's map */
-    /* Like `module`, these are the draining thread's alone. */
-    bool nameless, trimmed, reported;
+    struct kt_file_stamp stamp;
+    uint32_t table_words;   /* in the pool */
+    uint32_t pid;           /* that last announced it */
+    uint64_t finder_tenant; /* the same */
+    bool passed_over;       /* an announcement came while it was being looked for */
+    bool examined, compiling;
+    bool unreached; /* the last search for it failed */
+    bool retired;   /* from the kernel's map; if it is sampled again, it gets a new id */
+    bool told;
+    char why_unreached[96];
 };
 
 struct kt_files {
-    const struct kt_sample_plan *plan;
+    struct kt_sources *sources;
     const struct kt_sample_program *program;
     struct kt_runtimes *runtimes;
-    pthread_mutex_t lock;
+    struct kt_tables tables;
     struct kt_map by_id;
     size_t retired_count;
-    uint64_t drain;  /* counted from 1 */
-    uint64_t now_ns; /* as of the last drain */
-    unsigned notices_given;
+    uint64_t last_id, checked_id; /* the latest ids as of the last drain, and the one before */
 };
 
-static void free_file(void *value)
-{
-    struct file *file = value;
+static const struct kt_source_kind file_kind;
 
-    kt_module_free(file->module);
-    kt_elf_close(&file->elf);
-    kt_close_descriptor(&file->root_fd);
-    free(file->path);
-    free(file);
+static const struct file *as_file(const struct kt_source *source)
+{
+    return source && source->kind == &file_kind ? (const struct file *)source : NULL;
 }
 
+/* The kernel side caches mappings, with their files' entries, until this number changes. */
 static void bump_version(const struct kt_files *files)
 {
     __atomic_add_fetch(&files->program->control->files_version, 1, __ATOMIC_SEQ_CST);
 }
 
-static void publish(const struct kt_files *files, const struct file *file)
+static void publish(struct file *file)
 {
+    const struct kt_source *source = &file->source;
+    const bool opened = source->failed || (kt_source_is_open(source) && !source->closing_ns);
+
     if (file->retired)
         return;
-    bpf_map_update_elem(bpf_map__fd(files->program->files), &file->identity, &file->entry, BPF_ANY);
-    bump_version(files);
+    file->entry.round += file->entry.opened && !opened;
+    file->entry.opened = opened;
+
+    struct kt_file_entry entry = file->entry;
+    if (entry.state == KT_TABLE_WANTED && (source->failed || file->unreached))
+        entry.state = KT_TABLE_NONE;
+    bpf_map_update_elem(bpf_map__fd(file->files->program->files), &file->identity, &entry, BPF_ANY);
+    bump_version(file->files);
 }
 
-/* Takes `path`. */
-static struct file *add_file(struct kt_files *files, uint32_t id, uint64_t identity, char *path)
+static void on_change(struct kt_source *source)
 {
-    struct file *file = path ? malloc(sizeof(*file)) : NULL;
+    struct file *file = (struct file *)source;
 
-    if (!file || !kt_map_put(&files->by_id, id, file)) {
-        free(file);
+    file->compiling &= kt_source_is_open(source);
+    publish(file);
+}
+
+static void tell_failure(struct kt_source *source, const char *why)
+{
+    struct file *file = (struct file *)source;
+
+    if (!file->told && kt_sources_may_tell(source->all))
+        kt_notice(&source->all->plan->options.notices, "frames in '%s' have no names: %s",
+                  file->path, why);
+    file->told = true;
+}
+
+static size_t write_request(const struct file *file, struct kt_file_request *request)
+{
+    memset(request, 0, sizeof(*request));
+    request->stamp = file->stamp;
+    snprintf(request->path, sizeof(request->path), "%s", file->path);
+    return sizeof(*request);
+}
+
+static size_t begin_request(const struct kt_source *source, void *body)
+{
+    return as_file(source)->examined ? write_request(as_file(source), body) : 0;
+}
+
+static const struct kt_source_kind file_kind = {.naming = KT_NAME_FILE,
+                                                .begin_request = begin_request,
+                                                .changed = on_change,
+                                                .tell_failure = tell_failure};
+
+static bool submit(struct file *file, enum kt_request_kind kind,
+                   void (*done)(struct kt_subject *, struct kt_job_result *))
+{
+    struct kt_source *source = &file->source;
+    struct kt_file_request request;
+
+    return kt_readers_submit(source->all->readers,
+                             &(struct kt_job){.kind = kind,
+                                              .subject = &source->subject,
+                                              .body = {&request, write_request(file, &request)},
+                                              .fds = {source->fds[0], source->fds[1]},
+                                              .done = done});
+}
+
+static void take_examination(struct kt_subject *subject, struct kt_job_result *result)
+{
+    struct file *file = (struct file *)subject;
+    struct kt_examined_file examined;
+
+    if (result->end != KT_JOB_DONE || result->reply.size != sizeof(examined)) {
+        kt_source_fail(&file->source, result->end ?: KT_JOB_FAILED,
+                       result->why ?: "the process that read it gave a malformed answer");
+        return;
+    }
+    memcpy(&examined, result->reply.data, sizeof(examined));
+    file->examined = true;
+    if (!examined.is_elf) {
+        file->entry.state = KT_TABLE_NOT_A_FILE;
+        file->source.failed = true;
+        file->source.lack = KT_NAMED;
+        kt_source_close(&file->source);
+        return;
+    }
+    examined.build_id[sizeof(examined.build_id) - 1] = '\0';
+    memcpy(file->stamp.build_id, examined.build_id, strspn(examined.build_id, "0123456789abcdef"));
+    file->entry.runtime =
+        kt_runtimes_attach(file->files->runtimes, file->entry.id, &examined.runtime, file->path);
+    publish(file);
+    kt_source_send(&file->source);
+}
+
+static void take_finding(struct kt_subject *subject, struct kt_job_result *result)
+{
+    struct file *file = (struct file *)subject;
+    struct kt_source *source = &file->source;
+    struct kt_found_file found;
+
+    source->finding--;
+    if (kt_source_is_open(source))
+        return;
+    if (result->fds[0] < 0 || result->reply.size != sizeof(found)) {
+        if (source->finding)
+            return;
+        file->unreached = true;
+        snprintf(file->why_unreached, sizeof(file->why_unreached), "%s",
+                 result->why ?: "out of descriptors");
+        file->entry.round += file->passed_over;
+        file->passed_over = false;
+        source->lack =
+            result->end <= KT_JOB_FAILED ? KT_NAMELESS_UNREACHABLE : KT_NAMELESS_TOO_SLOW;
+        kt_source_close(source);
+        return;
+    }
+    memcpy(&found, result->reply.data, sizeof(found));
+    kt_source_open(source, result->fds, found.pins_mount, file->pid);
+    file->unreached = file->passed_over = false;
+    if (file->examined) {
+        publish(file);
+        kt_source_send(source);
+        return;
+    }
+    file->stamp = found.stamp;
+    if (!submit(file, KT_EXAMINE, take_examination))
+        kt_source_fail(source, KT_JOB_REFUSED, "out of memory");
+}
+
+static void drop_table(struct file *file)
+{
+    if (!file->table_words)
+        return;
+    file->entry.state = KT_TABLE_WANTED;
+    file->table_words = 0;
+    publish(file);
+    kt_tables_release(&file->files->tables, file->entry.table_at);
+}
+
+static uint64_t weigh_table(const struct kt_source *source)
+{
+    return as_file(source) ? as_file(source)->table_words : 0;
+}
+
+static uint64_t weigh_idle_table(const struct kt_source *source)
+{
+    const bool idle = source->all->now_ns - source->used_ns > IDLE_TABLE_NS;
+
+    return as_file(source) && (idle || as_file(source)->retired) ? weigh_table(source) : 0;
+}
+
+static enum kt_table_state place_table(struct file *file, const uint32_t *words, size_t count)
+{
+    struct kt_sources *sources = file->source.all;
+
+    while (!kt_tables_place(&file->files->tables, words, count, &file->entry.table_at)) {
+        struct kt_source *victim =
+            kt_sources_victim(sources, weigh_idle_table, 0, 0)
+                ?: kt_sources_victim(sources, weigh_table, file->source.subject.tenant, count);
+        if (!victim) {
+            file->source.refused_ns = sources->now_ns;
+            return KT_TABLE_TOO_LARGE;
+        }
+        drop_table((struct file *)victim);
+    }
+    file->table_words = (uint32_t)count;
+    return KT_TABLE_READY;
+}
+
+static void take_table(struct kt_subject *subject, struct kt_job_result *result)
+{
+    struct file *file = (struct file *)subject;
+    struct kt_sources *sources = file->source.all;
+    const struct kt_notices *notices = &sources->plan->options.notices;
+    const size_t count = result->reply.size / 4;
+
+    file->compiling = false;
+    file->entry.state = KT_TABLE_NONE;
+    if (result->end == KT_JOB_REFUSED)
+        file->source.refused_ns = sources->now_ns;
+    if (result->end != KT_JOB_DONE || (count && !kt_table_is_sound(result->reply.data, count))) {
+        if (kt_sources_may_tell(sources))
+            kt_notice(notices, "following frame pointers in '%s': %s", file->path,
+                      result->why ?: "the process that read it gave a malformed table");
+    } else if (count) {
+        file->entry.state = count > file->files->tables.pool_words
+                                ? KT_TABLE_TOO_LARGE
+                                : place_table(file, result->reply.data, count);
+    }
+    if (file->entry.state == KT_TABLE_TOO_LARGE && kt_sources_may_tell(sources))
+        kt_notice(notices, "stacks end in '%s': its unwind table needs %zuK; raise --table-budget",
+                  file->path, count / 256 + 1);
+    publish(file);
+}
+
+const uint32_t *kt_files_require_table(struct kt_files *files, struct kt_file_entry *entry)
+{
+    struct file *file = kt_map_get(&files->by_id, entry->id);
+
+    if (file) {
+        kt_source_use(&file->source, 0, 0);
+        *entry = file->entry;
+    }
+    if (!file || (entry->state == KT_TABLE_WANTED && !kt_source_can_answer(&file->source)))
+        entry->state = KT_TABLE_NONE;
+    else if (entry->state == KT_TABLE_WANTED && file->examined && !file->compiling &&
+             kt_source_is_open(&file->source))
+        file->compiling = submit(file, KT_COMPILE, take_table);
+    return files->program->pool.values;
+}
+
+/* It stays open for now, since the rows that refer to it may have yet to ask for their names. */
+static void retire(struct file *file)
+{
+    bpf_map_delete_elem(bpf_map__fd(file->files->program->files), &file->identity);
+    bump_version(file->files);
+    file->retired = true;
+    file->source.epoch = file->source.all->epoch;
+    file->files->retired_count++;
+}
+
+static uint64_t weigh_slot(const struct kt_source *source)
+{
+    return as_file(source) && !as_file(source)->retired && source->subject.id != KT_VDSO_FILE;
+}
+
+static struct file *add_file(struct kt_files *files, const struct kt_file_record *record,
+                             char *path)
+{
+    const struct kt_sample_plan *plan = files->sources->plan;
+    const struct kt_subject subject = {
+        .id = record->id, .tenant = record->tenant, .device = record->device};
+    KT_AUTO_FREE struct file *file = path ? calloc(1, sizeof(*file)) : NULL;
+
+    /* The kernel side adds entries before we hear of them, so it is left room to do so. */
+    if (files->by_id.count - files->retired_count >= plan->max_files / 4 * 3) {
+        struct kt_source *victim = kt_sources_victim(files->sources, weigh_slot, 0, 0);
+        if (victim)
+            retire((struct file *)victim);
+    }
+    if (!file || !kt_map_put(&files->by_id, record->id, file) ||
+        !kt_sources_add(files->sources, &file->source, &file_kind, subject)) {
+        kt_map_remove(&files->by_id, record->id);
         free(path);
         return NULL;
     }
-    *file = (struct file){.entry = {.id = id, .state = KT_TABLE_NONE},
-                          .identity = identity,
-                          .path = path,
-                          .root_fd = -1,
-                          .used_ns = kt_clock_ns(CLOCK_MONOTONIC)};
-    return file;
-}
-
-/* Opens `elf` if it can, and says how walks are to treat the file. */
-static enum kt_table_state examine(const struct kt_files *files, int fd, struct kt_elf *elf)
-{
-    struct kt_error ignored;
-    char magic[SELFMAG];
-
-    if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
-        return KT_TABLE_NOT_A_FILE;
-    if (kt_elf_open(elf, fd, &ignored) || files->plan->settings.unwind_mode != KT_UNWIND_TABLES)
-        return KT_TABLE_NONE;
-    return KT_TABLE_WANTED;
-}
-
-int kt_files_open(const struct kt_sample_plan *plan, const struct kt_sample_program *program,
-                  struct kt_runtimes *runtimes, struct kt_files **files, struct kt_error *err)
-{
-    struct kt_files *made = malloc(sizeof(*made));
-
-    if (!made)
-        return kt_fail_memory(err);
-    *made = (struct kt_files){.plan = plan,
-                              .program = program,
-                              .runtimes = runtimes,
-                              .drain = 1,
-                              .now_ns = kt_clock_ns(CLOCK_MONOTONIC)};
-
-    struct file *vdso = add_file(made, KT_VDSO_FILE, KT_VDSO_FILE, strdup("[vdso]"));
-    if (!vdso) {
-        kt_files_free(made);
-        return kt_fail_memory(err);
-    }
-
-    KT_AUTO_CLOSE int fd = kt_locate_vdso();
-    vdso->entry.state = examine(made, fd, &vdso->elf);
-    vdso->entry.opened = true;
-    publish(made, vdso);
-    *files = made;
-    return 0;
-}
-
-void kt_files_free(struct kt_files *files)
-{
-    if (files)
-        kt_map_free(&files->by_id, free_file);
-    free(files);
-}
-
-static bool is_open(struct kt_files *files, uint32_t id)
-{
-    KT_LOCK(&files->lock);
-    const struct file *file = kt_map_get(&files->by_id, id);
-
-    return file && file->entry.opened;
+    file->files = files;
+    file->entry = (struct kt_file_entry){
+        .id = record->id,
+        .state = plan->settings.unwind_mode == KT_UNWIND_TABLES ? KT_TABLE_WANTED : KT_TABLE_NONE};
+    file->identity = record->identity;
+    file->path = path;
+    return KT_TAKE(file);
 }
 
 void kt_files_take(struct kt_files *files, const struct kt_file_record *record, size_t size)
 {
-    if (is_open(files, record->id))
-        return;
-
-    KT_AUTO_CLOSE int fd = kt_locate_file(files->program, record, size);
-    KT_CLEANUP(kt_elf_close) struct kt_elf elf = {0};
-    struct kt_file_entry entry = {.id = record->id,
-                                  .state = fd < 0 ? KT_TABLE_NONE : examine(files, fd, &elf),
-                                  .opened = fd >= 0};
-    KT_AUTO_CLOSE int root_fd = kt_elf_is_open(&elf) ? kt_locate_root(record) : -1;
-    KT_AUTO_FREE char *path = kt_located_path(record, size);
-    if (kt_elf_is_open(&elf) && path) {
-        struct kt_runtime_finding finding;
-        kt_runtime_detect(&elf, &finding);
-        entry.runtime = kt_runtimes_attach(files->runtimes, record->id, &finding, path);
-    }
-
-    KT_LOCK(&files->lock);
-    struct file *file = kt_map_get(&files->by_id, record->id);
-    if (file && fd < 0)
-        return;
-    if (!file)
-        file = add_file(files, record->id, record->identity, KT_TAKE(path));
-    if (!file)
-        return;
-    file->entry = entry;
-    file->elf = elf;
-    elf = (struct kt_elf){0};
-    file->root_fd = kt_take_descriptor(&root_fd);
-    publish(files, file);
-}
-
-void kt_file_source_free(struct kt_file_source *source)
-{
-    kt_close_descriptor(&source->fd);
-    kt_free_pointer(&source->path);
-}
-
-void kt_files_refresh(struct kt_files *files, struct kt_file_entry *entry,
-                      struct kt_file_source *source)
-{
-    KT_LOCK(&files->lock);
-    struct file *file = kt_map_get(&files->by_id, entry->id);
-
-    *source = (struct kt_file_source){.fd = -1};
-    if (!file) {
-        entry->state = KT_TABLE_NONE;
-        return;
-    }
-    file->used_ns = kt_clock_ns(CLOCK_MONOTONIC);
-    *entry = file->entry;
-    if (entry->state == KT_TABLE_WANTED && !kt_elf_is_overwritten(&file->elf))
-        *source =
-            (struct kt_file_source){fcntl(file->elf.fd, F_DUPFD_CLOEXEC, 0), strdup(file->path)};
-}
-
-void kt_files_publish(struct kt_files *files, uint32_t id, enum kt_table_state state,
-                      uint32_t table_at)
-{
-    KT_LOCK(&files->lock);
-    struct file *file = kt_map_get(&files->by_id, id);
+    struct file *file =
+        kt_map_get(&files->by_id, record->id)
+            ?: add_file(files, record,
+                        record->id == KT_VDSO_FILE ? strdup("[vdso]")
+                                                   : kt_record_path(record, size, false));
 
     if (!file)
         return;
-    file->entry.state = state;
-    file->entry.table_at = table_at;
-    publish(files, file);
-}
 
-uint64_t kt_files_last_used(struct kt_files *files, uint32_t id)
-{
-    KT_LOCK(&files->lock);
-    const struct file *file = kt_map_get(&files->by_id, id);
-
-    return file && !file->retired ? file->used_ns : 0;
-}
-
-static void report_nameless(struct kt_files *files, struct file *file, const char *why)
-{
-    if (file->reported)
+    struct kt_source *source = &file->source;
+    kt_source_use(source, record->tenant, record->pid);
+    if (source->failed || kt_source_is_open(source))
         return;
-    file->reported = true;
-    if (files->notices_given++ < MAX_NOTICES)
-        kt_notice(&files->plan->options.notices, "frames in '%s' have no names: %s", file->path,
-                  why);
-}
-
-static void open_module(struct kt_files *files, struct file *file)
-{
-    const struct kt_sampler_options *sampling = &files->plan->options;
-    const struct kt_module_options options = {.root_fd = file->root_fd,
-                                              .debug_info = !sampling->no_inline,
-                                              .debuginfod = sampling->debuginfod};
-    struct kt_error err;
-
-    if (kt_module_open(file->elf.fd, file->path, &options, &file->module, &err)) {
-        file->nameless = true;
-        report_nameless(files, file, err.message);
+    /* The way to a file through one tenant's process may hang, so another's is tried beside it. */
+    if (source->finding == MAX_FINDERS ||
+        (source->finding > 1 && record->tenant == file->finder_tenant)) {
+        file->passed_over = true;
+        return;
     }
-    kt_close_descriptor(&file->root_fd);
+    file->pid = record->pid;
+    file->finder_tenant = record->tenant;
+    source->finding +=
+        kt_readers_submit(source->all->readers, &(struct kt_job){.kind = KT_FIND_FILE,
+                                                                 .subject = &source->subject,
+                                                                 .tenant = record->tenant,
+                                                                 .body = {(void *)record, size},
+                                                                 .fds = {-1, -1},
+                                                                 .done = take_finding});
 }
 
-/* Only the draining thread frees a file, so it may use one without the lock. */
-static struct file *find(struct kt_files *files, uint32_t id)
+int kt_files_open(struct kt_sources *sources, const struct kt_sample_program *program,
+                  struct kt_runtimes *runtimes, struct kt_files **files, struct kt_error *err)
 {
-    KT_LOCK(&files->lock);
+    const struct kt_file_record vdso = {.id = KT_VDSO_FILE, .identity = KT_VDSO_FILE};
+    struct kt_files *made = malloc(sizeof(*made));
 
-    return kt_map_get(&files->by_id, id);
+    if (!made)
+        return kt_fail_memory(err);
+    *made = (struct kt_files){.sources = sources,
+                              .program = program,
+                              .runtimes = runtimes,
+                              .tables = {program, sources->plan->settings.pool_words}};
+    *files = made;
+    kt_files_take(made, &vdso, offsetof(struct kt_file_record, names));
+
+    struct file *file = kt_map_get(&made->by_id, KT_VDSO_FILE);
+    if (!file)
+        return kt_fail_memory(err);
+    publish(file);
+    return 0;
 }
 
-const char *kt_files_path(struct kt_files *files, uint32_t id)
+static void free_file(void *value)
 {
-    const struct file *file = find(files, id);
-
-    return file ? file->path : UNKNOWN_PATH;
-}
-
-static bool can_be_named(struct kt_files *files, struct file *file)
-{
-    KT_LOCK(&files->lock);
-
-    if (!file->entry.opened) {
-        report_nameless(files, file, "the file could not be reached, or was gone with its process");
-        return false;
-    }
-    if (file->nameless || file->checked_drain == files->drain)
-        return !file->nameless;
-    file->checked_drain = files->drain;
-    file->nameless = !kt_elf_is_open(&file->elf) || kt_elf_is_overwritten(&file->elf);
-    if (file->nameless && file->entry.state != KT_TABLE_NOT_A_FILE)
-        report_nameless(files, file,
-                        file->elf.overwritten ? "the file was overwritten"
-                                              : "its ELF headers cannot be read");
-    return !file->nameless;
-}
-
-struct kt_file_names kt_files_names(struct kt_files *files, uint32_t id)
-{
-    struct file *file = find(files, id);
-
-    if (!file || !can_be_named(files, file))
-        return (struct kt_file_names){.path = file ? file->path : UNKNOWN_PATH};
-    /* The search for a debug file may read a gigabyte, and new files cannot wait for that. */
-    if (!file->module)
-        open_module(files, file);
-    file->trimmed = false;
-    return (struct kt_file_names){file->path, file->module};
-}
-
-void kt_files_touch(struct kt_files *files, uint32_t id)
-{
-    KT_LOCK(&files->lock);
-    struct file *file = kt_map_get(&files->by_id, id);
-
-    if (file)
-        file->used_ns = KT_MAX(file->used_ns, files->now_ns);
-}
-
-void kt_files_keep(struct kt_files *files, uint32_t id, bool to_the_end)
-{
-    struct file *file = find(files, id);
-
-    if (file)
-        file->needed_drain = to_the_end ? UINT64_MAX : KT_MAX(file->needed_drain, files->drain);
-}
-
-struct tidying {
-    struct kt_files *files;
-    uint64_t previous_ns; /* of the tidying before */
-    uint64_t retire_before_ns;
-};
-
-/* A build makes, runs and deletes programs by the thousand, and none of them will run again. */
-static bool is_idle_and_deleted(const struct tidying *tidying, const struct file *file)
-{
-    struct stat status;
-
-    return file->elf.size && file->used_ns + DELETED_CLOSE_NS < tidying->previous_ns &&
-           !fstat(file->elf.fd, &status) && !status.st_nlink;
-}
-
-static bool tidy_file(uint64_t id, void *value, void *context)
-{
-    const struct tidying *tidying = context;
-    struct kt_files *files = tidying->files;
     struct file *file = value;
 
-    (void)id;
-    if (file->module && !file->trimmed && file->used_ns + IDLE_TRIM_NS < files->now_ns) {
-        kt_module_trim(file->module);
-        file->trimmed = true;
-    }
-    if (!file->retired && file->identity != KT_VDSO_FILE &&
-        (file->used_ns < tidying->retire_before_ns || is_idle_and_deleted(tidying, file))) {
-        /* If it is sampled again, it gets a new id. */
-        bpf_map_delete_elem(bpf_map__fd(files->program->files), &file->identity);
-        file->retired = true;
-        file->needed_drain = KT_MAX(file->needed_drain, files->drain);
-        files->retired_count++;
-    }
-    if (!file->retired || file->needed_drain >= files->drain ||
-        files->drain - file->needed_drain < DRAINS_AFTER_RETIRING)
-        return false;
-    files->retired_count--;
+    file->retired = true;
+    drop_table(file);
     if (file->entry.runtime.kind)
-        kt_runtimes_detach(files->runtimes, file->entry.id);
-    free_file(file);
-    return true;
+        kt_runtimes_detach(file->files->runtimes, file->entry.id);
+    kt_sources_remove(&file->source);
+    free(file->path);
+    free(file);
+}
+
+void kt_files_free(struct kt_files *files)
+{
+    if (!files)
+        return;
+    kt_map_free(&files->by_id, free_file);
+    kt_tables_free(&files->tables);
+    free(files);
+}
+
+struct kt_source *kt_files_find(const struct kt_sources *sources, uint32_t id)
+{
+    return kt_map_get(&sources->by_id, id);
+}
+
+const char *kt_file_path(const struct kt_source *source)
+{
+    return source ? as_file(source)->path : "[unknown]";
+}
+
+const char *kt_file_build_id(const struct kt_source *source)
+{
+    return source ? as_file(source)->stamp.build_id : "";
+}
+
+void kt_file_tell_if_unreached(struct kt_source *source)
+{
+    if (source && as_file(source)->unreached)
+        tell_failure(source, as_file(source)->why_unreached);
+}
+
+struct strays {
+    const struct kt_files *files;
+    KT_VEC(uint64_t) identities;
+};
+
+static int note_stray(void *context, const void *identity, const void *value, struct kt_error *err)
+{
+    struct strays *strays = context;
+    struct kt_file_entry entry;
+
+    memcpy(&entry, value, sizeof(entry));
+    if (entry.id > strays->files->last_id || kt_map_get(&strays->files->by_id, entry.id))
+        return 0;
+    return kt_vec_push(&strays->identities, *(const uint64_t *)identity) ? 0 : kt_fail_memory(err);
+}
+
+/*
+ * An entry whose announcement found the ring full would keep its slot for ever. Ids are given out
+ * in order, so the map is searched only if we have heard of fewer than the last drain saw given.
+ */
+static void remove_strays(struct kt_files *files)
+{
+    struct strays strays = {.files = files};
+    struct kt_error ignored;
+    bool all_known = true;
+
+    for (uint64_t id = files->checked_id + 1; all_known && id <= files->last_id; id++)
+        all_known = kt_map_get(&files->by_id, id);
+    if (!all_known)
+        kt_bpf_read(files->program->files, note_stray, &strays, &ignored);
+    KT_VEC_EACH (identity, &strays.identities)
+        bpf_map_delete_elem(bpf_map__fd(files->program->files), identity);
+    kt_vec_free(&strays.identities);
+    files->checked_id = files->last_id;
+    files->last_id = __atomic_load_n(&files->program->control->last_file_id, __ATOMIC_SEQ_CST);
 }
 
 void kt_files_tidy(struct kt_files *files)
 {
-    KT_LOCK(&files->lock);
-    const uint64_t previous_ns = files->now_ns;
-    const bool crowded = files->by_id.count - files->retired_count > files->plan->max_files / 2;
+    const uint64_t now = files->sources->now_ns;
+    size_t cursor = 0;
 
-    files->now_ns = kt_clock_ns(CLOCK_MONOTONIC);
-
-    const uint64_t idle_since = files->now_ns - KT_MIN(files->now_ns, IDLE_CLOSE_NS);
-    struct tidying tidying = {files, previous_ns,
-                              crowded ? previous_ns : KT_MIN(previous_ns, idle_since)};
-    kt_map_sweep(&files->by_id, tidy_file, &tidying);
-    /* Also if none was retired: a cached mapping is never announced, and the ring may have been
-     * full. */
+    for (const struct kt_map_slot *slot; (slot = kt_map_next(&files->by_id, &cursor));) {
+        struct file *file = slot->value;
+        const struct kt_source *source = &file->source;
+        if (weigh_slot(source) && (now - source->used_ns > IDLE_RETIRE_NS ||
+                                   (source->refused_ns && now - source->refused_ns > RETRY_NS)))
+            retire(file);
+    }
+    remove_strays(files);
+    /* A cached mapping is never announced, and the ring may have been full when it was cached. */
     bump_version(files);
-    files->drain++;
+}
+
+size_t kt_files_retired(const struct kt_files *files)
+{
+    return files->retired_count;
+}
+
+struct sweep {
+    struct kt_files *files;
+    uint64_t epoch;
+};
+
+static bool free_if_old(uint64_t id, void *value, void *context)
+{
+    const struct sweep *sweep = context;
+    struct file *file = value;
+
+    (void)id;
+    if (!file->retired || file->source.epoch >= sweep->epoch)
+        return false;
+    sweep->files->retired_count--;
+    free_file(file);
+    return true;
+}
+
+void kt_files_sweep(struct kt_files *files, uint64_t epoch)
+{
+    struct sweep sweep = {.files = files, .epoch = epoch};
+
+    kt_map_sweep(&files->by_id, free_if_old, &sweep);
 }

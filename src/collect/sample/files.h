@@ -1,57 +1,45 @@
-/* The files that frames refer to, held open from first sight. Thread-safe, except where noted. */
+/*
+ * The files that frames refer to. An announced file is found by an opener and examined by a parser,
+ * and its unwind table is compiled when a walk first needs it. After each step the kernel side is
+ * told. The caller holds the sources' lock.
+ */
 #ifndef KT_COLLECT_SAMPLE_FILES_H
 #define KT_COLLECT_SAMPLE_FILES_H
 
 #include "collect/runtime/runtimes.h"
-#include "symbol/module.h"
+#include "collect/sample/program.h"
+#include "collect/sample/sources.h"
 
 struct kt_files;
 
 /* The arguments must outlive it. */
-int kt_files_open(const struct kt_sample_plan *plan, const struct kt_sample_program *program,
+int kt_files_open(struct kt_sources *sources, const struct kt_sample_program *program,
                   struct kt_runtimes *runtimes, struct kt_files **files, struct kt_error *err);
 void kt_files_free(struct kt_files *files);
 
-/* Opens an announced file, and tells the kernel side. One thread at a time. */
 void kt_files_take(struct kt_files *files, const struct kt_file_record *record, size_t size);
 
-/* What a table is compiled from. */
-struct kt_file_source {
-    int fd;
-    char *path;
-};
+/* NULL if the file is unknown. The other calls accept that too. */
+struct kt_source *kt_files_find(const struct kt_sources *sources, uint32_t id);
+const char *kt_file_path(const struct kt_source *source);
+const char *kt_file_build_id(const struct kt_source *source);
 
-void kt_file_source_free(struct kt_file_source *source);
+/* Tells the user, once, if the file has no names because it was never reached. */
+void kt_file_tell_if_unreached(struct kt_source *source);
 
-/* Brings `entry` up to date by its id. If its table is wanted, fills `source` too. */
-void kt_files_refresh(struct kt_files *files, struct kt_file_entry *entry,
-                      struct kt_file_source *source);
+/*
+ * Brings `entry` up to date by its id, and returns the pool. If the state is still KT_TABLE_WANTED,
+ * the table is on its way.
+ */
+const uint32_t *kt_files_require_table(struct kt_files *files, struct kt_file_entry *entry);
 
-/* Tells the kernel side where a file's table is, or why it has none. */
-void kt_files_publish(struct kt_files *files, uint32_t id, enum kt_table_state state,
-                      uint32_t table_at);
-
-/* When a frame or a late walk last needed the file; 0 if it is gone. */
-uint64_t kt_files_last_used(struct kt_files *files, uint32_t id);
-
-/* The rest is for the thread that drains. */
-
-/* Valid until the next tidying. */
-struct kt_file_names {
-    const char *path;
-    struct kt_module *module; /* NULL if the file is out of reach, not ELF, or has been changed */
-};
-
-const char *kt_files_path(struct kt_files *files, uint32_t id);
-struct kt_file_names kt_files_names(struct kt_files *files, uint32_t id);
-
-/* Says that a drained frame lies in the file. */
-void kt_files_touch(struct kt_files *files, uint32_t id);
-
-/* Says that a frame in it is still to be named: at one of the next drains, or at the last. */
-void kt_files_keep(struct kt_files *files, uint32_t id, bool to_the_end);
-
-/* After a drain: closes files that have long been idle, or that crowd the kernel's map. */
+/* After a drain: takes files that have long been idle out of the kernel's map. */
 void kt_files_tidy(struct kt_files *files);
+
+/* How many are out of the kernel's map, and wait for a sweep. */
+size_t kt_files_retired(const struct kt_files *files);
+
+/* Frees those of them to which nothing has referred since `epoch` began. */
+void kt_files_sweep(struct kt_files *files, uint64_t epoch);
 
 #endif

@@ -1,6 +1,23 @@
+/* Passes each record of the ring to the part that keeps its kind. */
 #include "collect/sample/intake.h"
 
+#include "base/lock.h"
+
 #define RING_HEADER_BYTES 8
+
+static void take_for_sources(struct kt_announced *announced, const void *record, size_t size)
+{
+    const uint32_t type = *(const uint32_t *)record;
+    KT_LOCK(&announced->sources.lock);
+
+    kt_sources_stamp(&announced->sources);
+    if (type == KT_RECORD_FILE)
+        kt_files_take(announced->files, record, size);
+    else if (type == KT_RECORD_JIT)
+        kt_jits_take(&announced->jits, record);
+    else
+        kt_late_take(announced->late, record, size);
+}
 
 static int take(void *context, void *record, size_t size)
 {
@@ -15,17 +32,11 @@ static int take(void *context, void *record, size_t size)
     case KT_RECORD_STACK:
         kt_dictionary_add_stack(&announced->dictionary, record);
         break;
-    case KT_RECORD_FILE:
-        kt_files_take(announced->files, record, size);
-        break;
-    case KT_RECORD_JIT:
-        kt_jits_take(&announced->jits, record);
-        break;
     case KT_RECORD_RUNTIME:
         kt_runtimes_take(announced->runtimes, record, size);
         break;
     default:
-        kt_late_take(announced->late, record, size);
+        take_for_sources(announced, record, size);
     }
     return 0;
 }
@@ -42,8 +53,7 @@ void kt_intake_close(struct kt_intake *intake)
     kt_listener_free(intake->listener);
 }
 
-uint64_t kt_intake_catch_up(struct kt_intake *intake)
+void kt_intake_catch_up(struct kt_intake *intake)
 {
     kt_listener_catch_up(intake->listener);
-    return intake->bytes;
 }

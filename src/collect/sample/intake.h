@@ -1,6 +1,6 @@
 /*
  * Reads the ring of announcements. A thread of its own does so as soon as one is urgent, since a
- * file is best opened while its process lives.
+ * file is best opened while its process lives. It only takes notes, and touches no file itself.
  */
 #ifndef KT_COLLECT_SAMPLE_INTAKE_H
 #define KT_COLLECT_SAMPLE_INTAKE_H
@@ -9,11 +9,13 @@
 #include "collect/sample/jits.h"
 #include "collect/sample/late.h"
 
-/* Where announcements go, and where a drain looks them up. */
+/* Where announcements go, and where a drain looks them up. The sources' lock guards the last four.
+ */
 struct kt_announced {
     struct kt_dictionary dictionary;
-    struct kt_jits jits;
     struct kt_runtimes *runtimes;
+    struct kt_sources sources;
+    struct kt_jits jits;
     struct kt_files *files;
     struct kt_late *late;
 };
@@ -30,7 +32,7 @@ int kt_intake_open(struct kt_intake *intake, const struct kt_sample_program *pro
                    struct kt_announced *announced, struct kt_error *err);
 void kt_intake_close(struct kt_intake *intake);
 
-/* Takes all that is in the ring now. Returns the bytes that have come through it in all. */
-uint64_t kt_intake_catch_up(struct kt_intake *intake);
+/* Takes all that is in the ring now. */
+void kt_intake_catch_up(struct kt_intake *intake);
 
 #endif

@@ -1,9 +1,8 @@
+/* Puts late samples together from their records, and walks them as far as the tables allow. */
 #include "collect/sample/late.h"
 
 #include <string.h>
 
-#include "base/lock.h"
-#include "collect/sample/tables.h"
 #include "unwind/walker.h"
 
 #define MAX_PIECES 64
@@ -17,22 +16,24 @@ struct sample {
     struct sample *next;
     uint64_t id;
     uint64_t arrived_ns;
+    uint64_t tenant;  /* of the file that it first waited for */
+    uint32_t awaited; /* the file that it waits for */
     KT_VEC(struct record) records;
     size_t bytes;
 };
 
 struct kt_late {
+    struct kt_sources *sources;
+    struct kt_files *files;
     struct kt_dictionary *dictionary;
-    struct kt_tables tables;
     struct kt_map arriving; /* by scratch slot */
-    pthread_t thread;
-
-    pthread_mutex_t lock; /* for the rest */
-    pthread_cond_t changed;
-    struct sample *first, *last;
-    size_t queued_bytes;
+    struct sample *waiting;
+    size_t waiting_bytes;
     uint64_t finished;
-    bool closing;
+
+    struct kt_walker walker;
+    struct kt_walk paused; /* the walk as it was when it met a missing table */
+    uint32_t missing;      /* that table's file; or 0 */
 };
 
 static void free_sample(void *value)
@@ -47,77 +48,154 @@ static void free_sample(void *value)
     free(sample);
 }
 
-static void finish(struct kt_late *late, const struct sample *sample)
+static const uint32_t *find_table(void *context, struct kt_file_entry *file)
 {
-    struct kt_stack_piece pieces[MAX_PIECES];
-    struct kt_walker walker = {
-        .pieces = pieces, .find_table = kt_tables_require, .context = &late->tables};
+    struct kt_late *late = context;
+    const uint32_t *pool = kt_files_require_table(late->files, file);
 
+    if (file->state == KT_TABLE_WANTED) {
+        late->missing = file->id;
+        late->paused = late->walker.walk;
+    }
+    return pool;
+}
+
+static void load(struct kt_walker *walker, const struct sample *sample,
+                 struct kt_stack_piece pieces[MAX_PIECES])
+{
     KT_VEC_EACH (record, &sample->records) {
         const struct kt_late_page *page = (const struct kt_late_page *)record->header;
         const void *body = record->header + 1;
         const size_t size = record->size - sizeof(*record->header);
-        if (record->header->type == KT_RECORD_LATE_PAGE && walker.piece_count < MAX_PIECES) {
-            pieces[walker.piece_count++] =
+        if (record->header->type == KT_RECORD_LATE_PAGE && walker->piece_count < MAX_PIECES) {
+            pieces[walker->piece_count++] =
                 (struct kt_stack_piece){page->address, (const uint64_t *)page->words, size / 8 - 1};
         } else if (record->header->type == KT_RECORD_LATE_MAPPINGS) {
-            walker.mappings = body;
-            walker.mapping_count = size / sizeof(*walker.mappings);
+            walker->mappings = body;
+            walker->mapping_count = size / sizeof(*walker->mappings);
         } else if (record->header->type == KT_RECORD_LATE_LISTING) {
-            memcpy(&walker.listing, body, size);
+            memcpy(&walker->listing, body, size);
         } else if (record->header->type == KT_RECORD_LATE_WALK) {
-            memcpy(&walker.walk, body, size);
+            memcpy(&walker->walk, body, size);
         }
     }
-    /* Tables that keep evicting each other would otherwise let the queue grow without end. */
-    late->tables.hurried =
-        kt_clock_ns(CLOCK_MONOTONIC) - sample->arrived_ns > late->tables.plan->options.late_ns;
-    kt_walker_finish(&walker);
-    walker.walk.stack.id = sample->id;
-    kt_dictionary_add_late_stack(late->dictionary, &walker.walk.stack);
 }
 
-/* Takes `done` off the queue, and waits for the next sample. NULL when it is time to end. */
-static struct sample *next_sample(struct kt_late *late, struct sample *done)
+/* The walk goes on from where it paused, since the tables behind it may be evicted meanwhile. */
+static bool save_walk(struct kt_late *late, struct sample *sample)
 {
-    KT_LOCK(&late->lock);
+    struct record *record = &sample->records.items[sample->records.count - 1];
+    const size_t size =
+        offsetof(struct kt_walk, stack.frames) + 8 * (size_t)late->paused.stack.depth;
+    struct kt_late_header *header = realloc(record->header, sizeof(*header) + size);
 
-    if (done) {
-        late->first = done->next;
-        late->queued_bytes -= done->bytes;
-        late->finished++;
-        free_sample(done);
-        pthread_cond_broadcast(&late->changed);
+    if (!header)
+        return false;
+    memcpy(header + 1, &late->paused, size);
+    *record = (struct record){sizeof(*header) + size, header};
+    sample->awaited = late->missing;
+    return true;
+}
+
+/* Returns false if the sample has to wait. */
+static bool walk(struct kt_late *late, struct sample *sample, bool may_wait)
+{
+    struct kt_stack_piece pieces[MAX_PIECES];
+    struct kt_walker *walker = &late->walker;
+
+    *walker = (struct kt_walker){.pieces = pieces, .find_table = find_table, .context = late};
+    load(walker, sample, pieces);
+    late->missing = 0;
+    kt_walker_finish(walker);
+    walker->pieces = NULL;
+    if (late->missing && may_wait && save_walk(late, sample))
+        return false;
+    walker->walk.stack.id = sample->id;
+    kt_dictionary_add_late_stack(late->dictionary, &walker->walk.stack);
+    late->finished++;
+    return true;
+}
+
+static void remove_sample(struct kt_late *late, struct sample **link)
+{
+    struct sample *sample = *link;
+
+    *link = sample->next;
+    late->waiting_bytes -= sample->bytes;
+    free_sample(sample);
+}
+
+void kt_late_go_on(struct kt_late *late, bool give_up)
+{
+    const struct kt_sources *sources = late->sources;
+    struct kt_file_entry awaited = {0}; /* most samples wait for the same file as the one before */
+
+    for (struct sample **link = &late->waiting; *link;) {
+        struct sample *sample = *link;
+        const bool may_wait =
+            !give_up && sample->arrived_ns + sources->plan->options.late_ns > sources->now_ns;
+        if (sample->awaited != awaited.id || awaited.state != KT_TABLE_WANTED) {
+            awaited.id = sample->awaited;
+            kt_files_require_table(late->files, &awaited);
+        }
+        if ((!may_wait || awaited.state != KT_TABLE_WANTED) && walk(late, sample, may_wait))
+            remove_sample(late, link);
+        else
+            link = &sample->next;
     }
-    while (!late->first && !late->closing)
-        pthread_cond_wait(&late->changed, &late->lock);
-    return late->closing ? NULL : late->first;
 }
 
-static void *run(void *argument)
+/* Ends the walks of the tenant that holds the most, until a quarter of the room is free. */
+static void make_room(struct kt_late *late)
 {
-    struct kt_late *late = argument;
+    const size_t enough = late->sources->plan->late_bytes / 4 * 3;
 
-    for (struct sample *sample = NULL; (sample = next_sample(late, sample));)
-        finish(late, sample);
-    return NULL;
+    while (late->waiting_bytes > enough) {
+        KT_CLEANUP(kt_shares_free) struct kt_shares shares = {0};
+        for (const struct sample *sample = late->waiting; sample; sample = sample->next)
+            kt_shares_add(&shares, sample->tenant, sample->bytes);
+
+        const uint64_t largest = kt_shares_largest(&shares);
+        for (struct sample **link = &late->waiting; *link && late->waiting_bytes > enough;) {
+            if ((*link)->tenant == largest || !shares.by_tenant.count) {
+                walk(late, *link, false);
+                remove_sample(late, link);
+            } else {
+                link = &(*link)->next;
+            }
+        }
+    }
 }
 
-int kt_late_open(const struct kt_sample_plan *plan, const struct kt_sample_program *program,
-                 struct kt_files *files, struct kt_dictionary *dictionary, struct kt_late **late,
-                 struct kt_error *err)
+void kt_late_keep(struct kt_late *late)
 {
-    KT_AUTO_FREE struct kt_late *made = calloc(1, sizeof(*made));
+    for (const struct sample *sample = late->waiting; sample; sample = sample->next) {
+        KT_VEC_EACH (record, &sample->records) {
+            if (record->header->type != KT_RECORD_LATE_MAPPINGS)
+                continue;
+
+            const struct kt_mapping *mappings = (const void *)(record->header + 1);
+            for (size_t i = 0; i < (record->size - sizeof(*record->header)) / sizeof(*mappings);
+                 i++) {
+                struct kt_source *file = kt_files_find(late->sources, mappings[i].file.id);
+                if (file)
+                    kt_source_use(file, 0, 0);
+            }
+        }
+    }
+}
+
+int kt_late_open(struct kt_sources *sources, struct kt_files *files,
+                 struct kt_dictionary *dictionary, struct kt_late **late, struct kt_error *err)
+{
+    struct kt_late *made = calloc(1, sizeof(*made));
 
     if (!made)
         return kt_fail_memory(err);
+    made->sources = sources;
+    made->files = files;
     made->dictionary = dictionary;
-    made->tables = (struct kt_tables){.plan = plan, .program = program, .files = files};
-
-    const int failure = kt_thread_start(&made->thread, run, made);
-    if (failure)
-        return kt_fail_errno(err, failure, "cannot start a thread");
-    *late = KT_TAKE(made);
+    *late = made;
     return 0;
 }
 
@@ -125,17 +203,9 @@ void kt_late_free(struct kt_late *late)
 {
     if (!late)
         return;
-    pthread_mutex_lock(&late->lock);
-    late->closing = true;
-    pthread_cond_broadcast(&late->changed);
-    pthread_mutex_unlock(&late->lock);
-    pthread_join(late->thread, NULL);
-    for (struct sample *next; late->first; late->first = next) {
-        next = late->first->next;
-        free_sample(late->first);
-    }
+    while (late->waiting)
+        remove_sample(late, &late->waiting);
     kt_map_free(&late->arriving, free_sample);
-    kt_tables_free(&late->tables);
     free(late);
 }
 
@@ -153,21 +223,15 @@ static struct sample *arriving_sample(struct kt_late *late, const struct kt_late
         return NULL;
     }
     sample->id = header->id;
-    sample->arrived_ns = kt_clock_ns(CLOCK_MONOTONIC);
+    sample->arrived_ns = late->sources->now_ns;
     return sample;
 }
 
 void kt_late_take(struct kt_late *late, const struct kt_late_header *record, size_t size)
 {
     struct sample *sample = arriving_sample(late, record);
-    KT_LOCK(&late->lock);
+    const struct record copy = {size, sample ? malloc(size) : NULL};
 
-    /* Past the budget the stack's bytes go, and the walk ends with the frames that it has. */
-    if (!sample ||
-        (record->type == KT_RECORD_LATE_PAGE && late->queued_bytes > late->tables.plan->late_bytes))
-        return;
-
-    const struct record copy = {size, malloc(size)};
     if (!copy.header || !kt_vec_push(&sample->records, copy)) {
         free(copy.header);
         return;
@@ -177,30 +241,24 @@ void kt_late_take(struct kt_late *late, const struct kt_late_header *record, siz
     if (record->type != KT_RECORD_LATE_WALK)
         return;
     kt_map_remove(&late->arriving, record->slot);
-    *(late->first ? &late->last->next : &late->first) = sample;
-    late->last = sample;
-    late->queued_bytes += sample->bytes;
-    pthread_cond_broadcast(&late->changed);
+    if (walk(late, sample, true)) {
+        free_sample(sample);
+        return;
+    }
+    sample->tenant = kt_files_find(late->sources, sample->awaited)->subject.tenant;
+    sample->next = late->waiting;
+    late->waiting = sample;
+    late->waiting_bytes += sample->bytes;
+    if (late->waiting_bytes > late->sources->plan->late_bytes)
+        make_room(late);
 }
 
-void kt_late_wait(struct kt_late *late)
+bool kt_late_is_idle(const struct kt_late *late)
 {
-    KT_LOCK(&late->lock);
-
-    while (late->first)
-        pthread_cond_wait(&late->changed, &late->lock);
+    return !late->waiting;
 }
 
-bool kt_late_is_idle(struct kt_late *late)
+uint64_t kt_late_finished(const struct kt_late *late)
 {
-    KT_LOCK(&late->lock);
-
-    return !late->first;
-}
-
-uint64_t kt_late_finished(struct kt_late *late)
-{
-    KT_LOCK(&late->lock);
-
     return late->finished;
 }

@@ -1,3 +1,4 @@
+/* Names each frame once for a profile, and remembers the ids that it got there. */
 #include "collect/sample/namer.h"
 
 #include <fnmatch.h>
@@ -5,9 +6,13 @@
 
 #include "base/text.h"
 
+/* What a frame takes in a profile and here, beside its strings. */
+#define FRAME_BYTES 192
+
 /* What naming a frame found out, beside the ids that it pushed. */
 struct finding {
     bool lasting, tracing;
+    enum kt_nameless nameless;
 };
 
 static void forget(struct kt_named_frames *frames)
@@ -32,35 +37,56 @@ void kt_namer_aim(struct kt_namer *namer, struct kt_profile *profile)
     forget(&namer->passing);
     namer->profile = profile;
     namer->serial = kt_profile_serial(profile);
-    namer->last_file = 0;
+}
+
+bool kt_namer_knows(const struct kt_namer *namer, uint64_t frame)
+{
+    uint32_t index;
+
+    return namer->announced->sources.plan->options.one_profile &&
+           kt_intern_find(&namer->lasting.raw, &frame, sizeof(frame), &index);
+}
+
+void kt_namer_begin_stack(struct kt_namer *namer)
+{
+    namer->stack.count = 0;
+    namer->nameless = KT_NAMED;
+    namer->new_bytes = 0;
 }
 
 static int push_frame(struct kt_namer *namer, const struct kt_frame *frame, struct kt_error *err)
 {
+    const size_t frames = kt_profile_frame_count(namer->profile);
+    const size_t names = kt_profile_name_count(namer->profile);
     uint32_t id;
 
     if (kt_profile_add_frame(namer->profile, frame, &id, err))
         return -1;
+    if (kt_profile_frame_count(namer->profile) > frames)
+        namer->new_bytes += FRAME_BYTES;
+    if (kt_profile_name_count(namer->profile) > names)
+        namer->new_bytes += 2 * strlen(frame->function) + strlen(frame->linkage_name ?: "") +
+                            strlen(frame->source_file ?: "");
     return kt_vec_push(&namer->stack, id) ? 0 : kt_fail_memory(err);
 }
 
 static int name_in_file(struct kt_namer *namer, uint64_t raw, struct finding *finding,
                         struct kt_error *err)
 {
-    const struct kt_file_names file = kt_files_names(namer->announced->files, KT_FRAME_FILE(raw));
-    struct kt_frame frame = {.module_path = file.path, .address = (uint32_t)raw};
+    struct kt_source *file = kt_files_find(&namer->announced->sources, KT_FRAME_FILE(raw));
+    struct kt_frame frame = {.module_path = kt_file_path(file),
+                             .build_id = kt_file_build_id(file),
+                             .address = (uint32_t)raw};
     struct kt_code_names names;
     char unnamed[320];
 
-    finding->lasting = file.module;
-    names.count = 0;
-    names.function_offset = frame.address;
-    if (file.module) {
-        frame.build_id = kt_module_build_id(file.module);
-        kt_module_name_code(file.module, frame.address, &names);
-    }
+    finding->nameless =
+        kt_source_answer(file, (struct kt_question){.address = frame.address}, &names);
+    finding->lasting = !finding->nameless;
+    if (finding->nameless)
+        kt_file_tell_if_unreached(file);
     if (!names.count) {
-        snprintf(unnamed, sizeof(unnamed), "%s+0x%" PRIx64, basename(file.path),
+        snprintf(unnamed, sizeof(unnamed), "%s+0x%" PRIx64, basename(frame.module_path),
                  names.function_offset);
         frame.function = unnamed;
         return push_frame(namer, &frame, err);
@@ -131,10 +157,12 @@ static int push_new(struct kt_namer *namer, uint64_t raw, bool *tracing, struct 
                                               : name_in_kernel(namer, raw, &finding, err))
         return -1;
     *tracing = finding.tracing;
+    namer->nameless = finding.nameless ?: namer->nameless;
 
     struct kt_named_frames *frames = finding.lasting ? &namer->lasting : &namer->passing;
     const struct kt_named_frame named = {(uint32_t)frames->ids.count,
-                                         (uint32_t)(namer->stack.count - depth), finding.tracing};
+                                         (uint32_t)(namer->stack.count - depth), finding.nameless,
+                                         finding.tracing};
     for (size_t i = depth; i < namer->stack.count; i++)
         if (!kt_vec_push(&frames->ids, namer->stack.items[i]))
             return kt_fail_memory(err);
@@ -158,6 +186,7 @@ static int push(struct kt_namer *namer, uint64_t raw, bool *tracing, struct kt_e
 
     const struct kt_named_frame *named = &frames->named.items[index];
     *tracing = named->tracing;
+    namer->nameless = named->nameless ?: namer->nameless;
     for (uint32_t i = 0; i < named->count; i++)
         if (!kt_vec_push(&namer->stack, frames->ids.items[named->first + i]))
             return kt_fail_memory(err);
@@ -170,31 +199,33 @@ int kt_namer_push_marker(struct kt_namer *namer, const char *name, struct kt_err
 }
 
 /* Never cached, since a JIT reuses its addresses. */
-static int push_jit(struct kt_namer *namer, uint64_t address, uint64_t process,
+static int push_jit(struct kt_namer *namer, struct kt_question question, uint64_t process,
                     struct kt_error *err)
 {
-    struct kt_frame frame = {.function = kt_jits_name(&namer->announced->jits, process, address),
-                             .kind = KT_FRAME_JIT};
+    const struct kt_source *jit = kt_jits_find(&namer->announced->jits, process);
+    struct kt_code_names names;
+    const enum kt_nameless nameless = kt_source_answer(jit, question, &names);
     char unnamed[32];
 
-    if (!frame.function) {
-        snprintf(unnamed, sizeof(unnamed), "[anon]+0x%" PRIx64, address);
-        frame.function = unnamed;
-    }
-    return push_frame(namer, &frame, err);
+    /* Most code that lies in no file has no perf map either, and that is no loss. */
+    if (nameless > KT_NAMELESS_UNREACHABLE)
+        namer->nameless = nameless;
+    else if (!nameless && !names.count && names.function_offset == KT_ANSWER_REUSED)
+        namer->nameless = KT_NAMELESS_REUSED;
+    snprintf(unnamed, sizeof(unnamed), "[anon]+0x%" PRIx64, question.address);
+    return push_frame(namer,
+                      &(struct kt_frame){.function = names.count ? names.symbols[0].name : unnamed,
+                                         .kind = KT_FRAME_JIT},
+                      err);
 }
 
-int kt_namer_push_user(struct kt_namer *namer, uint64_t frame, uint64_t process,
+int kt_namer_push_user(struct kt_namer *namer, uint64_t frame, uint64_t process, uint64_t from_ns,
                        struct kt_error *err)
 {
     bool tracing;
 
     if (KT_FRAME_TAG(frame) == KT_TAG_ADDRESS)
-        return push_jit(namer, frame, process, err);
-    if (KT_FRAME_TAG(frame) == KT_TAG_FILE && KT_FRAME_FILE(frame) != namer->last_file) {
-        namer->last_file = KT_FRAME_FILE(frame);
-        kt_files_touch(namer->announced->files, namer->last_file);
-    }
+        return push_jit(namer, (struct kt_question){frame, from_ns}, process, err);
     return push(namer, frame, &tracing, err);
 }
 

@@ -9,6 +9,7 @@
 /* A frame's ids in the profile, outermost first, as a range of kt_named_frames' `ids`. */
 struct kt_named_frame {
     uint32_t first, count;
+    enum kt_nameless nameless;
     bool tracing; /* the kernel's way from a tracepoint to our program */
 };
 
@@ -27,8 +28,9 @@ struct kt_namer {
     struct kt_named_frames lasting; /* as long as the profile */
     /* For one drain: modules and BPF programs reuse addresses, and a missing name may yet come. */
     struct kt_named_frames passing;
-    KT_VEC(uint32_t) stack; /* the one being built, outermost first */
-    uint32_t last_file;
+    KT_VEC(uint32_t) stack;    /* the one being built, outermost first */
+    enum kt_nameless nameless; /* why one of its frames has no name */
+    size_t new_bytes;          /* that its frames have added to the profile */
 };
 
 void kt_namer_free(struct kt_namer *namer);
@@ -36,9 +38,16 @@ void kt_namer_free(struct kt_namer *namer);
 /* Begins a drain, whose names go to `profile`. */
 void kt_namer_aim(struct kt_namer *namer, struct kt_profile *profile);
 
-/* Each appends to namer->stack. `process` is the context's. */
+/* Whether the frame needs no answer from a parser, whichever drain its row is added in. */
+bool kt_namer_knows(const struct kt_namer *namer, uint64_t frame);
+
+void kt_namer_begin_stack(struct kt_namer *namer);
+
+/* Each appends to namer->stack. */
 int kt_namer_push_marker(struct kt_namer *namer, const char *name, struct kt_error *err);
-int kt_namer_push_user(struct kt_namer *namer, uint64_t frame, uint64_t process,
+
+/* The caller holds the sources' lock. `process` is the context's, and `from_ns` the row's. */
+int kt_namer_push_user(struct kt_namer *namer, uint64_t frame, uint64_t process, uint64_t from_ns,
                        struct kt_error *err);
 
 /* `leaf` is 0 if the stack is empty. With `traced`, the frames that led to BPF are left out. */

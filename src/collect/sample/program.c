@@ -103,14 +103,31 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     bpf_program__set_autoload(skeleton->progs.walk_blocked, off_cpu);
 }
 
+/* The identity that BPF gives an open file, or 0. */
+static uint64_t identify(const struct kt_sample_program *program, int fd)
+{
+    void *mapping = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+    const uint64_t arguments[] = {(uintptr_t)mapping, program->identify_slot, 0};
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
+    uint64_t identity = 0;
+
+    if (mapping == MAP_FAILED)
+        return 0;
+    /* Our other threads may be changing the tree that the program walks. */
+    for (int attempt = 0; attempt < 8 && !identity; attempt++)
+        if (!bpf_prog_test_run_opts(bpf_program__fd(program->skeleton->progs.identify), &run))
+            identity = program->skeleton->bss->identified;
+    munmap(mapping, 1);
+    return identity;
+}
+
 static int check_region_walk(const struct kt_sample_program *program, struct kt_error *err)
 {
     KT_AUTO_CLOSE int one = memfd_create("ktally", MFD_CLOEXEC);
     KT_AUTO_CLOSE int other = memfd_create("ktally", MFD_CLOEXEC);
-    const uint64_t identity = kt_sample_program_identify(program, one);
+    const uint64_t identity = identify(program, one);
 
-    if (!identity || identity != kt_sample_program_identify(program, one) ||
-        identity == kt_sample_program_identify(program, other))
+    if (!identity || identity != identify(program, one) || identity == identify(program, other))
         return kt_fail(err, "cannot sample: this kernel lays out a process's mappings in a way "
                             "that ktally does not know; try a newer ktally");
     return 0;
@@ -141,6 +158,7 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
     program->ring = skeleton->maps.ring;
     program->layouts = skeleton->maps.layouts;
     program->foreign_copies = skeleton->maps.foreign_copies;
+    program->identify_fd = bpf_program__fd(skeleton->progs.identify);
     program->walk_blocked = skeleton->progs.walk_blocked;
     program->on_syscall = skeleton->progs.on_syscall;
     program->find_syscall = skeleton->progs.find_syscall;
@@ -216,21 +234,4 @@ void kt_sample_program_close(struct kt_sample_program *program)
     kt_bpf_view_close(&program->cpus);
     kt_bpf_view_close(&program->pool);
     sample_bpf__destroy(KT_TAKE(program->skeleton));
-}
-
-uint64_t kt_sample_program_identify(const struct kt_sample_program *program, int fd)
-{
-    void *mapping = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
-    const uint64_t arguments[] = {(uintptr_t)mapping, program->identify_slot};
-    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
-    uint64_t identity = 0;
-
-    if (mapping == MAP_FAILED)
-        return 0;
-    /* Our other threads may be changing the tree that the program walks. */
-    for (int attempt = 0; attempt < 8 && !identity; attempt++)
-        if (!bpf_prog_test_run_opts(bpf_program__fd(program->skeleton->progs.identify), &run))
-            identity = program->skeleton->bss->identified;
-    munmap(mapping, 1);
-    return identity;
 }

@@ -21,6 +21,7 @@ struct kt_sample_program {
     const struct bpf_program *on_overflow, *on_tracepoint, *on_syscall, *find_syscall,
         *walk_blocked;
     const struct bpf_link *find_blocked;
+    int identify_fd; /* the program that tells openers whether a file is the one that was mapped */
     uint32_t identify_slot;
 };
 
@@ -34,9 +35,6 @@ void kt_sample_program_close(struct kt_sample_program *program);
 int kt_sample_program_add_stage(const struct kt_sample_program *program, enum kt_runtime_kind kind,
                                 const void *bytes, size_t size, struct bpf_object **object,
                                 struct kt_error *err);
-
-/* The identity that BPF gives an open file, or 0. One thread at a time. */
-uint64_t kt_sample_program_identify(const struct kt_sample_program *program, int fd);
 
 static inline struct kt_sample_cpu *kt_sample_program_cpu(const struct kt_sample_program *program,
                                                           int cpu)

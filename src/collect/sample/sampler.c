@@ -1,28 +1,174 @@
+/* Puts the sampler's parts together, and runs each drain through them. */
 #include "collect/sampler.h"
 
 #include <string.h>
 
+#include "base/lock.h"
 #include "collect/sample/blocked.h"
 #include "collect/sample/tally.h"
 #include "collect/sample/taps.h"
 
 /* Past this, stacks are forgotten, and the kernel announces afresh those that still occur. */
 #define DICTIONARY_BYTES_FOR_A_ROW 512
+#define SOURCES_FOR_AN_EPOCH 512
+#define LONGEST_EPOCH_NS (300 * KT_NS_PER_SECOND)
+
+#define GRACE_NS (100 * KT_NS_PER_MS)
+#define HURRIED_FINISH_NS (1500 * KT_NS_PER_MS)
+/* Of a reader's job: on a shared host, elsewhere, and when it may have to download. */
+#define SHARED_DEADLINE_NS (10 * KT_NS_PER_SECOND)
+#define DEADLINE_NS (15 * KT_NS_PER_SECOND)
+#define DOWNLOAD_DEADLINE_NS (300 * KT_NS_PER_SECOND)
+
+#define LOOK_NS (500 * KT_NS_PER_MS)
+#define QUICK_LOOK_NS (200 * KT_NS_PER_MS)
+#define JIT_ACTIVE_NS (3 * KT_NS_PER_SECOND)
 
 struct kt_sampler {
     struct kt_sample_plan plan;
+    struct kt_budget budget;
     struct kt_sample_program program;
     struct kt_announced announced;
     struct kt_intake intake;
     struct kt_taps *taps;
+    uint64_t map_bytes;
+
+    /* For the rest, which the readers' thread uses between drains. It comes before other locks. */
+    pthread_mutex_t rows_lock;
     struct kt_tally tally;
+    uint64_t collected_ns; /* when the kernel's rows were last taken; 0 until sampling begins */
+    bool look_failed;
+    struct kt_error look_error;
     struct kt_sample_control drained; /* the counts as of the last drain */
-    uint64_t epoch;
+    uint64_t epoch_ns;                /* when the current epoch began */
     bool sweep_due;
-    size_t dictionary_floor; /* what the last sweep left */
+    size_t swept_bytes, swept_sources; /* what the last sweep left */
     uint64_t drained_unix_ns, drained_ns, stopped_ns;
-    uint64_t rows, row_bytes, ring_bytes, map_bytes, known_bytes;
+    _Atomic uint64_t rows, row_bytes;
+    uint64_t known_bytes;
 };
+
+static int take_row(void *context, const void *key, const void *values, struct kt_error *err)
+{
+    struct kt_sampler *sampler = context;
+
+    sampler->rows++;
+    sampler->row_bytes +=
+        sizeof(struct kt_row_key) + 8 * (KT_VALUE_READS + sampler->plan.settings.read_count);
+    return kt_tally_take(&sampler->tally, key, values, sampler->collected_ns, err);
+}
+
+/* The caller holds `rows_lock`. Takes the kernel's rows, and asks for their names. */
+static int collect(struct kt_sampler *sampler, struct kt_error *err)
+{
+    struct kt_sample_program *program = &sampler->program;
+    struct kt_sources *sources = &sampler->announced.sources;
+    const uint64_t began_ns = kt_clock_ns(CLOCK_MONOTONIC);
+
+    program->control->epochs[program->gate.generation ^ 1] = sources->epoch;
+
+    const unsigned generation = kt_gate_flip(&program->gate);
+    kt_intake_catch_up(&sampler->intake);
+    pthread_mutex_lock(&sources->lock);
+    kt_sources_stamp(sources);
+    kt_late_keep(sampler->announced.late);
+    pthread_mutex_unlock(&sources->lock);
+
+    const int result = kt_bpf_drain(program->rows[generation], take_row, sampler, err);
+    sampler->collected_ns = began_ns;
+    return result;
+}
+
+/*
+ * Between drains, the readers' thread collects rows too, if that is needed to close a file whose
+ * processes have gone, or to read a perf map before its addresses are reused.
+ */
+static uint64_t look(struct kt_sampler *sampler)
+{
+    struct kt_sources *sources = &sampler->announced.sources;
+    const uint64_t step = sampler->plan.options.one_profile ? QUICK_LOOK_NS : LOOK_NS;
+    const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC);
+
+    if (pthread_mutex_trylock(&sampler->rows_lock))
+        return now + step;
+
+    const bool has_room = sampler->tally.held.rows.count < sampler->plan.options.max_stacks;
+    if (sampler->collected_ns && !sampler->stopped_ns && has_room && !sampler->look_failed &&
+        now >= sampler->collected_ns + step) {
+        sampler->look_failed = collect(sampler, &sampler->look_error);
+        kt_tally_ask(&sampler->tally);
+        pthread_mutex_lock(&sources->lock);
+        kt_sources_review(sources);
+        pthread_mutex_unlock(&sources->lock);
+    }
+
+    const uint64_t next = sampler->collected_ns + step;
+    pthread_mutex_unlock(&sampler->rows_lock);
+    return next > now ? next : now + step;
+}
+
+static uint64_t on_readers_turn(void *context, bool holder_ended)
+{
+    struct kt_sampler *sampler = context;
+    struct kt_announced *announced = &sampler->announced;
+    struct kt_sources *sources = &announced->sources;
+
+    pthread_mutex_lock(&sources->lock);
+    kt_sources_stamp(sources);
+    if (holder_ended)
+        kt_sources_check_holders(sources);
+    if (announced->late)
+        kt_late_go_on(announced->late, false);
+
+    const bool wanted =
+        kt_sources_want_review(sources) ||
+        (announced->jits.active_ns && sources->now_ns - announced->jits.active_ns < JIT_ACTIVE_NS);
+    pthread_mutex_unlock(&sources->lock);
+    return wanted ? look(sampler) : UINT64_MAX;
+}
+
+static uint64_t deadline_ns(const struct kt_sampler_options *options)
+{
+    return options->debuginfod   ? DOWNLOAD_DEADLINE_NS
+           : options->max_memory ? SHARED_DEADLINE_NS
+                                 : DEADLINE_NS;
+}
+
+static int open_readers(struct kt_sampler *sampler, struct kt_error *err)
+{
+    const struct kt_sampler_options *sampling = &sampler->plan.options;
+    const struct kt_budget *budget = &sampler->budget;
+    struct kt_announced *announced = &sampler->announced;
+    struct kt_sources *sources = &announced->sources;
+
+    if (kt_sources_init(sources, &sampler->plan, budget, err))
+        return -1;
+
+    const struct kt_readers_options options = {
+        .setup = {.cache_bytes = budget->usual_parser / 3 * 2,
+                  .identify_slot = sampler->program.identify_slot,
+                  .debug_info = !sampling->no_inline,
+                  .debuginfod = sampling->debuginfod},
+        .identify_program = sampler->program.identify_fd,
+        .usual_bytes = budget->usual_parser,
+        .slow_bytes = budget->slow_parser,
+        .reply_bytes = sampling->max_memory
+                           ? KT_MAX(4ULL * sampler->plan.settings.pool_words, 8 * KT_ANSWER_BYTES)
+                           : budget->slow_parser,
+        .deadline_ns = deadline_ns(sampling),
+        .strict = sampling->max_memory,
+        .watched_fd = sources->holders_fd,
+        .on_turn = on_readers_turn,
+        .context = sampler};
+    announced->jits.sources = sources;
+    if (kt_readers_open(&options, &sources->lock, &sources->readers, err))
+        return -1;
+
+    KT_LOCK(&sources->lock);
+    if (kt_files_open(sources, &sampler->program, announced->runtimes, &announced->files, err))
+        return -1;
+    return kt_late_open(sources, announced->files, &announced->dictionary, &announced->late, err);
+}
 
 static int find_open_waits(struct kt_sampler *sampler, struct kt_error *err)
 {
@@ -44,26 +190,31 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
     struct kt_sample_program *program = &made->program;
     struct kt_announced *announced = &made->announced;
     kt_raise_descriptor_limit();
-    if (kt_sample_plan_make(&made->plan, options, err) ||
-        kt_sample_program_open(program, scope, plan, err))
+    if (kt_sample_plan_make(&made->plan, options, err))
         return -1;
-    announced->jits.notices = &plan->options.notices;
+    kt_budget_fit_maps(&made->plan);
+    if (kt_sample_program_open(program, scope, plan, err))
+        return -1;
+    made->map_bytes = kt_bpf_object_bytes(program->object) + kt_scope_map_bytes(scope);
+    if (kt_budget_make(&made->budget, plan, made->map_bytes, err))
+        return -1;
+    program->control->shares.limit = made->budget.row_units;
+    program->control->shares.most_waits = plan->max_waits / 2;
+    announced->dictionary.limit = made->budget.dictionary;
     announced->runtimes = kt_runtimes_new(program, &plan->options.notices);
     if (!announced->runtimes)
         return kt_fail_memory(err);
     kt_runtimes_expect(announced->runtimes, options->command);
-    if (kt_files_open(plan, program, announced->runtimes, &announced->files, err) ||
-        kt_late_open(plan, program, announced->files, &announced->dictionary, &announced->late,
-                     err) ||
-        kt_intake_open(&made->intake, program, announced, err) ||
+    if (open_readers(made, err) || kt_intake_open(&made->intake, program, announced, err) ||
         kt_tally_init(&made->tally, plan, scope, announced, err) || find_open_waits(made, err) ||
         kt_taps_open(plan, program, &made->taps, err))
         return -1;
 
+    KT_LOCK(&made->rows_lock);
     made->drained_unix_ns = kt_clock_ns(CLOCK_REALTIME);
     made->drained_ns = program->control->began_ns = kt_clock_ns(CLOCK_MONOTONIC);
+    made->collected_ns = made->epoch_ns = made->drained_ns;
     __atomic_store_n(&program->control->stopped, false, __ATOMIC_SEQ_CST);
-    made->map_bytes = kt_bpf_object_bytes(program->object) + kt_scope_map_bytes(scope);
     *sampler = KT_TAKE(made);
     return 0;
 }
@@ -72,14 +223,20 @@ void kt_sampler_free(struct kt_sampler *sampler)
 {
     if (!sampler)
         return;
+
+    struct kt_announced *announced = &sampler->announced;
     kt_taps_free(sampler->taps);
+    if (announced->sources.readers)
+        kt_readers_stop(announced->sources.readers);
     kt_intake_close(&sampler->intake);
-    kt_late_free(sampler->announced.late);
+    kt_late_free(announced->late);
     kt_tally_free(&sampler->tally);
-    kt_files_free(sampler->announced.files);
-    if (sampler->announced.runtimes)
-        kt_runtimes_free(sampler->announced.runtimes);
-    kt_jits_free(&sampler->announced.jits);
+    kt_files_free(announced->files);
+    kt_jits_free(&announced->jits);
+    kt_readers_free(announced->sources.readers);
+    kt_sources_free(&announced->sources);
+    if (announced->runtimes)
+        kt_runtimes_free(announced->runtimes);
     kt_dictionary_free(&sampler->announced.dictionary);
     kt_sample_program_close(&sampler->program);
     free(sampler);
@@ -87,6 +244,8 @@ void kt_sampler_free(struct kt_sampler *sampler)
 
 void kt_sampler_stop(struct kt_sampler *sampler)
 {
+    KT_LOCK(&sampler->rows_lock);
+
     if (sampler->stopped_ns)
         return;
     __atomic_store_n(&sampler->program.control->follows_waits, false, __ATOMIC_SEQ_CST);
@@ -94,16 +253,6 @@ void kt_sampler_stop(struct kt_sampler *sampler)
     kt_gate_wait(&sampler->program.gate);
     sampler->stopped_ns = kt_clock_ns(CLOCK_MONOTONIC);
     kt_taps_stop(sampler->taps);
-}
-
-static int take_row(void *context, const void *key, const void *values, struct kt_error *err)
-{
-    struct kt_sampler *sampler = context;
-
-    sampler->rows++;
-    sampler->row_bytes +=
-        sizeof(struct kt_row_key) + 8 * (KT_VALUE_READS + sampler->plan.settings.read_count);
-    return kt_tally_row(&sampler->tally, key, values, err);
 }
 
 static int take_open_wait(void *context, const void *tid, const void *value, struct kt_error *err)
@@ -115,7 +264,7 @@ static int take_open_wait(void *context, const void *tid, const void *value, str
     (void)tid;
     kt_wait_measure(wait, sampler->program.control->began_ns, sampler->stopped_ns, (__u64 *)values);
     if (wait->key.context)
-        return kt_tally_row(&sampler->tally, &wait->key, values, err);
+        return kt_tally_take(&sampler->tally, &wait->key, values, sampler->collected_ns, err);
     if (kt_tally_loss(&sampler->tally, "lost", "ring_full", 1, err))
         return -1;
     return kt_tally_lost(&sampler->tally, KT_OFF_CPU_EVENT, values, err);
@@ -130,14 +279,6 @@ static int await_open_wait(void *context, const void *tid, const void *value, st
     (void)tid, (void)err;
     kt_tally_await(&sampler->tally, &wait->key);
     return 0;
-}
-
-static int take_waits(struct kt_sampler *sampler, bool last, struct kt_error *err)
-{
-    if (!sampler->plan.options.off_cpu)
-        return 0;
-    return last ? kt_bpf_drain(sampler->program.waits, take_open_wait, sampler, err)
-                : kt_bpf_read(sampler->program.waits, await_open_wait, sampler, err);
 }
 
 static uint64_t growth(const __u64 *count, __u64 *before)
@@ -156,6 +297,7 @@ static int take_drops(struct kt_sampler *sampler, struct kt_error *err)
         [KT_DROP_WAITS_FULL] = {"unsampled", "waits_full"},
         [KT_DROP_FAILED_READ] = {"unsampled", "failed_reads"},
         [KT_DROP_NESTED] = {"lost", "nested"},
+        [KT_DROP_OVER_SHARE] = {"lost", "over_share"},
     };
     const struct kt_sample_control *control = sampler->program.control;
 
@@ -191,71 +333,193 @@ static int take_gaps(struct kt_sampler *sampler, struct kt_error *err)
     return 0;
 }
 
-static bool is_time_to_forget(struct kt_sampler *sampler)
+/* A signal that the program has blocked, and that has come, asks it to end. */
+static bool is_told_to_end(void)
 {
-    const size_t usual = (size_t)(sampler->plan.settings.seen_mask + 1) / 8;
+    sigset_t pending;
 
-    return !sampler->sweep_due &&
-           kt_dictionary_bytes(&sampler->announced.dictionary) >
-               sampler->dictionary_floor + usual * DICTIONARY_BYTES_FOR_A_ROW;
+    return !sigpending(&pending) &&
+           (sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT));
 }
 
-/* The sweep comes a drain after the new epoch, whose first rows hold waits from the old one. */
-static void tidy(struct kt_sampler *sampler, bool forget)
+/*
+ * Nearly all names come within milliseconds, and a moment's grace keeps their rows in this drain.
+ * Only the last drain waits for a slow file.
+ */
+static void await_names(struct kt_sampler *sampler, bool last, uint64_t *until_ns)
+{
+    struct kt_sources *sources = &sampler->announced.sources;
+
+    /* A late row needs a pass for its stack, and one for its names. */
+    for (int settled = 0; kt_tally_ask(&sampler->tally) && settled < 3;) {
+        const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC);
+        if (last && is_told_to_end())
+            *until_ns = KT_MIN(*until_ns, now + HURRIED_FINISH_NS);
+        if (now >= *until_ns)
+            return;
+
+        KT_LOCK(&sources->lock);
+        settled += kt_readers_wait(sources->readers, last, KT_MIN(*until_ns, now + 5 * GRACE_NS));
+    }
+}
+
+static int add_rows(struct kt_sampler *sampler, bool last, struct kt_error *err)
 {
     struct kt_announced *announced = &sampler->announced;
+    const struct kt_sampler_options *options = &sampler->plan.options;
+    const uint64_t finish_ns = options->max_memory ? HURRIED_FINISH_NS : 2 * deadline_ns(options);
+    uint64_t until_ns = kt_clock_ns(CLOCK_MONOTONIC) +
+                        (last ? finish_ns : KT_MIN(GRACE_NS, options->drain_ns / 10));
 
-    if (sampler->sweep_due) {
-        kt_dictionary_sweep(&announced->dictionary);
-        sampler->dictionary_floor = kt_dictionary_bytes(&announced->dictionary);
-        /* One epoch behind, for the rows that are held back. */
-        if (!sampler->plan.options.one_profile)
-            kt_runtimes_sweep(announced->runtimes, sampler->epoch - 1);
+    /* The rows that lack a perf map are parked, and then all that are parked ask once more. */
+    if (last && options->one_profile) {
+        await_names(sampler, last, &until_ns);
+        if (kt_tally_add_rows(&sampler->tally, false, err))
+            return -1;
     }
-    sampler->sweep_due = forget;
-    sampler->known_bytes = kt_dictionary_bytes(&announced->dictionary);
-    kt_files_tidy(announced->files);
-    kt_jits_tidy(&announced->jits, !sampler->plan.options.one_profile);
+    pthread_mutex_lock(&announced->sources.lock);
+    const bool let_go = kt_jits_let_go(&announced->jits, last);
+    pthread_mutex_unlock(&announced->sources.lock);
+    if (let_go && kt_tally_unpark(&sampler->tally, err))
+        return -1;
+    await_names(sampler, last, &until_ns);
+    if (last) {
+        KT_LOCK(&announced->sources.lock);
+        kt_late_go_on(announced->late, true);
+    }
+    return kt_tally_add_rows(&sampler->tally, last, err);
 }
 
-int kt_sampler_drain(struct kt_sampler *sampler, struct kt_profile *profile, struct kt_error *err)
+/*
+ * All that a row refers to lives by epochs. Each thing notes the latest epoch in which the kernel
+ * announced it, or a row or an open wait referred to it. In a new epoch the kernel announces afresh
+ * whatever still occurs, and a drain later the sweep frees the rest. What frames refer to is kept
+ * for one epoch more, since a late sample has frames before it has a stack.
+ */
+static bool is_time_for_epoch(struct kt_sampler *sampler)
 {
-    struct kt_sample_program *program = &sampler->program;
-    const bool last = sampler->stopped_ns, forget = !last && is_time_to_forget(sampler);
+    struct kt_announced *announced = &sampler->announced;
+    const size_t usual = (size_t)(sampler->plan.settings.seen_mask + 1) / 8;
+    const size_t bytes =
+        kt_dictionary_bytes(&announced->dictionary) + kt_runtimes_bytes(announced->runtimes);
+    KT_LOCK(&announced->sources.lock);
 
-    if (forget)
-        sampler->epoch = kt_dictionary_next_epoch(&sampler->announced.dictionary);
-    program->control->epochs[program->gate.generation ^ 1] = sampler->epoch;
+    return bytes > sampler->swept_bytes + usual * DICTIONARY_BYTES_FOR_A_ROW ||
+           bytes > sampler->budget.dictionary / 4 ||
+           kt_files_retired(announced->files) + announced->jits.by_process.count >
+               sampler->swept_sources + SOURCES_FOR_AN_EPOCH ||
+           sampler->drained_ns - sampler->epoch_ns > LONGEST_EPOCH_NS;
+}
 
-    const unsigned generation = kt_gate_flip(&program->gate);
-    const uint64_t now = last ? sampler->stopped_ns : kt_clock_ns(CLOCK_MONOTONIC);
+static void begin_epoch(struct kt_sampler *sampler)
+{
+    KT_LOCK(&sampler->announced.sources.lock);
+
+    sampler->announced.sources.epoch = kt_dictionary_next_epoch(&sampler->announced.dictionary);
+    sampler->epoch_ns = sampler->drained_ns;
+}
+
+static void sweep(struct kt_sampler *sampler)
+{
+    struct kt_announced *announced = &sampler->announced;
+    const uint64_t oldest = announced->sources.epoch - 1;
+
+    kt_tally_keep_parked(&sampler->tally);
+    kt_dictionary_sweep(&announced->dictionary);
+    kt_runtimes_sweep(announced->runtimes, oldest);
+    sampler->swept_bytes =
+        kt_dictionary_bytes(&announced->dictionary) + kt_runtimes_bytes(announced->runtimes);
+
+    KT_LOCK(&announced->sources.lock);
+    kt_files_sweep(announced->files, oldest);
+    kt_jits_sweep(&announced->jits, oldest);
+    sampler->swept_sources = kt_files_retired(announced->files) + announced->jits.by_process.count;
+}
+
+/* What the rows that are still held and the open waits ask for now is what is kept. */
+static int tidy(struct kt_sampler *sampler, struct kt_error *err)
+{
+    struct kt_announced *announced = &sampler->announced;
+    struct kt_sources *sources = &announced->sources;
+
+    pthread_mutex_lock(&sources->lock);
+    sources->round++;
+    pthread_mutex_unlock(&sources->lock);
+    if (sampler->plan.options.off_cpu &&
+        kt_bpf_read(sampler->program.waits, await_open_wait, sampler, err))
+        return -1;
+    kt_tally_ask(&sampler->tally);
+    if (sampler->sweep_due)
+        sweep(sampler);
+    sampler->known_bytes = kt_dictionary_bytes(&announced->dictionary);
+
+    KT_LOCK(&sources->lock);
+    kt_sources_drop_answers(sources, sampler->sweep_due || sampler->plan.options.one_profile);
+    kt_sources_review(sources);
+    kt_files_tidy(announced->files);
+    if (kt_sources_want_review(sources))
+        kt_readers_wake(sources->readers);
+    return 0;
+}
+
+static void cover(struct kt_sampler *sampler, struct kt_profile *profile)
+{
+    const uint64_t now = sampler->stopped_ns ?: kt_clock_ns(CLOCK_MONOTONIC);
+
     kt_profile_cover(profile, sampler->drained_unix_ns, now - sampler->drained_ns);
     sampler->drained_unix_ns += now - sampler->drained_ns;
     sampler->drained_ns = now;
     /* A run of many profiles follows the wall clock when that is stepped. */
     if (!sampler->plan.options.one_profile)
         sampler->drained_unix_ns = kt_clock_ns(CLOCK_REALTIME);
+}
 
-    sampler->ring_bytes = kt_intake_catch_up(&sampler->intake);
-    if (last)
-        kt_late_wait(sampler->announced.late);
-    if (kt_tally_begin(&sampler->tally, profile, sampler->epoch, last, err) ||
-        take_gaps(sampler, err) ||
-        kt_bpf_drain(program->rows[generation], take_row, sampler, err) ||
-        take_waits(sampler, last, err) || take_drops(sampler, err))
+/* Each tenant's shares begin again, in other places, so that no two share one for long. */
+static void renew_shares(struct kt_sampler *sampler)
+{
+    struct kt_share_counts *shares = &sampler->program.control->shares;
+
+    if (!sampler->plan.settings.by_tenant)
+        return;
+    shares->salt++;
+    memset(shares->parts, 0, sizeof(shares->parts));
+}
+
+int kt_sampler_drain(struct kt_sampler *sampler, struct kt_profile *profile, struct kt_error *err)
+{
+    KT_LOCK(&sampler->rows_lock);
+    const bool last = sampler->stopped_ns;
+    const bool new_epoch = !last && !sampler->sweep_due && is_time_for_epoch(sampler);
+
+    if (sampler->look_failed) {
+        *err = sampler->look_error;
         return -1;
-    tidy(sampler, forget);
+    }
+    if (new_epoch)
+        begin_epoch(sampler);
+    cover(sampler, profile);
+    renew_shares(sampler);
+    if (collect(sampler, err) || kt_tally_begin(&sampler->tally, profile, err) ||
+        take_gaps(sampler, err) ||
+        (last && sampler->plan.options.off_cpu &&
+         kt_bpf_drain(sampler->program.waits, take_open_wait, sampler, err)) ||
+        add_rows(sampler, last, err) || take_drops(sampler, err) || (!last && tidy(sampler, err)))
+        return -1;
+    sampler->sweep_due = new_epoch;
     return 0;
 }
 
 struct kt_sampler_stats kt_sampler_stats(const struct kt_sampler *sampler)
 {
+    const struct kt_sources *sources = &sampler->announced.sources;
+    KT_LOCK((pthread_mutex_t *)&sources->lock);
     struct kt_sampler_stats stats = {
+        .readers_ns = kt_readers_cpu_ns(sources->readers),
         .lost = sampler->tally.lost,
         .truncated = sampler->tally.truncated,
         .rows = sampler->rows,
         .finished_late = kt_late_finished(sampler->announced.late),
-        .bytes_crossed = sampler->row_bytes + sampler->ring_bytes,
+        .bytes_crossed = sampler->row_bytes + sampler->intake.bytes,
         .map_bytes = sampler->map_bytes,
         .known_bytes = sampler->known_bytes,
     };

@@ -1,6 +1,13 @@
+/* Decides for each held row whether it is added now, waits, or is lost, and counts what it lacks.
+ */
 #include "collect/sample/tally.h"
 
 #include <string.h>
+
+#include "base/lock.h"
+
+/* What a row takes in a profile, beside the ids of its frames. */
+#define ROW_BYTES 160
 
 static const char *const truncation_reasons[KT_WALK_END_COUNT] = {
     [KT_WALK_GOING] = "too_deep",
@@ -15,11 +22,10 @@ static const char *const truncation_reasons[KT_WALK_END_COUNT] = {
     [KT_WALK_FILE_LIMIT] = "file_limit",
 };
 
-/* A key, looked up. A half that the sample lacks is NULL. It lasts until the next is. */
-struct resolved {
-    const struct kt_context *context;
-    const struct kt_known_stack *user, *kernel;
-    uint64_t user_leaf, kernel_leaf;
+static const char *const nameless_reasons[KT_NAMELESS_COUNT] = {
+    [KT_NAMELESS_UNREACHABLE] = "unreachable", [KT_NAMELESS_UNREADABLE] = "unreadable",
+    [KT_NAMELESS_TOO_SLOW] = "too_slow",       [KT_NAMELESS_OVER_BUDGET] = "over_budget",
+    [KT_NAMELESS_REUSED] = "reused_address",
 };
 
 int kt_tally_init(struct kt_tally *tally, const struct kt_sample_plan *plan, struct kt_scope *scope,
@@ -33,23 +39,21 @@ int kt_tally_init(struct kt_tally *tally, const struct kt_sample_plan *plan, str
         .labeller = {.keys = plan->options.keys,
                      .workload = plan->options.workload_labels,
                      .scope = scope,
-                     .files = announced->files},
+                     .sources = &announced->sources},
+        .held = {.width = KT_VALUE_READS + plan->settings.read_count},
+        .parked = {.width = KT_VALUE_READS + plan->settings.read_count},
     };
     return tally->namer.kernel ? 0 : kt_fail_memory(err);
-}
-
-static void free_held(struct kt_held_rows *held)
-{
-    kt_intern_free(&held->keys);
-    kt_vec_free(&held->rows);
 }
 
 void kt_tally_free(struct kt_tally *tally)
 {
     kt_namer_free(&tally->namer);
     kt_labeller_reset(&tally->labeller);
-    free_held(&tally->unfinished);
-    free_held(&tally->unnamed);
+    kt_held_free(&tally->held);
+    kt_held_free(&tally->parked);
+    kt_shares_free(&tally->profile_bytes);
+    kt_shares_free(&tally->frame_bytes);
 }
 
 int kt_tally_loss(struct kt_tally *tally, const char *kind, const char *reason, uint64_t count,
@@ -89,52 +93,48 @@ static int add_sample(struct kt_tally *tally, uint32_t event, const uint64_t *va
     return kt_profile_add_sample(tally->namer.profile, &sample, err);
 }
 
-int kt_tally_lost(struct kt_tally *tally, uint32_t event, const uint64_t *values,
-                  struct kt_error *err)
+/* With a context, the values stay with its cgroup. */
+static int add_lost(struct kt_tally *tally, uint32_t event, const struct kt_context *context,
+                    const uint64_t *values, struct kt_error *err)
 {
     if (!values[0] && !values[1])
         return 0;
     if (event != KT_OFF_CPU_EVENT)
         tally->lost += values[KT_VALUE_SAMPLES];
     tally->namer.stack.count = 0;
+    kt_labeller_fill_cgroup(&tally->labeller, context);
     return kt_namer_push_marker(&tally->namer, "[lost]", err) ||
-                   add_sample(tally, event, values, 0, err)
+                   add_sample(tally, event, values, tally->labeller.count, err)
                ? -1
                : 0;
 }
 
-static bool resolve(struct kt_tally *tally, const struct kt_row_key *key, struct resolved *row)
+int kt_tally_lost(struct kt_tally *tally, uint32_t event, const uint64_t *values,
+                  struct kt_error *err)
 {
-    struct kt_dictionary *dictionary = &tally->announced->dictionary;
-
-    *row = (struct resolved){
-        .context = kt_dictionary_context(dictionary, key->context),
-        .user = key->user ? kt_dictionary_stack(dictionary, key->user, &tally->user) : NULL,
-        .kernel = key->kernel ? kt_dictionary_stack(dictionary, key->kernel, &tally->kernel) : NULL,
-    };
-    *(KT_FRAME_TAG(key->leaf) == KT_TAG_KERNEL ? &row->kernel_leaf : &row->user_leaf) = key->leaf;
-    return row->context && (row->user || !key->user) && (row->kernel || !key->kernel);
+    return add_lost(tally, event, NULL, values, err);
 }
 
-static size_t user_depth(const struct resolved *row)
+/* A row of waits has no count of its own, and is taken as one. */
+static uint64_t count_of(uint32_t event, const uint64_t *values)
 {
-    return row->user ? row->user->depth + (row->user_leaf != 0) : 0;
+    return event == KT_OFF_CPU_EVENT ? 1 : values[KT_VALUE_SAMPLES];
 }
 
-/* Counted from the innermost. */
-static uint64_t user_frame(const struct resolved *row, size_t index)
+static int lose(struct kt_tally *tally, uint32_t event, const struct kt_context *context,
+                const uint64_t *values, const char *reason, struct kt_error *err)
 {
-    if (!row->user_leaf)
-        return row->user->frames[index];
-    return index ? row->user->frames[index - 1] : row->user_leaf;
+    if (kt_tally_loss(tally, "lost", reason, count_of(event, values), err))
+        return -1;
+    return add_lost(tally, event, context, values, err);
 }
 
-static int mark_truncation(struct kt_tally *tally, const struct resolved *row,
+static int mark_truncation(struct kt_tally *tally, const struct kt_resolved *row,
                            const uint64_t *values, struct kt_error *err)
 {
     const bool user_cut = row->user && row->user->end != KT_WALK_ROOT;
     const bool waiting = row->context->event == KT_OFF_CPU_EVENT;
-    const uint64_t count = waiting ? 1 : values[KT_VALUE_SAMPLES];
+    const uint64_t count = count_of(row->context->event, values);
 
     if (!user_cut && (row->kernel ? row->kernel->end == KT_WALK_ROOT : row->user != NULL))
         return 0;
@@ -145,116 +145,200 @@ static int mark_truncation(struct kt_tally *tally, const struct resolved *row,
     return kt_namer_push_marker(&tally->namer, "[truncated]", err);
 }
 
-static int add_resolved(struct kt_tally *tally, const struct resolved *row, const uint64_t *values,
-                        struct kt_error *err)
+static int push_user_frames(struct kt_tally *tally, const struct kt_resolved *row, uint64_t from_ns,
+                            struct kt_error *err)
 {
-    const uint32_t event = row->context->event;
-    const bool traced =
-        event == KT_OFF_CPU_EVENT || tally->plan->events[event].role == KT_ROLE_TRACEPOINT;
+    KT_LOCK(&tally->announced->sources.lock);
 
-    tally->namer.stack.count = 0;
-    if (mark_truncation(tally, row, values, err))
-        return -1;
-    for (size_t i = user_depth(row); i-- > 0;)
-        if (kt_namer_push_user(&tally->namer, user_frame(row, i), row->context->process, err))
+    for (size_t i = kt_row_user_depth(row); i-- > 0;)
+        if (kt_namer_push_user(&tally->namer, kt_row_user_frame(row, i), row->context->process,
+                               from_ns, err))
             return -1;
-    if (row->kernel &&
-        kt_namer_push_kernel(&tally->namer, row->kernel, row->kernel_leaf, traced, err))
-        return -1;
-    if (kt_labeller_fill(&tally->labeller, row->context, err))
-        return -1;
-    return add_sample(tally, event, values, tally->labeller.count, err);
-}
-
-static int hold(struct kt_tally *tally, struct kt_held_rows *held, const struct kt_row_key *key,
-                const uint64_t *values, struct kt_error *err)
-{
-    const struct kt_held_row fresh = {.key = *key};
-    uint32_t index;
-
-    if (!kt_vec_reserve(&held->rows, held->rows.count + 1))
-        return kt_fail_memory(err);
-
-    const int added = kt_intern_add(&held->keys, key, sizeof(*key), &index);
-    if (added < 0)
-        return kt_fail_memory(err);
-    if (added)
-        held->rows.items[held->rows.count++] = fresh;
-    for (size_t i = 0; i < KT_VALUE_READS + tally->plan->settings.read_count; i++)
-        held->rows.items[index].values[i] += values[i];
-    kt_dictionary_keep(&tally->announced->dictionary, key,
-                       held == &tally->unnamed ? KT_EPOCH_FOREVER : tally->epoch);
     return 0;
 }
 
-/* A JVM writes its perf map only when it is asked to, which is often at the end. */
-static bool awaits_jit_names(struct kt_tally *tally, const struct resolved *row)
+static int add_resolved(struct kt_tally *tally, const struct kt_resolved *row, uint64_t from_ns,
+                        const uint64_t *values, struct kt_error *err)
 {
-    bool waits = false;
+    struct kt_namer *namer = &tally->namer;
+    const uint32_t event = row->context->event;
+    const uint64_t tenant = row->context->tenant;
+    const bool traced =
+        event == KT_OFF_CPU_EVENT || tally->plan->events[event].role == KT_ROLE_TRACEPOINT;
+    const size_t rows = kt_profile_row_count(namer->profile);
 
-    if (!tally->plan->options.one_profile || tally->last_drain)
-        return false;
-    for (size_t i = 0; !waits && i < user_depth(row); i++)
-        waits = KT_FRAME_TAG(user_frame(row, i)) == KT_TAG_ADDRESS &&
-                !kt_jits_name(&tally->announced->jits, row->context->process, user_frame(row, i));
-    for (size_t i = 0; waits && i < user_depth(row); i++)
-        if (KT_FRAME_TAG(user_frame(row, i)) == KT_TAG_FILE)
-            kt_files_keep(tally->announced->files, KT_FRAME_FILE(user_frame(row, i)), true);
-    return waits;
-}
-
-/* A row whose key cannot be read is held, unless it has waited `long_enough`. */
-static int take_row(struct kt_tally *tally, const struct kt_row_key *key, const uint64_t *values,
-                    bool long_enough, struct kt_error *err)
-{
-    struct resolved row;
-
-    if (resolve(tally, key, &row))
-        return awaits_jit_names(tally, &row) ? hold(tally, &tally->unnamed, key, values, err)
-                                             : add_resolved(tally, &row, values, err);
-    if (!tally->last_drain && !long_enough)
-        return hold(tally, &tally->unfinished, key, values, err);
-
-    const uint32_t event = row.context ? row.context->event : 0;
-    if (kt_tally_loss(tally, "lost", "out_of_memory",
-                      event == KT_OFF_CPU_EVENT ? 1 : values[KT_VALUE_SAMPLES], err))
+    if (!kt_shares_allow(&tally->profile_bytes, tenant, tally->announced->sources.budget->profile))
+        return lose(tally, event, row->context, values, "over_share", err);
+    kt_namer_begin_stack(namer);
+    if (mark_truncation(tally, row, values, err) || push_user_frames(tally, row, from_ns, err) ||
+        (row->kernel && kt_namer_push_kernel(namer, row->kernel, row->kernel_leaf, traced, err)) ||
+        kt_labeller_fill(&tally->labeller, row->context, err) ||
+        add_sample(tally, event, values, tally->labeller.count, err))
         return -1;
-    return kt_tally_lost(tally, event, values, err);
+
+    const bool is_new = kt_profile_row_count(namer->profile) > rows;
+    kt_shares_add(&tally->frame_bytes, tenant, namer->new_bytes);
+    kt_shares_add(&tally->profile_bytes, tenant,
+                  namer->new_bytes + (is_new ? ROW_BYTES + 4 * namer->stack.count : 0));
+    return namer->nameless ? kt_tally_loss(tally, "unnamed", nameless_reasons[namer->nameless],
+                                           count_of(event, values), err)
+                           : 0;
 }
 
-int kt_tally_row(struct kt_tally *tally, const struct kt_row_key *key, const uint64_t *values,
-                 struct kt_error *err)
+/* A JVM writes its perf map only when it is asked to, which is often at the end. */
+static bool lacks_perf_map(struct kt_tally *tally, const struct kt_resolved *row, uint64_t from_ns,
+                           bool *is_let_go)
 {
-    return take_row(tally, key, values, false, err);
+    struct kt_code_names names;
+
+    for (size_t i = 0; from_ns && tally->plan->options.one_profile && i < kt_row_user_depth(row);
+         i++) {
+        const struct kt_question question = {kt_row_user_frame(row, i), from_ns};
+        if (KT_FRAME_TAG(question.address) != KT_TAG_ADDRESS)
+            continue;
+
+        KT_LOCK(&tally->announced->sources.lock);
+        const struct kt_source *jit = kt_jits_find(&tally->announced->jits, row->context->process);
+        *is_let_go = jit && !jit->kept_open;
+        return jit && kt_source_is_open(jit) && !kt_source_answer(jit, question, &names) &&
+               !names.count && names.function_offset != KT_ANSWER_REUSED;
+    }
+    return false;
+}
+
+/* The namer remembers them, so their files can be closed while the row is parked. */
+static int name_file_frames(struct kt_tally *tally, const struct kt_resolved *row,
+                            struct kt_error *err)
+{
+    KT_LOCK(&tally->announced->sources.lock);
+
+    kt_namer_begin_stack(&tally->namer);
+    for (size_t i = 0; i < kt_row_user_depth(row); i++)
+        if (KT_FRAME_TAG(kt_row_user_frame(row, i)) == KT_TAG_FILE &&
+            kt_namer_push_user(&tally->namer, kt_row_user_frame(row, i), 0, 0, err))
+            return -1;
+    return 0;
+}
+
+struct adding {
+    bool all;
+    bool walks_are_done; /* so a stack that is not in the dictionary will never be */
+    uint64_t now_ns;
+    struct kt_shares held_bytes;
+};
+
+static int add_row(struct kt_tally *tally, const struct kt_held_rows *rows, size_t index,
+                   struct adding *adding, struct kt_error *err)
+{
+    const struct kt_held_key *key = kt_held_key(rows, index);
+    const struct kt_held_row *held = &rows->rows.items[index];
+    const uint64_t *values = kt_held_values(rows, index);
+    const uint32_t event = key->row.context & KT_CONTEXT_EVENT_MASK;
+    const struct kt_resolved *row = &tally->row;
+    bool is_let_go = false;
+
+    /* The kernel side has counted these. */
+    if (key->row.user == KT_OVER_SHARE)
+        return add_lost(tally, event, &(struct kt_context){.cgroup = key->row.leaf}, values, err);
+
+    const bool resolved = kt_row_resolve(&tally->announced->dictionary, &key->row, &tally->row);
+    const uint64_t tenant = row->context ? row->context->tenant : 0;
+    const bool in_time = held->since_ns + tally->plan->options.late_ns > adding->now_ns;
+    if (!held->ready && !adding->all && (resolved ? in_time : !adding->walks_are_done) &&
+        kt_shares_allow(&adding->held_bytes, tenant, tally->announced->sources.budget->held_rows)) {
+        kt_shares_add(&adding->held_bytes, tenant, kt_held_row_bytes(rows));
+        return kt_held_add(&tally->held, key, values, held->since_ns, err);
+    }
+    if (!resolved)
+        return lose(tally, event, row->context, values,
+                    kt_dictionary_has_failed(&tally->announced->dictionary) ? "out_of_memory"
+                                                                            : "unknown_stack",
+                    err);
+    if (!adding->all && lacks_perf_map(tally, row, key->from_ns, &is_let_go))
+        return name_file_frames(tally, row, err)
+                   ?: kt_held_add(is_let_go ? &tally->held : &tally->parked,
+                                  &(struct kt_held_key){.row = key->row}, values, adding->now_ns,
+                                  err);
+    return add_resolved(tally, row, key->from_ns, values, err);
+}
+
+int kt_tally_add_rows(struct kt_tally *tally, bool all, struct kt_error *err)
+{
+    KT_CLEANUP(kt_held_free) struct kt_held_rows rows = tally->held;
+    struct adding adding = {.all = all, .now_ns = kt_clock_ns(CLOCK_MONOTONIC)};
+    int result = 0;
+
+    pthread_mutex_lock(&tally->announced->sources.lock);
+    adding.walks_are_done = kt_late_is_idle(tally->announced->late);
+    pthread_mutex_unlock(&tally->announced->sources.lock);
+    tally->held = (struct kt_held_rows){.width = rows.width};
+
+    /* The processes that have shared a pid are numbered by birth, so all must be known first. */
+    for (size_t i = 0; !result && i < rows.rows.count; i++) {
+        const uint64_t id = kt_held_key(&rows, i)->row.context;
+        result = kt_labeller_note(&tally->labeller,
+                                  kt_dictionary_context(&tally->announced->dictionary, id), err);
+    }
+    for (size_t i = 0; !result && i < rows.rows.count; i++)
+        result = add_row(tally, &rows, i, &adding, err);
+    kt_shares_free(&adding.held_bytes);
+    return result;
+}
+
+int kt_tally_take(struct kt_tally *tally, const struct kt_row_key *key, const uint64_t *values,
+                  uint64_t from_ns, struct kt_error *err)
+{
+    struct kt_held_key held = {.row = *key};
+    bool timeless = kt_row_resolve(&tally->announced->dictionary, key, &tally->row);
+
+    for (size_t i = 0; timeless && i < kt_row_user_depth(&tally->row); i++)
+        timeless = KT_FRAME_TAG(kt_row_user_frame(&tally->row, i)) != KT_TAG_ADDRESS;
+    held.from_ns = timeless || key->user == KT_OVER_SHARE ? 0 : from_ns;
+    return kt_held_add(&tally->held, &held, values, kt_clock_ns(CLOCK_MONOTONIC_COARSE), err);
+}
+
+size_t kt_tally_ask(struct kt_tally *tally)
+{
+    return kt_held_ask(&tally->held, &tally->namer, &tally->row);
 }
 
 void kt_tally_await(struct kt_tally *tally, const struct kt_row_key *key)
 {
-    struct resolved row;
+    struct kt_error ignored;
 
-    kt_dictionary_keep(&tally->announced->dictionary, key, tally->epoch);
-    resolve(tally, key, &row);
-    if (row.context && (tally->labeller.keys & KT_KEY_CGROUP))
-        kt_scope_keep(tally->labeller.scope, row.context->cgroup);
-    for (size_t i = 0; i < user_depth(&row); i++) {
-        const uint64_t frame = user_frame(&row, i);
-        if (KT_FRAME_TAG(frame) == KT_TAG_FILE)
-            kt_files_keep(tally->announced->files, KT_FRAME_FILE(frame), false);
-        else if (KT_FRAME_TAG(frame) == KT_TAG_RUNTIME)
-            kt_runtimes_keep(tally->announced->runtimes, frame, tally->epoch);
-    }
+    kt_row_ask(&tally->namer, &(struct kt_held_key){*key, KT_NOT_YET}, &tally->row);
+    kt_labeller_note(&tally->labeller, tally->row.context, &ignored);
 }
 
-static int retry(struct kt_tally *tally, struct kt_held_rows *held, struct kt_error *err)
+void kt_tally_keep_parked(struct kt_tally *tally)
 {
-    KT_CLEANUP(free_held) struct kt_held_rows rows = *held;
-    /* These rows are a drain old, so with no walk left to finish, nothing more will come. */
-    const bool long_enough = kt_late_is_idle(tally->announced->late);
+    for (size_t i = 0; i < tally->parked.rows.count; i++)
+        kt_tally_await(tally, &kt_held_key(&tally->parked, i)->row);
+}
 
-    *held = (struct kt_held_rows){0};
-    KT_VEC_EACH (row, &rows.rows)
-        if (take_row(tally, &row->key, row->values, long_enough, err))
+static bool is_still_parked(struct kt_tally *tally, const struct kt_held_key *key)
+{
+    const struct kt_context *context =
+        kt_dictionary_context(&tally->announced->dictionary, key->row.context);
+    KT_LOCK(&tally->announced->sources.lock);
+    const struct kt_source *jit =
+        context ? kt_jits_find(&tally->announced->jits, context->process) : NULL;
+
+    return jit && jit->kept_open;
+}
+
+int kt_tally_unpark(struct kt_tally *tally, struct kt_error *err)
+{
+    KT_CLEANUP(kt_held_free) struct kt_held_rows rows = tally->parked;
+    const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC);
+
+    tally->parked = (struct kt_held_rows){.width = rows.width};
+    for (size_t i = 0; i < rows.rows.count; i++) {
+        const struct kt_held_key *key = kt_held_key(&rows, i);
+        if (kt_held_add(is_still_parked(tally, key) ? &tally->parked : &tally->held, key,
+                        kt_held_values(&rows, i), now, err))
             return -1;
+    }
     return 0;
 }
 
@@ -275,15 +359,21 @@ static int add_events(struct kt_tally *tally, struct kt_profile *profile, struct
     return 0;
 }
 
-int kt_tally_begin(struct kt_tally *tally, struct kt_profile *profile, uint64_t epoch,
-                   bool last_drain, struct kt_error *err)
+int kt_tally_begin(struct kt_tally *tally, struct kt_profile *profile, struct kt_error *err)
 {
-    if (tally->namer.serial != kt_profile_serial(profile))
+    size_t cursor = 0;
+
+    if (tally->namer.serial != kt_profile_serial(profile)) {
         kt_labeller_reset(&tally->labeller);
+        kt_shares_free(&tally->frame_bytes);
+    }
+    if (!kt_profile_row_count(profile)) {
+        kt_shares_free(&tally->profile_bytes);
+        for (const struct kt_map_slot *slot;
+             (slot = kt_map_next(&tally->frame_bytes.by_tenant, &cursor));)
+            kt_shares_add(&tally->profile_bytes, slot->key,
+                          kt_shares_of(&tally->frame_bytes, slot->key));
+    }
     kt_namer_aim(&tally->namer, profile);
-    tally->epoch = epoch;
-    tally->last_drain = last_drain;
-    if (add_events(tally, profile, err) || retry(tally, &tally->unfinished, err))
-        return -1;
-    return last_drain ? retry(tally, &tally->unnamed, err) : 0;
+    return add_events(tally, profile, err);
 }

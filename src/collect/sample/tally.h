@@ -1,20 +1,13 @@
-/* Adds the kernel's rows to a profile, and holds back those that cannot be read yet. */
+/*
+ * Adds the kernel's rows to a profile. Rows are held from when they are taken until they are ready,
+ * which for nearly all is within the same drain. One thread at a time.
+ */
 #ifndef KT_COLLECT_SAMPLE_TALLY_H
 #define KT_COLLECT_SAMPLE_TALLY_H
 
+#include "collect/sample/held.h"
 #include "collect/sample/labels.h"
-#include "collect/sample/namer.h"
 #include "collect/sample/scale.h"
-
-struct kt_held_row {
-    struct kt_row_key key;
-    uint64_t values[KT_VALUE_COUNT];
-};
-
-struct kt_held_rows {
-    struct kt_intern keys;
-    KT_VEC(struct kt_held_row) rows;
-};
 
 struct kt_tally {
     const struct kt_sample_plan *plan;
@@ -23,11 +16,11 @@ struct kt_tally {
     struct kt_labeller labeller;
     struct kt_event_columns columns[KT_MAX_SAMPLED_EVENTS], asleep, runnable;
     struct kt_scale scales[KT_MAX_SAMPLED_EVENTS];
-    struct kt_held_rows unfinished;     /* their stacks wait for a table */
-    struct kt_held_rows unnamed;        /* their JIT frames wait for a perf map */
-    struct kt_known_stack user, kernel; /* of the row at hand */
-    uint64_t epoch;
-    bool last_drain;
+    struct kt_held_rows held;
+    struct kt_held_rows parked; /* their JIT frames wait for a perf map to be written */
+    struct kt_resolved row;     /* the one at hand */
+    /* What each tenant has put into the profile: in all, and in frames, which outlast its rows. */
+    struct kt_shares profile_bytes, frame_bytes;
     uint64_t lost, truncated;
 };
 
@@ -36,16 +29,30 @@ int kt_tally_init(struct kt_tally *tally, const struct kt_sample_plan *plan, str
                   struct kt_announced *announced, struct kt_error *err);
 void kt_tally_free(struct kt_tally *tally);
 
-/* Begins a drain into `profile`, with the rows that were held back. The last holds none back. */
-int kt_tally_begin(struct kt_tally *tally, struct kt_profile *profile, uint64_t epoch,
-                   bool last_drain, struct kt_error *err);
+/*
+ * Holds a row whose samples were taken since `from_ns`. `values` are as enum kt_row_value lays them
+ * out. This and kt_tally_ask may be called between drains too.
+ */
+int kt_tally_take(struct kt_tally *tally, const struct kt_row_key *key, const uint64_t *values,
+                  uint64_t from_ns, struct kt_error *err);
 
-/* `values` are a row's, as enum kt_row_value lays them out. */
-int kt_tally_row(struct kt_tally *tally, const struct kt_row_key *key, const uint64_t *values,
-                 struct kt_error *err);
+/* Asks for the names that the held rows lack, and returns how many rows are not ready. */
+size_t kt_tally_ask(struct kt_tally *tally);
+
+/* Begins a drain into `profile`. */
+int kt_tally_begin(struct kt_tally *tally, struct kt_profile *profile, struct kt_error *err);
+
+/* Holds again the parked rows whose perf maps have been let go of. */
+int kt_tally_unpark(struct kt_tally *tally, struct kt_error *err);
+
+/* Adds the rows that are ready, those that have waited too long, and with `all` the rest. */
+int kt_tally_add_rows(struct kt_tally *tally, bool all, struct kt_error *err);
 
 /* Keeps all that is needed to read `key` at a later drain. Call it at each drain until then. */
 void kt_tally_await(struct kt_tally *tally, const struct kt_row_key *key);
+
+/* Does so for the parked rows. Call it before each sweep. */
+void kt_tally_keep_parked(struct kt_tally *tally);
 
 /* Keeps, under [lost], the values of an event or of KT_OFF_CPU_EVENT that have no stack. */
 int kt_tally_lost(struct kt_tally *tally, uint32_t event, const uint64_t *values,

@@ -1,44 +1,46 @@
-#include "collect/sample/locate.h"
+/* Tries each way to a mapped file in turn. */
+#include "collect/reader/locate.h"
 
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/bpf.h>
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/text.h"
 #include "symbol/foreign_file.h"
 
-#define NAMES_AT offsetof(struct kt_file_record, names)
-
-/* Turns a list of names, the innermost first, into a path. */
-static char *join_names(const char *names, size_t size)
+/* Asks BPF whether the file has this identity. */
+static bool has_identity(const struct kt_identifier *identifier, int fd, uint64_t identity)
 {
-    char *path = calloc(1, size + 1);
+    void *mapping = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+    const uint64_t arguments[] = {(uintptr_t)mapping, identifier->slot, identity};
+    union bpf_attr run;
 
-    for (size_t end = size; path && end;) {
-        const size_t length = strnlen(names, end - 1);
-        end -= length + 1;
-        path[end] = '/';
-        memcpy(path + end + 1, names, length);
-        names += length + 1;
-    }
-    return path;
-}
+    if (mapping == MAP_FAILED)
+        return false;
+    memset(&run, 0, sizeof(run));
+    run.test.prog_fd = (uint32_t)identifier->program;
+    run.test.ctx_in = (uintptr_t)arguments;
+    run.test.ctx_size_in = sizeof(arguments);
+    fcntl(identifier->lock, F_SETLKW, &(struct flock){.l_type = F_WRLCK});
 
-char *kt_located_path(const struct kt_file_record *record, size_t size)
-{
-    return join_names(record->names, KT_MIN(record->path_bytes, size - NAMES_AT));
+    const bool same = !syscall(SYS_bpf, BPF_PROG_TEST_RUN, &run, sizeof(run)) && run.test.retval;
+    fcntl(identifier->lock, F_SETLK, &(struct flock){.l_type = F_UNLCK});
+    munmap(mapping, 1);
+    return same;
 }
 
 /* Takes `fd`, and returns it if it is the record's file. */
-static int keep_if_same(const struct kt_sample_program *program,
-                        const struct kt_file_record *record, int fd)
+static int keep_if_same(const struct kt_identifier *identifier, const struct kt_file_record *record,
+                        int fd)
 {
-    if (fd >= 0 && kt_sample_program_identify(program, fd) != record->identity)
+    if (fd >= 0 && !has_identity(identifier, fd, record->identity))
         kt_close_descriptor(&fd);
     return fd;
 }
@@ -57,7 +59,7 @@ static int open_path(int root_fd, const char *path)
     return kt_foreign_open(root_fd, path, RESOLVE_NO_SYMLINKS);
 }
 
-static int open_through_task(const struct kt_sample_program *program,
+static int open_through_task(const struct kt_identifier *identifier,
                              const struct kt_file_record *record, uint32_t task, const char *path)
 {
     char name[64];
@@ -65,17 +67,17 @@ static int open_through_task(const struct kt_sample_program *program,
     snprintf(name, sizeof(name), "map_files/%llx-%llx", record->start, record->end);
 
     KT_AUTO_CLOSE int mapping = locate_in_task(task, name);
-    int fd = keep_if_same(program, record, kt_foreign_reopen(mapping));
+    int fd = keep_if_same(identifier, record, kt_foreign_reopen(mapping));
     KT_AUTO_CLOSE int root = fd < 0 ? locate_in_task(task, "root") : -1;
     if (root >= 0)
-        fd = keep_if_same(program, record, open_path(root, path));
+        fd = keep_if_same(identifier, record, open_path(root, path));
     KT_AUTO_CLOSE int executable = fd < 0 ? locate_in_task(task, "exe") : -1;
-    return fd < 0 ? keep_if_same(program, record, kt_foreign_reopen(executable)) : fd;
+    return fd < 0 ? keep_if_same(identifier, record, kt_foreign_reopen(executable)) : fd;
 }
 
 /* Looks in every mount of the file's own file system, for a process that has taken its view along.
  */
-static int open_through_mounts(const struct kt_sample_program *program,
+static int open_through_mounts(const struct kt_identifier *identifier,
                                const struct kt_file_record *record, const char *inner_path)
 {
     KT_AUTO_FCLOSE FILE *mounts = fopen("/proc/self/mountinfo", "re");
@@ -97,28 +99,27 @@ static int open_through_mounts(const struct kt_sample_program *program,
             continue;
         const char *below = inner_path + strlen(fields[3]); /* empty for a mount of one file */
         snprintf(path, sizeof(path), "%s%s%s", fields[4], *below ? "/" : "", below);
-        fd = keep_if_same(program, record, open_path(-1, path));
+        fd = keep_if_same(identifier, record, open_path(-1, path));
     }
     return fd;
 }
 
-int kt_locate_file(const struct kt_sample_program *program, const struct kt_file_record *record,
+int kt_locate_file(const struct kt_identifier *identifier, const struct kt_file_record *record,
                    size_t size)
 {
-    const size_t path_bytes = KT_MIN(record->path_bytes, size - NAMES_AT);
-    KT_AUTO_FREE char *path = kt_located_path(record, size);
-    KT_AUTO_FREE char *inner = join_names(record->names + path_bytes, size - NAMES_AT - path_bytes);
+    KT_AUTO_FREE char *path = kt_record_path(record, size, false);
+    KT_AUTO_FREE char *inner = kt_record_path(record, size, true);
 
     if (!path || !inner)
         return -1;
 
     /* The thread that was sampled still has its mappings when the leader has exited. */
-    int fd = open_through_task(program, record, record->tid, path);
+    int fd = open_through_task(identifier, record, record->tid, path);
     if (fd < 0 && record->pid != record->tid)
-        fd = open_through_task(program, record, record->pid, path);
+        fd = open_through_task(identifier, record, record->pid, path);
     if (fd < 0)
-        fd = keep_if_same(program, record, open_path(-1, path));
-    return fd < 0 ? open_through_mounts(program, record, inner) : fd;
+        fd = keep_if_same(identifier, record, open_path(-1, path));
+    return fd < 0 ? open_through_mounts(identifier, record, inner) : fd;
 }
 
 int kt_locate_root(const struct kt_file_record *record)

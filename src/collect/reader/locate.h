@@ -2,16 +2,19 @@
  * Opens the very file that a process has mapped. A path is only a lead: a file is accepted when
  * BPF gives it the identity of the mapped one.
  */
-#ifndef KT_COLLECT_SAMPLE_LOCATE_H
-#define KT_COLLECT_SAMPLE_LOCATE_H
+#ifndef KT_COLLECT_READER_LOCATE_H
+#define KT_COLLECT_READER_LOCATE_H
 
-#include "collect/sample/program.h"
+#include "collect/read/protocol.h"
 
-/* The path that the process used. `size` is the record's. The caller frees it. */
-char *kt_located_path(const struct kt_file_record *record, size_t size);
+/* The sampler's BPF program `identify`. Openers share its scratch space, and so take turns. */
+struct kt_identifier {
+    int program, lock;
+    uint32_t slot;
+};
 
 /* Returns a descriptor, or -1 if the file is out of reach. */
-int kt_locate_file(const struct kt_sample_program *program, const struct kt_file_record *record,
+int kt_locate_file(const struct kt_identifier *identifier, const struct kt_file_record *record,
                    size_t size);
 
 /* The process's root folder, or -1 if that is ours or out of reach. */
