@@ -6,19 +6,14 @@
 #include "fleet/agent.h"
 
 #include <poll.h>
-#include <string.h>
 
 #include "base/lock.h"
 #include "collect/counter.h"
-#include "collect/scope_walk.h"
-#include "fleet/marks.h"
-#include "fleet/profiler.h"
-#include "fleet/server/status.h"
-#include "fleet/store/journal.h"
-#include "host/machine.h"
+#include "fleet/books.h"
 
 /* Sets the size of the kernel's maps, however long an interval is. */
 #define LONGEST_TICK_NS (10 * KT_NS_PER_SECOND)
+#define SHORTEST_TICK_NS (10 * KT_NS_PER_MS)
 /* How long an interval that has ended waits for its samples, unless a tick comes first. */
 #define PROFILE_PATIENCE_NS (2 * KT_NS_PER_SECOND)
 #define STUCK_NS (120 * KT_NS_PER_SECOND)
@@ -38,86 +33,22 @@
 /* Reading the sizes of maps takes a dozen files, and they change slowly. */
 #define INTERVALS_BETWEEN_SIZES 60
 
-/* An interval that has ended, and is not stored yet. */
-struct ended {
-    struct kt_bill bill;
-    struct kt_span span;
-    uint64_t failed_reads;
-};
-
 struct kt_agent {
     const struct kt_agent_options *options;
     struct kt_scope *scope;
     struct kt_profiler *profiler;
     struct kt_counter *counter;
     struct kt_server *server;
-    struct kt_status status;
-    struct kt_journal journal;
-    struct kt_marks marks; /* with no folder, none are kept */
+    struct kt_books books;
+    struct kt_counts counts; /* of the open interval */
     uint64_t ticks, ticks_per_interval;
-    uint64_t counter_map_bytes, overflows;
-    uint64_t flushed_by_ns;
-    bool samples_are_late; /* the last interval was stored without its own */
-    bool told_marks, told_memory;
-    /* The open interval: */
-    struct kt_counts counts;
-    uint64_t idle_ns; /* the machine's, at its start */
-    /* The one before it: */
-    bool has_ended;
-    struct ended ended;
+    uint64_t counter_map_bytes;
+    uint64_t flushed_by_ns; /* the sinks' deadline, once the agent finishes */
+    bool samples_are_late;  /* the last interval was stored without its own */
     int alarm_fd;
 };
 
 KT_DEFINE_CLEANUP(struct kt_agent, kt_agent_close)
-
-static int open_books(struct kt_agent *agent, struct kt_error *err)
-{
-    const struct kt_agent_options *options = agent->options;
-    const size_t event_count = options->tariff.events->events.count;
-    struct kt_usage *usage = &agent->journal.usage;
-
-    if (event_count > KT_USAGE_MAX_EVENTS)
-        return kt_fail_usage(err, "the agent counts at most %d events", KT_USAGE_MAX_EVENTS);
-    usage->identity = options->identity;
-    usage->currency = options->tariff.prices->currency;
-    usage->memory_priced = options->tariff.prices->gib_hour.given;
-    for (size_t i = 0; i < event_count; i++) {
-        usage->events[i] = options->tariff.events->events.items[i].name;
-        if (kt_check_label_value(usage->events[i], err))
-            return kt_fail_within(err, "an event's name");
-        for (size_t j = 0; j < i; j++)
-            if (!strcmp(usage->events[i], usage->events[j]))
-                return kt_fail_usage(err, "'%s' is counted twice; name each event once",
-                                     usage->events[i]);
-    }
-    kt_bill_init(&usage->bill, KT_BILL_ANY_DEPTH, event_count);
-    kt_counts_init(&agent->counts, KT_BY_CGROUP, event_count);
-    agent->status = (struct kt_status){
-        .identity = &options->identity,
-        .interval_ns = options->interval_ns,
-        .mutex = PTHREAD_MUTEX_INITIALIZER,
-        .ledger = {options->max_cgroups, options->linger_ns, usage->events,
-                   .event_count = event_count},
-        .losses = kt_profile_new(),
-    };
-    return agent->status.losses ? 0 : kt_fail_memory(err);
-}
-
-static int open_store(struct kt_agent *agent, struct kt_error *err)
-{
-    const struct kt_agent_options *options = agent->options;
-    struct kt_store_options store = options->store;
-    const bool any_sink = kt_sinks_describe_queues(options->sinks, &store);
-
-    if (!store.folder)
-        kt_notice(&options->notices, "without --store, %s",
-                  any_sink ? "what is not delivered when the agent stops is lost"
-                           : "no profile is kept");
-    if ((store.folder || any_sink) && kt_store_open(&store, &agent->status.store, err))
-        return -1;
-    agent->journal.store = agent->status.store;
-    return 0;
-}
 
 static int start_deliveries(struct kt_agent *agent, struct kt_error *err)
 {
@@ -127,7 +58,8 @@ static int start_deliveries(struct kt_agent *agent, struct kt_error *err)
         const struct kt_delivery_options delivery = {sink, options->sinks[sink], options->batch,
                                                      options->notices};
         if (options->sinks[sink].url &&
-            kt_delivery_start(agent->status.store, &delivery, &agent->status.deliveries[sink], err))
+            kt_delivery_start(agent->books.status.store, &delivery,
+                              &agent->books.status.deliveries[sink], err))
             return -1;
     }
     return 0;
@@ -159,82 +91,30 @@ static int open_collectors(struct kt_agent *agent, struct kt_error *err)
     return kt_profiler_open(agent->scope, &sampler, &agent->profiler, err);
 }
 
-static void open_interval(struct kt_agent *agent, uint64_t idle_ns)
+static int store(struct kt_agent *agent, struct kt_profile *profile, struct kt_error *err)
 {
-    kt_counts_free(&agent->counts);
-    agent->idle_ns = idle_ns;
-}
+    struct kt_profiler_state totals = kt_profiler_state(agent->profiler);
 
-/* The span is measured on a steady clock and only placed by the calendar's, which may step. */
-static int make_bill(struct kt_agent *agent, uint64_t idle_ns, struct kt_error *err)
-{
-    const uint64_t now = kt_clock_ns(CLOCK_REALTIME);
-    const uint64_t duration = KT_MIN(now, agent->counts.elapsed_ns);
-    struct ended *ended = &agent->ended;
-
-    kt_bill_init(&ended->bill, KT_BILL_ANY_DEPTH, agent->counts.event_count);
-    ended->span = (struct kt_span){now - duration, duration};
-    ended->failed_reads = agent->counts.failed_reads;
-    if (kt_bill_charge(&ended->bill, &agent->options->tariff, &agent->counts, idle_ns, err))
-        return -1;
-    agent->has_ended = true;
-    return 0;
-}
-
-/* For the newest interval in the store, or with `ahead` for the next one. */
-static int write_marks(const struct kt_agent *agent, bool ahead, struct kt_error *err)
-{
-    return agent->marks.folder
-               ? kt_marks_write(&agent->marks, kt_store_last_sequence(agent->status.store) + ahead,
-                                err)
-               : 0;
-}
-
-static void tell_marks(struct kt_agent *agent, const struct kt_error *failure)
-{
-    if (!agent->told_marks)
-        kt_notice(&agent->options->notices, "%s; until that is cured, a restart loses CPU time",
-                  failure->message);
-    agent->told_marks = true;
-}
-
-static int store_with(struct kt_agent *agent, struct kt_profile *profile, struct kt_error *err);
-
-/* What cgroups used since an earlier agent's last interval becomes an interval of its own. */
-static int bill_restart(struct kt_agent *agent, struct kt_error *err)
-{
-    uint64_t idle_ns = 0;
-
-    if (!agent->options->store.folder || !kt_scope_walk_root(agent->scope, 0))
-        return 0;
-    agent->marks = (struct kt_marks){.scope = agent->scope, .folder = agent->options->store.folder};
-    if (kt_marks_begin(&agent->marks, kt_store_last_sequence(agent->status.store), &agent->counts,
-                       &idle_ns, err))
-        return -1;
-    if (agent->counts.elapsed_ns)
-        return make_bill(agent, idle_ns, err) || store_with(agent, NULL, err) ? -1 : 0;
-    if (write_marks(agent, false, err))
-        tell_marks(agent, err);
-    return 0;
+    if ((agent->books.status.intervals + 1) % INTERVALS_BETWEEN_SIZES == 0)
+        agent->counter_map_bytes = kt_counter_map_bytes(agent->counter);
+    totals.map_bytes += agent->counter_map_bytes;
+    return kt_books_store(&agent->books, profile, &totals, err);
 }
 
 /* The counter has been running while the sampler was loaded, and that time is no interval's. */
 static int begin(struct kt_agent *agent, struct kt_error *err)
 {
-    if (kt_counter_drain(agent->counter, &agent->counts, err))
+    kt_counts_init(&agent->counts, KT_BY_CGROUP, agent->options->tariff.events->events.count);
+    if (kt_counter_drain(agent->counter, &agent->counts, err) || kt_books_begin(&agent->books, err))
         return -1;
-    open_interval(agent, 0);
-    if (bill_restart(agent, err))
-        return -1;
-    open_interval(agent, kt_machine_idle_ns());
-    agent->status.closed_ns = kt_clock_ns(CLOCK_MONOTONIC);
-    return 0;
+    kt_counts_free(&agent->counts);
+    return agent->books.has_ended ? store(agent, NULL, err) : 0;
 }
 
 /* It comes last, so that an answer from /healthz means that measuring has begun. */
 static int open_server(struct kt_agent *agent, struct kt_error *err)
 {
-    const struct kt_pages pages = kt_status_pages(&agent->status);
+    const struct kt_pages pages = kt_status_pages(&agent->books.status);
 
     if (!agent->options->listen)
         return 0;
@@ -243,6 +123,13 @@ static int open_server(struct kt_agent *agent, struct kt_error *err)
     kt_notice(&agent->options->notices, "serving http://%s/metrics",
               kt_server_address(agent->server));
     return 0;
+}
+
+static uint64_t longest_tick_ns(const struct kt_agent_options *options)
+{
+    const uint64_t asked_ns = options->longest_tick_ns;
+
+    return asked_ns ? KT_MIN(KT_MAX(asked_ns, SHORTEST_TICK_NS), LONGEST_TICK_NS) : LONGEST_TICK_NS;
 }
 
 int kt_agent_open(struct kt_scope *scope, const struct kt_agent_options *options,
@@ -254,11 +141,8 @@ int kt_agent_open(struct kt_scope *scope, const struct kt_agent_options *options
         return kt_fail_memory(err);
     made->options = options;
     made->scope = scope;
-    const uint64_t longest_ns = options->longest_tick_ns
-                                    ? KT_MIN(options->longest_tick_ns, LONGEST_TICK_NS)
-                                    : LONGEST_TICK_NS;
-    made->ticks_per_interval = (options->interval_ns + longest_ns - 1) / longest_ns;
-    if (open_books(made, err) || open_store(made, err) || open_collectors(made, err) ||
+    made->ticks_per_interval = (options->interval_ns - 1) / longest_tick_ns(options) + 1;
+    if (kt_books_open(&made->books, scope, options, err) || open_collectors(made, err) ||
         begin(made, err) || start_deliveries(made, err) || open_server(made, err))
         return -1;
     *agent = KT_TAKE(made);
@@ -270,7 +154,7 @@ static void close_outputs(struct kt_agent *agent)
 {
     kt_server_free(KT_TAKE(agent->server));
     for (int sink = 0; sink < KT_SINK_COUNT; sink++)
-        kt_delivery_free(KT_TAKE(agent->status.deliveries[sink]));
+        kt_delivery_free(KT_TAKE(agent->books.status.deliveries[sink]));
 }
 
 bool kt_agent_close(struct kt_agent *agent)
@@ -279,12 +163,7 @@ bool kt_agent_close(struct kt_agent *agent)
         return true;
     close_outputs(agent);
     kt_counter_free(agent->counter);
-    kt_store_free(agent->status.store);
-    kt_ledger_free(&agent->status.ledger);
-    kt_profile_free(agent->status.losses);
-    kt_journal_free(&agent->journal);
-    kt_marks_free(&agent->marks);
-    kt_bill_free(&agent->ended.bill);
+    kt_books_close(&agent->books);
     kt_counts_free(&agent->counts);
 
     const uint64_t deadline_ns =
@@ -299,115 +178,28 @@ uint64_t kt_agent_tick_ns(const struct kt_agent *agent)
     return agent->options->interval_ns / agent->ticks_per_interval;
 }
 
-static bool cgroup_exists(void *scope, const char *cgroup)
-{
-    return kt_scope_cgroup_exists(scope, cgroup);
-}
-
-/* `failure` is the store's, or NULL. */
-static int publish(struct kt_agent *agent, const struct kt_profile *profile,
-                   const struct kt_error *failure, struct kt_error *err)
-{
-    const struct kt_profiler_state sampler = kt_profiler_state(agent->profiler);
-    const uint64_t overflows = kt_scope_overflows(agent->scope);
-    struct kt_status *status = &agent->status;
-
-    if (status->intervals % INTERVALS_BETWEEN_SIZES == 0)
-        agent->counter_map_bytes = kt_counter_map_bytes(agent->counter);
-    KT_LOCK(&status->mutex);
-    status->intervals++;
-    status->closed_ns = kt_clock_ns(CLOCK_MONOTONIC);
-    status->samples = sampler.samples;
-    status->sampler_ns = sampler.kernel_ns;
-    status->map_bytes = sampler.map_bytes + agent->counter_map_bytes;
-    status->failed_reads += agent->ended.failed_reads;
-    status->ledger.folded += overflows - agent->overflows;
-    agent->overflows = overflows;
-    status->store_is_out = failure;
-    if (failure) {
-        status->store_failures++;
-        status->store_error = *failure;
-        if (kt_profile_add_loss(status->losses, "lost", KT_LOSS_STORE, kt_samples_in(profile), err))
-            return -1;
-    }
-    for (size_t i = 0; i < kt_profile_loss_count(profile); i++) {
-        const struct kt_loss *loss = kt_profile_loss(profile, i);
-        /* What the store lost was counted when it happened. */
-        if (strcmp(loss->reason, KT_LOSS_STORE) != 0 &&
-            kt_profile_add_loss(status->losses, loss->kind, loss->reason, loss->count, err))
-            return -1;
-    }
-    kt_ledger_prune(&status->ledger, status->closed_ns, cgroup_exists, agent->scope);
-    return kt_ledger_add(&status->ledger, &agent->ended.bill, status->closed_ns, err);
-}
-
-static bool save(struct kt_agent *agent, struct kt_profile *profile, struct kt_error *failure)
-{
-    struct kt_error marks_failure;
-    const bool marked = !write_marks(agent, true, &marks_failure);
-    const bool saved =
-        !agent->journal.store ||
-        !kt_journal_add(&agent->journal, agent->ended.span, profile, &agent->ended.bill, failure);
-
-    if (saved && !marked)
-        tell_marks(agent, &marks_failure);
-    if (!saved && !agent->status.store_is_out)
-        kt_notice(&agent->options->notices,
-                  "%s; until that is cured, usage waits in memory and "
-                  "samples are lost",
-                  failure->message);
-    if (saved && agent->status.store_is_out)
-        kt_notice(&agent->options->notices, "the store can be written again");
-    return saved;
-}
-
-/* Stores the interval that has ended, with no samples if `profile` is NULL. */
-static int store_with(struct kt_agent *agent, struct kt_profile *profile, struct kt_error *err)
-{
-    KT_CLEANUP(kt_profile_freep) struct kt_profile *empty = NULL;
-    struct kt_error failure;
-
-    if (!profile && !(profile = empty = kt_profile_new()))
-        return kt_fail_memory(err);
-    agent->has_ended = false;
-
-    const bool saved = save(agent, profile, &failure);
-    const int result = publish(agent, profile, saved ? NULL : &failure, err);
-    kt_bill_free(&agent->ended.bill);
-    for (int sink = 0; sink < KT_SINK_COUNT; sink++)
-        if (agent->status.deliveries[sink])
-            kt_delivery_wake(agent->status.deliveries[sink]);
-    return result;
-}
-
 int kt_agent_alarm(const struct kt_agent *agent)
 {
-    return agent->has_ended ? agent->alarm_fd : -1;
+    return agent->books.has_ended ? agent->alarm_fd : -1;
 }
 
 int kt_agent_store(struct kt_agent *agent, struct kt_error *err)
 {
-    if (!agent->has_ended)
+    if (!agent->books.has_ended)
         return 0;
 
     struct kt_profile *profile = kt_profiler_profile(agent->profiler);
     agent->samples_are_late = !profile;
-    if (store_with(agent, profile, err))
+    if (store(agent, profile, err))
         return -1;
     return profile ? kt_profiler_empty(agent->profiler, err) : 0;
 }
 
 static int end_interval(struct kt_agent *agent, struct kt_error *err)
 {
-    const uint64_t reading = kt_machine_idle_ns(), idle_ns = KT_MAX(reading, agent->idle_ns);
-
-    if (make_bill(agent, idle_ns - agent->idle_ns, err) ||
-        (agent->marks.folder && kt_marks_advance(&agent->marks, &agent->counts, idle_ns, err)))
+    if (kt_books_end_interval(&agent->books, &agent->counts, err))
         return -1;
-    if (agent->journal.usage.memory_priced && !agent->counts.has_memory && !agent->told_memory)
-        kt_notice(&agent->options->notices, KT_BILL_NO_MEMORY);
-    agent->told_memory = true;
-    open_interval(agent, idle_ns);
+    kt_counts_free(&agent->counts);
     /* Shares of names last for an interval, so they bound its rows however long it is. */
     kt_scope_tidy(agent->scope);
     return 0;
@@ -431,19 +223,19 @@ static void check_sampling(struct kt_agent *agent)
 {
     const bool stuck = kt_profiler_state(agent->profiler).troubled_ns > STUCK_NS;
 
-    if (stuck == agent->status.sampler_is_stuck)
+    if (stuck == agent->books.status.sampler_is_stuck)
         return;
     kt_notice(
         &agent->options->notices, "%s",
         stuck ? "no samples have been read for two minutes; counting goes on, but restart the agent"
               : "samples are read again");
-    KT_LOCK(&agent->status.mutex);
-    agent->status.sampler_is_stuck = stuck;
+    KT_LOCK(&agent->books.status.mutex);
+    agent->books.status.sampler_is_stuck = stuck;
 }
 
 bool kt_agent_is_stuck(const struct kt_agent *agent)
 {
-    return agent->status.sampler_is_stuck;
+    return agent->books.status.sampler_is_stuck;
 }
 
 int kt_agent_tick(struct kt_agent *agent, struct kt_error *err)
@@ -457,7 +249,7 @@ int kt_agent_tick(struct kt_agent *agent, struct kt_error *err)
     if (agent->samples_are_late && kt_agent_store(agent, err))
         return -1;
     kt_profiler_drain(agent->profiler);
-    if (agent->has_ended)
+    if (agent->books.has_ended)
         agent->alarm_fd = kt_profiler_alarm(agent->profiler, PROFILE_PATIENCE_NS);
     return 0;
 }
@@ -481,7 +273,7 @@ static uint64_t await_last_profile(struct kt_agent *agent, bool (*is_urgent)(voi
 int kt_agent_finish(struct kt_agent *agent, bool (*is_urgent)(void *context), void *context,
                     struct kt_error *err)
 {
-    struct kt_status *status = &agent->status;
+    struct kt_status *status = &agent->books.status;
 
     if (drain_counter(agent, err))
         return -1;

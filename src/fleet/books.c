@@ -1,0 +1,226 @@
+/* Prices an interval, moves the marks past it, and hands it to the journal and the ledger. */
+#include "fleet/books.h"
+
+#include <string.h>
+
+#include "base/lock.h"
+#include "collect/scope_walk.h"
+#include "host/machine.h"
+
+static int open_accounts(struct kt_books *books, struct kt_error *err)
+{
+    const struct kt_agent_options *options = books->options;
+    const size_t event_count = options->tariff.events->events.count;
+    struct kt_usage *usage = &books->journal.usage;
+
+    if (event_count > KT_USAGE_MAX_EVENTS)
+        return kt_fail_usage(err, "the agent counts at most %d events", KT_USAGE_MAX_EVENTS);
+    usage->identity = options->identity;
+    usage->currency = options->tariff.prices->currency;
+    usage->memory_priced = options->tariff.prices->gib_hour.given;
+    for (size_t i = 0; i < event_count; i++) {
+        usage->events[i] = options->tariff.events->events.items[i].name;
+        if (kt_check_label_value(usage->events[i], err))
+            return kt_fail_within(err, "an event's name");
+        for (size_t j = 0; j < i; j++)
+            if (!strcmp(usage->events[i], usage->events[j]))
+                return kt_fail_usage(err, "'%s' is counted twice; name each event once",
+                                     usage->events[i]);
+    }
+    kt_bill_init(&usage->bill, KT_BILL_ANY_DEPTH, event_count);
+    books->status = (struct kt_status){
+        .identity = &options->identity,
+        .interval_ns = options->interval_ns,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .ledger = {options->max_cgroups, options->linger_ns, usage->events,
+                   .event_count = event_count},
+        .losses = kt_profile_new(),
+    };
+    return books->status.losses ? 0 : kt_fail_memory(err);
+}
+
+static int open_store(struct kt_books *books, struct kt_error *err)
+{
+    const struct kt_agent_options *options = books->options;
+    struct kt_store_options store = options->store;
+    const bool any_sink = kt_sinks_describe_queues(options->sinks, &store);
+
+    if (!store.folder)
+        kt_notice(&options->notices, "without --store, %s",
+                  any_sink ? "what is not delivered when the agent stops is lost"
+                           : "no profile is kept");
+    if ((store.folder || any_sink) && kt_store_open(&store, &books->status.store, err))
+        return -1;
+    books->journal.store = books->status.store;
+    return 0;
+}
+
+int kt_books_open(struct kt_books *books, struct kt_scope *scope,
+                  const struct kt_agent_options *options, struct kt_error *err)
+{
+    books->options = options;
+    books->scope = scope;
+    return open_accounts(books, err) || open_store(books, err) ? -1 : 0;
+}
+
+void kt_books_close(struct kt_books *books)
+{
+    kt_store_free(books->status.store);
+    kt_ledger_free(&books->status.ledger);
+    kt_profile_free(books->status.losses);
+    kt_journal_free(&books->journal);
+    kt_marks_free(&books->marks);
+    kt_bill_free(&books->bill);
+}
+
+/* The span is measured on a steady clock and only placed by the calendar's, which may step. */
+static int make_bill(struct kt_books *books, const struct kt_counts *counts, uint64_t idle_ns,
+                     struct kt_error *err)
+{
+    const uint64_t now = kt_clock_ns(CLOCK_REALTIME), duration = KT_MIN(now, counts->elapsed_ns);
+
+    kt_bill_init(&books->bill, KT_BILL_ANY_DEPTH, counts->event_count);
+    books->span = (struct kt_span){now - duration, duration};
+    books->failed_reads = counts->failed_reads;
+    if (kt_bill_charge(&books->bill, &books->options->tariff, counts, idle_ns, err))
+        return -1;
+    books->has_ended = true;
+    return 0;
+}
+
+/* For the newest interval in the store, or with `ahead` for the next one. */
+static int write_marks(const struct kt_books *books, bool ahead, struct kt_error *err)
+{
+    return books->marks.folder
+               ? kt_marks_write(&books->marks, kt_store_last_sequence(books->status.store) + ahead,
+                                err)
+               : 0;
+}
+
+static void tell_marks(struct kt_books *books, const struct kt_error *failure)
+{
+    if (!books->told_marks)
+        kt_notice(&books->options->notices, "%s; until that is cured, a restart loses CPU time",
+                  failure->message);
+    books->told_marks = true;
+}
+
+static int bill_restart(struct kt_books *books, struct kt_error *err)
+{
+    KT_CLEANUP(kt_counts_free) struct kt_counts gap;
+    uint64_t idle_ns = 0;
+
+    kt_counts_init(&gap, KT_BY_CGROUP, books->options->tariff.events->events.count);
+    books->marks = (struct kt_marks){.scope = books->scope, .folder = books->options->store.folder};
+    if (kt_marks_begin(&books->marks, kt_store_last_sequence(books->status.store), &gap, &idle_ns,
+                       err))
+        return -1;
+    if (gap.elapsed_ns)
+        return make_bill(books, &gap, idle_ns, err);
+    if (write_marks(books, false, err))
+        tell_marks(books, err);
+    return 0;
+}
+
+int kt_books_begin(struct kt_books *books, struct kt_error *err)
+{
+    if (books->options->store.folder && kt_scope_walk_root(books->scope, 0) &&
+        bill_restart(books, err))
+        return -1;
+    books->idle_ns = kt_machine_idle_ns();
+    books->status.closed_ns = kt_clock_ns(CLOCK_MONOTONIC);
+    return 0;
+}
+
+int kt_books_end_interval(struct kt_books *books, const struct kt_counts *counts,
+                          struct kt_error *err)
+{
+    const uint64_t reading = kt_machine_idle_ns(), idle_ns = KT_MAX(reading, books->idle_ns);
+
+    if (make_bill(books, counts, idle_ns - books->idle_ns, err) ||
+        (books->marks.folder && kt_marks_advance(&books->marks, counts, idle_ns, err)))
+        return -1;
+    if (books->journal.usage.memory_priced && !counts->has_memory && !books->told_memory)
+        kt_notice(&books->options->notices, KT_BILL_NO_MEMORY);
+    books->told_memory = true;
+    books->idle_ns = idle_ns;
+    return 0;
+}
+
+static bool cgroup_exists(void *scope, const char *cgroup)
+{
+    return kt_scope_cgroup_exists(scope, cgroup);
+}
+
+/* `failure` is the store's, or NULL. */
+static int publish(struct kt_books *books, const struct kt_profile *profile,
+                   const struct kt_profiler_state *totals, const struct kt_error *failure,
+                   struct kt_error *err)
+{
+    const uint64_t overflows = kt_scope_overflows(books->scope);
+    struct kt_status *status = &books->status;
+
+    KT_LOCK(&status->mutex);
+    status->intervals++;
+    status->closed_ns = kt_clock_ns(CLOCK_MONOTONIC);
+    status->samples = totals->samples;
+    status->sampler_ns = totals->kernel_ns;
+    status->map_bytes = totals->map_bytes;
+    status->failed_reads += books->failed_reads;
+    status->ledger.folded += overflows - books->overflows;
+    books->overflows = overflows;
+    status->store_is_out = failure;
+    if (failure) {
+        status->store_failures++;
+        status->store_error = *failure;
+        if (kt_profile_add_loss(status->losses, "lost", KT_LOSS_STORE, kt_samples_in(profile), err))
+            return -1;
+    }
+    for (size_t i = 0; i < kt_profile_loss_count(profile); i++) {
+        const struct kt_loss *loss = kt_profile_loss(profile, i);
+        /* What the store lost was counted when it happened. */
+        if (strcmp(loss->reason, KT_LOSS_STORE) != 0 &&
+            kt_profile_add_loss(status->losses, loss->kind, loss->reason, loss->count, err))
+            return -1;
+    }
+    kt_ledger_prune(&status->ledger, status->closed_ns, cgroup_exists, books->scope);
+    return kt_ledger_add(&status->ledger, &books->bill, status->closed_ns, err);
+}
+
+static bool save(struct kt_books *books, struct kt_profile *profile, struct kt_error *failure)
+{
+    struct kt_error marks_failure;
+    const bool marked = !write_marks(books, true, &marks_failure);
+    const bool saved = !books->journal.store || !kt_journal_add(&books->journal, books->span,
+                                                                profile, &books->bill, failure);
+
+    if (saved && !marked)
+        tell_marks(books, &marks_failure);
+    if (!saved && !books->status.store_is_out)
+        kt_notice(&books->options->notices,
+                  "%s; until that is cured, usage waits in memory and "
+                  "samples are lost",
+                  failure->message);
+    if (saved && books->status.store_is_out)
+        kt_notice(&books->options->notices, "the store can be written again");
+    return saved;
+}
+
+int kt_books_store(struct kt_books *books, struct kt_profile *profile,
+                   const struct kt_profiler_state *totals, struct kt_error *err)
+{
+    KT_CLEANUP(kt_profile_freep) struct kt_profile *empty = NULL;
+    struct kt_error failure;
+
+    if (!profile && !(profile = empty = kt_profile_new()))
+        return kt_fail_memory(err);
+    books->has_ended = false;
+
+    const bool saved = save(books, profile, &failure);
+    const int result = publish(books, profile, totals, saved ? NULL : &failure, err);
+    kt_bill_free(&books->bill);
+    for (int sink = 0; sink < KT_SINK_COUNT; sink++)
+        if (books->status.deliveries[sink])
+            kt_delivery_wake(books->status.deliveries[sink]);
+    return result;
+}
