@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# guests: x86-6.1+cpus=4+possible=256+memory=1536
+# guests: x86-6.1+cpus=4+possible=256+memory=1536+coarse
 # timeout: 420
 # files: tests/cli/stacks.bash
 # Sampling the whole machine while its CPUs and its limits change.
@@ -29,10 +29,11 @@ test_sparse_cpus_and_one_that_comes_back() {
     holds "$(cat descriptors) < 150"
 }
 
-# This guest's scheduler clock is clamped, so a live event's time stands still now and then.
+# This guest's scheduler clock is coarse, so a live event's time stands still between ticks.
+# That shows best on the CPU that reads it, when that is never idle.
 test_a_cpu_that_stays_online_is_never_opened_again() {
-    ktally record -a --drain 1ms --no-inline -o out.folded -- \
-        timeout 6 sh -c 'while :; do :; done' 2>summary || true
+    taskset -c 0 ktally record -a --drain 10ms --no-inline -o out.folded -- \
+        timeout 2 sh -c 'while :; do :; done' 2>summary || true
     cat summary
     conserved out.folded summary
     [ "$(grep -c cpus_added summary)" -eq 0 ]
