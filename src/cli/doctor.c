@@ -1,6 +1,8 @@
 /* ktally doctor: says what this machine supports, and how to get the rest. */
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <stdarg.h>
+#include <sys/mman.h>
 
 #include "base/infile.h"
 #include "base/text.h"
@@ -13,6 +15,7 @@
 #include "format/table.h"
 #include "host/cgroup.h"
 #include "host/kernel.h"
+#include "symbol/foreign_file.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
@@ -102,19 +105,6 @@ static struct finding check_privileges(const struct patient *patient)
                      "ignore CAP_PERFMON",
                      paranoid);
     return found(OK, NULL, "CAP_BPF and CAP_PERFMON");
-}
-
-static struct finding check_symbols(const struct patient *patient)
-{
-    (void)patient;
-    if (!kt_kernel_shows_addresses())
-        return found(LIMITED, "add CAP_SYSLOG, and keep kernel.kptr_restrict below 2",
-                     "/proc/kallsyms hides its addresses, so kernel frames have no names");
-    if (!kt_kernel_grants(CAP_SYS_PTRACE) ||
-        !(kt_kernel_grants(CAP_DAC_READ_SEARCH) || kt_kernel_grants(CAP_DAC_OVERRIDE)))
-        return found(LIMITED, "add CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
-                     "the files of other users' processes may be unreadable, and go unnamed");
-    return found(OK, NULL, "the kernel's, and those of every user's processes");
 }
 
 static struct finding check_helpers(const struct patient *patient)
@@ -229,26 +219,33 @@ static int try_sampler(struct kt_scope *scope, const struct kt_event_list *clock
     return 0;
 }
 
+typedef int trial(struct kt_scope *scope, const struct kt_event_list *events, struct kt_error *err);
+
 /* The last word belongs to the real programs, attached to this process alone. */
-static struct finding try_collector(const struct patient *patient,
-                                    int (*try)(struct kt_scope *, const struct kt_event_list *,
-                                               struct kt_error *),
-                                    const char *commands)
+static int try_on_self(const struct patient *patient, trial *try, const char *event,
+                       struct kt_error *err)
 {
     const struct kt_target self = {KT_TARGET_PIDS, .pids = &(pid_t){getpid()}, .pid_count = 1};
-    KT_CLEANUP(kt_event_list_free) struct kt_event_list clock = {0};
+    KT_CLEANUP(kt_event_list_free) struct kt_event_list events = {0};
     struct kt_scope *scope;
+
+    if (kt_event_list_parse(&events, patient->catalog, event, err) ||
+        kt_scope_open(&self, &(struct kt_notices){0}, &scope, err))
+        return -1;
+    const int result = try(scope, &events, err);
+    kt_scope_free(scope);
+    return result;
+}
+
+static struct finding try_collector(const struct patient *patient, trial *try, const char *commands)
+{
     struct kt_error err;
 
     if (!patient->privileged)
         return needs_privilege();
-    if (kt_event_list_parse(&clock, patient->catalog, "cpu-clock", &err) ||
-        kt_scope_open(&self, &(struct kt_notices){0}, &scope, &err))
-        return found(FAILED, NULL, "%s", err.message);
-    const int result = try(scope, &clock, &err);
-    kt_scope_free(scope);
-    return result ? found(FAILED, NULL, "%s", err.message)
-                  : found(OK, NULL, "the programs of %s load and attach", commands);
+    return try_on_self(patient, try, "cpu-clock", &err)
+               ? found(FAILED, NULL, "%s", err.message)
+               : found(OK, NULL, "the programs of %s load and attach", commands);
 }
 
 static struct finding check_counting(const struct patient *patient)
@@ -259,6 +256,67 @@ static struct finding check_counting(const struct patient *patient)
 static struct finding check_sampling(const struct patient *patient)
 {
     return try_collector(patient, try_sampler, "record");
+}
+
+static void keep_notice(void *context, const char *message)
+{
+    struct kt_error *first = context;
+
+    if (!*first->message &&
+        (strstr(message, "have no names") || strstr(message, "frame pointers in")))
+        kt_error_set(first, false, 0, "%s", message);
+}
+
+/* Takes page faults in this program and in the C library, whose files must then be read. */
+static int try_naming(struct kt_scope *scope, const struct kt_event_list *faults,
+                      struct kt_error *err)
+{
+    const size_t size = 64 * (size_t)getpagesize();
+    struct kt_error complaint = {0};
+    const struct kt_sampler_options options = {
+        .events = faults, .period = 1, .no_inline = true, .notices = {keep_notice, &complaint}};
+    KT_CLEANUP(kt_profile_freep) struct kt_profile *profile = kt_profile_new();
+    KT_CLEANUP(kt_sampler_freep) struct kt_sampler *sampler = NULL;
+
+    if (!profile)
+        return kt_fail_memory(err);
+    if (kt_sampler_open(scope, &options, &sampler, err))
+        return -1;
+
+    void *fresh = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (fresh == MAP_FAILED)
+        return kt_fail_memory(err);
+    explicit_bzero(fresh, size);
+    munmap(fresh, size);
+    kt_sampler_stop(sampler);
+    if (kt_sampler_drain(sampler, profile, err))
+        return -1;
+    return *complaint.message ? kt_fail(err, "%s", complaint.message) : 0;
+}
+
+static struct finding check_symbols(const struct patient *patient)
+{
+    KT_AUTO_CLOSE int root = open("/proc/self/root", O_PATH | O_CLOEXEC);
+    KT_AUTO_CLOSE int inside = kt_foreign_locate(root, "/", 0);
+    struct kt_error err;
+
+    if (inside < 0)
+        return found(FAILED,
+                     "allow openat2 in the seccomp profile; under systemd, use neither "
+                     "DynamicUser nor RestrictSUIDSGID",
+                     "no program's libraries can be opened: openat2: %s", strerror(errno));
+    if (patient->privileged && try_on_self(patient, try_naming, "page-faults", &err))
+        return found(FAILED, NULL, "%s", err.message);
+    if (!kt_kernel_shows_addresses())
+        return found(LIMITED, "add CAP_SYSLOG, and keep kernel.kptr_restrict below 2",
+                     "/proc/kallsyms hides its addresses, so kernel frames have no names");
+    if (!kt_kernel_grants(CAP_SYS_PTRACE) ||
+        !(kt_kernel_grants(CAP_DAC_READ_SEARCH) || kt_kernel_grants(CAP_DAC_OVERRIDE)))
+        return found(LIMITED, "add CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+                     "the files of other users' processes may be unreadable, and go unnamed");
+    if (!patient->privileged)
+        return needs_privilege();
+    return found(OK, NULL, "the kernel's, and those of every user's processes");
 }
 
 static const struct check {

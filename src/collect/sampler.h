@@ -38,6 +38,7 @@ struct kt_sampler_stats {
     uint64_t bytes_crossed; /* from the kernel to user space */
     uint64_t kernel_ns;     /* spent in the BPF programs, estimated by timing some of their runs */
     uint64_t readers_ns;    /* the CPU time of the child processes that read files */
+    uint64_t readers_bytes; /* and their memory */
     uint64_t map_bytes;     /* kernel memory */
     uint64_t known_bytes;   /* of stacks that user space remembers, as of the last drain */
 };

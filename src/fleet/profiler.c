@@ -63,6 +63,8 @@ static void note_totals(struct kt_profiler *profiler)
 
     profiler->state.samples = profiler->earlier.samples + stats.samples;
     profiler->state.kernel_ns = profiler->earlier.kernel_ns + stats.kernel_ns;
+    profiler->state.readers_ns = profiler->earlier.readers_ns + stats.readers_ns;
+    profiler->state.readers_bytes = stats.readers_bytes;
     profiler->state.map_bytes = stats.map_bytes;
 }
 
@@ -92,6 +94,7 @@ static void drain(struct kt_profiler *profiler, bool last)
         return;
     kt_profile_add_loss(profiler->profile, "unsampled", "failed_drains", 1, &err);
     profiler->earlier.samples = profiler->state.samples;
+    profiler->earlier.readers_ns = profiler->state.readers_ns;
     profiler->earlier.kernel_ns = profiler->state.kernel_ns;
     kt_sampler_free(KT_TAKE(profiler->sampler));
 }

@@ -40,6 +40,7 @@ int kt_profiler_empty(struct kt_profiler *profiler, struct kt_error *err);
 
 struct kt_profiler_state {
     uint64_t samples, kernel_ns, map_bytes; /* as in kt_sampler_stats, at the last drain */
+    uint64_t readers_ns, readers_bytes;     /* the same */
     uint64_t troubled_ns; /* for how long drains have been asked for, and none has succeeded */
 };
 

@@ -18,6 +18,7 @@
 #include <sys/wait.h>
 
 #include "base/embed.h"
+#include "base/infile.h"
 
 #define MEMFD_EXECUTABLE 0x10U /* MFD_EXEC, from Linux 6.3 on */
 
@@ -132,6 +133,18 @@ uint64_t kt_child_cpu_ns(const struct kt_child *child)
     if (child->pid && !clock_getcpuclockid(child->pid, &clock))
         clock_gettime(clock, &used);
     return (uint64_t)used.tv_sec * KT_NS_PER_SECOND + (uint64_t)used.tv_nsec;
+}
+
+uint64_t kt_child_bytes(const struct kt_child *child)
+{
+    char pages[128], *rest = pages;
+
+    if (!child->pid || !kt_read_value(pages, sizeof(pages), "/proc/%d/statm", child->pid))
+        return 0;
+    strtoull(rest, &rest, 10);
+
+    const uint64_t resident = strtoull(rest, &rest, 10), shared = strtoull(rest, &rest, 10);
+    return (resident - KT_MIN(resident, shared)) * (uint64_t)getpagesize();
 }
 
 void kt_child_kill(struct kt_child *child)

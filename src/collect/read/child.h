@@ -26,7 +26,9 @@ int kt_child_start(struct kt_child *child, int program, enum kt_request_kind kin
 /* Lets the child have `bytes` of memory from now on, and `most` at any later time. */
 void kt_child_limit(const struct kt_child *child, uint64_t bytes, uint64_t most);
 
+/* Each is 0 for no process. */
 uint64_t kt_child_cpu_ns(const struct kt_child *child);
+uint64_t kt_child_bytes(const struct kt_child *child);
 
 /* Kills it, and takes its memory at once: it may be stuck in a file system, and unable to die. */
 void kt_child_kill(struct kt_child *child);

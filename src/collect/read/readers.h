@@ -91,10 +91,13 @@ void kt_readers_wake(struct kt_readers *readers);
  */
 bool kt_readers_wait(struct kt_readers *readers, bool for_all, uint64_t until_ns);
 
-/* Whether the tenant's jobs go to the slow lane. */
+/* Whether the tenant's jobs go to the slow lane, or are refused. */
 bool kt_readers_mistrust(const struct kt_readers *readers, uint64_t tenant);
 
 /* The CPU time of all the children, past and present. */
 uint64_t kt_readers_cpu_ns(const struct kt_readers *readers);
+
+/* Their resident memory, without the libraries that they share with us. */
+uint64_t kt_readers_bytes(const struct kt_readers *readers);
 
 #endif

@@ -114,7 +114,7 @@ static bool submit(struct file *file, enum kt_request_kind kind,
                              &(struct kt_job){.kind = kind,
                                               .subject = &source->subject,
                                               .body = {&request, write_request(file, &request)},
-                                              .fds = {source->fds[0], source->fds[1]},
+                                              .fds = {source->fds[0], kt_source_root(source)},
                                               .done = done});
 }
 
@@ -211,7 +211,7 @@ static enum kt_table_state place_table(struct file *file, const uint32_t *words,
             kt_sources_victim(sources, weigh_idle_table, 0, 0)
                 ?: kt_sources_victim(sources, weigh_table, file->source.subject.tenant, count);
         if (!victim) {
-            file->source.refused_ns = sources->now_ns;
+            kt_source_note_refusal(&file->source);
             return KT_TABLE_TOO_LARGE;
         }
         drop_table((struct file *)victim);
@@ -228,9 +228,11 @@ static void take_table(struct kt_subject *subject, struct kt_job_result *result)
     const size_t count = result->reply.size / 4;
 
     file->compiling = false;
+    if (kt_source_blames_root(&file->source, result->end))
+        return;
     file->entry.state = KT_TABLE_NONE;
     if (result->end == KT_JOB_REFUSED)
-        file->source.refused_ns = sources->now_ns;
+        kt_source_note_refusal(&file->source);
     if (result->end != KT_JOB_DONE || (count && !kt_table_is_sound(result->reply.data, count))) {
         if (kt_sources_may_tell(sources))
             kt_notice(notices, "following frame pointers in '%s': %s", file->path,

@@ -213,6 +213,8 @@ void kt_source_use(struct kt_source *source, uint64_t tenant, uint32_t pid)
         (subject->tenant == sources->gave_way ||
          kt_readers_mistrust(sources->readers, subject->tenant)))
         subject->tenant = tenant;
+    if (source->refused_ns && tenant && tenant != source->refused_tenant)
+        source->refused_ns = 1; /* so long ago that it is tried again at once */
     if (pid && !source->kind->is_one_process && kt_source_is_orphan(source) &&
         pid != source->tried_pid) {
         kt_source_drop_holder(source);
@@ -225,16 +227,28 @@ void kt_source_use(struct kt_source *source, uint64_t tenant, uint32_t pid)
     }
 }
 
+void kt_source_note_refusal(struct kt_source *source)
+{
+    source->refused_ns = source->all->now_ns;
+    source->refused_tenant = source->subject.tenant;
+}
+
+bool kt_source_blames_root(struct kt_source *source, enum kt_job_end end)
+{
+    if (kt_source_root(source) < 0 || (end != KT_JOB_TOO_SLOW && end != KT_JOB_TOO_LARGE))
+        return false;
+    source->shuns_root = true;
+    return true;
+}
+
 void kt_source_fail(struct kt_source *source, enum kt_job_end end, const char *why)
 {
     source->failed = true;
     source->lack = end == KT_JOB_FAILED      ? KT_NAMELESS_UNREADABLE
                    : end == KT_JOB_TOO_LARGE ? KT_NAMELESS_OVER_BUDGET
                                              : KT_NAMELESS_TOO_SLOW;
-    /* The root is a tenant's own, and the fault may lie there rather than in a file that is shared.
-     */
-    if (end == KT_JOB_REFUSED || (end != KT_JOB_FAILED && source->fds[1] >= 0))
-        source->refused_ns = source->all->now_ns;
+    if (end == KT_JOB_REFUSED)
+        kt_source_note_refusal(source);
     source->kind->tell_failure(source, why);
     kt_source_close(source);
 }
@@ -291,7 +305,10 @@ static void take_answers(struct kt_subject *subject, struct kt_job_result *resul
 
     source->naming = false;
     if (result->end != KT_JOB_DONE) {
-        kt_source_fail(source, result->end, result->why);
+        if (kt_source_blames_root(source, result->end))
+            kt_source_send(source);
+        else
+            kt_source_fail(source, result->end, result->why);
         return;
     }
     if (source->kind->take_status)
@@ -324,7 +341,7 @@ void kt_source_send(struct kt_source *source)
         &(struct kt_job){.kind = source->kind->naming,
                          .subject = &source->subject,
                          .body = {body, start + count * sizeof(struct kt_question)},
-                         .fds = {source->fds[0], source->fds[1]},
+                         .fds = {source->fds[0], kt_source_root(source)},
                          .done = take_answers});
 }
 

@@ -48,18 +48,20 @@ struct kt_source {
     struct kt_answers answers;
     int fds[KT_PACKET_DESCRIPTORS]; /* O_PATH: a file and perhaps a root, or a /tmp; or -1 */
     struct kt_holder *holder;
-    uint64_t epoch;        /* the latest in which something referred to it */
-    uint64_t round;        /* the same, of sources->round */
-    uint64_t used_ns;      /* the same, on the clock */
-    uint64_t closing_ns;   /* since when it has been about to close; or 0 */
-    uint64_t refused_ns;   /* when it failed for a reason that may pass; or 0 */
-    uint64_t silent_round; /* it gave up its answers, and takes no question before this round */
-    uint32_t tried_pid;    /* the last process that was tried as its holder */
-    uint32_t finding;      /* the jobs that are looking for it */
-    enum kt_nameless lack; /* the reason, if it has no answer */
-    bool failed;           /* it will not be read again */
-    bool naming;           /* a parser has some of its open questions */
-    bool stale_reply;      /* and those have been dropped since */
+    uint64_t epoch;          /* the latest in which something referred to it */
+    uint64_t round;          /* the same, of sources->round */
+    uint64_t used_ns;        /* the same, on the clock */
+    uint64_t closing_ns;     /* since when it has been about to close; or 0 */
+    uint64_t refused_ns;     /* when it failed for a reason that may pass; or 0 */
+    uint64_t refused_tenant; /* whose it was then */
+    uint64_t silent_round;   /* it gave up its answers, and takes no question before this round */
+    uint32_t tried_pid;      /* the last process that was tried as its holder */
+    uint32_t finding;        /* the jobs that are looking for it */
+    enum kt_nameless lack;   /* the reason, if it has no answer */
+    bool failed;             /* it will not be read again */
+    bool naming;             /* a parser has some of its open questions */
+    bool stale_reply;        /* and those have been dropped since */
+    bool shuns_root;         /* a job with the root has overrun, so the next ones go without */
     bool pins_mount;
     bool kept_open;
 };
@@ -116,6 +118,21 @@ void kt_source_drop_holder(struct kt_source *source);
 
 /* Says that something refers to it, on behalf of a tenant's process. Either may be 0. */
 void kt_source_use(struct kt_source *source, uint64_t tenant, uint32_t pid);
+
+/* The root that a job is to get, or -1. */
+static inline int kt_source_root(const struct kt_source *source)
+{
+    return source->shuns_root ? -1 : source->fds[1];
+}
+
+/*
+ * Whether a job that ended so is worth another try. The root, where debug files are sought, is one
+ * tenant's own, and the fault may lie there rather than in a file that others use too.
+ */
+bool kt_source_blames_root(struct kt_source *source, enum kt_job_end end);
+
+/* Notes a failure that may pass, or that another tenant would not meet. */
+void kt_source_note_refusal(struct kt_source *source);
 
 /* Gives it up, and tells the user why. */
 void kt_source_fail(struct kt_source *source, enum kt_job_end end, const char *why);

@@ -60,6 +60,8 @@ static void write_measured(FILE *out, const struct kt_status *status)
                  "Samples whose stack was not kept.");
     write_losses(out, status->losses, "truncated", NULL, "ktally_samples_truncated_total",
                  "Samples whose stack did not reach its root.");
+    write_losses(out, status->losses, "unnamed", NULL, "ktally_samples_unnamed_total",
+                 "Samples with a frame whose file could not give its name.");
     write_losses(out, status->losses, "unsampled", NULL, "ktally_sampling_gaps_total",
                  "What kept samples from being taken.");
     write_figures(out, figures, KT_COUNT_OF(figures));
@@ -77,9 +79,10 @@ static double resident_bytes(void)
 static void write_own(FILE *out, const struct kt_status *status, const struct kt_store_stats *store)
 {
     const struct figure figures[] = {
-        {"ktally_agent_cpu_seconds_total", "CPU time of the agent's process.",
-         (double)kt_clock_ns(CLOCK_PROCESS_CPUTIME_ID) / KT_NS_PER_SECOND},
-        {"ktally_agent_resident_bytes", "Memory of the agent's process.", resident_bytes()},
+        {"ktally_agent_cpu_seconds_total", "CPU time of the agent's processes.",
+         (double)(kt_clock_ns(CLOCK_PROCESS_CPUTIME_ID) + status->readers_ns) / KT_NS_PER_SECOND},
+        {"ktally_agent_resident_bytes", "Memory of the agent's processes.",
+         resident_bytes() + (double)status->readers_bytes},
         {"ktally_store_bytes", "Disk space that the store takes.", store->bytes},
         {"ktally_store_intervals", "Intervals in the store.", store->intervals},
     };

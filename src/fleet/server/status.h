@@ -20,7 +20,8 @@ struct kt_status {
     struct kt_profile *losses; /* holds only losses: all since the start */
     uint64_t samples, intervals, failed_reads, store_failures;
     uint64_t sampler_ns, map_bytes;
-    uint64_t closed_ns; /* when the last interval ended, on CLOCK_MONOTONIC */
+    uint64_t readers_ns, readers_bytes; /* of the sampler's child processes */
+    uint64_t closed_ns;                 /* when the last interval ended, on CLOCK_MONOTONIC */
     bool sampler_is_stuck;
     bool store_is_out;
     struct kt_error store_error;
