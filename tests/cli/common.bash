@@ -87,6 +87,11 @@ holds() {
     awk "BEGIN { exit !($1) }" || fail "false: $1"
 }
 
+# Filters JSON so that 50.0 becomes 50. From version 1.7, jq prints a number as it was written.
+plain_numbers() {
+    jq -c 'walk(if type == "number" then . + 0 else . end)'
+}
+
 # near VALUE EXPECTED PERCENT
 near() {
     holds "($1 - $2) ^ 2 <= ($2 * $3 / 100) ^ 2"

@@ -6,7 +6,8 @@ load stacks
 
 # field FUNCTION FIELD ARGUMENT...
 field() {
-    ktally report --format json "${@:3}" | jq -r --arg name "$1" "select(.function == \$name) | $2"
+    ktally report --format json "${@:3}" | plain_numbers |
+        jq -r --arg name "$1" "select(.function == \$name) | $2"
 }
 
 # recorded FILE EVENT PERIOD FUNCTION SAMPLES SECONDS: a profile with a total of 1e9.

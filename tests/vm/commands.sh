@@ -30,15 +30,15 @@ weight_of() {
 }
 
 test_record_finds_whole_stacks_on_and_off_the_cpu() {
-    local cpu_ns ticks asleep_ns samples
+    local ticks=150 cpu_ns asleep_ns samples
     "${LOGGED[@]}" ktally record -F 199 -e '{cpu-clock,page-faults}:S' --off-cpu -o out.pb.gz \
-        -o on.folded -- "$WORKLOADS/own_clocks" 199 1000 >clocks
+        -o on.folded -- "$WORKLOADS/own_clocks" 199 $ticks >clocks
     ktally report out.pb.gz --value off-cpu -o off.folded
-    grep -h main on.folded off.folded
-    read -r cpu_ns ticks asleep_ns <clocks
+    grep -hE ';main;(work|rest)' on.folded off.folded
+    read -r cpu_ns asleep_ns <clocks
     samples=$(weight_of ';_start;.*;main;work' on.folded)
     # There are no more samples than the CPU time holds, and no fewer than a plain timer delivered.
-    holds "$samples <= 1.1 * 199 * $cpu_ns / 1e9 && $samples >= 0.85 * $ticks && $ticks >= 20"
+    holds "$samples <= 1.1 * 199 * $cpu_ns / 1e9 && $samples >= 0.85 * $ticks"
     near "$(weight_of ';_start;.*;main;rest;.*schedule_.k.' off.folded)" "$asleep_ns" 5
 }
 

@@ -1,9 +1,9 @@
 /*
- * own_clocks HERTZ MILLISECONDS: works for that much CPU time, then sleeps as long, and prints what
- * the kernel's own clocks made of both: the CPU nanoseconds of the work, the ticks that a plain
- * timer delivered meanwhile, and the nanoseconds of the sleep. An emulated CPU that is held up is
- * still charged for the time, but gets one interrupt for all the ticks that it missed. So the ticks
- * are the CPU time that any sampler can see there.
+ * own_clocks HERTZ TICKS: works until a plain timer of its CPU time has ticked so often, and then
+ * sleeps. It prints the nanoseconds of CPU time of the work, and those of the sleep, by the
+ * kernel's own clocks. An emulated CPU that is held up is still charged for the time, but gets one
+ * interrupt for all the ticks that it missed. So the ticks are the CPU time that any sampler can
+ * see there.
  */
 #include <err.h>
 #include <linux/perf_event.h>
@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #define RING_PAGES 8
+#define REST_NS 500000000
 
 static int64_t now(clockid_t clock)
 {
@@ -40,15 +41,14 @@ static const volatile struct perf_event_mmap_page *open_timer(long hertz)
     return ring;
 }
 
-__attribute__((noinline)) static int64_t work(int64_t nanoseconds)
+__attribute__((noinline)) static int64_t work(const volatile struct perf_event_mmap_page *timer,
+                                              uint64_t ticks)
 {
     const int64_t start = now(CLOCK_THREAD_CPUTIME_ID);
-    int64_t spent;
 
-    while ((spent = now(CLOCK_THREAD_CPUTIME_ID) - start) < nanoseconds)
-        for (volatile int i = 0; i < 20000; i++)
-            ;
-    return spent;
+    while (timer->data_head / sizeof(struct perf_event_header) < ticks)
+        ;
+    return now(CLOCK_THREAD_CPUTIME_ID) - start;
 }
 
 __attribute__((noinline)) static int64_t rest(int64_t nanoseconds)
@@ -62,13 +62,10 @@ __attribute__((noinline)) static int64_t rest(int64_t nanoseconds)
 int main(int argc, char **argv)
 {
     if (argc != 3)
-        errx(2, "usage: own_clocks HERTZ MILLISECONDS");
+        errx(2, "usage: own_clocks HERTZ TICKS");
 
-    const int64_t nanoseconds = strtol(argv[2], NULL, 10) * 1000000;
-    const volatile struct perf_event_mmap_page *timer = open_timer(strtol(argv[1], NULL, 10));
-    const int64_t worked = work(nanoseconds);
-    const uint64_t ticks = timer->data_head / sizeof(struct perf_event_header);
+    const int64_t worked = work(open_timer(strtol(argv[1], NULL, 10)), strtoul(argv[2], NULL, 10));
 
-    printf("%ld %lu %ld\n", worked, ticks, rest(nanoseconds));
+    printf("%ld %ld\n", worked, rest(REST_NS));
     return 0;
 }
