@@ -95,11 +95,13 @@ bool kt_dwarf_reader_begin(struct kt_dwarf_reader *reader, const struct kt_dwarf
     elf_version(EV_CURRENT);
     reader->elf = elf_memory(reader->headers, sizeof(struct headers));
     for (size_t i = 0; i < SHOWN_COUNT; i++) {
-        Elf_Data *data = elf_getdata(elf_getscn(reader->elf, 2 + i), NULL);
-        if (!data)
+        /* Older versions of libdw ask libelf for the converted data, and newer ones for the raw. */
+        Elf_Scn *section = elf_getscn(reader->elf, 2 + i);
+        Elf_Data *data = elf_getdata(section, NULL), *raw = elf_rawdata(section, NULL);
+        if (!data || !raw)
             return false;
-        data->d_buf = sections->of[i].data;
-        data->d_size = sections->of[i].size;
+        data->d_buf = raw->d_buf = sections->of[i].data;
+        data->d_size = raw->d_size = sections->of[i].size;
     }
     reader->dwarf = dwarf_begin_elf(reader->elf, DWARF_C_READ, NULL);
     return reader->dwarf;
