@@ -108,7 +108,8 @@ def stock_programs(folder: Path) -> dict[str, str]:
                    "re.findall(r\"\\d+\", json.dumps({str(k): k for k in range(i % 20)}))'",
         "ld.lld": f"for i in $(seq 12); do ld.lld --threads=4 -r -o all.o "
                 f"--whole-archive {archive}; done",
-        "redis-server": f"redis-server --bind 127.0.0.1 --port {port} --save '' & sleep 0.3; "
+        "redis-server": f"redis-server --bind 127.0.0.1 --port {port} --save '' & "
+                        f"until redis-cli -p {port} ping; do sleep 0.1; done; "
                         f"redis-benchmark -p {port} -q -n 60000 -t set,lpush,zadd; "
                         f"redis-cli -p {port} shutdown nosave; wait",
         "cc1": f"for i in 1 2 3; do for f in {ROOT}/src/base/*.c; do "
