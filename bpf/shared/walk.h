@@ -127,17 +127,6 @@ WALK_INLINE bool walk_link_out_of_vdso(WALKER *walker, __u64 *link)
     return *link < walk->mapping.start || *link >= walk->mapping.end;
 }
 
-WALK_INLINE void walk_arrive(struct kt_walk *walk, __u64 pc, __u64 sp, __u64 fp)
-{
-    walk->pc = pc & walk->address_mask;
-    walk->sp = sp;
-    walk->fp = fp;
-    walk->link = 0;
-    walk->interrupted = false;
-    walk->by_frame_pointer = false;
-    walk->doubt = KT_DOUBT_NONE;
-}
-
 WALK_INLINE enum kt_walk_end walk_to_caller_by_frame_pointer(WALKER *walker, __u64 cfa)
 {
     struct kt_walk *walk = &walker->walk;

@@ -199,4 +199,15 @@ WALK_INLINE bool walk_push(struct kt_walk *walk, __u64 frame)
     return true;
 }
 
+WALK_INLINE void walk_arrive(struct kt_walk *walk, __u64 pc, __u64 sp, __u64 fp)
+{
+    walk->pc = pc & walk->address_mask;
+    walk->sp = sp;
+    walk->fp = fp;
+    walk->link = 0;
+    walk->interrupted = false;
+    walk->by_frame_pointer = false;
+    walk->doubt = KT_DOUBT_NONE;
+}
+
 #endif
