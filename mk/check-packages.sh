@@ -3,6 +3,7 @@
 
 present() {
     case $1 in
+    libiberty/*) echo "#include <$1>" | $CC -E - || present "${1#*/}" ;;
     *.h) echo "#include <$1>" | $CC -E - ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1

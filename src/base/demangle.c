@@ -1,7 +1,11 @@
 /* Calls libiberty's demanglers, with a limit on the length of what they write. */
 #include "base/demangle.h"
 
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* where Fedora keeps it */
+#endif
 #include <setjmp.h>
 #include <string.h>
 
