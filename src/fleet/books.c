@@ -165,6 +165,8 @@ static int publish(struct kt_books *books, const struct kt_profile *profile,
     status->closed_ns = kt_clock_ns(CLOCK_MONOTONIC);
     status->samples = totals->samples;
     status->sampler_ns = totals->kernel_ns;
+    status->readers_ns = totals->readers_ns;
+    status->readers_bytes = totals->readers_bytes;
     status->map_bytes = totals->map_bytes;
     status->failed_reads += books->failed_reads;
     status->ledger.folded += overflows - books->overflows;
