@@ -56,7 +56,9 @@ if [ -z "${SYSTEMD:-}" ]; then
 else
     # systemd becomes the first process, with its journal and nothing else to start.
     mkdir -p /etc/systemd/system
-    printf '[Unit]\nWants=systemd-journald.service\n' | tee /etc/systemd/system/{default,sysinit}.target >/dev/null
+    rm -rf /lib/systemd/system/sysinit.target.wants /usr/lib/systemd/system/sysinit.target.wants
+    printf '[Unit]\nWants=systemd-journald.service\n' >/etc/systemd/system/default.target
+    tr -d - </proc/sys/kernel/random/boot_id >/etc/machine-id
     run_tests &
     exec /lib/systemd/systemd --show-status=no --log-target=journal
 fi

@@ -19,6 +19,15 @@ note() {
     echo "$*" >&3
 }
 
+# patiently COMMAND...: as `eventually`, for what takes minutes in a guest on a busy machine.
+patiently() {
+    local deadline=$((SECONDS + 300))
+    until "$@"; do
+        [ "$SECONDS" -lt "$deadline" ] || fail "never true: $*" || return
+        sleep 1
+    done
+}
+
 # On cgroup v1 a cgroup has the same name in each hierarchy, and CGROUP_DIR is perf_event's.
 if [ "${CGROUPS:-}" = v1 ]; then
     make_cgroup() {
