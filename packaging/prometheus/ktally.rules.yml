@@ -55,6 +55,7 @@ groups:
       - alert: KtallyDropsIntervals
         expr: >-
           increase(ktally_sink_expired_intervals_total[10m])
+          + increase(ktally_sink_expired_usage_total[10m])
           + increase(ktally_sink_refused_intervals_total[10m]) > 0
         annotations:
           summary: "Data from {{ $labels.instance }} will never reach {{ $labels.sink }}."

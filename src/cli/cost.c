@@ -182,7 +182,8 @@ static void describe_history(const struct kt_past_bill *past)
         cli_say("agents charged nothing for %.3f of its CPU seconds; price it with --cpu-hour",
                 (double)past->unpriced_ns / KT_NS_PER_SECOND);
     if (past->memory_unbilled && past->bill->has_memory)
-        cli_say("memory is not in this bill for some hosts or times: " KT_MEMORY_NEEDS);
+        cli_say("memory is not in this bill for some hosts or times: an agent was restarting, or "
+                "its cgroups lacked the memory controller");
     else if (past->memory_unbilled)
         cli_say(KT_BILL_NO_MEMORY);
 }

@@ -3,7 +3,7 @@
  * during a restart goes to its parent. A mark grows by what was billed rather than by a new
  * reading: that is cheaper, and nothing falls between the drain and the reading.
  *
- * The files marks.0 and marks.1 take turns. Each is a header and an array of marks, in this
+ * The files .marks.0 and .marks.1 take turns. Each is a header and an array of marks, in this
  * machine's byte order. They mean nothing after a reboot, so they are never synced.
  */
 #include "fleet/marks.h"
@@ -47,7 +47,7 @@ static uint64_t checksum_of(const struct marks_file *file)
 
 static const char *file_path(char path[PATH_MAX], const struct kt_marks *marks, uint64_t sequence)
 {
-    snprintf(path, PATH_MAX, "%s/marks.%d", marks->folder, (int)(sequence % 2));
+    snprintf(path, PATH_MAX, "%s/.marks.%d", marks->folder, (int)(sequence % 2));
     return path;
 }
 

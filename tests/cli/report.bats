@@ -147,6 +147,18 @@ field() {
     run -2 ktally report a.pb.gz -o out.txt
 }
 
+@test "a gzipped folded file is measured before it is parsed, also from a pipe" {
+    yes 'main;work 12345' | head -c 32M | gzip -9 >part.gz
+    [ "$(ktally report part.gz -o -)" = "main;work $((12345 << 21))" ]
+    # The bad line lies past the first 32 MiB, so only a reader that parses that far meets it.
+    { cat part.gz && echo 'no count' | gzip && for _ in {1..64}; do cat part.gz; done; } >huge.gz
+    run -1 ktally report huge.gz
+    [[ $output == *"larger than the limit"* ]]
+    run -1 ktally report <(cat huge.gz)
+    [[ $output == *"larger than the limit"* ]]
+    [ "$(echo 'a;b 3' | gzip | ktally report - -o -)" = "a;b 3" ]
+}
+
 @test "a version 1 file reads as it did when it was written" {
     ktally report "$FIXTURES/version1.pb.gz" --by comm,pid -o - 2>notices |
         diff - "$FIXTURES/version1.folded"

@@ -51,7 +51,7 @@ class Billing(FleetCase):
         self.cgroup.work("before", 50)
         self.agent().stop()
         self.cgroup.work("before", 50)
-        for marks in self.store.glob("marks.*"):
+        for marks in self.store.glob(".marks.*"):
             marks.write_bytes(marks.read_bytes()[:-1] + b"\x01")
         self.agent().stop()
         other = self.own(type(self.cgroup)())

@@ -144,5 +144,5 @@ class Store(FleetCase):
         agent.stop()
         self.assert_all_usage_is_stored()
         self.assertEqual(agent.log.count("No space left on device; until"), agent.log.count("can be written again"))
-        self.assertEqual(list(self.store.rglob(".*")), [])
+        self.assertEqual(list(self.store.rglob("*.tmp")), [])
         folded(self.store)

@@ -23,6 +23,13 @@ static struct kt_error err;
 static const struct kt_prices no_prices;
 static char said[8192];
 
+/* The store syncs each file, and a busy disk would set the pace of these tests. */
+int fsync(int fd)
+{
+    (void)fd;
+    return 0;
+}
+
 static void listen_to(void *context, const char *message)
 {
     (void)context;
@@ -166,8 +173,10 @@ static void opening_clears_only_its_own_leftovers(void **state)
 {
     static const char *const names[] = {
         "left/.ktally-0123.tmp",
-        "left/rollups/0000000001-20260101T000000Z-0000000002-20260101T000001Z.hour.jsonl.gz",
-        "left/rollups/0000000001-20260101T000000Z-0000000003-20260101T000002Z.hour.jsonl.gz",
+        "left/" KT_ROLLUP_FOLDER
+        "/0000000001-20260101T000000Z-0000000002-20260101T000001Z.hour.jsonl.gz",
+        "left/" KT_ROLLUP_FOLDER
+        "/0000000001-20260101T000000Z-0000000003-20260101T000002Z.hour.jsonl.gz",
         "left/mine.pb.gz",
         "left/7-20260101T000000Z.pb.gz",
         "left/0000000007-20260231T000000Z.pb.gz"};

@@ -14,7 +14,9 @@
 #include "base/util.h"
 #include "base/vec.h"
 
-#define KT_ROLLUP_FOLDER "rollups"
+/* With this name it is listed before the intervals, so that a listing runs from old to new. */
+#define KT_ROLLUP_FOLDER "0000000000-rollups"
+
 #define KT_STORE_NAME_SIZE 128
 #define KT_STORE_BLOCK_BYTES 4096
 

@@ -9,8 +9,9 @@
 #include "base/text.h"
 #include "fleet/store/state.h"
 
-/* The longest that anyone waits for the keeper. */
-#define PATIENCE_NS KT_NS_PER_SECOND
+/* The longest waits for the keeper: to make room on a full disk, and to finish before closing. */
+#define ROOM_WAIT_NS KT_NS_PER_SECOND
+#define CLOSING_WAIT_NS (250 * KT_NS_PER_MS)
 
 KT_DEFINE_CLEANUP(DIR, closedir)
 KT_DEFINE_CLEANUP(struct kt_store, kt_store_free)
@@ -207,7 +208,7 @@ void kt_store_free(struct kt_store *store)
         return;
     if (store->keeper_started) {
         pthread_mutex_lock(&store->mutex);
-        await_round(store, store->rounds_asked, PATIENCE_NS);
+        await_round(store, store->rounds_asked, CLOSING_WAIT_NS);
         store->closing = true;
         ask_keeper(store);
         pthread_mutex_unlock(&store->mutex);
@@ -251,7 +252,7 @@ static void await_room(struct kt_store *store)
     KT_LOCK(&store->mutex);
 
     store->write_found_no_room = true;
-    await_round(store, ask_keeper(store), PATIENCE_NS);
+    await_round(store, ask_keeper(store), ROOM_WAIT_NS);
 }
 
 /* The keeper leaves room for an interval like the last. A larger one may have to wait for more. */

@@ -50,7 +50,7 @@ struct kt_store;
 int kt_store_open(const struct kt_store_options *options, struct kt_store **store,
                   struct kt_error *err);
 
-/* Gives the keeper up to a second to finish its work. */
+/* Gives the keeper a moment to finish its work. What is left waits for the next agent. */
 void kt_store_free(struct kt_store *store);
 const char *kt_store_folder(const struct kt_store *store);
 

@@ -12,8 +12,8 @@
 #define KT_USAGE_VERSION 2
 #define KT_USAGE_MAX_EVENTS 256
 
-#define KT_MEMORY_NEEDS "it needs -G or -a, and cgroups with the memory controller"
-#define KT_BILL_NO_MEMORY "memory is not in this bill: " KT_MEMORY_NEEDS
+#define KT_BILL_NO_MEMORY                                                                          \
+    "memory is not in this bill: it needs -G or -a, and cgroups with the memory controller"
 
 /* It owns the bill, and borrows the other strings: from `document`, if it was read. */
 struct kt_usage {
