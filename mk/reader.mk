@@ -19,3 +19,10 @@ $(READER_CARRIERS): private KT_CPPFLAGS += -DKT_READER_PROGRAM='"$(READER)"'
 # Packages and images are made from what a file says that it needs, and the reader is inside these.
 $(BUILD)/ktally $(BUILD)/$(SHARED_LIBRARY): private KT_CFLAGS += \
 	-Wl,--push-state,--no-as-needed -ldw -lelf -llzma -lzstd -lZydis -ldeflate -lz -Wl,--pop-state
+
+# Tenants that hang, flood or bloat the sampler. They take too long for `make test`.
+CI_GOALS += test-tenants
+
+.PHONY: test-tenants
+test-tenants: $(BUILD)/ktally $(BUILD)/workloads/tenant
+	KT_BUILD=$(abspath $(BUILD)) bats --timing --print-output-on-failure tests/tenants

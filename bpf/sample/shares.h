@@ -30,7 +30,7 @@ GLOBAL int share_take(__u64 tenant, __u32 part, __u32 units)
 {
     struct kt_share_use *use = &control.shares.parts[part % KT_SHARE_PART_COUNT];
     __u32 *own = &use->by_slot[share_slot(tenant, control.shares.salt)];
-    const __u32 limit = control.shares.limit, total = use->total;
+    const __u32 limit = control.shares.limits[part % KT_SHARE_PART_COUNT], total = use->total;
 
     if (total >= limit || *own / 2 >= limit - total)
         return 0;

@@ -147,7 +147,7 @@ enum kt_share_part {
 
 /* What the tenants have used, by a hash of each. User space clears `parts` at each drain. */
 struct kt_share_counts {
-    __u32 limit; /* of each part */
+    __u32 limits[KT_SHARE_PART_COUNT];
     __u32 salt;
     struct kt_share_use {
         __u32 total;

@@ -18,6 +18,7 @@ enum {
     OPTION_DEBUGINFOD,
     OPTION_MAX_STACKS,
     OPTION_TABLE_BUDGET,
+    OPTION_PROFILE_BUDGET,
     OPTION_DRAIN,
 };
 
@@ -40,6 +41,8 @@ static const struct argp_option options[] = {
      "Distinct stacks that the kernel holds between drains (default: by the rate)", 0},
     {"table-budget", OPTION_TABLE_BUDGET, "SIZE", 0,
      "Kernel memory for unwind tables (default 32M)", 0},
+    {"profile-budget", OPTION_PROFILE_BUDGET, "SIZE", 0,
+     "Memory for the profile, past which rare callers are left out (default 64M)", 0},
     {"drain", OPTION_DRAIN, "DURATION", 0, "Time between drains of the kernel's maps (default 2s)",
      0},
     {0},
@@ -86,6 +89,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         cli_check_option(kt_parse_size(text, &sampling->table_budget, &err), "--table-budget",
                          &err);
         return 0;
+    case OPTION_PROFILE_BUDGET:
+        cli_check_option(kt_parse_size(text, &sampling->profile_budget, &err), "--profile-budget",
+                         &err);
+        return 0;
     case OPTION_DRAIN:
         cli_check_option(kt_parse_duration(text, KT_NS_PER_SECOND, &sampling->drain_ns, &err),
                          "--drain", &err);
@@ -129,10 +136,11 @@ static int choose_keys(struct record *record, struct kt_error *err)
             return kt_fail_memory(err);
 
     record->sampling.command = record->target.command;
-    record->sampling.keys = KT_KEY_COMM | KT_KEY_PID | KT_KEY_CGROUP;
     KT_VEC_EACH (name, &record->output.by)
         if (kt_keys_add(&record->sampling.keys, *name, err))
             return kt_fail_within(err, "--by");
+    record->sampling.keeps_pids = record->sampling.keys & KT_KEY_PID;
+    record->sampling.keys |= KT_KEY_COMM | KT_KEY_PID | KT_KEY_CGROUP;
     return 0;
 }
 
@@ -171,6 +179,7 @@ static int measure(struct record *record, struct cli_run *run, struct kt_error *
 int cli_record(int argc, char **argv)
 {
     struct record record = {.sampling = {.table_budget = 32 << 20,
+                                         .profile_budget = 64 << 20,
                                          .drain_ns = 2 * KT_NS_PER_SECOND,
                                          .one_profile = true,
                                          .notices = cli_notices}};

@@ -48,6 +48,7 @@ void cli_record_summary(const struct kt_sampler *sampler, const struct kt_profil
     say_losses(profile, "lost", "lost");
     say_losses(profile, "truncated", "truncated");
     say_losses(profile, "truncated_waits", "truncated stacks of waits");
+    say_losses(profile, "condensed", "without their rare callers");
     say_losses(profile, "unnamed", "with a frame that lacks its name");
     say_losses(profile, "unsampled", "not sampled, in any task");
     cli_say_scaling(profile);

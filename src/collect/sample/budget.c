@@ -9,8 +9,7 @@
 #define LEAST_TO_DIVIDE (16 * MIB)
 #define MOST_FOR_A_PARSER (8192 * MIB)
 #define NAMES_WITHOUT_BUDGET (256 * MIB)
-#define ROW_BYTES 256  /* in both generations */
-#define UNIT_BYTES 512 /* of the dictionary, for each unit that bpf/sample/rows.h counts */
+#define ROW_BYTES 256 /* in both generations */
 #define DESCRIPTORS_FOR_A_SOURCE 3
 #define MOST_OPEN_SOURCES 3072
 
@@ -55,8 +54,8 @@ int kt_budget_make(struct kt_budget *budget, const struct kt_sample_plan *plan, 
         const uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
         const uint64_t parser = KT_MIN(machine / 4, MOST_FOR_A_PARSER);
         *budget =
-            (struct kt_budget){parser,     parser,     UINT64_MAX,         NAMES_WITHOUT_BUDGET,
-                               UINT64_MAX, UINT64_MAX, open_sources(plan), 0};
+            (struct kt_budget){parser,     parser,     UINT64_MAX,        NAMES_WITHOUT_BUDGET,
+                               UINT64_MAX, UINT64_MAX, open_sources(plan)};
         return 0;
     }
     if (all < taken + LEAST_TO_DIVIDE)
@@ -73,9 +72,6 @@ int kt_budget_make(struct kt_budget *budget, const struct kt_sample_plan *plan, 
                                  .held_rows = 4 * percent,
                                  .profile = 10 * percent,
                                  .open_sources = open_sources(plan)};
-    /* The dictionary holds up to three drains' stacks. Half of the rows are kept for clocks. */
-    budget->row_units =
-        (uint32_t)KT_MIN(budget->dictionary / 3 / UNIT_BYTES, plan->options.max_stacks / 2 + 1);
     return 0;
 }
 

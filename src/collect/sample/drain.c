@@ -10,6 +10,8 @@
 
 /* Past this, stacks are forgotten, and the kernel announces afresh those that still occur. */
 #define DICTIONARY_BYTES_FOR_A_ROW 512
+/* The most that the dictionary takes for one of the units that bpf/sample/shares.h counts. */
+#define BYTES_FOR_A_UNIT 1280
 #define SOURCES_FOR_AN_EPOCH 512
 #define LONGEST_EPOCH_NS (300 * KT_NS_PER_SECOND)
 
@@ -319,12 +321,20 @@ static void cover(struct kt_sampler *sampler, struct kt_profile *profile)
 }
 
 /* Each tenant's shares begin again, in other places, so that no two share one for long. */
-static void renew_shares(struct kt_sampler *sampler)
+void kt_sampler_renew_shares(struct kt_sampler *sampler)
 {
     struct kt_share_counts *shares = &sampler->program.control->shares;
 
     if (!sampler->plan.settings.by_tenant)
         return;
+
+    /* Half of the rows, and half of the dictionary's free room, are kept for samples at a
+     * frequency. */
+    const uint64_t room =
+        sampler->budget.dictionary - KT_MIN(sampler->budget.dictionary, sampler->known_bytes);
+    shares->limits[KT_SHARE_ROWS] = sampler->plan.options.max_stacks / 2 + 1;
+    shares->limits[KT_SHARE_ANNOUNCEMENTS] =
+        (uint32_t)KT_MIN(room / 2 / BYTES_FOR_A_UNIT, INT32_MAX);
     shares->salt++;
     memset(shares->parts, 0, sizeof(shares->parts));
 }
@@ -342,7 +352,6 @@ int kt_sampler_drain(struct kt_sampler *sampler, struct kt_profile *profile, str
     if (new_epoch)
         begin_epoch(sampler);
     cover(sampler, profile);
-    renew_shares(sampler);
     if (collect(sampler, err) || kt_tally_begin(&sampler->tally, profile, err) ||
         take_gaps(sampler, err) ||
         (last && sampler->plan.options.off_cpu &&
@@ -350,5 +359,6 @@ int kt_sampler_drain(struct kt_sampler *sampler, struct kt_profile *profile, str
         add_rows(sampler, last, err) || take_drops(sampler, err) || (!last && tidy(sampler, err)))
         return -1;
     sampler->sweep_due = new_epoch;
+    kt_sampler_renew_shares(sampler);
     return 0;
 }

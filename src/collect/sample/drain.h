@@ -34,4 +34,7 @@ struct kt_sampler {
  */
 uint64_t kt_sampler_on_turn(void *sampler, bool holder_ended);
 
+/* Gives the kernel side what tenants may share until the next drain. */
+void kt_sampler_renew_shares(struct kt_sampler *sampler);
+
 #endif

@@ -144,3 +144,8 @@ int kt_labeller_fill(struct kt_labeller *labeller, const struct kt_context *cont
     }
     return 0;
 }
+
+void kt_labeller_merge_pid(struct kt_labeller *labeller)
+{
+    snprintf(labeller->pid, sizeof(labeller->pid), "other");
+}

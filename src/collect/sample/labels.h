@@ -32,6 +32,9 @@ void kt_labeller_fill_cgroup(struct kt_labeller *labeller, const struct kt_conte
 int kt_labeller_fill(struct kt_labeller *labeller, const struct kt_context *context,
                      struct kt_error *err);
 
+/* Makes the pid that was last filled in "other". */
+void kt_labeller_merge_pid(struct kt_labeller *labeller);
+
 /* Forgets who had which pid: for a new profile, and at the end. */
 void kt_labeller_reset(struct kt_labeller *labeller);
 

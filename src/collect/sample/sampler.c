@@ -82,7 +82,7 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
     made->map_bytes = kt_bpf_object_bytes(program->object) + kt_scope_map_bytes(scope);
     if (kt_budget_make(&made->budget, plan, made->map_bytes, err))
         return -1;
-    program->control->shares.limit = made->budget.row_units;
+    kt_sampler_renew_shares(made);
     program->control->shares.most_waits = plan->max_waits / 2;
     announced->dictionary.limit = made->budget.dictionary;
     announced->runtimes = kt_runtimes_new(program, &plan->options.notices);

@@ -54,6 +54,7 @@ void kt_tally_free(struct kt_tally *tally)
     kt_held_free(&tally->parked);
     kt_shares_free(&tally->profile_bytes);
     kt_shares_free(&tally->frame_bytes);
+    kt_condenser_free(&tally->condenser);
 }
 
 int kt_tally_loss(struct kt_tally *tally, const char *kind, const char *reason, uint64_t count,
@@ -157,6 +158,35 @@ static int push_user_frames(struct kt_tally *tally, const struct kt_resolved *ro
     return 0;
 }
 
+/* The condenser learns from the second half of the budget, and acts once that is used. */
+static int condense(struct kt_tally *tally, const struct kt_context *context,
+                    const uint64_t *values, struct kt_error *err)
+{
+    const struct kt_sampler_options *options = &tally->plan->options;
+    const uint64_t count = count_of(context->event, values);
+    struct kt_namer *namer = &tally->namer;
+    struct kt_condensed stack = {.depth = namer->stack.count};
+
+    if (!options->profile_budget || tally->profile_bytes.total < options->profile_budget / 2)
+        return 0;
+    if (!tally->condensing && tally->profile_bytes.total >= options->profile_budget) {
+        tally->condensing = true;
+        kt_notice(&options->notices,
+                  "the profile has reached --profile-budget, so rare callers become [rare calls] "
+                  "from now on");
+    }
+
+    /* A long wait must not count as rare, so time weighs as samples at 100 Hz would. */
+    const double waited = context->event == KT_OFF_CPU_EVENT ? (double)(values[0] + values[1]) : 0;
+    if (kt_condenser_take(&tally->condenser, namer->profile, namer->stack.items, context->process,
+                          (double)count + waited / 1e7, tally->condensing, &stack, err))
+        return -1;
+    namer->stack.count = stack.depth;
+    if (stack.process_is_rare && !options->keeps_pids)
+        kt_labeller_merge_pid(&tally->labeller);
+    return kt_tally_loss(tally, "condensed", "profile_budget", stack.elided ? count : 0, err);
+}
+
 static int add_resolved(struct kt_tally *tally, const struct kt_resolved *row, uint64_t from_ns,
                         const uint64_t *values, struct kt_error *err)
 {
@@ -173,6 +203,7 @@ static int add_resolved(struct kt_tally *tally, const struct kt_resolved *row, u
     if (mark_truncation(tally, row, values, err) || push_user_frames(tally, row, from_ns, err) ||
         (row->kernel && kt_namer_push_kernel(namer, row->kernel, row->kernel_leaf, traced, err)) ||
         kt_labeller_fill(&tally->labeller, row->context, err) ||
+        condense(tally, row->context, values, err) ||
         add_sample(tally, event, values, tally->labeller.count, err))
         return -1;
 

@@ -5,6 +5,7 @@
 #ifndef KT_COLLECT_SAMPLE_TALLY_H
 #define KT_COLLECT_SAMPLE_TALLY_H
 
+#include "collect/sample/condenser.h"
 #include "collect/sample/held.h"
 #include "collect/sample/labels.h"
 #include "collect/sample/scale.h"
@@ -21,6 +22,8 @@ struct kt_tally {
     struct kt_resolved row;     /* the one at hand */
     /* What each tenant has put into the profile: in all, and in frames, which outlast its rows. */
     struct kt_shares profile_bytes, frame_bytes;
+    struct kt_condenser condenser;
+    bool condensing;
     uint64_t lost, truncated;
 };
 
