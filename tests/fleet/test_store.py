@@ -62,6 +62,15 @@ class Store(FleetCase):
             self.assertAlmostEqual(billed("--store", store) * 1e9 / (usage_ns(self.cgroup.folder) - before), 1, delta=0.05)
         self.assertLessEqual(sum(4096 for path in (self.folder / "max-size").rglob("*.gz")), 40 << 10)
 
+    def test_queries_beside_an_evicting_agent_miss_nothing(self):
+        agent = self.agent("--interval", "10ms", "--max-size", "64K")
+        self.cgroup.work("a", 50)
+        agent.settle()
+        whole = billed("--store", self.store)
+        for _ in range(20):
+            self.assertEqual(billed("--store", self.store), whole)
+            self.assertNotRegex(told("cost", "--store", self.store) + told("report", self.store), "missing|lacks")
+
     def test_a_small_disk_makes_the_store_evict(self):
         self.mount_disk("160k")
         agent = self.agent("--interval", "20ms")

@@ -155,7 +155,7 @@ int kt_rollup_next(struct kt_store *store, struct kt_error *err)
         while (start < count &&
                kt_rollup_covering(catalog, level, kt_catalog_entry(catalog, level - 1, start).first,
                                   &cover))
-            start = kt_catalog_after(catalog, level - 1, cover.last);
+            start = KT_MAX(start + 1, kt_catalog_after(catalog, level - 1, cover.last));
 
         const size_t end = start < count ? end_of_run(catalog, level, start) : count;
         if (end < count)
@@ -221,7 +221,8 @@ int kt_rollup_secure(struct kt_store *store, enum kt_level level, uint64_t throu
 
     if (!existed && roll_oldest(store, level, through, err))
         return -1;
-    if (!kt_rollup_covering(&store->catalog, level, oldest.first, &cover) || cover.last > through)
+    if (!kt_rollup_covering(&store->catalog, level, oldest.first, &cover) || cover.last > through ||
+        cover.last < oldest.last)
         return 0;
     *last = cover.last;
     return existed && check(store, &cover, err) ? -1 : 1;
