@@ -12,6 +12,7 @@ enum kt_runtime_kind {
     KT_RUNTIME_NONE, /* its place holds the native stage */
     KT_RUNTIME_PYTHON,
     KT_RUNTIME_HOTSPOT,
+    KT_RUNTIME_V8,
     KT_RUNTIME_COUNT,
 };
 

@@ -7,35 +7,25 @@ load symbols
 setup() {
     needs_bpf
     cd "$BATS_TEST_TMPDIR" || return
-}
-
-teardown() {
-    clean_up
-    [ -z "${MAP:-}" ] || rm -f "$MAP"
-}
-
-@test "Node: a hot function under its callers, from a container's own /tmp" {
-    needs node
-    cp "$ROOT/tests/jit/hot.js" .
     mkdir private
-    # V8 would inline all three into one. The command keeps its folder when /tmp is covered.
-    profile -- unshare --pid --fork --mount --mount-proc sh -c "mount --bind private /tmp &&
-        exec node --perf-basic-prof --interpreted-frames-native-stack --no-turbo-inlining \
-            --no-logfile-per-isolate --logfile=/dev/null - <&4" 4<hot.js
-    [ -s private/perf-1.map ]
-    share_of 'hotLeaf' '^(node|MainThread);' 0.4
-    share_of ';node::Start;.*outerCaller[^;]*;[^;]*middleCaller[^;]*;[^;]*hotLeaf' hotLeaf 0.9
 }
 
-@test "Java: a hot method under its callers, from jcmd's map" {
-    needs java javac jcmd
-    javac -J-XX:TieredStopAtLevel=1 -d . "$ROOT/tests/jit/Hot.java"
-    # Compiling early and in the foreground leaves nothing to change after the map is written.
-    background java -XX:+PreserveFramePointer -XX:-Inline -XX:TieredStopAtLevel=1 -Xbatch -cp . Hot
-    MAP=/tmp/perf-$PID.map
-    eventually test -e warm
-    jcmd "$PID" Compiler.perfmap
-    profile -p "$PID" -d 500ms
-    share_of 'Hot.hotLeaf' '^java;' 0.5
-    share_of ';JavaMain;.*Hot.outerCaller[^;]*;[^;]*Hot.middleCaller[^;]*;[^;]*Hot.hotLeaf' Hot.hotLeaf 0.95
+# in_container COMMAND: with a /tmp of its own. The command keeps its folder when that is covered.
+in_container() {
+    profile -- unshare --pid --fork --mount --mount-proc sh -c "mount --bind private /tmp && exec $1"
+    [ -s private/perf-1.map ]
+}
+
+@test "a hot function under its callers, from a container's own /tmp" {
+    gcc -O2 -o jit "$ROOT/tests/jit/jit.c"
+    in_container ./jit
+    share_of hotLeaf '^jit;' 0.8
+    share_of '^jit;_start;.*;main;outerCaller;middleCaller;int hotLeaf.int.' hotLeaf 0.95
+}
+
+@test "WebAssembly in Node, under the JavaScript that calls it" {
+    needs node
+    in_container 'node --perf-basic-prof --no-logfile-per-isolate --logfile=/dev/null - <&4' \
+        4<"$ROOT/tests/jit/wasm.js"
+    share_of ';callsWasm [(].stdin.:[0-9]+[)];([^;]*;)?JS:[^;]*hotLeaf' ';callsWasm .*hotLeaf' 0.9
 }

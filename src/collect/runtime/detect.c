@@ -17,6 +17,7 @@ static const struct {
     const char *problem; /* for one with no detector */
 } signs[] = {
     {"PyEval_EvalCode", ".PyRuntime", .detect = kt_python_detect},
+    {"_ZN2v82V810GetVersionEv", .detect = kt_v8_detect},
     {"gHotSpotVMStructs", .detect = kt_hotspot_detect},
     {"coreclr_initialize",
      .problem = "it is .NET; set DOTNET_PerfMapEnabled=1 to name its methods"},

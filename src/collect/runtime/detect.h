@@ -23,6 +23,7 @@ void kt_runtime_detect(const struct kt_elf *elf, struct kt_runtime_finding *find
 typedef void kt_runtime_detector(const struct kt_elf *elf, struct kt_runtime_finding *finding);
 
 kt_runtime_detector kt_python_detect;
+kt_runtime_detector kt_v8_detect;
 kt_runtime_detector kt_hotspot_detect;
 
 /* The address is a link-time one, or for a thread-local variable an offset. */

@@ -23,6 +23,7 @@ struct kt_runtime_operations {
 };
 
 extern const struct kt_runtime_operations kt_python_operations;
+extern const struct kt_runtime_operations kt_v8_operations;
 extern const struct kt_runtime_operations kt_hotspot_operations;
 
 /* NULL for a number that is no enum kt_runtime_kind. */

@@ -1,0 +1,264 @@
+/*
+ * V8's stage: takes the walk through JavaScript, from where it was interrupted or called out to
+ * native code, back to where native code called it. All of V8's frames keep the frame pointer. The
+ * word below it is a small number that gives the frame's type, or else the frame is a function's.
+ */
+#include "v8/sites.h"
+
+#define MAX_FRAME_SIZE (16U << 20)
+#define MAX_FRAME_TYPE 63
+
+/* Types of frame that are the same in every version. */
+enum {
+    FRAME_ENTRY = 1,
+    FRAME_CONSTRUCT_ENTRY = 2,
+    FRAME_WEBASSEMBLY = 4,
+};
+
+/* Places in walk.registers. An entry frame on arm64 saves 18 registers above its frame record. */
+#if KT_ARM64
+enum {
+    CLOSURE_REGISTER = 1,
+    OFFSET_REGISTER = 19,
+    BYTECODE_REGISTER = 20,
+    LINK_REGISTER = 30,
+    ENTRY_SAVES = 18 * 8,
+};
+#else
+enum {
+    CLOSURE_REGISTER = 14, /* rdi */
+    OFFSET_REGISTER = 8,   /* r9 */
+    BYTECODE_REGISTER = 3, /* r12 */
+    LINK_REGISTER = 0,     /* none */
+    ENTRY_SAVES = 0,
+};
+#endif
+
+/* A word of the current frame; 0 if it has yet to be pushed. */
+static __always_inline __u64 frame_word(struct scratch *scratch, __u64 address)
+{
+    __u64 word;
+
+    return address >= scratch->walk.sp && stack_read(scratch, address, &word) ? word : 0;
+}
+
+/* Reads work->slots. Returns 0 if the frame pointer cannot be one of V8's. */
+GLOBAL int v8_read_slots(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work)
+        return 0;
+
+    const __u64 fp = scratch->walk.fp;
+    if (fp & 7 || fp - scratch->walk.sp > MAX_FRAME_SIZE)
+        return 0;
+    work->slots.offset = frame_word(scratch, fp - 40);
+    work->slots.bytecode = frame_word(scratch, fp - 32);
+    work->slots.closure = frame_word(scratch, fp - 16);
+    work->slots.marker = frame_word(scratch, fp - 8);
+    return 1;
+}
+
+static __always_inline void move_to_caller(struct scratch *scratch)
+{
+    struct kt_walk *walk = &scratch->walk;
+    __u64 fp, pc;
+
+    if (!stack_read(scratch, walk->fp, &fp) || !stack_read(scratch, walk->fp + 8, &pc)) {
+        walk->stack.end = KT_WALK_UNREADABLE;
+        return;
+    }
+    walk_arrive(walk, pc, walk->fp + 16, fp);
+    walk->by_frame_pointer = true;
+}
+
+/* Leaves a frame that native code may have called. */
+static __always_inline void move_to_native(struct scratch *scratch, __u64 saves)
+{
+    move_to_caller(scratch);
+    scratch->walk.sp += saves;
+    scratch->walk.by_frame_pointer = KT_ARM64;
+}
+
+/* Takes a regular expression's frame. Returns 0 if native code called it, and not a built-in. */
+GLOBAL int v8_take_regexp(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work)
+        return 0;
+    work->name = 0;
+    frame_push(scratch, runtime_frame(v8_announce(scratch, work, 0, KT_V8_REGEXP, 0), 0));
+    move_to_native(scratch, 0);
+
+    const struct slots *slots = &work->slots;
+    return scratch->walk.stack.end == KT_WALK_GOING && v8_read_slots(scratch, work) &&
+           (slots->marker == work->layout.frame_stub << 1 ||
+            (is_object(slots->marker) && is_object(slots->closure) &&
+             type_of(scratch, closure_info(scratch, work, slots->closure)) ==
+                 work->layout.type_info));
+}
+
+/* Takes the frame in work->slots, at `address`, which may be 0. Returns 0 when the turn is over. */
+GLOBAL int v8_take_frame(struct scratch *scratch, struct work *work, __u64 address)
+{
+    if (!scratch || !work)
+        return 0;
+
+    const __u64 marker = work->slots.marker, type = marker >> 1;
+    const bool is_function = is_object(marker);
+    if (is_function ? !add_function(scratch, work, address)
+                    : type && type == work->layout.frame_regexp)
+        return v8_take_regexp(scratch, work);
+    if (!is_function) {
+        /* A frame without a context has 0 there. */
+        if (marker & 1 || type > MAX_FRAME_TYPE)
+            return 0;
+        if (type == FRAME_ENTRY || type == FRAME_CONSTRUCT_ENTRY) {
+            move_to_native(scratch, ENTRY_SAVES);
+            return 0;
+        }
+        if (type == FRAME_WEBASSEMBLY && address)
+            frame_push(scratch, address);
+    }
+    move_to_caller(scratch);
+    return scratch->walk.stack.end == KT_WALK_GOING;
+}
+
+static long take_next_frame(__u32 index, struct context *context)
+{
+    return v8_read_slots(context->scratch, context->work) &&
+                   v8_take_frame(context->scratch, context->work, context->scratch->walk.pc - 1)
+               ? 0
+               : 1;
+}
+
+/* Whether work->code is of the function whose frame is in work->slots. */
+GLOBAL int v8_code_has_frame(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work || !is_object(work->slots.marker) || !is_object(work->slots.closure))
+        return 0;
+    if (work->code.kind == CODE_OPTIMISED)
+        return !deopt_read(scratch, work) ||
+               deopt_info(scratch, work) == closure_info(scratch, work, work->slots.closure);
+    return work->code.kind == CODE_BASELINE && is_object(work->slots.bytecode) &&
+           (work->code.data == work->slots.bytecode ||
+            object_word(scratch, work->code.data, INTERPRETER_DATA_BYTECODE) ==
+                work->slots.bytecode);
+}
+
+static __always_inline bool follows_call(struct scratch *scratch, __u64 address)
+{
+    const __u64 before = user_word(scratch, address - 8);
+
+#if KT_ARM64
+    /* bl or blr */
+    return before >> 58 == 0x25 || (before >> 32 & 0xfffffc1f) == 0xd63f0000;
+#else
+    /* To a near address, a register, or a word at a short or a long distance from one. */
+    return (__u8)(before >> 24) == 0xe8 || (before >> 48 & 0xf8ff) == 0xd0ff ||
+           (before >> 40 & 0xf8ff) == 0x50ff || (before >> 16 & 0xf8ff) == 0x90ff;
+#endif
+}
+
+/*
+ * Where the function in work->slots called code that has no frame. The return address is at or
+ * near the top of the stack, and is believed only if it is in that function's code. Else this is 0.
+ */
+GLOBAL __u64 v8_find_call(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work || !is_object(work->slots.marker))
+        return 0;
+
+    const struct kt_walk *walk = &scratch->walk;
+#pragma nounroll
+    for (__u64 i = 0; i < 3; i++) {
+        const __u64 word =
+            KT_ARM64 && !i ? walk->registers[LINK_REGISTER] : frame_word(scratch, walk->sp + 8 * i);
+        const __u64 address = word & walk->address_mask;
+        if (address >> 16 && !(address >> 48) && follows_call(scratch, address) &&
+            v8_code_find(scratch, work, address - 1) && v8_code_has_frame(scratch, work))
+            return address - 1;
+    }
+    return 0;
+}
+
+/* Adds the function of work->code, which is entering or leaving its frame. */
+static __always_inline void add_frameless(struct scratch *scratch, struct work *work)
+{
+    const struct kt_walk *walk = &scratch->walk;
+
+    if (work->code.kind == CODE_OPTIMISED && deopt_read(scratch, work))
+        v8_site_add(scratch, work, deopt_info(scratch, work), -1);
+    /* Baseline code leaves its frame in a built-in, so this is the way in. */
+    else if (work->code.kind == CODE_BASELINE && !walk->signal_context)
+        v8_site_add(scratch, work, closure_info(scratch, work, walk->registers[CLOSURE_REGISTER]),
+                    -1);
+}
+
+/* A built-in that has a symbol gets a frame. The interpreter's time is the function's own. */
+static __always_inline void add_built_in(struct scratch *scratch, struct work *work)
+{
+    const struct kt_mapping *mapping = &scratch->walk.mapping;
+    const __u64 offset = scratch->walk.pc - mapping->base;
+
+    if (mapping->file.state != KT_TABLE_NOT_A_FILE && offset < work->layout.named_end)
+        frame_push(scratch, KT_FILE_FRAME(mapping->file.id, offset));
+}
+
+/* The interpreter writes its offset to the frame only before a call. */
+static __always_inline void take_live_offset(struct scratch *scratch, struct work *work)
+{
+    const struct kt_walk *walk = &scratch->walk;
+    const __u64 bytecode = work->slots.bytecode, offset = walk->registers[OFFSET_REGISTER];
+
+    if (!walk->signal_context && walk->registers[BYTECODE_REGISTER] == bytecode &&
+        !is_object(work->slots.offset) &&
+        offset + HEAP_TAG - work->layout.bytecode_start <
+            object_word(scratch, bytecode, ARRAY_LENGTH) >> 32)
+        work->slots.offset = offset << 32;
+}
+
+/*
+ * Takes an interrupted frame. The frame pointer may still, or again, be the caller's, and many
+ * built-ins never set it. Returns 0 when the turn is over.
+ */
+GLOBAL int v8_take_interrupted(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work || !v8_read_slots(scratch, work))
+        return 0;
+
+    const struct kt_walk *walk = &scratch->walk;
+    const bool has_code = v8_code_find(scratch, work, walk->pc);
+    if (has_code && work->code.kind == CODE_REGEXP)
+        return v8_take_regexp(scratch, work);
+    if (has_code ? v8_code_has_frame(scratch, work)
+                 : work->slots.marker == FRAME_WEBASSEMBLY << 1 &&
+                       walk->mapping.file.state == KT_TABLE_NOT_A_FILE)
+        return v8_take_frame(scratch, work, walk->pc);
+    if (has_code)
+        add_frameless(scratch, work);
+    else
+        add_built_in(scratch, work);
+    /* The frame is this code's own, but is still empty. */
+    if (walk->fp - walk->sp < 16) {
+        move_to_caller(scratch);
+        return 1;
+    }
+
+    const __u64 call = v8_find_call(scratch, work);
+    if (!call && !has_code && is_object(work->slots.marker))
+        take_live_offset(scratch, work);
+    return v8_take_frame(scratch, work, call);
+}
+
+static __always_inline void runtime_step(struct scratch *scratch, struct work *work, __u64 bias)
+{
+    struct context context = {scratch, work};
+
+    if (scratch->turns <= 1) {
+        work->search_budget = SEARCH_BUDGET;
+        work->count_budget = COUNT_BUDGET;
+    }
+    work->info_address = work->script_address = work->script_map = NOTHING_READ;
+    work->plain_page = 0;
+    if (!scratch->walk.interrupted || v8_take_interrupted(scratch, work))
+        bpf_loop(2 * KT_MAX_FRAMES, take_next_frame, &context, 0);
+}
