@@ -108,7 +108,8 @@ static void walk_all(const struct kt_sample_program *program, struct search *sea
             search->current = i;
             entry->done = walk(program, &copies, &entry->task);
             more |= !entry->done;
-            if (kt_clock_ns(CLOCK_MONOTONIC) > search->deadline_ns || write(progress, "", 1) < 0)
+            if (kt_clock_ns(CLOCK_MONOTONIC) > search->deadline_ns ||
+                (write(progress, "", 1) < 0 && errno != EAGAIN))
                 return;
         }
     }
@@ -131,7 +132,7 @@ static int run_child(const struct kt_sample_program *program, struct search *sea
 {
     int ends[2];
 
-    if (pipe2(ends, O_CLOEXEC))
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK))
         return kt_fail_errno(err, errno, "cannot read the stacks of blocked tasks");
 
     KT_AUTO_CLOSE int reader = ends[0];
