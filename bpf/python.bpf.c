@@ -32,8 +32,6 @@ struct work {
     } nested[MAX_NESTED];
     __u64 unanchored;       /* the first listed frame that has no anchor yet */
     __u64 code_address, id; /* of the code object in `code` */
-    __u64 file_address;     /* of the string in `file`; most frames share their caller's */
-    struct function_part file;
     __u64 frame[16];
     __u64 code[32];
     __u64 string[4]; /* from its length on */
@@ -136,12 +134,8 @@ GLOBAL int python_read_code(struct scratch *scratch, struct work *work, __u64 ad
     draft->record.numbers[KT_PYTHON_FIRST_LINE] = FIELD_U32(work->code, layout->code_first_line);
     draft->record.numbers[KT_PYTHON_LINES_VERSION] =
         layout->minor_version < 11 ? layout->minor_version : 11;
-    if (file && file == work->file_address)
-        draft->parts[KT_PYTHON_FILE] = work->file;
-    else
+    if (!function_repeat_part(draft, KT_PYTHON_FILE, file))
         python_add_string(scratch, work, KT_PYTHON_FILE, file);
-    work->file_address = draft->unreadable ? 0 : file;
-    work->file = draft->parts[KT_PYTHON_FILE];
     python_add_string(scratch, work, KT_PYTHON_NAME, FIELD_WORD(work->code, layout->code_name));
     function_part(scratch, draft, FUNCTION_PART(KT_PYTHON_LINES, KT_PART_TABLE),
                   lines + layout->bytes_contents,
@@ -302,7 +296,8 @@ static __always_inline void runtime_list(struct scratch *scratch, struct work *w
 {
     struct context context = {scratch, work};
 
-    work->code_address = work->file_address = work->unanchored = work->nested_count = 0;
+    function_forget_parts(&work->draft);
+    work->code_address = work->unanchored = work->nested_count = 0;
     work->interpreter = user_word(scratch, bias + work->layout.interpreters);
     if (!work->interpreter)
         return;

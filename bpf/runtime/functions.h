@@ -24,7 +24,10 @@ struct function_part {
 struct function_draft {
     struct function_part parts[KT_FUNCTION_PARTS];
     struct function_part reading; /* what is left of the part that is being hashed */
-    bool unreadable;              /* some text is, so the function has no name */
+    /* What function_repeat_part was last given for each part, and the part that followed. */
+    __u64 last_keys[KT_FUNCTION_PARTS];
+    struct function_part last_parts[KT_FUNCTION_PARTS];
+    bool unreadable; /* some text is, so the function has no name */
     __u64 chunk[PART_CHUNK_WORDS];
     struct kt_function_record record;
     __u8 slack[KT_MAX_TABLE_PART]; /* the verifier cannot tell that the last part fits */
@@ -35,6 +38,29 @@ static __always_inline void function_begin(struct function_draft *draft)
     __builtin_memset(draft->parts, 0, sizeof(draft->parts));
     __builtin_memset(draft->record.numbers, 0, sizeof(draft->record.numbers));
     draft->unreadable = false;
+}
+
+/* Call it at the start of a sample that uses function_repeat_part: memory may have been reused. */
+static __always_inline void function_forget_parts(struct function_draft *draft)
+{
+    __builtin_memset(draft->last_keys, 0, sizeof(draft->last_keys));
+}
+
+/*
+ * Most frames share their file, or their class, with the one before. If `key`, such as the address
+ * of the file's name, is what it was for that one, this gives the draft the same part. If it
+ * returns false, call function_part.
+ */
+static __always_inline bool function_repeat_part(struct function_draft *draft, unsigned index,
+                                                 __u64 key)
+{
+    if (key == draft->last_keys[index] && key && draft->last_parts[index].hash) {
+        draft->parts[index] = draft->last_parts[index];
+        return true;
+    }
+    draft->last_keys[index] = key;
+    draft->last_parts[index].hash = 0;
+    return false;
 }
 
 /* Hashes the next chunk of draft->reading. Returns 0, or -1 if it cannot be read. */
@@ -109,7 +135,8 @@ GLOBAL int function_part(struct scratch *scratch, struct function_draft *draft, 
         return 0;
     draft->record.forms[index] = form;
     if (!reading->size)
-        draft->parts[index] = (struct function_part){address, kept, reading->hash};
+        draft->parts[index] = draft->last_parts[index] =
+            (struct function_part){address, kept, reading->hash};
     else if (form != KT_PART_TABLE)
         draft->unreadable = true;
     return 0;

@@ -110,8 +110,9 @@ struct kt_listing {
 struct kt_weave {
     __u32 native, listed; /* the next frame of each */
     __u32 depth;
-    __s32 call;    /* the number of the evaluator's next call */
-    __u8 replaced; /* listed frames stand for the next native one */
+    __s32 call;      /* the number of the evaluator's next call */
+    __s32 last_call; /* that of its outermost, in a whole stack; else -1 */
+    __u8 replaced;   /* listed frames stand for the next native one */
     __u64 frames[KT_MAX_FRAMES];
 };
 

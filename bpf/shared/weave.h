@@ -7,7 +7,8 @@
  * the evaluator take that call's place. Which call that is, is told in one of two ways:
  *
  * - by address: a frame's anchor is a word in the evaluator's part of the C stack;
- * - by order: the anchor counts the evaluator's calls, from 0 for the innermost.
+ * - by order: the anchor counts the evaluator's calls, from 0 for the innermost. In a whole stack
+ *   the outermost call takes all that are left.
  *
  * Frames that find no place, as when the native walk was cut short, go outside all others.
  */
@@ -69,6 +70,7 @@ WALK_INLINE void weave_align(WALKER *walker)
     const bool whole = walker->walk.stack.end == KT_WALK_ROOT && !walker->listing.cut_short;
     const __s32 spare = walker->weave.call - walker->listing.calls;
 
+    walker->weave.last_call = whole ? walker->weave.call - 1 - (spare > 0 ? spare : 0) : -1;
     walker->weave.call = whole && spare > 0 ? -spare : 0;
 }
 
@@ -78,7 +80,8 @@ WALK_INLINE bool weave_belongs(const WALKER *walker, __u32 anchor, __u64 index)
     const struct kt_walk *walk = &walker->walk;
 
     if (walker->listing.calls)
-        return (__s32)anchor == walker->weave.call &&
+        return ((__s32)anchor == walker->weave.call ||
+                (walker->weave.call == walker->weave.last_call && walker->weave.call >= 0)) &&
                weave_is_evaluator(&walker->listing, walk->stack.frames[index]);
 
     const __u32 size = walk->sps[index + 1] - walk->sps[index];
@@ -96,6 +99,10 @@ WALK_INLINE bool weave_step(WALKER *walker)
     WALK_PIN(listed);
     WALK_PIN(depth);
 
+    /* Linux 6.12 forgets the bounds of an index that is compared as `index + 1`. */
+    __u64 last = stack->depth - 1;
+    WALK_PIN(last);
+
     const bool has_native = native < stack->depth && native < KT_MAX_FRAMES;
     const bool has_listed = listed < walker->listing.count && listed < KT_MAX_LISTED_FRAMES;
     if (!has_native && !has_listed)
@@ -106,7 +113,7 @@ WALK_INLINE bool weave_step(WALKER *walker)
     }
     if (has_listed) {
         const struct kt_listed_frame *frame = &walker->listing.frames[listed];
-        if (!has_native || (native + 1 < stack->depth && native < KT_MAX_FRAMES - 1 &&
+        if (!has_native || (native < last && native < KT_MAX_FRAMES - 1 &&
                             weave_belongs(walker, frame->anchor, native))) {
             weave->frames[depth] = frame->frame;
             weave->depth++;
