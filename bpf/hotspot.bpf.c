@@ -132,6 +132,8 @@ GLOBAL int compiled_step(struct scratch *scratch, struct work *work)
         walk_push(walk, runtime_frame(KT_UNKNOWN_FUNCTION, 0));
         return KT_WALK_UNSUPPORTED;
     }
+    if (site->kind == SITE_RETURN_BARRIER)
+        return work->chunk.end ? KT_WALK_UNSUPPORTED : chunk_begin(scratch, work);
 #pragma unroll
     for (int i = 0; i < SITE_FRAMES; i++)
         if (i < site->count && !walk_push(walk, site->frames[i]))
@@ -140,6 +142,9 @@ GLOBAL int compiled_step(struct scratch *scratch, struct work *work)
     if (work->has_rest)
         return KT_WALK_GOING;
 
+    const __u64 sp = walk->sp + site->size;
+    if (work->chunk.end && site->kind != SITE_DEOPTIMISED)
+        return chunk_leave_frame(scratch, work, sp + 16, sp - 16, sp);
     switch (site->kind) {
     case SITE_CALL:
         return leave_frame(scratch, work, site->size, true) ? KT_WALK_GOING : KT_WALK_UNSUPPORTED;
@@ -147,7 +152,7 @@ GLOBAL int compiled_step(struct scratch *scratch, struct work *work)
     case SITE_NATIVE:
         return leave_odd_nmethod(scratch, work);
     case SITE_DEOPTIMISED:
-        return move_to(scratch, stack_word(scratch, walk->sp + site->size), walk->sp, walk->fp);
+        return move_to(scratch, stack_word(scratch, sp), walk->sp, walk->fp);
     case SITE_STUB:
     case SITE_PASSING_STUB:
         return leave_stub(scratch, work);
@@ -163,10 +168,13 @@ static long step_next(__u32 index, struct turn *turn)
 
     if (!is_in_code_cache(work, scratch->walk.pc))
         return 1;
-    scratch->walk.stack.end = is_in_interpreter(work, scratch->walk.pc)
-                                  ? interpreter_step(scratch, work)
-                                  : compiled_step(scratch, work);
-    return scratch->walk.stack.end != KT_WALK_GOING;
+
+    int end = is_in_interpreter(work, scratch->walk.pc) ? interpreter_step(scratch, work)
+                                                        : compiled_step(scratch, work);
+    if (end != KT_WALK_GOING && end != KT_WALK_TOO_DEEP && work->chunk.end)
+        end = chunk_give_up(scratch, work);
+    scratch->walk.stack.end = end;
+    return end != KT_WALK_GOING;
 }
 
 static __always_inline void runtime_step(struct scratch *scratch, struct work *work, __u64 bias)
@@ -176,5 +184,6 @@ static __always_inline void runtime_step(struct scratch *scratch, struct work *w
     if (!vm_enter(scratch, work, bias))
         return;
     work->has_rest = false;
+    work->chunk.end = 0;
     bpf_loop(2 * KT_MAX_FRAMES, step_next, &turn, 0);
 }

@@ -6,12 +6,14 @@
 #ifndef KT_BPF_HOTSPOT_INTERPRETER_H
 #define KT_BPF_HOTSPOT_INTERPRETER_H
 
+#include "hotspot/chunks.h"
 #include "hotspot/instructions.h"
 #include "hotspot/methods.h"
 
 /* In bytes below the frame pointer. */
 #define CALLER_SP_SLOT 8
 #define METHOD_SLOT 24
+#define VARIABLES_SLOT (KT_ARM64 ? 64 : 56)
 #define BYTECODE_SLOT (KT_ARM64 ? 72 : 64)
 
 /* Places in walk.registers: x12 and x22, or rbx, r13 and rax. */
@@ -129,6 +131,9 @@ GLOBAL int interpreter_step(struct scratch *scratch, struct work *work)
         return KT_WALK_TOO_DEEP;
 
     const __u64 sp = stack_word(scratch, fp - CALLER_SP_SLOT), caller_fp = stack_word(scratch, fp);
+    if (work->chunk.end)
+        return chunk_leave_frame(
+            scratch, work, fp + 8 * stack_word(scratch, fp - VARIABLES_SLOT) + 8, fp, fp + 8 * sp);
     return move_to(scratch, stack_word(scratch, fp + 8), sp, caller_fp);
 }
 

@@ -79,6 +79,25 @@ struct run {
     bool linked;
 };
 
+/* How one process keeps the frames of its virtual threads on the heap: see chunks.h. */
+struct chunk_layout {
+    __u64 process;
+    __u64 entry_pc; /* where a virtual thread's outermost frame returns to */
+    __u64 base;     /* of narrow references */
+    __u8 shift;
+    bool is_narrow, is_coloured;
+    __u16 tail;                          /* the offset of a continuation's innermost chunk */
+    __u16 parent, sp, pc, bottom, stack; /* offsets in a chunk */
+};
+
+/* The chunk that the walk is in. */
+struct chunk {
+    __u64 end;  /* of its frames; 0 while the walk is on the stack */
+    __u64 next; /* the address of its reference to the next */
+    __u64 entry_fp, marker;
+    __u16 depth; /* of the walk before the first chunk */
+};
+
 struct work {
     struct kt_hotspot_layout layout;
     __u64 bias;
@@ -90,6 +109,9 @@ struct work {
     bool is_unsure; /* a function of `site` has no id, so the site must not be remembered */
     bool has_rest;  /* the walk has yet to add the frames that `site`'s were inlined into */
 
+    struct chunk chunk;
+
+    struct chunk_layout chunk_layout;
     struct site inner;
     struct blob blob;
     __u64 descriptor, position, stub_name;

@@ -90,6 +90,19 @@ static const char *const variables[HS_VARIABLE_COUNT] = {
     [HS_VERSION] = "Abstract_VM_Version::_vm_major_version",
     [HS_STUB_LIST] = "_ZN12StubCodeDesc5_listE",
     [HS_RETURN_BARRIER] = "_ZN12StubRoutines19_cont_returnBarrierE",
+    [HS_ENTRY_RETURN] = "_ZN17ContinuationEntry10_return_pcE",
+    [HS_NARROW_REFERENCES] = "UseCompressedOops",
+    [HS_REFERENCE_BASE] = "_ZN14CompressedOops5_baseE",
+    [HS_REFERENCE_SHIFT] = "_ZN14CompressedOops6_shiftE",
+    [HS_REFERENCE_BASE_AND_SHIFT] = "_ZN14CompressedOops11_narrow_oopE",
+    [HS_USES_ZGC] = "UseZGC",
+    [HS_GENERATIONAL_ZGC] = "ZGenerational",
+    [HS_CONTINUATION_TAIL] = "_ZN28jdk_internal_vm_Continuation12_tail_offsetE",
+    [HS_CHUNK_PARENT] = "_ZN26jdk_internal_vm_StackChunk14_parent_offsetE",
+    [HS_CHUNK_SP] = "_ZN26jdk_internal_vm_StackChunk10_sp_offsetE",
+    [HS_CHUNK_PC] = "_ZN26jdk_internal_vm_StackChunk10_pc_offsetE",
+    [HS_CHUNK_BOTTOM] = "_ZN26jdk_internal_vm_StackChunk14_bottom_offsetE",
+    [HS_CHUNK_STACK] = "_ZN23InstanceStackChunkKlass16_offset_of_stackE",
 };
 
 static const char *const types[HS_TYPE_COUNT] = {
@@ -212,6 +225,11 @@ static void find_symbols(const struct kt_elf *elf, struct kt_hotspot_layout *lay
     kt_runtime_find_symbols(elf, symbols, KT_COUNT_OF(symbols));
     for (size_t i = 0; i < KT_COUNT_OF(symbols); i++)
         layout->variables[HS_STUB_LIST + i] = (uint32_t)symbols[i].address;
+    /* Java 21 has the two in one struct. */
+    if (layout->variables[HS_REFERENCE_BASE_AND_SHIFT]) {
+        layout->variables[HS_REFERENCE_BASE] = layout->variables[HS_REFERENCE_BASE_AND_SHIFT];
+        layout->variables[HS_REFERENCE_SHIFT] = layout->variables[HS_REFERENCE_BASE] + 8;
+    }
 }
 
 void kt_hotspot_detect(const struct kt_elf *elf, struct kt_runtime_finding *finding)
