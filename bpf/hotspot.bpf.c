@@ -94,6 +94,11 @@ GLOBAL int leave_stub(struct scratch *scratch, struct work *work)
     for (__u64 words = 1; words <= MAX_PUSHED_WORDS; words++)
         if (leave_if_called_from(scratch, work, 8 * words))
             return KT_WALK_GOING;
+    /* A stub that passes an exception on was jumped to, by a method that had left its frame. */
+    const bool called_from_c = above_fp && !is_in_code_cache(work, above_fp & walk->address_mask);
+    if (!KT_ARM64 && !called_from_c &&
+        (leave_frame(scratch, work, 8, false) || leave_frame(scratch, work, 16, false)))
+        return KT_WALK_GOING;
     return leave_by_frame_pointer(scratch);
 }
 
