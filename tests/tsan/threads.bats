@@ -17,6 +17,7 @@ setup() {
 
 teardown() {
     clean_up
+    tail -n 20 said sink 2>/dev/null || true
     ! cat "$BATS_TEST_TMPDIR"/race.* 2>/dev/null
 }
 
