@@ -11,8 +11,9 @@ class Sink(BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers["Content-Length"]))
         status = next(STATUSES)
         self.send_response(status)
-        self.send_header("Content-Length", "0")
+        self.send_header("Content-Length", "2")
         self.end_headers()
+        self.wfile.write(b"{}")
         print(status, flush=True)
 
 

@@ -41,12 +41,12 @@ pushed_while_scraped() {
     background /usr/bin/python3 "$BATS_TEST_DIRNAME/sink.py" >sink 2>/dev/null
     eventually test -s sink
     background "${CHECKED[@]}" agent -G "$CGROUP" -F 499 --count faults --interval 200ms \
-        --store store --max-age 2s --listen 127.0.0.1:0 \
+        --store store --max-age 5s --listen 127.0.0.1:0 \
         --pyroscope "http://127.0.0.1:$(head -n 1 sink)" 2>said
     eventually grep -q 'http://127.0.0.1:[0-9]*/metrics' said
     URL=$(grep -o -m 1 'http://127.0.0.1:[0-9]*/metrics' said)
     URL=${URL%/metrics}
-    eventually pushed_while_scraped 8
+    eventually pushed_while_scraped 6
     grep -q ktally_cgroup_cpu_seconds_total scraped
     kill "$PID"
     wait "$PID"

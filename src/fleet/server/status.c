@@ -132,14 +132,13 @@ static void write_queues(FILE *out, const struct kt_status *status,
 static void write_metrics(void *context, FILE *out)
 {
     struct kt_status *status = context;
+    const struct kt_store_stats store =
+        status->store ? kt_store_stats(status->store) : (struct kt_store_stats){0};
 
     pthread_mutex_lock(&status->mutex);
     write_measured(out, status);
-    pthread_mutex_unlock(&status->mutex);
-
-    const struct kt_store_stats store =
-        status->store ? kt_store_stats(status->store) : (struct kt_store_stats){0};
     write_own(out, status, &store);
+    pthread_mutex_unlock(&status->mutex);
     write_queues(out, status, &store);
 }
 
