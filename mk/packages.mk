@@ -31,13 +31,15 @@ PACKAGES_test := $(PACKAGES_deb) libcmocka-dev bats jq procps curl git tmux man-
 	linux-perf likwid libdevel-nytprof-perl sqlite3 redis-server redis-tools prometheus \
 	python3-selenium chromium chromium-driver fonts-dejavu-core
 PACKAGES_test += musl-tools libboost-context-dev $(if $(filter x86_64,$(ARCH)),libc6-i386)
+PHP_FPM := $(call by_release,php8.2-fpm,php8.4-fpm)
+PACKAGES_test += php-cli php-dev $(PHP_FPM) libfcgi-bin libperl-dev
 # Debian 13 has no ClickHouse, so its tests are skipped there.
 PACKAGES_test += $(call by_release,libdebuginfod1 clickhouse-server clickhouse-client,libdebuginfod1t64)
 PACKAGES_test-bpf := $(CLANG_VERSIONS:%=clang-%) jq python3
 PACKAGES_test-real := debian-archive-keyring qemu-system-x86 busybox-static cpio jq mawk python3
 PACKAGES_test-vm := $(PACKAGES_test-bpf) $(PACKAGES_test-real) qemu-system-arm lld
 PACKAGES_bench := $(PACKAGES_test) bpftrace time ffmpeg x264 python3-numpy libopenblas0-pthread \
-	postgresql ripgrep zstd lz4 lua5.4 gawk
+	postgresql ripgrep zstd lz4 lua5.4 gawk php-excimer php-parser
 PACKAGES_fuzz := libclang-rt-dev lld
 PACKAGES_test-fuzz := $(PACKAGES_fuzz)
 # Node.js from elsewhere than Debian brings its own npm, and conflicts with Debian's.
@@ -45,7 +47,7 @@ PACKAGES_lint := clang-format clang-tidy shellcheck libcmocka-dev python3-dev pk
 	$(if $(shell command -v npm),,npm)
 
 # Packages that would start a service. Tests start these servers themselves, on loopback.
-SERVICE_PACKAGES := redis-server prometheus clickhouse-server postgresql
+SERVICE_PACKAGES := redis-server prometheus clickhouse-server postgresql $(PHP_FPM)
 
 packages-%:
 	@echo $(PACKAGES_$*)

@@ -13,6 +13,8 @@ enum kt_runtime_kind {
     KT_RUNTIME_PYTHON,
     KT_RUNTIME_HOTSPOT,
     KT_RUNTIME_V8,
+    KT_RUNTIME_PHP,
+    KT_RUNTIME_PERL,
     KT_RUNTIME_COUNT,
 };
 
@@ -22,6 +24,21 @@ enum kt_runtime_role {
     KT_RUNTIME_LISTS = 1,
     /* Take the walk through code that the runtime made, whose frames are on the C stack. */
     KT_RUNTIME_STEPS = 2,
+};
+
+/* How a file's code finds a thread's block of its thread-local variables. */
+enum kt_tls_model {
+    KT_TLS_NONE,
+    KT_TLS_FIXED,           /* at `offset` from the thread pointer */
+    KT_TLS_OFFSET_IN_ENTRY, /* the same, plus what `entry` holds */
+    KT_TLS_GLIBC_MODULE,    /* in the thread's table of blocks, at the index that `entry` holds */
+    KT_TLS_MUSL_MODULE,
+};
+
+struct kt_tls_place {
+    __u64 entry; /* the link-time address of a word that the dynamic linker fills in */
+    __s32 offset;
+    __u32 model;
 };
 
 #define KT_RUNTIME_SEGMENTS 3

@@ -3,25 +3,14 @@
 
 load common
 load symbols
+load runtimes
 
 SCENES=$ROOT/tests/python/scenes.py
-# Any number of native frames: only a Python frame has a bracket in its name.
-C='(;[^;(]*)*'
-
-setup() {
-    needs_bpf
-    export SETTLE=0.3
-    cd "$BATS_TEST_TMPDIR" || return
-}
 
 # py FUNCTION [COMMENT]: matches its frame, at the line that ends with this comment.
 py() {
-    local line='[0-9]+'
     # Before 3.11 a function does not know its class, nor the function that it is inside.
-    local name=$1
-    [ -z "${BARE_NAMES:-}" ] || name=${1##*.}
-    [ $# -eq 1 ] || line=$(grep -n "# in $2\$" "$SCENES" | cut -d: -f1)
-    echo "${BARE_NAMES:+$C};$name [(][^;]*scenes.py:${line}[)]"
+    if [ -z "${BARE_NAMES:-}" ]; then at "$@"; else echo "$C$(at "${1##*.}" "${@:2}")"; fi
 }
 
 # under FUNCTION CHAIN: 95% of the samples that spin below that function show exactly this chain.
@@ -41,14 +30,8 @@ shows_known_chain() {
     share_of 'scenes.py:' ';Py_RunMain;.*PyEval_EvalCode;' 0.95
 }
 
-checks_layout() {
-    gcc -D_GNU_SOURCE -I "$ROOT/bpf/shared" -I "$ROOT/src" \
-        -I "$("$1" -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
-        -o layout "$ROOT/tests/python/layout.c" "$KT_BUILD/libktally-internal.a" -lelf -lz -lzstd -ldeflate -llzma -lxxhash -liberty
-    ./layout "$1"
-}
-
 shows_every_scene() {
+    checks_layout "$ROOT/tests/python/layout.c" "$1" -I "$("$1" -c 'import sysconfig; print(sysconfig.get_path("include"))')"
     profile --no-inline -- "$1" "$SCENES" \
         chain,compress,callback,generators,coroutines,forks,threads,alphabets,reuse,deep,too_deep 0.06
     shows_known_chain
@@ -74,12 +57,10 @@ shows_every_scene() {
 # is_understood PACKAGE VERSION
 is_understood() {
     needs_conda "$1" "$2"
-    checks_layout "$CONDA/bin/python3"
     shows_every_scene "$CONDA/bin/python3"
 }
 
 @test "the system's Python: the layout is its headers', and every scene shows its exact chain" {
-    checks_layout /usr/bin/python3
     shows_every_scene /usr/bin/python3
 }
 
@@ -95,12 +76,7 @@ is_understood() {
     for home in /usr "${KT_CONDA:-/nonexistent}"/python-*; do
         [ -x "$home/bin/python3" ] || continue
         strip -o python "$home/bin/python3"
-        rm -f started
-        PYTHONHOME=$home LD_LIBRARY_PATH=$home/lib SETTLE=0 background ./python "$SCENES" forever 0.01
-        eventually test -e started
-        profile -p "$PID" -d 400ms
-        kill "$PID"
-        wait "$PID" || true
+        PYTHONHOME=$home LD_LIBRARY_PATH=$home/lib joins '-d 400ms' ./python "$SCENES" forever 0.01
         BARE_NAMES=1
         share_of ";forever [^;]*$(py chain chain)$C;(Shop.)?__init__ .*serve .*nested [^;]*$(py spin)" ';spin [(]' 0.95
         share_of '^python;[^;]*;__libc_start_main;' ';spin [(]' 0.95

@@ -13,21 +13,8 @@
 #include <internal/pycore_frame.h>
 #endif
 
-#include <fcntl.h>
-
-#include "collect/runtime/detect.h"
+#include "../runtimes/layout.h"
 #include "python_format.h"
-
-static int wrong;
-
-static void check(const char *what, size_t ours, size_t theirs)
-{
-    if (ours != theirs)
-        printf("%s is %zu, not %zu\n", what, theirs, ours);
-    wrong |= ours != theirs;
-}
-
-#define CHECK(ours, theirs) check(#ours, ours, theirs)
 
 #if PY_MINOR_VERSION < 11
 static void check_versioned(const struct kt_python_layout *layout)
@@ -113,17 +100,8 @@ static void check_layout(const struct kt_python_layout *layout, uint64_t runtime
 
 int main(int argc, char **argv)
 {
-    struct kt_wanted_symbol runtime = {.name = "_PyRuntime"};
-    struct kt_runtime_finding finding;
     struct kt_python_layout layout;
-    struct kt_error err;
-    struct kt_elf elf;
 
-    if (argc != 2 || kt_elf_open(&elf, open(argv[1], O_RDONLY), &err))
-        return 2;
-    kt_runtime_detect(&elf, &finding);
-    kt_runtime_find_symbols(&elf, &runtime, 1);
-    memcpy(&layout, finding.layout.own, sizeof(layout));
-    check_layout(&layout, runtime.address);
+    check_layout(&layout, detect(argc, argv, "_PyRuntime", &layout, sizeof(layout)));
     return wrong;
 }

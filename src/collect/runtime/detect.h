@@ -23,6 +23,8 @@ void kt_runtime_detect(const struct kt_elf *elf, struct kt_runtime_finding *find
 typedef void kt_runtime_detector(const struct kt_elf *elf, struct kt_runtime_finding *finding);
 
 kt_runtime_detector kt_python_detect;
+kt_runtime_detector kt_php_detect;
+kt_runtime_detector kt_perl_detect;
 kt_runtime_detector kt_v8_detect;
 kt_runtime_detector kt_hotspot_detect;
 
@@ -40,6 +42,9 @@ void kt_runtime_find_symbols(const struct kt_elf *elf, struct kt_wanted_symbol *
 /* Where a function's code is in the file; empty if it was not found. */
 struct kt_range kt_runtime_code_range(const struct kt_elf *elf,
                                       const struct kt_wanted_symbol *function);
+
+/* For bpf/runtime/tls.h, from a 64-bit file. Its model is KT_TLS_NONE if there is no way. */
+struct kt_tls_place kt_runtime_find_tls(const struct kt_elf *elf);
 
 /* Says why the frames cannot be shown, as in "it is Python 2.7, and ...". */
 void kt_runtime_refuse(struct kt_runtime_finding *finding, const char *format, ...) KT_PRINTF(2, 3);

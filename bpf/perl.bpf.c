@@ -1,0 +1,216 @@
+/*
+ * Perl's stage. A frame is a context that is a sub's or an eval's, with the statement that was
+ * running in it: the interpreter's own for the innermost, and for each other the one that the
+ * context inside it saved.
+ */
+#include "runtime/functions.h"
+#include "runtime/tls.h"
+
+#include "perl_format.h"
+
+/* Blocks and loops are contexts too. */
+#define MAX_STEPS 4096
+#define LINE_BASE_STEP (1U << (KT_POSITION_BITS - 1))
+
+struct work {
+    struct kt_perl_layout layout;
+    __u64 statement;
+    __u64 stack, contexts;
+    __s64 index;       /* of the next context in `stack` */
+    bool call_is_over; /* the last frame was the outermost of one call of the evaluator */
+    __u64 last_sub, last_statement, last_frame;
+    __u64 context[10];
+    __u64 body[16];
+    struct function_draft draft;
+};
+
+#define RUNTIME_KIND KT_RUNTIME_PERL
+#define RUNTIME_NAME perl
+#define RUNTIME_LISTS
+#include "runtime/stage.h"
+
+struct context {
+    struct scratch *scratch;
+    struct work *work;
+};
+
+/* Copies the first `size` bytes of a value's body to work->body. */
+static __always_inline void perl_read_body(struct scratch *scratch, struct work *work, __u64 value,
+                                           __u32 size)
+{
+    if (!user_read(scratch, work->body, size, user_word(scratch, value)))
+        work->draft.unreadable = true;
+}
+
+static __always_inline void perl_add_name(struct scratch *scratch, struct work *work,
+                                          enum kt_perl_part part, __u64 name)
+{
+    const __u32 length = user_word(scratch, name) >> 8 * KT_PERL_NAME_LENGTH;
+    __u8 flags;
+
+    if (!user_read(scratch, &flags, 1, name + KT_PERL_NAME_TEXT + length + 1) || !length)
+        work->draft.unreadable = true;
+    else
+        function_part(
+            scratch, &work->draft,
+            FUNCTION_PART(part, flags & KT_PERL_NAME_IS_UTF8 ? KT_PART_UTF8 : KT_PART_LATIN1),
+            name + KT_PERL_NAME_TEXT, length);
+}
+
+GLOBAL int perl_add_sub(struct scratch *scratch, struct work *work, __u64 sub)
+{
+    if (!scratch || !work)
+        return 0;
+    perl_read_body(scratch, work, sub, KT_PERL_SUB_FLAGS + 4);
+
+    __u64 name = FIELD_WORD(work->body, KT_PERL_SUB_GLOB);
+    __u64 package = FIELD_WORD(work->body, KT_PERL_SUB_PACKAGE);
+    if (!(FIELD_U32(work->body, KT_PERL_SUB_FLAGS) & KT_PERL_SUB_HAS_NAME)) {
+        perl_read_body(scratch, work, name, KT_PERL_GLOB_PACKAGE + 8);
+        name = FIELD_WORD(work->body, KT_PERL_GLOB_NAME);
+        package = FIELD_WORD(work->body, KT_PERL_GLOB_PACKAGE);
+    }
+    perl_add_name(scratch, work, KT_PERL_NAME, name);
+    if (!package || function_repeat_part(&work->draft, KT_PERL_PACKAGE, package))
+        return 0;
+    perl_read_body(scratch, work, package, KT_PERL_PACKAGE_NAME_COUNT + 4);
+    name = FIELD_WORD(work->body, KT_PERL_PACKAGE_NAME);
+    if (FIELD_U32(work->body, KT_PERL_PACKAGE_NAME_COUNT))
+        name = user_word(scratch, name);
+    perl_add_name(scratch, work, KT_PERL_PACKAGE, name);
+    return 0;
+}
+
+/* The length of a string that ends in a NUL, up to the most that a part takes; 0 if unreadable. */
+GLOBAL __u64 perl_measure(struct scratch *scratch, struct work *work, __u64 text)
+{
+    if (!scratch || !work)
+        return 0;
+
+    /* A blocked task's memory is copied in whole pages, and the next may not be there. */
+    __u64 length = 0;
+#pragma unroll
+    for (int page = 0; page < 2; page++) {
+        const __u64 left = KT_STACK_PAGE - (text + length) % KT_STACK_PAGE;
+        const void *from = user_pointer(scratch, text + length, left);
+        const long size = bpf_probe_read_user_str(work->draft.slack, KT_STACK_PAGE + 1, from);
+        if (size <= 0)
+            return 0;
+        if (size <= left || !scratch->foreign)
+            return length + size - 1;
+        length += left;
+    }
+    return length;
+}
+
+/* Lists a frame at work->statement. `sub` matters only for KT_PERL_IN_SUB. Returns 0 if full. */
+GLOBAL int perl_add_frame(struct scratch *scratch, struct work *work, __u64 type, __u64 sub)
+{
+    if (!scratch || !work)
+        return 0;
+
+    struct function_draft *draft = &work->draft;
+    work->call_is_over = false;
+    if (type == KT_PERL_IN_SUB && sub == work->last_sub && work->statement == work->last_statement)
+        return listing_add(scratch, work->last_frame, scratch->listing.calls);
+    function_begin(draft);
+    draft->unreadable =
+        !user_read(scratch, work->body, KT_PERL_STATEMENT_FILE + 8, work->statement);
+
+    const __u32 line = FIELD_U32(work->body, KT_PERL_STATEMENT_LINE);
+    const __u64 file = FIELD_WORD(work->body, KT_PERL_STATEMENT_FILE);
+    draft->record.numbers[KT_PERL_FRAME_TYPE] = type;
+    draft->record.numbers[KT_PERL_LINE_BASE] = line - line % LINE_BASE_STEP;
+    if (file && !function_repeat_part(draft, KT_PERL_FILE, file))
+        function_part(scratch, draft, FUNCTION_PART(KT_PERL_FILE, KT_PART_UTF8), file,
+                      perl_measure(scratch, work, file));
+    if (type == KT_PERL_IN_SUB)
+        perl_add_sub(scratch, work, sub);
+    work->last_sub = type == KT_PERL_IN_SUB ? sub : 0;
+    work->last_statement = work->statement;
+    work->last_frame =
+        runtime_frame(function_finish(scratch, draft, RUNTIME_KIND), line % LINE_BASE_STEP);
+    return listing_add(scratch, work->last_frame, scratch->listing.calls);
+}
+
+static __always_inline void perl_end_call(struct scratch *scratch, struct work *work)
+{
+    scratch->listing.calls += !work->call_is_over;
+    work->call_is_over = true;
+}
+
+static __always_inline void perl_enter_stack(struct scratch *scratch, struct work *work,
+                                             __u64 stack)
+{
+    const bool read = user_read(scratch, work->body, KT_PERL_STACK_TOP + 4, stack);
+
+    work->contexts = FIELD_WORD(work->body, KT_PERL_STACK_CONTEXTS);
+    work->stack = FIELD_WORD(work->body, KT_PERL_STACK_PREVIOUS);
+    work->index = read ? (__s32)FIELD_U32(work->body, KT_PERL_STACK_TOP) : -1;
+}
+
+/* Takes one context. Returns 1 when there are no more, and then leaves work->statement 0. */
+static __always_inline int perl_step(struct scratch *scratch, struct work *work)
+{
+    if (work->index < 0 && work->stack) {
+        /* C began this stack, and the evaluator that runs it, even if only for a sort's block. */
+        perl_end_call(scratch, work);
+        work->call_is_over = false;
+        perl_enter_stack(scratch, work, work->stack);
+        return 0;
+    }
+    if (work->index < 0) {
+        if (perl_add_frame(scratch, work, KT_PERL_IN_MAIN, 0))
+            work->statement = 0;
+        return 1;
+    }
+    if (!user_read(scratch, work->context, sizeof(work->context),
+                   work->contexts + work->index-- * work->layout.context_size))
+        return 1;
+
+    const __u8 flags = FIELD_U8(work->context, 0), type = flags & KT_PERL_TYPE_MASK;
+    const bool is_sub = type == KT_PERL_TYPE_SUB && !(flags & KT_PERL_SUB_IS_FAKE);
+    if (!is_sub && (type != KT_PERL_TYPE_EVAL || flags & KT_PERL_EVAL_IS_BLOCK))
+        return 0;
+    if (!perl_add_frame(scratch, work, is_sub ? KT_PERL_IN_SUB : KT_PERL_IN_EVAL,
+                        FIELD_WORD(work->context, KT_PERL_CONTEXT_SUB)))
+        return 1;
+    if (!FIELD_WORD(work->context, KT_PERL_CONTEXT_RETURN) ||
+        (is_sub && flags & KT_PERL_SUB_IS_MULTICALL))
+        perl_end_call(scratch, work);
+    work->statement = FIELD_WORD(work->context, KT_PERL_CONTEXT_CALLER);
+    return 0;
+}
+
+GLOBAL int perl_take_context(struct scratch *scratch, struct work *work)
+{
+    return !scratch || !work || perl_step(scratch, work);
+}
+
+static long perl_next_context(__u32 index, struct context *context)
+{
+    return perl_take_context(context->scratch, context->work) ? 1 : 0;
+}
+
+static __always_inline void runtime_list(struct scratch *scratch, struct work *work, __u64 bias)
+{
+    const struct kt_perl_layout *layout = &work->layout;
+    const __u64 block = tls_block(scratch, &layout->tls, bias);
+    const __u64 interpreter = block ? user_word(scratch, block + layout->interpreter_in_tls) : 0;
+    struct context context = {scratch, work};
+
+    if (!interpreter)
+        return;
+    function_forget_parts(&work->draft);
+    work->last_sub = 0;
+    work->call_is_over = false;
+    work->statement = user_word(scratch, interpreter + layout->interpreter_statement);
+    perl_enter_stack(scratch, work, user_word(scratch, interpreter + layout->interpreter_stack));
+    /* The interpreter is being made or destroyed. */
+    if (!work->statement || !work->contexts)
+        return;
+    bpf_loop(MAX_STEPS, perl_next_context, &context, 0);
+    perl_end_call(scratch, work);
+    if (work->statement)
+        scratch->listing.cut_short = true;
+}

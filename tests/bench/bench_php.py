@@ -1,0 +1,66 @@
+"""PHP's frames on each version: whole chains, wrong names, shares beside Excimer's, and cost."""
+
+import re
+import subprocess
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from harness import ROOT, heading
+from runtimes import functions_of, installed, report_sample_cost, report_share, report_top_ten, self_shares
+from sampling import read_folded, record
+
+SCENES = ROOT / "tests/php/scenes.php"
+JIT = ["-d", "opcache.enable_cli=1", "-d", "opcache.jit=tracing", "-d", "opcache.jit_buffer_size=16M"]
+CHAIN = ["{main}", "App\\chain", "App\\Shop::__construct", "App\\Shop::serve", "App\\Shop::count", "App\\spin"]
+
+# PHP-Parser reads its own sources, while Excimer samples the same run.
+PARSE = """
+require 'PhpParser/autoload.php';
+$profiler = new ExcimerProfiler;
+$profiler->setEventType(EXCIMER_CPU);
+$profiler->setPeriod(0.004);
+$profiler->start();
+$parser = (new PhpParser\\ParserFactory)->{method_exists('PhpParser\\ParserFactory', 'create') ? 'create' : 'createForHostVersion'}(1);
+for ($end = microtime(true) + 8; microtime(true) < $end;)
+    foreach (glob('/usr/share/php/PhpParser/*.php') as $file)
+        (new PhpParser\\PrettyPrinter\\Standard)->prettyPrint($parser->parse(file_get_contents($file)));
+file_put_contents('excimer.folded', $profiler->getLog()->formatCollapsed());
+"""
+
+
+def measure(name: str, php: list[object], folder: Path) -> None:
+    heading(name)
+    stacks = record("-F", 1999, "--", *php, SCENES, "chain,reuse", 1, cwd=folder).stacks
+    chains = [(functions_of(stack), stack, count) for stack, count in stacks.items()]
+    mine = [(names, stack, count) for names, stack, count in chains if "App\\chain" in names]
+    report_share("samples whose whole chain is right",
+                 sum(count for names, stack, count in mine if names[:6] == CHAIN and "[truncated]" not in stack),
+                 sum(count for _, _, count in mine), "99%")
+    made = [(match, count) for stack, count in stacks.items()
+            if (match := re.search(r"made_(\d+)\.php:1\);App.caller_(\d+)", stack))]
+    report_share("wrong names in reused memory", sum(count for match, count in made if match[1] != match[2]),
+                 sum(count for _, count in made), "under 0.1%")
+    report_sample_cost("kernel time a sample", ["env", "-C", folder, *php, SCENES, "forever"])
+
+
+def compare_with_excimer(folder: Path) -> None:
+    heading("PHP-Parser on the system's PHP, beside Excimer")
+    ours = self_shares(record("-F", 999, "--", "/usr/bin/php", "-r", PARSE, cwd=folder))
+    theirs: Counter[str] = Counter()
+    for stack, count in read_folded(folder / "excimer.folded").items():
+        theirs[stack.rsplit(";", 1)[-1]] += count
+    # The two write closures differently, so those are one row.
+    shares = [Counter(), Counter()]
+    for merged, counts in zip(shares, (ours, theirs)):
+        for name, count in counts.items():
+            merged["{closure}" if "{closure" in name else name] += 100 * count / sum(counts.values())
+    report_top_ten("self time of the top ten: ktally, Excimer", *shares)
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    system = "PHP " + subprocess.check_output(["/usr/bin/php", "-r", "echo PHP_VERSION;"], text=True)
+    for version, program in {system: Path("/usr/bin/php"), **installed("php", "bin/php")}.items():
+        measure(version, [program], Path(scratch))
+        measure(f"{version} with the JIT", [program, *JIT], Path(scratch))
+    compare_with_excimer(Path(scratch))

@@ -1,0 +1,67 @@
+#!/usr/bin/env bats
+# PHP frames. A dot in a pattern stands for the backslash after a namespace.
+
+load common
+load symbols
+load runtimes
+
+SCENES=$ROOT/tests/php/scenes.php
+JIT=(-d opcache.enable_cli=1 -d opcache.jit=tracing -d opcache.jit_buffer_size=16M)
+
+# under FUNCTION CHAIN: 95% of the samples that spin below that function show exactly this chain.
+under() {
+    share_of "$2$(at App.spin)($(at App.cpu_seconds))?$C " "App.$1 [(].*;App.spin " 0.95
+}
+
+shows_chain() {
+    under chain "^[^;]*;[^;[]*$C$(at '[{]main[}]' main)$(at App.chain chain)$(
+        at App.Shop::__construct __construct)$(at App.Shop::serve serve)$(at App.Shop::count count)"
+}
+
+shows_every_scene() {
+    local headers
+    read -ra headers < <("$2" --includes)
+    checks_layout "$ROOT/tests/php/layout.c" "$1" "${headers[@]}"
+    profile --no-inline -- "$1" "$SCENES" chain,callback,generators,fibers,reuse,deep 0.1
+    shows_chain
+    share_of "$(at App.spin spin)" 'App.chain .*App.spin ' 0.8
+    under callback "$(at App.callback callback);usort$C;zend_call_function$(at App.compare compare)"
+    under generators "$(at App.generators generators)$C;zend_generator_resume$(at App.produce produce)"
+    under fibers "$(at App.fibers fibers);Fiber::resume$C$(at App.in_fiber in_fiber)"
+    under deep "$(at App.deep)($(at App.descend)){31}"
+
+    grep -o 'made_..\.php:1);App.caller_..' out.folded | sort -u >made
+    holds "$(wc -l <made) >= 18"
+    run ! grep -v 'made_\(..\).*caller_\1' made
+
+    "$1" "${JIT[@]}" -r 'exit(!opcache_get_status()["jit"]["on"]);'
+    profile --no-inline -- "$1" "${JIT[@]}" "$SCENES" chain,callback 0.2
+    shows_chain
+    under callback "$(at App.callback callback);usort$C;zend_call_function$(at App.compare compare)"
+}
+
+@test "the system's PHP: the layout is its headers', and every scene shows its exact chain, under the JIT too" {
+    shows_every_scene /usr/bin/php /usr/bin/php-config
+}
+
+@test "PHP 8.5: the same" {
+    needs_conda php 8.5
+    shows_every_scene "$CONDA/bin/php" "$CONDA/bin/php-config"
+}
+
+@test "a PHP is joined while it hangs" {
+    joins '--off-cpu --value off-cpu -d 200ms' /usr/bin/php "$SCENES" hangs
+    share_of "^php$C$(at '[{]main[}]' main)$(at App.hangs hangs);sleep;" . 0.99
+}
+
+@test "php-fpm's workers show each request's chain" {
+    printf '%s\n' '[global]' "error_log = $PWD/log" '[pool]' "listen = $PWD/socket" 'pm = static' \
+        'pm.max_children = 2' 'pm.max_requests = 1' >fpm.conf
+    make_cgroup
+    background in_cgroup "$CGROUP_DIR" /usr/sbin/php-fpm[0-9]* --nodaemonize --allow-to-run-as-root -y fpm.conf
+    eventually test -S socket
+    profile -G "$CGROUP" -- env SCRIPT_FILENAME="$SCENES" REQUEST_METHOD=GET QUERY_STRING=scene=chain \
+        sh -c 'for request in 1 2 3; do cgi-fcgi -bind -connect socket; done'
+    shows_chain
+    share_of 'App.chain ' . 0.5
+}
