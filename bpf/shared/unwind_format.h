@@ -29,6 +29,7 @@ enum kt_cfa_kind {
     KT_CFA_ROOT,     /* the outermost frame */
     KT_CFA_REGISTER, /* register + cfa_offset */
     KT_CFA_DEREF,    /* memory[register + cfa_offset] + cfa_extra */
+    KT_CFA_INDEXED,  /* memory[stack pointer + cfa_offset + 8 * register] + cfa_extra */
     KT_CFA_PLT,      /* register + cfa_offset, and a word more if (pc & 15) >= cfa_extra */
     KT_CFA_SIGNAL,   /* a sigreturn trampoline: the kernel's signal frame is at the stack pointer */
     /* Go's runtime has left a goroutine's stack for the thread's own. See walk_go.h. */

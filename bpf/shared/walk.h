@@ -66,10 +66,12 @@ WALK_INLINE enum kt_walk_end walk_cfa(WALKER *walker, const struct kt_unwind_rul
         return walk_go_cfa(walker, rule, cfa);
     if (!walk_register(walker, rule->cfa_register, cfa))
         return KT_WALK_UNSUPPORTED;
+    if (rule->cfa_kind == KT_CFA_INDEXED)
+        *cfa = walk->sp + 8 * *cfa;
     *cfa += rule->cfa_offset;
     if (rule->cfa_kind == KT_CFA_PLT && (__s64)(walk->pc & 15) >= rule->cfa_extra)
         *cfa += walk_word_size(walk);
-    if (rule->cfa_kind == KT_CFA_DEREF) {
+    if (rule->cfa_kind == KT_CFA_DEREF || rule->cfa_kind == KT_CFA_INDEXED) {
         if (!walk_read_address(walker, *cfa, cfa))
             return KT_WALK_UNREADABLE;
         *cfa += rule->cfa_extra;

@@ -184,13 +184,31 @@ static bool read_plt_tail(const struct run *run, struct kt_cursor *expression, i
     return *threshold >= 0 && *threshold < 16;
 }
 
+/* OpenSSL keeps the old sp above an array, whose length is in a register: add 8 * that register. */
+static bool accept_index(const struct run *run, struct kt_cursor *expression, struct cfa *cfa)
+{
+    struct kt_cursor ahead = *expression;
+    uint64_t column;
+    int64_t offset;
+
+    if (register_of(run, cfa->column) != run->machine->sp || !read_base(&ahead, &column, &offset) ||
+        offset || !accept_operation(&ahead, DW_OP_lit8) || !accept_operation(&ahead, DW_OP_mul) ||
+        !accept_operation(&ahead, DW_OP_plus) || !kt_cursor_left(&ahead) ||
+        ahead.bytes[ahead.at] != DW_OP_deref)
+        return false;
+    cfa->column = column;
+    *expression = ahead;
+    return true;
+}
+
 static struct cfa read_cfa_expression(const struct run *run, struct kt_cursor expression)
 {
     struct cfa cfa = {.kind = KT_CFA_REGISTER};
     bool known = read_base(&expression, &cfa.column, &cfa.offset);
+    const bool indexed = known && accept_index(run, &expression, &cfa);
 
     if (accept_operation(&expression, DW_OP_deref)) {
-        cfa.kind = KT_CFA_DEREF;
+        cfa.kind = indexed ? KT_CFA_INDEXED : KT_CFA_DEREF;
         if (accept_operation(&expression, DW_OP_plus_uconst))
             cfa.extra = (int64_t)kt_cursor_leb128(&expression, false);
     } else if (known && kt_cursor_left(&expression)) {

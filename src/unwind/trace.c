@@ -167,7 +167,7 @@ static bool leaves(struct trace *trace, uint32_t offset, uint32_t state, bool by
     const uint32_t culprit = call_that_never_returns(trace, state);
     if (culprit != NONE)
         withdraw(trace, culprit);
-    return !in_gap || culprit != NONE;
+    return true;
 }
 
 static void reach(struct trace *trace, uint32_t offset, uint32_t state, bool by_jump)

@@ -80,6 +80,7 @@ x86_only() {
     rule_is rules cfa_in_r10 "register r10+0 0 cfa-8 same+0 00000000*"
     rule_is rules like_gcc "deref r6-8 0 cfa-8 fp+0 0000000f"
     rule_is rules like_openssl "deref r7+40 8 cfa-8 same+0 00000000*"
+    rule_is rules above_array "indexed r9+8 8 cfa-8 same+0 00000000"
     rule_is rules multiplies unsupported
     rule_is rules like_vfork "register r7+0 0 register+5 same+0 00000000*"
     rule_is rules very_large "register r7+268435464 0 cfa-8 same+0 00000000*"

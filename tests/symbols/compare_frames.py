@@ -61,7 +61,7 @@ def expectation(heading, row, return_column):
     if cells.get("sp" if ARM64 else "rsp", "u") not in ("u", "s", "v+0"):
         return re.compile("unsupported"), "stack switch"
     if cells["CFA"] == "exp":
-        return re.compile(rf"unsupported|(plt|deref|register) \S+ \d+ {' '.join(saved)}"), "expression"
+        return re.compile(rf"unsupported|(plt|deref|indexed|register) \S+ \d+ {' '.join(saved)}"), "expression"
     register, offset = re.fullmatch(r"(\w+)([-+]\d+)", cells["CFA"]).groups()
     rule = re.escape(f"register r{NUMBERS[register]}{offset} 0 ") + " ".join(saved)
     if ARM64 and cells.get("ra") == "u":

@@ -10,9 +10,9 @@
 
 static void print_rule(const struct kt_unwind_rule *rule)
 {
-    static const char *const cfa_kinds[] = {"none",    "root",       "register",  "deref",
-                                            "plt",     "signal",     "go_c_call", "go_system",
-                                            "go_grow", "unsupported"};
+    static const char *const cfa_kinds[] = {"none",      "root",    "register",   "deref",
+                                            "indexed",   "plt",     "signal",     "go_c_call",
+                                            "go_system", "go_grow", "unsupported"};
     static const char *const saved_kinds[] = {"same", "cfa", "fp", "sp", "register", "unknown"};
 
     printf(" %s", cfa_kinds[rule->cfa_kind]);
