@@ -193,27 +193,37 @@ static __always_inline void add_frameless(struct scratch *scratch, struct work *
                     -1);
 }
 
-/* A built-in that has a symbol gets a frame. The interpreter's time is the function's own. */
-static __always_inline void add_built_in(struct scratch *scratch, struct work *work)
+/*
+ * Gives a frame to a built-in that has a symbol, unless it is one of the interpreter's handlers,
+ * whose time is the function's own. Returns whether it did.
+ */
+static __always_inline bool add_built_in(struct scratch *scratch, struct work *work)
 {
     const struct kt_mapping *mapping = &scratch->walk.mapping;
     const __u64 offset = scratch->walk.pc - mapping->base;
 
-    if (mapping->file.state != KT_TABLE_NOT_A_FILE && offset < work->layout.named_end)
-        frame_push(scratch, KT_FILE_FRAME(mapping->file.id, offset));
+    if (mapping->file.state == KT_TABLE_NOT_A_FILE || offset >= work->layout.named_end)
+        return false;
+    frame_push(scratch, KT_FILE_FRAME(mapping->file.id, offset));
+    return true;
 }
 
-/* The interpreter writes its offset to the frame only before a call. */
+/*
+ * A handler has its offset in a register, and writes it to the frame only before a call. If it is
+ * using the registers for something else just now, the offset is not known.
+ */
 static __always_inline void take_live_offset(struct scratch *scratch, struct work *work)
 {
     const struct kt_walk *walk = &scratch->walk;
     const __u64 bytecode = work->slots.bytecode, offset = walk->registers[OFFSET_REGISTER];
 
-    if (!walk->signal_context && walk->registers[BYTECODE_REGISTER] == bytecode &&
-        !is_object(work->slots.offset) &&
-        offset + HEAP_TAG - work->layout.bytecode_start <
-            object_word(scratch, bytecode, ARRAY_LENGTH) >> 32)
-        work->slots.offset = offset << 32;
+    if (!is_object(work->slots.marker) || is_object(work->slots.offset))
+        return;
+    work->slots.offset = !walk->signal_context && walk->registers[BYTECODE_REGISTER] == bytecode &&
+                                 offset + HEAP_TAG - work->layout.bytecode_start <
+                                     object_word(scratch, bytecode, ARRAY_LENGTH) >> 32
+                             ? offset << 32
+                             : HEAP_TAG;
 }
 
 /*
@@ -235,16 +245,19 @@ GLOBAL int v8_take_interrupted(struct scratch *scratch, struct work *work)
         return v8_take_frame(scratch, work, walk->pc);
     if (has_code)
         add_frameless(scratch, work);
-    else
-        add_built_in(scratch, work);
-    /* The frame is this code's own, but is still empty. */
-    if (walk->fp - walk->sp < 16) {
+
+    const bool may_be_handler = !has_code && !add_built_in(scratch, work);
+    /* A frame that is still empty is this code's own. So is a stub's, or it may as well be. */
+    const bool has_frame = walk->fp - walk->sp < 16 || work->slots.marker == work->layout.frame_stub
+                                                                                 << 1;
+    if (has_frame) {
         move_to_caller(scratch);
-        return 1;
+        if (walk->stack.end != KT_WALK_GOING || !v8_read_slots(scratch, work))
+            return 0;
     }
 
-    const __u64 call = v8_find_call(scratch, work);
-    if (!call && !has_code && is_object(work->slots.marker))
+    const __u64 call = has_frame ? walk->pc - 1 : v8_find_call(scratch, work);
+    if (may_be_handler)
         take_live_offset(scratch, work);
     return v8_take_frame(scratch, work, call);
 }

@@ -27,7 +27,7 @@ struct kt_v8_layout {
     __u8 code_data, code_positions, code_stream, code_flags, code_size;
     __u8 deopt_literals, deopt_id, deopt_info, deopt_inlinings, deopt_exits;
     __u8 deopt_wraps_info;
-    __u8 has_maglev, safepoints_count;
+    __u8 has_maglev; /* in the formats that v8/maglev.h reads */
     /* Of each bytecode: its size in the low half, and what a Wide prefix adds in the high half. */
     __u8 bytecode_sizes[KT_V8_BYTECODES];
 };

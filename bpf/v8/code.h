@@ -18,8 +18,6 @@
 /* What decoding one entry of a table costs, against scanning one byte. */
 #define ENTRY_COST 32
 #define MAX_ENTRIES 16384
-#define MAX_INLINING_DEPTH 64
-#define INLINING_SIZE 16 /* the position of the call, and the callee's index among the literals */
 
 /* Sets work->code if `stream` is a header with this map, and its code holds the address. */
 GLOBAL int v8_code_open(struct scratch *scratch, struct work *work, __u64 stream, __u64 map,
@@ -193,30 +191,6 @@ static __always_inline __s64 position_place(__u64 position)
 static __always_inline __s64 position_inlining(__u64 position)
 {
     return (__s64)(__u16)(position >> 31) - 1;
-}
-
-/* Both arguments are one more than the functions above give. */
-static __always_inline __u64 position_make(__u16 inlining, __u32 place)
-{
-    return (__u64)inlining << 31 | (place & ((1U << 30) - 1)) << 1;
-}
-
-#define DEOPT_ITEM(work, index) FIELD_WORD((work)->deopt, ARRAY_START + 8 * (work)->layout.index)
-
-/* Reads work->deopt. Code that can never be deoptimised, or no longer runs, has too short a one. */
-static __always_inline bool deopt_read(struct scratch *scratch, struct work *work)
-{
-    return is_object(work->code.data) &&
-           user_read_some(scratch, work->deopt, ARRAY_START + 8 + 8 * work->layout.deopt_exits,
-                          sizeof(work->deopt), work->code.data - HEAP_TAG) &&
-           small_integer(work->deopt[ARRAY_LENGTH / 8]) > work->layout.deopt_exits;
-}
-
-/* The record of the inlined call that a position is in, as if it were an object. */
-static __always_inline __u64 inlining_of(const struct work *work, __u64 position)
-{
-    return DEOPT_ITEM(work, deopt_inlinings) + ARRAY_START +
-           INLINING_SIZE * position_inlining(position);
 }
 
 /* The place in its script of an offset in this bytecode, or -1. */

@@ -1,46 +1,133 @@
 /*
- * Source positions in the code of Maglev, V8's middle tier, which inlines but writes no table of
- * them. What it does record is a position for each exit by which it can deoptimise. A call has an
- * exit of its own. Any other instruction lies between two checks that jump to exits, and is given
- * only what those two have in common.
+ * What is running in the code of Maglev, V8's middle tier, which inlines but writes no table of
+ * positions. It does describe, for each exit by which it can deoptimise, the interpreter's frames
+ * that would take its place; V8 calls that a translation. A call has an exit of its own. Any other
+ * instruction lies between two checks that jump to exits, and gets only what those have in common.
+ *
+ * The formats are those of V8 13.6, the first that Node keeps Maglev on in.
  */
 #ifndef KT_BPF_V8_MAGLEV_H
 #define KT_BPF_V8_MAGLEV_H
 
 #include "v8/code.h"
 
-#define STREAM_RELOCATIONS 16
+#define SAFEPOINTS_COUNT 4
 #define SAFEPOINTS_START 16
 #define EXIT_SIZE 4
 #define CHECK_DISTANCE 256 /* how far from an instruction a check is sought */
 #define NO_EXIT (-1)
 
-/* Relocations are written backwards, so those of the exits come first, and numbers are reversed. */
-struct exit_record {
-    __u32 index;
-    __u8 reason_and_marks[5];
-    __u32 inlining;
-    __u8 marks[2];
-    __u32 place;
-    __u8 last_marks[2];
-} __attribute__((packed));
+/* Indexes in the deoptimisation data. */
+enum {
+    DEOPT_TRANSLATIONS = 0,
+    DEOPT_BYTECODES = 2,
+    DEOPT_FIRST_TRANSLATION = 13,
+    DEOPT_WORDS_PER_EXIT = 3,
+};
 
-/* The source position of an exit of work->code, or 0. */
-GLOBAL __u64 v8_exit_position(struct scratch *scratch, struct work *work, __s64 index)
+/* A translation is a row of operations. A byte past the last is a short form of that one. */
+enum {
+    OPERATION_LAST_INTERPRETED_FRAME = 1,
+    OPERATION_LAST_JAVASCRIPT_FRAME = 3,
+    OPERATION_BEGIN = 14,
+    OPERATION_BEGIN_WITH_FEEDBACK = 15,
+    OPERATION_AS_BEFORE = 44, /* so many operations are the same as in an earlier translation */
+    MAX_OPERANDS = 6,
+};
+
+/* A hexadecimal digit for each operation, from the right. */
+static __always_inline __u64 operand_count(__u64 operation)
 {
-    if (!scratch || !work || index < 0)
+    const __u64 digits = operation < 16   ? 0x3300133343123346ULL
+                         : operation < 32 ? 0x1111111111110111ULL
+                                          : 0x0001211111011111ULL;
+
+    return digits >> 4 * (operation % 16) & 15;
+}
+
+/* Reads an operation into work->operation, from the translation or else the earlier one. */
+GLOBAL int v8_operation_read(struct scratch *scratch, struct work *work, struct reader *reader)
+{
+    __u64 bytes;
+
+    if (!scratch || !work || !reader || !reader_peek(scratch, reader, &bytes))
         return 0;
 
-    const __u64 stream = work->code.start - work->layout.stream_start;
-    const __u64 records = user_word(scratch, stream + STREAM_RELOCATIONS) - HEAP_TAG + ARRAY_START;
-    const __u64 last = __builtin_bswap32(user_word(scratch, records));
-    const struct exit_record *record = (const void *)work->object;
-    if (!user_read(scratch, work->object, sizeof(*record),
-                   records + (last - index) * sizeof(*record)) ||
-        __builtin_bswap32(record->index) != index)
+    const __u64 code = (__u8)bytes, count = code > OPERATION_AS_BEFORE ? 0 : operand_count(code);
+    reader->at++;
+    work->search_budget -= ENTRY_COST;
+    work->operation.code = code < OPERATION_AS_BEFORE ? code : OPERATION_AS_BEFORE;
+    work->operation.operands[0] = code - OPERATION_AS_BEFORE - 1;
+#pragma nounroll
+    for (__u64 i = 0; i < MAX_OPERANDS && i < count; i++)
+        if (!reader_number(scratch, reader, &work->operation.operands[i]))
+            return 0;
+    return 1;
+}
+
+/* The two translations are read in step. A signed operand has its sign in the lowest bit. */
+static long translation_step(__u32 index, struct context *context)
+{
+    struct work *work = context->work;
+    struct inlined *inlined = &work->inlined[work->search.direction > 0];
+    const __u64 *operands = work->operation.operands;
+
+    if (!work->search.as_before) {
+        if (!v8_operation_read(context->scratch, work, &work->table))
+            return 1;
+        if (work->operation.code == OPERATION_AS_BEFORE)
+            work->search.as_before = operands[0];
+    }
+    if (work->search.as_before) {
+        work->search.as_before--;
+        if (!v8_operation_read(context->scratch, work, &work->bytecodes))
+            return 1;
+    }
+    if (work->operation.code <= OPERATION_LAST_INTERPRETED_FRAME)
+        inlined->frames[inlined->count++ % MAX_MAGLEV_DEPTH] = (struct inlined_frame){
+            operands[0] & 1 ? -1 : (__s32)(operands[0] >> 1), operands[1] >> 1, operands[2] >> 1};
+    if (work->operation.code <= OPERATION_LAST_JAVASCRIPT_FRAME && !--work->search.frames_left)
+        return 1;
+    if (work->search.earlier_at == work->bytecodes.at)
+        v8_operation_read(context->scratch, work, &work->bytecodes);
+    work->search.earlier_at = work->bytecodes.at;
+    return 0;
+}
+
+/* Fills work->inlined[1], or with a search.direction of -1 the other, for an exit or NO_EXIT. */
+GLOBAL int v8_translation_read(struct scratch *scratch, struct work *work, __s64 exit)
+{
+    if (!scratch || !work)
         return 0;
-    return position_make(__builtin_bswap32(record->inlining) + 1,
-                         __builtin_bswap32(record->place) + 1);
+
+    struct context context = {scratch, work};
+    struct inlined *inlined = &work->inlined[work->search.direction > 0];
+    const __u64 *operands = work->operation.operands;
+
+    inlined->count = 0;
+    if (exit < 0)
+        return 0;
+    reader_open_array(scratch, &work->table, work->deopt[ARRAY_START / 8 + DEOPT_TRANSLATIONS],
+                      ARRAY_START);
+    work->table.at += array_item(scratch, work->code.data,
+                                 DEOPT_FIRST_TRANSLATION + DEOPT_WORDS_PER_EXIT * exit) >>
+                      32;
+
+    const __u64 start = work->table.at;
+    if (!v8_operation_read(scratch, work, &work->table) ||
+        (work->operation.code != OPERATION_BEGIN &&
+         work->operation.code != OPERATION_BEGIN_WITH_FEEDBACK))
+        return 0;
+    /* Its operands are how far back the earlier one begins, and counts of frames. */
+    reader_open(&work->bytecodes, start - operands[0], operands[0]);
+    work->search.frames_left = operands[2] >> 1;
+    work->search.as_before = 0;
+    v8_operation_read(scratch, work, &work->bytecodes);
+    work->search.earlier_at = work->bytecodes.at;
+    bpf_loop(MAX_ENTRIES, translation_step, &context, 0);
+    if (work->search.frames_left || inlined->count > MAX_MAGLEV_DEPTH)
+        inlined->count = 0;
+    return 0;
 }
 
 /* The widths of an entry's fields, in bytes, from the word that describes the table. */
@@ -76,7 +163,7 @@ static __always_inline __s64 exit_of_call(struct context *context, __s64 offset)
 {
     struct work *work = context->work;
     const __u64 table = work->code.start + work->code.size;
-    const __u64 header = user_word(context->scratch, table + work->layout.safepoints_count);
+    const __u64 header = user_word(context->scratch, table + SAFEPOINTS_COUNT);
 
     work->search.position = header >> 32;
     work->search.wanted = offset;
@@ -114,51 +201,63 @@ static long check_step(__u32 index, struct context *context)
     return 1;
 }
 
-/* The position of the nearest check from search.wanted on, or with a direction of -1 before it. */
-static __always_inline __u64 check_position(struct context *context, __s64 direction)
+/* Reads the translation of the nearest check from an offset on, or with -1 before it. */
+static __always_inline void check_read(struct context *context, __s64 direction)
 {
     context->work->search.direction = direction;
     context->work->search.offset = NO_EXIT;
     bpf_loop(CHECK_DISTANCE, check_step, context, 0);
-    return v8_exit_position(context->scratch, context->work, context->work->search.offset);
+    v8_translation_read(context->scratch, context->work, context->work->search.offset);
 }
 
-/* Moves the deeper of two positions to its caller's. A caller is inlined before its callees. */
-static long common_step(__u32 index, struct context *context)
+/* Cuts work->inlined[0] down to what it shares with the other. */
+GLOBAL int v8_keep_common_frames(struct work *work)
 {
-    struct work *work = context->work;
-    const __s64 first = position_inlining(work->between[0]);
-    const __s64 second = position_inlining(work->between[1]);
-    __u64 *deeper = first > second ? &work->between[0] : &work->between[1];
+    if (!work)
+        return 0;
 
-    if (first == second)
-        return 1;
-    *deeper = object_word(context->scratch, inlining_of(work, *deeper), 0);
+    struct inlined *kept = &work->inlined[0];
+    const struct inlined *other = &work->inlined[1];
+    __u64 count = 0;
+#pragma nounroll
+    while (count < MAX_MAGLEV_DEPTH && count < kept->count && count < other->count &&
+           kept->frames[count].info == other->frames[count].info) {
+        if (kept->frames[count].offset != other->frames[count].offset) {
+            kept->frames[count++].offset = -1;
+            break;
+        }
+        count++;
+    }
+    kept->count = count;
     return 0;
 }
 
-/* The source position at an offset in work->code, or 0. */
-GLOBAL __u64 v8_maglev_position(struct scratch *scratch, struct work *work, __s64 offset)
+/* Fills work->inlined[0] for an offset in work->code. It is left empty if nothing is known. */
+GLOBAL int v8_maglev_find(struct scratch *scratch, struct work *work, __s64 offset)
 {
-    if (!scratch || !work || !search_may_go_on(work))
+    if (!scratch || !work)
         return 0;
 
     struct context context = {scratch, work};
-    const __s64 exit = exit_of_call(&context, offset + 1);
+    work->inlined[0].count = 0;
+    work->search.direction = -1;
+    if (!search_may_go_on(work))
+        return 0;
+
+    /* A frame that is to be deoptimised returns to the exit itself. */
+    const __s64 exit =
+        offset + 1 >= work->code.exits ? NO_EXIT : exit_of_call(&context, offset + 1);
     if (exit != NO_EXIT)
-        return v8_exit_position(scratch, work, exit);
+        return v8_translation_read(scratch, work, exit);
 
     work->search.wanted = offset;
     work->search_budget -= 2 * CHECK_DISTANCE * ENTRY_COST;
     if (!user_read(scratch, work->block, 2 * CHECK_DISTANCE + 8,
                    work->code.start + offset - CHECK_DISTANCE))
         return 0;
-    work->between[0] = check_position(&context, -1);
-    work->between[1] = check_position(&context, 1);
-    bpf_loop(2 * MAX_INLINING_DEPTH, common_step, &context, 0);
-    if (work->between[0] == work->between[1])
-        return work->between[0];
-    return position_make(position_inlining(work->between[0]) + 1, 0);
+    check_read(&context, -1);
+    check_read(&context, 1);
+    return v8_keep_common_frames(work);
 }
 
 #endif

@@ -10,6 +10,8 @@
 #include "v8/names.h"
 
 #define SITE_COUNT 8192
+#define MAX_INLINING_DEPTH 64
+#define INLINING_SIZE 16 /* the position of the call, and the callee's index among the literals */
 #define WRAPPER_INFO 8
 #define INFO_DATA 1 /* a word: the bytecode, or baseline code or other data that points to it */
 #define INTERPRETER_DATA_BYTECODE 8
@@ -106,6 +108,17 @@ GLOBAL int v8_site_keep(struct scratch *scratch, struct work *work)
     return 0;
 }
 
+#define DEOPT_ITEM(work, index) FIELD_WORD((work)->deopt, ARRAY_START + 8 * (work)->layout.index)
+
+/* Reads work->deopt. Code that can never be deoptimised, or no longer runs, has too short a one. */
+static __always_inline bool deopt_read(struct scratch *scratch, struct work *work)
+{
+    return is_object(work->code.data) &&
+           user_read_some(scratch, work->deopt, ARRAY_START + 8 + 8 * work->layout.deopt_exits,
+                          sizeof(work->deopt), work->code.data - HEAP_TAG) &&
+           small_integer(work->deopt[ARRAY_LENGTH / 8]) > work->layout.deopt_exits;
+}
+
 /* The function that work->deopt was made for. */
 static __always_inline __u64 deopt_info(struct scratch *scratch, struct work *work)
 {
@@ -119,6 +132,51 @@ static __always_inline __u64 closure_info(struct scratch *scratch, struct work *
     return object_word(scratch, closure, work->layout.closure_info);
 }
 
+static __always_inline __u64 deopt_literal(struct scratch *scratch, struct work *work, __u64 index)
+{
+    return array_item(scratch, DEOPT_ITEM(work, deopt_literals), index) & ~WEAK_TAG;
+}
+
+static __always_inline void add_turbofan(struct scratch *scratch, struct work *work, __s64 offset)
+{
+    /* A frame that is to be deoptimised returns to an exit, and those have no positions. */
+    __u64 position = offset + 1 < work->code.exits
+                         ? v8_position(scratch, work, work->code.positions, offset, false)
+                         : 0;
+
+#pragma nounroll
+    for (int i = 0; i < MAX_INLINING_DEPTH && position_inlining(position) >= 0; i++) {
+        const __u64 inlining = DEOPT_ITEM(work, deopt_inlinings) + ARRAY_START +
+                               INLINING_SIZE * position_inlining(position);
+        const __s64 literal = (__s32)object_word(scratch, inlining, 8);
+        v8_site_add(scratch, work,
+                    literal < 0 ? deopt_info(scratch, work) : deopt_literal(scratch, work, literal),
+                    position_place(position));
+        position = object_word(scratch, inlining, 0);
+    }
+    v8_site_add(scratch, work, deopt_info(scratch, work),
+                position_inlining(position) < 0 ? position_place(position) : -1);
+}
+
+static __always_inline void add_maglev(struct scratch *scratch, struct work *work, __s64 offset)
+{
+    const struct inlined *inlined = &work->inlined[0];
+
+    v8_maglev_find(scratch, work, offset);
+    if (!inlined->count)
+        v8_site_add(scratch, work, deopt_info(scratch, work), -1);
+#pragma nounroll
+    for (__u64 i = 0; i < MAX_MAGLEV_DEPTH && i < inlined->count; i++) {
+        const struct inlined_frame *frame =
+            &inlined->frames[(inlined->count - 1 - i) % MAX_MAGLEV_DEPTH];
+        const __u64 bytecode =
+            array_item(scratch, work->deopt[ARRAY_START / 8 + DEOPT_BYTECODES], frame->bytecode);
+        const __s64 place =
+            frame->offset < 0 ? -1 : bytecode_place(scratch, work, bytecode, frame->offset);
+        v8_site_add(scratch, work, deopt_literal(scratch, work, frame->info), place);
+    }
+}
+
 /* Adds the frames at an address in work->code, which is optimised. Returns 0 if it cannot. */
 GLOBAL int v8_add_optimised(struct scratch *scratch, struct work *work, __u64 address)
 {
@@ -129,28 +187,11 @@ GLOBAL int v8_add_optimised(struct scratch *scratch, struct work *work, __u64 ad
     if (v8_site_recall(scratch, work,
                        walk_mix(walk_mix(key, work->code.data), DEOPT_ITEM(work, deopt_id))))
         return 1;
-
-    /* A frame that is to be deoptimised returns to an exit, and those have no positions. */
-    const __s64 offset = (__s64)(address - work->code.start);
     work->code.exits = small_integer(DEOPT_ITEM(work, deopt_exits));
-    __u64 position = offset + 1 >= work->code.exits ? 0
-                     : work->code.is_maglev
-                         ? v8_maglev_position(scratch, work, offset)
-                         : v8_position(scratch, work, work->code.positions, offset, false);
-#pragma nounroll
-    for (int i = 0; i < MAX_INLINING_DEPTH && position_inlining(position) >= 0; i++) {
-        const __u64 inlining = inlining_of(work, position);
-        const __s64 literal = (__s32)object_word(scratch, inlining, 8);
-        v8_site_add(scratch, work,
-                    literal < 0 ? deopt_info(scratch, work)
-                                : object_word(scratch, DEOPT_ITEM(work, deopt_literals),
-                                              ARRAY_START + 8 * literal) &
-                                      ~WEAK_TAG,
-                    position_place(position));
-        position = object_word(scratch, inlining, 0);
-    }
-    v8_site_add(scratch, work, deopt_info(scratch, work),
-                position_inlining(position) < 0 ? position_place(position) : -1);
+    if (work->code.is_maglev)
+        add_maglev(scratch, work, (__s64)(address - work->code.start));
+    else
+        add_turbofan(scratch, work, (__s64)(address - work->code.start));
     v8_site_keep(scratch, work);
     return 1;
 }

@@ -10,6 +10,7 @@
 #define BLOCK_WORDS 128
 #define PENDING_STRINGS 32
 #define SITE_FRAMES 7
+#define MAX_MAGLEV_DEPTH 16
 
 enum {
     NOTE_V8_CODE = NOTE_RUNTIME_OWN,
@@ -46,6 +47,15 @@ struct code {
     bool is_maglev;
 };
 
+/* The functions that are running at a place in Maglev's code, outermost first. */
+struct inlined {
+    __u64 count;
+    struct inlined_frame {
+        __s32 offset;         /* in the bytecode, or -1 */
+        __u16 info, bytecode; /* indexes in two arrays of the deoptimisation data */
+    } frames[MAX_MAGLEV_DEPTH];
+};
+
 /* The words that every frame of a JavaScript function has below its frame pointer. */
 struct slots {
     __u64 marker, closure;
@@ -74,12 +84,16 @@ struct work {
     struct {
         __s64 wanted, offset, direction;
         __u64 position, bytecode_offset;
+        __u64 frames_left, as_before, earlier_at;
         bool is_found;
     } search;
     struct {
         __u64 key, block, wanted, count;
     } lines;
-    __u64 between[2]; /* the source positions on either side of an instruction */
+    struct {
+        __u64 code, operands[6];
+    } operation;
+    struct inlined inlined[2];
     __u64 stream, scan_end;
     struct reader table, bytecodes;
     __u64 block[BLOCK_WORDS];
@@ -118,6 +132,11 @@ static __always_inline __s64 small_integer(__u64 value)
 static __always_inline __u64 object_word(struct scratch *scratch, __u64 object, __u64 offset)
 {
     return user_word(scratch, object - HEAP_TAG + offset);
+}
+
+static __always_inline __u64 array_item(struct scratch *scratch, __u64 array, __u64 index)
+{
+    return object_word(scratch, array, ARRAY_START + 8 * index);
 }
 
 #define OBJECT_READ(scratch, words, object)                                                        \

@@ -6,9 +6,9 @@ load symbols
 
 # Any number of native frames: only a JavaScript frame ends with a digit and a bracket.
 C='(;[^;]*([^;)]|[^0-9;][)]))*'
-INTERPRETED='--no-opt --no-maglev --no-sparkplug'
-BASELINE='--no-opt --no-maglev --always-sparkplug'
-OPTIMISED='--no-maglev --no-concurrent-recompilation'
+INTERPRETED='--no-opt --no-sparkplug'
+BASELINE='--no-opt --always-sparkplug'
+OPTIMISED='--no-concurrent-recompilation'
 
 setup() {
     needs_bpf
@@ -28,7 +28,7 @@ js() {
 
 # under FUNCTION CHAIN: 90% of the samples that spin below that function show exactly this chain.
 under() {
-    share_of "$(js repeat)$2$(js spin)$C " ";$1 [(][^;]*/${TIER:-}scenes.js.*;spin " 0.9
+    share_of "$(js repeat)$2;spin [^;]*$C " ";$1 [(][^;]*/${TIER:-}scenes.js.*;spin " 0.9
 }
 
 shop_chain() {
@@ -76,6 +76,7 @@ tier_commands() {
 shows_each_tier() {
     for TIER in interpreted_ baseline_ optimised_; do
         under chain "$(shop_chain)"
+        share_of "$(js spin)" "/${TIER}scenes.js.*;spin " 0.6
         share_of ';spin ' "/${TIER}scenes.js.*;warehouse.shelves.restock " 0.5
         share_of '^[^;]*;_start;.*;node::Start.*;Module._compile [(]node:internal/' "/${TIER}scenes.js.*;spin " 0.95
     done
@@ -117,8 +118,9 @@ shows_every_scene() {
 
 @test "Node 24: the same, and calls that Maglev has inlined" {
     needs_conda nodejs 24
+    INTERPRETED+=' --no-maglev' BASELINE+=' --no-maglev' OPTIMISED+=' --no-maglev'
     shows_every_scene "$CONDA/bin/node" "$(in_tier "$CONDA/bin/node" maglev_ \
-        '--no-turbofan --no-concurrent-recompilation --max-maglev-inlined-bytecode-size=45' 'chain 0.15')"
+        '--no-turbofan --no-concurrent-recompilation' 'chain 0.15')"
     TIER=maglev_
     share_of "$(js repeat)$(shop_chain);spin " "/${TIER}scenes.js.*;chain .*;spin " 0.9
 }

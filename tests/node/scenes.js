@@ -167,6 +167,8 @@ const scenes = {
     repeat(chain, 0.2);
   },
   started: () => fs.writeFileSync('started', ''),
+  titled: () => { process.title = 'measured'; },
+  untitled: () => { process.title = 'node'; },
 };
 
 async function main() {

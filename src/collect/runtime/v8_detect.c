@@ -69,7 +69,7 @@ static const char *const symbol_names[SYMBOL_COUNT] = {
 
 #define FROM_NODE_22                                                                               \
     .closure_info = 32, .bytecode_positions = 24, .stream_code = 8, .code_data = 8,                \
-    .code_positions = 16, .code_stream = 32, .has_maglev = true
+    .code_positions = 16, .code_stream = 32
 
 static const struct version {
     int32_t major, minor;
@@ -83,7 +83,7 @@ static const struct version {
      {FROM_NODE_22, .code_flags = 52, .code_size = 56, .info_name = 24, .info_script = 40,
       .info_literal = 60, .scope_flags = 8, .scope_start = 32, .scope_variables = 48,
       .deopt_literals = 3, .deopt_id = 6, .deopt_info = 7, .deopt_wraps_info = true,
-      .deopt_inlinings = 8, .deopt_exits = 9, .safepoints_count = 4}},
+      .deopt_inlinings = 8, .deopt_exits = 9, .has_maglev = true}},
 };
 
 /* V8 has a row of sizes for each scale of operands: single, double and quadruple. */

@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# guests: x86-6.1+memory=1024 arm64-6.1+memory=1024
+# packages: nodejs
+
+test_debians_node_shows_its_frames_running_and_blocked() {
+    cat >guest.js <<'END'
+const fs = require('fs');
+function inner() { let x = 1; for (let i = 0; i < 300; i++) x = (x * 31 + i) & 0xffff; return x; }
+function middle() { return inner() + 1; }
+function outer() { let x = 0; for (let i = 0; i < 300; i++) x += middle(); return x; }
+function measured() { for (const end = process.cpuUsage().user + 2e6; process.cpuUsage().user < end;) outer(); }
+function hang() { fs.writeFileSync('hung', ''); Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0); }
+fs.writeFileSync('warm', '');
+while (!fs.existsSync('go')) inner();
+measured();
+hang();
+END
+    node guest.js &
+    node=$!
+    eventually test -e warm
+    ktally record --off-cpu --value cpu-clock -p $node -o running.folded &
+    recorder=$!
+    # The stage is loaded once V8's file has been sampled and read.
+    until [ "$(grep -ls '^prog_type:.7$' /proc/$recorder/fdinfo/* | wc -l)" -ge 3 ]; do
+        kill -0 $recorder
+        sleep 1
+    done
+    touch go
+    eventually test -e hung
+    kill -TERM $recorder
+    wait $recorder
+    holds "$(awk '/;inner .*guest.js/ && /;measured / { all += $NF }
+        /;measured [^;]*js:5.;outer [^;]*js:4.;middle [^;]*js:3.;inner [^;]*js:2./ { good += $NF }
+        END { print good / all }' running.folded) >= 0.97"
+
+    ktally record --off-cpu --value off-cpu -p $node -d 200ms -o blocked.folded
+    kill $node
+    grep '^node;_start;.*;<anonymous> [^;]*guest.js:10.;hang [^;]*guest.js:6.;.*futex' blocked.folded
+}
