@@ -167,6 +167,8 @@ static int measure(struct record *record, struct cli_run *run, struct kt_error *
             cli_record_progress(sampler, cli_run_elapsed_ns(run));
     }
     kt_sampler_stop(sampler);
+    if (cli_run_was_terminated(run))
+        kt_sampler_hurry(sampler);
     if (show_progress)
         cli_record_progress_end();
     if (kt_sampler_drain(sampler, profile, err) || cli_output_write(&record->output, profile, err))

@@ -38,6 +38,7 @@ struct cli_run {
     int gate; /* a byte lets the child go, and it answers only if exec fails */
     uint64_t duration_ns, started_ns, next_tick_ns;
     bool over, signalled;
+    bool terminated;
     size_t pids_alive;
     size_t watch_count;
     struct pollfd watched[];
@@ -206,11 +207,19 @@ uint64_t cli_run_elapsed_ns(const struct cli_run *run)
     return kt_clock_ns(CLOCK_MONOTONIC) - run->started_ns;
 }
 
-static bool take_signals(const struct cli_run *run)
+static bool take_signals(struct cli_run *run)
 {
-    struct signalfd_siginfo pending[3];
+    struct signalfd_siginfo pending[3] = {{0}};
+    const bool any = read(run->watched[WATCH_SIGNALS].fd, pending, sizeof(pending)) > 0;
 
-    return read(run->watched[WATCH_SIGNALS].fd, pending, sizeof(pending)) > 0;
+    for (size_t i = 0; i < KT_COUNT_OF(pending); i++)
+        run->terminated |= pending[i].ssi_signo == SIGTERM;
+    return any;
+}
+
+bool cli_run_was_terminated(const struct cli_run *run)
+{
+    return run->terminated;
 }
 
 static bool has_ended(struct cli_run *run)

@@ -64,6 +64,9 @@ bool cli_run_is_signalled(const struct cli_run *run);
 /* The time since cli_run_start. */
 uint64_t cli_run_elapsed_ns(const struct cli_run *run);
 
+/* Whether it was SIGTERM that ended the run. */
+bool cli_run_was_terminated(const struct cli_run *run);
+
 /*
  * Frees the run, which may be NULL, and its scope. A command that still runs gets SIGTERM and is
  * waited for, until another signal comes. Returns the command's exit status, 128 plus the signal

@@ -56,6 +56,9 @@ KT_DEFINE_CLEANUP(struct kt_sampler, kt_sampler_free)
 /* Ends sampling. The next drain is complete, with the waits that were still open. */
 void kt_sampler_stop(struct kt_sampler *sampler);
 
+/* That drain then waits only a moment for slow files, as it always does under max_memory. */
+void kt_sampler_hurry(struct kt_sampler *sampler);
+
 /*
  * Adds all since the last drain to `profile`, with its time span and its losses by reason. The
  * profile may be a new one or the one from the last drain. No gap lies between two drains. A

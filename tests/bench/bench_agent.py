@@ -58,7 +58,7 @@ def show(first: dict[str, float], last: dict[str, float], heap: float, target: s
     report("Switches; samples a second",
            f"{rate('ktally_cgroup_events_total', 'switches'):,.0f}; {rate('ktally_samples_total'):.0f}")
     report("Agent's CPU, % of one core", f"{100 * (process + rate('bpf ')):.3f}", target)
-    report("  its process", f"{100 * process:.3f}")
+    report("  its processes", f"{100 * process:.3f}")
     for program in (name[4:] for name in last if name.startswith("bpf ") and rate(name)):
         seconds, runs = rate(f"bpf {program}"), rate(f"runs {program}")
         report(f"  BPF: {program.split(':')[0]}", f"{100 * seconds:.3f}: {runs:,.0f} runs a second of {1e9 * seconds / runs:,.0f} ns")

@@ -33,7 +33,10 @@ def still_loaded(objects):
 
 
 def heap_mib(pid):
-    return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+    """Of the process and its children."""
+    children = [child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
+    statuses = "".join(Path(f"/proc/{each}/status").read_text() for each in (pid, *children))
+    return sum(map(int, re.findall(r"RssAnon:\s*(\d+)", statuses))) / 1024
 
 
 def descriptors(pid):

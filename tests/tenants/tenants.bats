@@ -113,6 +113,20 @@ good_is_whole() {
     chain_is good.folded hot "$ENTRY;hot"
 }
 
+@test "record obeys SIGTERM while a parser hangs, and counts what it could not name" {
+    background "$TENANT" spin 1000000
+    local target=$PID
+    background ktally record -p "$target" -F 499 --drain 1m -o out.folded 2>summary
+    AGENT=$PID
+    examined() { [ -n "$(child ktally-parser)" ] && find "/proc/$AGENT/fd" -lname "$TENANT" | grep -q .; }
+    eventually examined
+    kill -STOP "$(child ktally-parser)"
+    kill "$AGENT"
+    wait "$AGENT"
+    grep -q 'lacks its name: too_slow' summary
+    grep -q 'tenant+0x' out.folded
+}
+
 @test "a pool that waits under ever new stacks is charged for them itself" {
     start_agent --interval 1s --off-cpu --max-memory 160M
     background in_cgroup "$CGROUP_DIR/odd" "$TENANT" pool

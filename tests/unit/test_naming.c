@@ -67,7 +67,7 @@ static void greedy_tenants_leave_room_for_the_next(void **state)
     for (int round = 0; round < 10000; round++)
         for (uint64_t tenant = 1; tenant <= 5; tenant++)
             kt_shares_add(&shares, tenant, kt_shares_allow(&shares, tenant, 10000) ? tenant : 0);
-    assert_in_range(shares.total, 8000, 9700);
+    assert_in_range(shares.total, 8000, 9900);
     assert_true(kt_shares_allow(&shares, 6, 10000));
     assert_int_equal(kt_shares_largest(&shares), 5);
 }

@@ -93,6 +93,7 @@ struct kt_found_jit {
 
 struct kt_file_request {
     struct kt_file_stamp stamp;
+    uint64_t plain; /* read no DWARF */
     char path[KT_PATH_BYTES];
 };
 

@@ -170,8 +170,8 @@ static int open_module(struct subject *subject, const struct kt_received *receiv
     const struct kt_file_request *request = (const void *)received->body;
     const struct kt_module_options options = {.root_fd = received->fds[1],
                                               .open_debug_file = open_debug_file,
-                                              .debug_info = setup.debug_info,
-                                              .debuginfod = setup.debuginfod};
+                                              .debug_info = setup.debug_info && !request->plain,
+                                              .debuginfod = setup.debuginfod && !request->plain};
     KT_AUTO_CLOSE int fd = -1;
 
     if (open_file(received, &fd, err))

@@ -213,7 +213,8 @@ static int add_rows(struct kt_sampler *sampler, bool last, struct kt_error *err)
 {
     struct kt_announced *announced = &sampler->announced;
     const struct kt_sampler_options *options = &sampler->plan.options;
-    const uint64_t finish_ns = options->max_memory ? HURRIED_FINISH_NS : 2 * sampler->deadline_ns;
+    const uint64_t finish_ns =
+        options->max_memory || sampler->hurried ? HURRIED_FINISH_NS : 8 * sampler->deadline_ns;
     uint64_t until_ns = kt_clock_ns(CLOCK_MONOTONIC) +
                         (last ? finish_ns : KT_MIN(GRACE_NS, options->drain_ns / 10));
 

@@ -23,7 +23,7 @@ struct kt_sampler {
     struct kt_error look_error;
     struct kt_sample_control drained; /* the counts as of the last drain */
     uint64_t epoch_ns;                /* when the current epoch began */
-    bool sweep_due;
+    bool sweep_due, hurried;
     size_t swept_bytes, swept_sources; /* what the last sweep left */
     uint64_t drained_unix_ns, drained_ns, stopped_ns;
     _Atomic uint64_t rows, row_bytes;

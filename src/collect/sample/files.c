@@ -80,16 +80,19 @@ static void tell_failure(struct kt_source *source, const char *why)
 {
     struct file *file = (struct file *)source;
 
+    const bool has_names = !source->failed && !file->unreached;
+
     if (!file->told && kt_sources_may_tell(source->all))
-        kt_notice(&source->all->plan->options.notices, "frames in '%s' have no names: %s",
-                  file->path, why);
-    file->told = true;
+        kt_notice(&source->all->plan->options.notices, "frames in '%s' have no %s: %s", file->path,
+                  has_names ? "lines or debug file" : "names", why);
+    file->told = !has_names;
 }
 
 static size_t write_request(const struct file *file, struct kt_file_request *request)
 {
     memset(request, 0, sizeof(*request));
     request->stamp = file->stamp;
+    request->plain = file->source.plain;
     snprintf(request->path, sizeof(request->path), "%s", file->path);
     return sizeof(*request);
 }
@@ -228,7 +231,7 @@ static void take_table(struct kt_subject *subject, struct kt_job_result *result)
     const size_t count = result->reply.size / 4;
 
     file->compiling = false;
-    if (kt_source_blames_root(&file->source, result->end))
+    if (file->source.fds[1] >= 0 && kt_source_tries_plainly(&file->source, result->end))
         return;
     file->entry.state = KT_TABLE_NONE;
     if (result->end == KT_JOB_REFUSED)

@@ -139,6 +139,11 @@ void kt_sampler_stop(struct kt_sampler *sampler)
     kt_taps_stop(sampler->taps);
 }
 
+void kt_sampler_hurry(struct kt_sampler *sampler)
+{
+    sampler->hurried = true;
+}
+
 struct kt_sampler_stats kt_sampler_stats(const struct kt_sampler *sampler)
 {
     const struct kt_sources *sources = &sampler->announced.sources;

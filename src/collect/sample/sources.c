@@ -233,11 +233,14 @@ void kt_source_note_refusal(struct kt_source *source)
     source->refused_tenant = source->subject.tenant;
 }
 
-bool kt_source_blames_root(struct kt_source *source, enum kt_job_end end)
+bool kt_source_tries_plainly(struct kt_source *source, enum kt_job_end end)
 {
-    if (kt_source_root(source) < 0 || (end != KT_JOB_TOO_SLOW && end != KT_JOB_TOO_LARGE))
+    const bool reads_dwarf = !source->kind->is_one_process && !source->all->plan->options.no_inline;
+
+    if (source->plain || end == KT_JOB_DONE || end == KT_JOB_REFUSED ||
+        (source->fds[1] < 0 && !reads_dwarf))
         return false;
-    source->shuns_root = true;
+    source->plain = true;
     return true;
 }
 
@@ -305,10 +308,13 @@ static void take_answers(struct kt_subject *subject, struct kt_job_result *resul
 
     source->naming = false;
     if (result->end != KT_JOB_DONE) {
-        if (kt_source_blames_root(source, result->end))
-            kt_source_send(source);
-        else
+        if (!kt_source_tries_plainly(source, result->end)) {
             kt_source_fail(source, result->end, result->why);
+            return;
+        }
+        if (result->end != KT_JOB_FAILED)
+            source->kind->tell_failure(source, result->why);
+        kt_source_send(source);
         return;
     }
     if (source->kind->take_status)

@@ -61,7 +61,7 @@ struct kt_source {
     bool failed;             /* it will not be read again */
     bool naming;             /* a parser has some of its open questions */
     bool stale_reply;        /* and those have been dropped since */
-    bool shuns_root;         /* a job with the root has overrun, so the next ones go without */
+    bool plain;              /* a job has failed, so the next ones get no root and read no DWARF */
     bool pins_mount;
     bool kept_open;
 };
@@ -122,14 +122,14 @@ void kt_source_use(struct kt_source *source, uint64_t tenant, uint32_t pid);
 /* The root that a job is to get, or -1. */
 static inline int kt_source_root(const struct kt_source *source)
 {
-    return source->shuns_root ? -1 : source->fds[1];
+    return source->plain ? -1 : source->fds[1];
 }
 
 /*
- * Whether a job that ended so is worth another try. The root, where debug files are sought, is one
- * tenant's own, and the fault may lie there rather than in a file that others use too.
+ * Whether a job that ended so is worth another try, in the plain way. The fault may lie in the
+ * DWARF, or under the root, which is one tenant's own while others may use the file too.
  */
-bool kt_source_blames_root(struct kt_source *source, enum kt_job_end end);
+bool kt_source_tries_plainly(struct kt_source *source, enum kt_job_end end);
 
 /* Notes a failure that may pass, or that another tenant would not meet. */
 void kt_source_note_refusal(struct kt_source *source);

@@ -8,6 +8,8 @@
 
 /* What a row takes in a profile, beside the ids of its frames. */
 #define ROW_BYTES 160
+/* In a run of many profiles, a row that has waited this long for names goes without. */
+#define LONGEST_HOLD_NS (30 * KT_NS_PER_SECOND)
 
 static const char *const truncation_reasons[KT_WALK_END_COUNT] = {
     [KT_WALK_GOING] = "too_deep",
@@ -274,7 +276,8 @@ static int add_row(struct kt_tally *tally, const struct kt_held_rows *rows, size
 
     const bool resolved = kt_row_resolve(&tally->announced->dictionary, &key->row, &tally->row);
     const uint64_t tenant = row->context ? row->context->tenant : 0;
-    const bool in_time = held->since_ns + tally->plan->options.late_ns > adding->now_ns;
+    const bool in_time =
+        tally->plan->options.one_profile || held->since_ns + LONGEST_HOLD_NS > adding->now_ns;
     if (!held->ready && !adding->all && (resolved ? in_time : !adding->walks_are_done) &&
         kt_shares_allow(&adding->held_bytes, tenant, tally->announced->sources.budget->held_rows)) {
         kt_shares_add(&adding->held_bytes, tenant, kt_held_row_bytes(rows));
