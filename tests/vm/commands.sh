@@ -39,12 +39,13 @@ test_record_finds_whole_stacks_on_and_off_the_cpu() {
     samples=$(weight_of ';_start;.*;main;work' on.folded)
     # There are no more samples than the CPU time holds, and no fewer than a plain timer delivered.
     holds "$samples <= 1.1 * 199 * $cpu_ns / 1e9 && $samples >= 0.85 * $ticks"
-    near "$(weight_of ';_start;.*;main;rest;.*schedule_.k.' off.folded)" "$asleep_ns" 5
+    near "$(weight_of ';_start;.*;main;rest[.;].*schedule_.k.' off.folded)" "$asleep_ns" 5
 }
 
 test_record_finds_a_wait_that_began_before_the_run() {
     background "$WORKLOADS/deep" 8
-    eventually grep -q '^[1-9][0-9]\{7,\} ' "/proc/$PID/schedstat"
+    # Half a second of CPU time takes even an emulated program past its loader.
+    eventually grep -qE '^([5-9][0-9]{8}|[0-9]{10,}) ' "/proc/$PID/schedstat"
     kill -STOP "$PID"
     eventually grep -q '^State:.T' "/proc/$PID/status"
     "${LOGGED[@]}" ktally record --off-cpu --value off-cpu -p "$PID" -d 200ms -o out.folded
@@ -113,9 +114,16 @@ has_stored() {
     compgen -G 'store/*.pb.gz' >/dev/null
 }
 
+# Under emulation the first names take longer than the agent waits for them when it is stopped.
+has_sampled() {
+    ktally report store --where "cgroup=$CGROUP/inner" -o out.folded 2>/dev/null &&
+        [ "$(weight_of ';_start;.*;main;take_steps;.*spin' out.folded)" -ge 5 ]
+}
+
 # agent_stores OPTION...: the agent charges a cgroup the CPU time that the kernel does, and has its
 # stacks.
 agent_stores() {
+    local tries
     background "${LOGGED[@]}" ktally agent -F 99 --interval 1s --store store --listen none "$@"
     until has_stored; do
         kill -0 "$PID"
@@ -124,14 +132,16 @@ agent_stores() {
     mkdir "$CGROUP_DIR/inner"
     "$STEPS" join "$CGROUP_DIR/inner" fork 1 nap 5 spin 500
     replug
+    for ((tries = 0; tries < 60; tries++)); do
+        ! has_sampled || break
+        sleep 1
+    done
     kill "$PID"
     wait "$PID"
+    has_sampled
     ktally cost --store store --cpu-hour 1 --format json | tee bill
     near "$(jq -s --arg name "$CGROUP/inner" 'map(select(.cgroup == $name).cpu_seconds) | add' bill)" \
         "$(cpu_seconds)" 10
-    ktally report store --where "cgroup=$CGROUP/inner" -o out.folded
-    cat out.folded
-    holds "$(weight_of ';_start;.*;main;take_steps;.*spin' out.folded) >= 5"
 }
 
 # Only in a guest may it watch the whole machine.

@@ -243,6 +243,14 @@ int bpf_object__load(struct bpf_object *object)
     return real(object);
 }
 
+/* An agent that gives up on its last samples leaves this way, which runs no destructor. */
+void _exit(int status)
+{
+    note_runs();
+    for (;;)
+        real_syscall(SYS_exit_group, (long[6]){status});
+}
+
 long syscall(long sysno, ...)
 {
     long words[6];
