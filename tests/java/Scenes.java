@@ -26,7 +26,7 @@ public class Scenes {
     static void repeat(Step step) throws Throwable {
         var threads = ManagementFactory.getThreadMXBean();
         for (long end = threads.getCurrentThreadCpuTime() + budget; threads.getCurrentThreadCpuTime() < end;)
-            for (int i = 0; i < 10; i++) step.run();
+            for (int i = 0; i < 6; i++) step.run();
     }
 
     static class Shop {
@@ -183,7 +183,8 @@ public class Scenes {
     }
 
     static void errand() {
-        for (long end = System.nanoTime() + budget; System.nanoTime() < end;) parked(8); // in errand
+        // A virtual thread has no CPU clock. A turn takes about a millisecond.
+        for (long turns = budget / 1_000_000; turns > 0; turns--) parked(8); // in errand
     }
 
     static void virtual() throws Exception {
@@ -209,15 +210,21 @@ public class Scenes {
             case "churn" -> repeat(Scenes::churn);
             case "virtual" -> virtual();
             case "hang" -> hang();
-            case "await" -> { while (!Files.exists(Path.of("go"))) settle(); }
+            case "settle" -> settle();
+            case "await" -> await();
             default -> throw new IllegalArgumentException(scene);
         }
     }
 
-    static void settle() throws Exception {
-        for (int i = 0; i < 20; i++) sink = spin(sink);
-        Files.write(Path.of("ready"), new byte[0]);
-        Thread.sleep(5);
+    /** Gives the profiler time to read libjvm. */
+    static void settle() throws Throwable {
+        for (int i = 0; i < 2; i++) repeat(() -> sink = spin(sink));
+    }
+
+    static void await() throws Exception {
+        Files.createFile(Path.of("ready"));
+        while (!Files.exists(Path.of("go")))
+            for (int i = 0; i < 100; i++) chain();
     }
 
     public static void main(String[] arguments) throws Throwable {
