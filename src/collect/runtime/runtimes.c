@@ -90,7 +90,12 @@ static bool has_stage(struct kt_runtimes *runtimes, enum kt_runtime_kind kind, c
         stage->tried = !kt_error_is_shortage(&err);
         return false;
     }
-    runtimes->map_bytes += kt_bpf_map_bytes(bpf_object__find_map_by_name(stage->object, "works"));
+
+    /* The other maps are the sampler's, and counted there. */
+    struct bpf_map *map;
+    bpf_object__for_each_map (map, stage->object)
+        if (!bpf_object__find_map_by_name(runtimes->program->object, bpf_map__name(map)))
+            runtimes->map_bytes += kt_bpf_map_bytes(map);
     stage->tried = true;
     return true;
 }
