@@ -21,11 +21,11 @@ test_a_hung_mount_costs_a_neighbour_nothing() {
     background ktally agent -G "$CGROUP" --store store --interval 1s --listen none
     local agent=$PID
     has_intervals() { [ "$(find store -name '*.pb.gz' 2>/dev/null | wc -l)" -ge "$1" ]; }
-    until has_intervals 3; do sleep 1; done
+    until has_intervals 3; do kill -0 "$agent" && sleep 1 || return; done
     (in_cgroup "$CGROUP_DIR/good" "$WORKLOADS/tenant" spin 1500)
     named() { ktally report store --where "cgroup=$CGROUP/good" -o good.folded && grep -q ';main;hot' good.folded; }
-    until named; do sleep 1; done
-    until has_intervals 20; do sleep 1; done
+    until named; do kill -0 "$agent" && sleep 1 || return; done
+    until has_intervals 20; do kill -0 "$agent" && sleep 1 || return; done
     kill "$agent"
     wait "$agent"
     rm hang

@@ -9,6 +9,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
@@ -145,6 +146,14 @@ uint64_t kt_child_bytes(const struct kt_child *child)
 
     const uint64_t resident = strtoull(rest, &rest, 10), shared = strtoull(rest, &rest, 10);
     return (resident - KT_MIN(resident, shared)) * (uint64_t)getpagesize();
+}
+
+bool kt_child_is_runnable(const struct kt_child *child)
+{
+    char status[1024];
+
+    return child->pid && kt_read_value(status, sizeof(status), "/proc/%d/stat", child->pid) &&
+           strstr(status, ") R ");
 }
 
 void kt_child_kill(struct kt_child *child)

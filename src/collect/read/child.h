@@ -30,6 +30,9 @@ void kt_child_limit(const struct kt_child *child, uint64_t bytes, uint64_t most)
 uint64_t kt_child_cpu_ns(const struct kt_child *child);
 uint64_t kt_child_bytes(const struct kt_child *child);
 
+/* Whether it is on a CPU or waiting for one, rather than for anything else. */
+bool kt_child_is_runnable(const struct kt_child *child);
+
 /* Kills it, and takes its memory at once: it may be stuck in a file system, and unable to die. */
 void kt_child_kill(struct kt_child *child);
 

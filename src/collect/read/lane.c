@@ -61,11 +61,24 @@ void kt_lane_stop(struct kt_lane *lane, struct kt_nursery *nursery)
     kt_vec_free(&lane->unwanted);
 }
 
+static uint64_t cpu_ns_of(const struct kt_lane *lane)
+{
+    return kt_child_cpu_ns(&lane->reader) + kt_child_cpu_ns(&lane->opener);
+}
+
+bool kt_lane_is_starved(const struct kt_lane *lane, uint64_t ns)
+{
+    return cpu_ns_of(lane) - lane->cpu_ns < ns / 2 &&
+           (kt_child_is_runnable(&lane->reader) || kt_child_is_runnable(&lane->opener));
+}
+
 bool kt_lane_send(struct kt_lane *lane, struct kt_job *job)
 {
     struct kt_request request = {job->kind, lane->culprit.subject};
     const struct kt_bytes head = {&request, sizeof(request)};
 
+    lane->cpu_ns = cpu_ns_of(lane);
+    lane->excused_ns = 0;
     if ((job->kind == KT_NAME_FILE || job->kind == KT_NAME_JIT) &&
         !kt_map_put(&lane->subjects, request.subject, lane))
         return false;

@@ -36,6 +36,8 @@ struct kt_lane {
     struct kt_queued_job *job;
     struct kt_culprit culprit; /* of the latest job */
     uint64_t since_ns;         /* when that began or ended */
+    uint64_t cpu_ns;           /* its children's, when the job began */
+    uint64_t excused_ns;       /* of the time since then, for want of a CPU */
     KT_VEC(char) reply;
     struct kt_map subjects;             /* that the parser may hold open; only the keys matter */
     KT_VEC(struct kt_culprit) unwanted; /* those of them that it is yet to be told to forget */
@@ -47,6 +49,12 @@ int kt_lane_start(struct kt_lane *lane, struct kt_nursery *nursery, bool parses,
 
 /* Kills its children. It keeps its job. */
 void kt_lane_stop(struct kt_lane *lane, struct kt_nursery *nursery);
+
+/*
+ * Whether the job has had under half of `ns` of CPU time, and only waits for more. On a machine
+ * that is overloaded, that is no fault of its file's.
+ */
+bool kt_lane_is_starved(const struct kt_lane *lane, uint64_t ns);
 
 /* False if the reader has gone. The descriptors of a KT_CLOSE are closed. */
 bool kt_lane_send(struct kt_lane *lane, struct kt_job *job);

@@ -243,9 +243,10 @@ static uint64_t due_ns(struct kt_readers *readers, enum kt_reader_kind kind,
     *stalls = lane->job && speed == KT_USUAL &&
               kt_queue_choose(&readers->queue, kind, KT_USUAL, &lane->culprit);
     if (*stalls)
-        return lane->since_ns + (kind == KT_OPENERS ? OPENER_PATIENCE_NS : PARSER_PATIENCE_NS);
+        return lane->since_ns + lane->excused_ns +
+               (kind == KT_OPENERS ? OPENER_PATIENCE_NS : PARSER_PATIENCE_NS);
     if (lane->job)
-        return lane->since_ns + readers->options.deadline_ns;
+        return lane->since_ns + lane->excused_ns + readers->options.deadline_ns;
     return speed == KT_SLOW && lane->reader.pid ? lane->since_ns + SLOW_LANE_IDLE_NS : NEVER;
 }
 
@@ -261,10 +262,12 @@ static void attend(struct kt_readers *readers, const struct pollfd sockets[LANES
     for (int i = 0; i < LANES; i++) {
         struct kt_lane *lane = &readers->lanes[i];
         bool stalls;
-        if (due_ns(readers, i / KT_LANE_SPEEDS, i % KT_LANE_SPEEDS, &stalls) >
-            readers->queue.now_ns)
+        const uint64_t due = due_ns(readers, i / KT_LANE_SPEEDS, i % KT_LANE_SPEEDS, &stalls);
+        if (due > readers->queue.now_ns)
             continue;
-        if (stalls)
+        if (lane->job && kt_lane_is_starved(lane, due - lane->since_ns - lane->excused_ns))
+            lane->excused_ns += readers->queue.now_ns - due + OPENER_PATIENCE_NS;
+        else if (stalls)
             move_aside(readers, lane);
         else if (lane->job)
             abandon(readers, lane);
