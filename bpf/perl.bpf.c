@@ -5,12 +5,17 @@
  */
 #include "runtime/functions.h"
 #include "runtime/tls.h"
+#include "runtime/window.h"
 
 #include "perl_format.h"
 
 /* Blocks and loops are contexts too. */
 #define MAX_STEPS 4096
 #define LINE_BASE_STEP (1U << (KT_POSITION_BITS - 1))
+
+enum {
+    NOTE_FRAME = NOTE_RUNTIME_OWN,
+};
 
 struct work {
     struct kt_perl_layout layout;
@@ -19,7 +24,7 @@ struct work {
     __s64 index;       /* of the next context in `stack` */
     bool call_is_over; /* the last frame was the outermost of one call of the evaluator */
     __u64 last_sub, last_statement, last_frame;
-    __u64 context[10];
+    struct window window;
     __u64 body[16];
     struct function_draft draft;
 };
@@ -103,22 +108,16 @@ GLOBAL __u64 perl_measure(struct scratch *scratch, struct work *work, __u64 text
     return length;
 }
 
-/* Lists a frame at work->statement. `sub` matters only for KT_PERL_IN_SUB. Returns 0 if full. */
-GLOBAL int perl_add_frame(struct scratch *scratch, struct work *work, __u64 type, __u64 sub)
+/* The frame of the statement in work->body. `sub` is 0 unless the type is KT_PERL_IN_SUB. */
+GLOBAL __u64 perl_draft_frame(struct scratch *scratch, struct work *work, __u64 type, __u64 sub)
 {
     if (!scratch || !work)
         return 0;
 
     struct function_draft *draft = &work->draft;
-    work->call_is_over = false;
-    if (type == KT_PERL_IN_SUB && sub == work->last_sub && work->statement == work->last_statement)
-        return listing_add(scratch, work->last_frame, scratch->listing.calls);
-    function_begin(draft);
-    draft->unreadable =
-        !user_read(scratch, work->body, KT_PERL_STATEMENT_FILE + 8, work->statement);
-
     const __u32 line = FIELD_U32(work->body, KT_PERL_STATEMENT_LINE);
     const __u64 file = FIELD_WORD(work->body, KT_PERL_STATEMENT_FILE);
+    function_begin(draft);
     draft->record.numbers[KT_PERL_FRAME_TYPE] = type;
     draft->record.numbers[KT_PERL_LINE_BASE] = line - line % LINE_BASE_STEP;
     if (file && !function_repeat_part(draft, KT_PERL_FILE, file))
@@ -126,10 +125,39 @@ GLOBAL int perl_add_frame(struct scratch *scratch, struct work *work, __u64 type
                       perl_measure(scratch, work, file));
     if (type == KT_PERL_IN_SUB)
         perl_add_sub(scratch, work, sub);
-    work->last_sub = type == KT_PERL_IN_SUB ? sub : 0;
+    return runtime_frame(function_finish(scratch, draft, RUNTIME_KIND), line % LINE_BASE_STEP);
+}
+
+/* The frame at work->statement. Its serial number tells it from any that had its memory before. */
+static __always_inline __u64 perl_find_frame(struct scratch *scratch, struct work *work, __u64 type,
+                                             __u64 sub)
+{
+    if (!user_read(scratch, work->body, KT_PERL_STATEMENT_SERIAL + 4, work->statement))
+        return runtime_frame(KT_UNKNOWN_FUNCTION, 0);
+
+    __u64 key = walk_mix(walk_mix(work->statement, sub + type),
+                         FIELD_WORD(work->body, KT_PERL_STATEMENT_FILE));
+    key = note_key(scratch, NOTE_FRAME,
+                   walk_mix(key, (__u64)FIELD_U32(work->body, KT_PERL_STATEMENT_SERIAL) << 32 |
+                                     FIELD_U32(work->body, KT_PERL_STATEMENT_LINE)));
+
+    __u64 frame = frame_recall(scratch, key);
+    if (!frame) {
+        frame = perl_draft_frame(scratch, work, type, sub);
+        frame_remember(scratch, key, frame);
+    }
+    return frame;
+}
+
+/* Lists a frame at work->statement. False if the listing is full. */
+static __always_inline bool perl_add_frame(struct scratch *scratch, struct work *work, __u64 type,
+                                           __u64 sub)
+{
+    if (!sub || sub != work->last_sub || work->statement != work->last_statement)
+        work->last_frame = perl_find_frame(scratch, work, type, sub);
+    work->last_sub = sub;
     work->last_statement = work->statement;
-    work->last_frame =
-        runtime_frame(function_finish(scratch, draft, RUNTIME_KIND), line % LINE_BASE_STEP);
+    work->call_is_over = false;
     return listing_add(scratch, work->last_frame, scratch->listing.calls);
 }
 
@@ -150,8 +178,10 @@ static __always_inline void perl_enter_stack(struct scratch *scratch, struct wor
 }
 
 /* Takes one context. Returns 1 when there are no more, and then leaves work->statement 0. */
-static __always_inline int perl_step(struct scratch *scratch, struct work *work)
+GLOBAL int perl_step(struct scratch *scratch, struct work *work)
 {
+    if (!scratch || !work)
+        return 1;
     if (work->index < 0 && work->stack) {
         /* C began this stack, and the evaluator that runs it, even if only for a sort's block. */
         perl_end_call(scratch, work);
@@ -164,32 +194,28 @@ static __always_inline int perl_step(struct scratch *scratch, struct work *work)
             work->statement = 0;
         return 1;
     }
-    if (!user_read(scratch, work->context, sizeof(work->context),
-                   work->contexts + work->index-- * work->layout.context_size))
+
+    const __u64 context = work->contexts + work->index-- * work->layout.context_size;
+    if (!window_cover(scratch, &work->window, context, KT_PERL_CONTEXT_SUB + 8))
         return 1;
 
-    const __u8 flags = FIELD_U8(work->context, 0), type = flags & KT_PERL_TYPE_MASK;
+    const __u8 flags = window_word(&work->window, context), type = flags & KT_PERL_TYPE_MASK;
     const bool is_sub = type == KT_PERL_TYPE_SUB && !(flags & KT_PERL_SUB_IS_FAKE);
     if (!is_sub && (type != KT_PERL_TYPE_EVAL || flags & KT_PERL_EVAL_IS_BLOCK))
         return 0;
     if (!perl_add_frame(scratch, work, is_sub ? KT_PERL_IN_SUB : KT_PERL_IN_EVAL,
-                        FIELD_WORD(work->context, KT_PERL_CONTEXT_SUB)))
+                        is_sub ? window_word(&work->window, context + KT_PERL_CONTEXT_SUB) : 0))
         return 1;
-    if (!FIELD_WORD(work->context, KT_PERL_CONTEXT_RETURN) ||
+    if (!window_word(&work->window, context + KT_PERL_CONTEXT_RETURN) ||
         (is_sub && flags & KT_PERL_SUB_IS_MULTICALL))
         perl_end_call(scratch, work);
-    work->statement = FIELD_WORD(work->context, KT_PERL_CONTEXT_CALLER);
+    work->statement = window_word(&work->window, context + KT_PERL_CONTEXT_CALLER);
     return 0;
-}
-
-GLOBAL int perl_take_context(struct scratch *scratch, struct work *work)
-{
-    return !scratch || !work || perl_step(scratch, work);
 }
 
 static long perl_next_context(__u32 index, struct context *context)
 {
-    return perl_take_context(context->scratch, context->work) ? 1 : 0;
+    return perl_step(context->scratch, context->work) ? 1 : 0;
 }
 
 static __always_inline void runtime_list(struct scratch *scratch, struct work *work, __u64 bias)
@@ -202,7 +228,7 @@ static __always_inline void runtime_list(struct scratch *scratch, struct work *w
     if (!interpreter)
         return;
     function_forget_parts(&work->draft);
-    work->last_sub = 0;
+    work->last_sub = work->window.size = 0;
     work->call_is_over = false;
     work->statement = user_word(scratch, interpreter + layout->interpreter_statement);
     perl_enter_stack(scratch, work, user_word(scratch, interpreter + layout->interpreter_stack));

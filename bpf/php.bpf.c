@@ -1,5 +1,6 @@
 /* PHP's stage: lists the chain of zend_execute_data, and takes the native walk out of JIT code. */
 #include "runtime/functions.h"
+#include "runtime/window.h"
 
 #include "php_format.h"
 
@@ -8,13 +9,24 @@
 #define FRAME_REGISTER (KT_ARM64 ? 27 : 1)
 #define INSTRUCTION_REGISTER (KT_ARM64 ? 28 : 0)
 
+enum {
+    NOTE_FRAME = NOTE_RUNTIME_OWN,
+};
+
+/* The hash of a name, which most frames share with the one before. */
+struct known_hash {
+    __u64 owner, hash;
+};
+
 struct work {
     struct kt_php_layout layout;
-    __u64 frame_address;
-    __u64 function_address, id; /* of the function in `function` */
-    bool call_is_open;          /* frames have been listed for the evaluator's current call */
-    __u64 frame[7];
+    __u64 frame;
+    __u64 function_address; /* of the function in `function` */
+    __u64 function_key;     /* tells it from any that had its memory before; 0 if nothing does */
+    struct known_hash class, file;
+    bool call_is_open; /* frames have been listed for the evaluator's current call */
     __u64 function[32];
+    struct window window;
     struct function_draft draft;
 };
 
@@ -71,16 +83,57 @@ static __always_inline __u64 php_share_id(struct scratch *scratch, const struct 
     return function_is_known(scratch, id) ? id : KT_UNKNOWN_FUNCTION;
 }
 
-/* Reads a function, and sets its id. Returns 0 if it is none. */
+/* The id of the function in work->function. */
+GLOBAL __u64 php_draft_function(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work)
+        return KT_UNKNOWN_FUNCTION;
+
+    const struct kt_php_layout *layout = &work->layout;
+    struct function_draft *draft = &work->draft;
+    const __u64 name = FIELD_WORD(work->function, KT_PHP_FUNCTION_NAME);
+    const __u64 class = FIELD_WORD(work->function, KT_PHP_FUNCTION_CLASS);
+    function_begin(draft);
+    if (name)
+        php_add_string(scratch, work, KT_PHP_NAME, name);
+    if (name && class)
+        php_add_string(scratch, work, KT_PHP_CLASS, user_word(scratch, class + KT_PHP_CLASS_NAME));
+    if (!php_is_internal(work)) {
+        draft->record.numbers[KT_PHP_FIRST_LINE] =
+            FIELD_U32(work->function, layout->function_first_line);
+        php_add_string(scratch, work, KT_PHP_FILE,
+                       FIELD_WORD(work->function, layout->function_file));
+    }
+    return php_share_id(scratch, work, function_finish(scratch, draft, RUNTIME_KIND));
+}
+
+/* PHP has no need to hash the name of code that eval compiled. */
+static __always_inline __u64 php_hash_file(struct scratch *scratch, struct work *work, __u64 file)
+{
+    const __u64 hash = user_word(scratch, file + KT_PHP_STRING_HASH);
+
+    if (hash)
+        return hash;
+    function_begin(&work->draft);
+    php_add_string(scratch, work, KT_PHP_FILE, file);
+    return work->draft.parts[KT_PHP_FILE].hash;
+}
+
+/* A key that is 0 stays so, and a name with no hash makes it so. */
+static __always_inline __u64 php_mix(__u64 key, __u64 hash)
+{
+    return key && hash ? walk_mix(key, hash) : 0;
+}
+
+/* Reads a function, and sets its key. Returns 0 if it is none. */
 GLOBAL int php_read_function(struct scratch *scratch, struct work *work, __u64 address)
 {
     if (!scratch || !work)
         return 0;
 
     const struct kt_php_layout *layout = &work->layout;
-    struct function_draft *draft = &work->draft;
     /* An internal function is shorter than a user's, and may be the last thing in its page. */
-    if (!user_read_some(scratch, work->function, layout->function_first_line + 4ULL,
+    if (!user_read_some(scratch, work->function, layout->function_first_line + 8ULL,
                         sizeof(work->function), address) &&
         !(user_read(scratch, work->function, KT_PHP_FUNCTION_CLASS + 8, address) &&
           php_is_internal(work)))
@@ -90,22 +143,28 @@ GLOBAL int php_read_function(struct scratch *scratch, struct work *work, __u64 a
     const __u64 name = FIELD_WORD(work->function, KT_PHP_FUNCTION_NAME);
     const __u64 class = FIELD_WORD(work->function, KT_PHP_FUNCTION_CLASS);
     const __u64 file = FIELD_WORD(work->function, layout->function_file);
+    __u64 key = type;
     if (type != KT_PHP_INTERNAL_FUNCTION && type != KT_PHP_USER_FUNCTION &&
         type != KT_PHP_EVAL_CODE)
         return 0;
-    function_begin(draft);
     if (name)
-        php_add_string(scratch, work, KT_PHP_NAME, name);
-    if (name && class && !function_repeat_part(draft, KT_PHP_CLASS, class))
-        php_add_string(scratch, work, KT_PHP_CLASS, user_word(scratch, class + KT_PHP_CLASS_NAME));
-    if (!php_is_internal(work)) {
-        draft->record.numbers[KT_PHP_FIRST_LINE] =
-            FIELD_U32(work->function, layout->function_first_line);
-        if (!function_repeat_part(draft, KT_PHP_FILE, file))
-            php_add_string(scratch, work, KT_PHP_FILE, file);
+        key = php_mix(key, user_word(scratch, name + KT_PHP_STRING_HASH));
+    if (name && class) {
+        if (class != work->class.owner)
+            work->class = (struct known_hash){
+                class, user_word(scratch, user_word(scratch, class + KT_PHP_CLASS_NAME) +
+                                              KT_PHP_STRING_HASH)};
+        key = php_mix(key, work->class.hash);
     }
-    work->id = php_share_id(scratch, work, function_finish(scratch, draft, RUNTIME_KIND));
+    if (type != KT_PHP_INTERNAL_FUNCTION) {
+        if (file != work->file.owner)
+            work->file = (struct known_hash){file, php_hash_file(scratch, work, file)};
+        key = php_mix(php_mix(key, work->file.hash),
+                      FIELD_WORD(work->function, layout->function_first_line));
+        key = php_mix(key, FIELD_U32(work->function, layout->function_instruction_count));
+    }
     work->function_address = address;
+    work->function_key = key;
     return 1;
 }
 
@@ -119,47 +178,61 @@ static __always_inline bool php_has_instruction(const struct work *work, __u64 i
                FIELD_U32(work->function, work->layout.function_instruction_count);
 }
 
-/* The line of the frame in work->frame, from its function's first. */
-static __always_inline __u64 php_position(struct scratch *scratch, struct work *work)
+/* The instruction that work->frame is at; 0 if that is not known. */
+static __always_inline __u64 php_instruction(const struct scratch *scratch, const struct work *work)
 {
     const __u64 *registers = scratch->walk.registers;
-    __u64 instruction = FIELD_WORD(work->frame, KT_PHP_FRAME_INSTRUCTION);
-    __u32 line;
+    const __u64 saved = window_word(&work->window, work->frame + KT_PHP_FRAME_INSTRUCTION);
 
-    /* The frame's own copy is brought up to date only before something that could fail. */
-    if (registers[FRAME_REGISTER] == work->frame_address &&
-        php_has_instruction(work, registers[INSTRUCTION_REGISTER]))
-        instruction = registers[INSTRUCTION_REGISTER];
-    if (php_is_internal(work) || !php_has_instruction(work, instruction) ||
-        !user_read(scratch, &line, sizeof(line), instruction + KT_PHP_INSTRUCTION_LINE))
+    if (php_is_internal(work))
         return 0;
+    /* The frame's own copy is brought up to date only before something that could fail. */
+    if (registers[FRAME_REGISTER] == work->frame &&
+        php_has_instruction(work, registers[INSTRUCTION_REGISTER]))
+        return registers[INSTRUCTION_REGISTER];
+    return php_has_instruction(work, saved) ? saved : 0;
+}
+
+/* The frame of work->frame, whose function has been read. */
+static __always_inline __u64 php_find_frame(struct scratch *scratch, struct work *work)
+{
+    const __u64 instruction = php_instruction(scratch, work);
+    const __u64 key = note_key(scratch, NOTE_FRAME, walk_mix(work->function_key, instruction));
+    __u64 frame = work->function_key ? frame_recall(scratch, key) : 0;
+
+    if (frame)
+        return frame;
 
     const __u32 first = FIELD_U32(work->function, work->layout.function_first_line);
-    return line > first ? line - first : 0;
+    const __u32 line = instruction ? user_word(scratch, instruction + KT_PHP_INSTRUCTION_LINE) : 0;
+    frame = runtime_frame(php_draft_function(scratch, work), line > first ? line - first : 0);
+    if (work->function_key)
+        frame_remember(scratch, key, frame);
+    return frame;
 }
 
 /* Takes one frame. Returns 1 when the chain has ended. */
 GLOBAL int php_step(struct scratch *scratch, struct work *work)
 {
     if (!scratch || !work ||
-        !user_read(scratch, work->frame, sizeof(work->frame), work->frame_address))
+        !window_cover(scratch, &work->window, work->frame, KT_PHP_FRAME_PREVIOUS + 8))
         return 1;
 
     /* A frame with no function only links others, as where one generator yields from another. */
-    const __u64 function = FIELD_WORD(work->frame, KT_PHP_FRAME_FUNCTION);
+    const __u64 function = window_word(&work->window, work->frame + KT_PHP_FRAME_FUNCTION);
     if (function) {
         if (function != work->function_address && !php_read_function(scratch, work, function))
             return 1;
-        if (!listing_add(scratch, runtime_frame(work->id, php_position(scratch, work)),
-                         scratch->listing.calls))
+        if (!listing_add(scratch, php_find_frame(scratch, work), scratch->listing.calls))
             return 1;
         /* C calls an internal function without the evaluator. */
-        work->call_is_open = php_is_internal(work) ||
-                             !(FIELD_U32(work->frame, KT_PHP_FRAME_FLAGS) & KT_PHP_CALLED_FROM_C);
+        work->call_is_open =
+            php_is_internal(work) ||
+            !(window_word(&work->window, work->frame + KT_PHP_FRAME_FLAGS) & KT_PHP_CALLED_FROM_C);
         scratch->listing.calls += !work->call_is_open;
     }
-    work->frame_address = FIELD_WORD(work->frame, KT_PHP_FRAME_PREVIOUS);
-    return !work->frame_address;
+    work->frame = window_word(&work->window, work->frame + KT_PHP_FRAME_PREVIOUS);
+    return !work->frame;
 }
 
 static long php_next_frame(__u32 index, struct context *context)
@@ -171,14 +244,13 @@ static __always_inline void runtime_list(struct scratch *scratch, struct work *w
 {
     struct context context = {scratch, work};
 
-    function_forget_parts(&work->draft);
-    work->function_address = 0;
+    work->function_address = work->class.owner = work->file.owner = work->window.size = 0;
     work->call_is_open = false;
-    work->frame_address = user_word(scratch, bias + work->layout.current_frame);
-    if (work->frame_address)
+    work->frame = user_word(scratch, bias + work->layout.current_frame);
+    if (work->frame)
         bpf_loop(MAX_STEPS, php_next_frame, &context, 0);
     scratch->listing.calls += work->call_is_open;
-    if (work->frame_address)
+    if (work->frame)
         scratch->listing.cut_short = true;
 }
 

@@ -200,4 +200,22 @@ static __always_inline bool function_is_known(const struct scratch *scratch, __u
     return id != KT_UNKNOWN_FUNCTION && was_announced(scratch, walk_mix(0, id));
 }
 
+/*
+ * Notes a finished frame, to spare later samples the drafting. The key, from note_key, must change
+ * whenever the frame's name or line could, as when its memory is reused.
+ */
+static __always_inline void frame_remember(const struct scratch *scratch, __u64 key, __u64 frame)
+{
+    if (KT_FRAME_FUNCTION(frame) != KT_UNKNOWN_FUNCTION && !memory_is_missing(scratch))
+        note_put(key, frame, scratch->context.epoch);
+}
+
+/* 0 if there is none, or if user space may have forgotten its function since. */
+static __always_inline __u64 frame_recall(const struct scratch *scratch, __u64 key)
+{
+    const struct note note = note_get(key);
+
+    return note.second == scratch->context.epoch ? note.first : 0;
+}
+
 #endif

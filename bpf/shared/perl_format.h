@@ -31,6 +31,7 @@ struct kt_perl_layout {
 /* A statement is a COP. */
 #define KT_PERL_STATEMENT_LINE 36
 #define KT_PERL_STATEMENT_FILE 48
+#define KT_PERL_STATEMENT_SERIAL 60 /* each statement that is compiled gets the next */
 
 /* A value's head points to its body. These are in the bodies of a CV, a GV and a package's HV. */
 #define KT_PERL_SUB_PACKAGE 32

@@ -10,7 +10,8 @@ struct kt_php_layout {
     /* An address amid the evaluator, whose native frame the JIT's code runs in; 0 if it does not.
      */
     __u64 evaluator_body;
-    __u16 function_instruction_count, function_instructions, function_file, function_first_line;
+    __u16 function_instruction_count, function_instructions, function_file;
+    __u16 function_first_line; /* its last line follows */
 };
 
 /* Offsets in zend_execute_data, zend_function, zend_class_entry, zend_op and zend_string. */
@@ -23,6 +24,7 @@ struct kt_php_layout {
 #define KT_PHP_CLASS_NAME 8
 #define KT_PHP_INSTRUCTION_LINE 24
 #define KT_PHP_INSTRUCTION_SIZE 32
+#define KT_PHP_STRING_HASH 8 /* 0 until it is needed */
 #define KT_PHP_STRING_LENGTH 16
 #define KT_PHP_STRING_TEXT 24
 

@@ -16,6 +16,7 @@ under() {
 shows_every_scene() {
     local start
     start="^[^;]*$C;perl_run$(at '[(]main[)]' main)"
+    # shellcheck disable=SC2016 # Perl expands it
     checks_layout "$ROOT/tests/perl/layout.c" "${2:-$1}" -I "$("$1" -MConfig -e 'print "$Config{archlibexp}/CORE"')"
     profile --no-inline -- "$1" "$SCENES" chain,callback,from_xs,in_thread,reuse,deep 0.1
     under chain "$start$(at main::chain chain)$(at Shop::new new)$(at Shop::café café)"

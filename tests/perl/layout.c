@@ -29,6 +29,7 @@ int main(int argc, char **argv)
     CHECK(KT_PERL_EVAL_IS_BLOCK, CXp_EVALBLOCK | CXp_TRY);
     CHECK(KT_PERL_STATEMENT_LINE, offsetof(COP, cop_line));
     CHECK(KT_PERL_STATEMENT_FILE, offsetof(COP, cop_file));
+    CHECK(KT_PERL_STATEMENT_SERIAL, offsetof(COP, cop_seq));
     CHECK(KT_PERL_SUB_PACKAGE, offsetof(XPVCV, xcv_stash));
     CHECK(KT_PERL_SUB_GLOB, offsetof(XPVCV, xcv_gv_u));
     CHECK(KT_PERL_SUB_FLAGS, offsetof(XPVCV, xcv_flags));

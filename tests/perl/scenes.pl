@@ -68,6 +68,12 @@ sub forever {
     deep() while 1;
 }
 
+# For benchmarks: 30 different subs, since a repeated one costs less to walk.
+sub varied {
+    eval join "\n", 'sub level_30 { spin() while 1 }', map { "sub level_$_ { level_" . ($_ + 1) . '() }' } 0 .. 29;
+    level_0();
+}
+
 sub hangs {
     open my $mark, '>', 'started';
     sleep 1000;    # in hangs

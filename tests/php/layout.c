@@ -24,6 +24,8 @@ int main(int argc, char **argv)
     CHECK(KT_PHP_CLASS_NAME, offsetof(zend_class_entry, name));
     CHECK(KT_PHP_INSTRUCTION_LINE, offsetof(zend_op, lineno));
     CHECK(KT_PHP_INSTRUCTION_SIZE, sizeof(zend_op));
+    CHECK(layout.function_first_line + 4, offsetof(zend_op_array, line_end));
+    CHECK(KT_PHP_STRING_HASH, offsetof(zend_string, h));
     CHECK(KT_PHP_STRING_LENGTH, offsetof(zend_string, len));
     CHECK(KT_PHP_STRING_TEXT, offsetof(zend_string, val));
     CHECK(KT_PHP_INTERNAL_FUNCTION, ZEND_INTERNAL_FUNCTION);

@@ -79,11 +79,14 @@ function deep() {
     descend(30);
 }
 
-function forever() {
-    touch('started');
-    while (true) {
-        deep();
+// For benchmarks: 30 different functions, since a repeated one costs less to walk.
+function varied() {
+    $source = 'namespace App; function level_30() { while (true) spin(); }';
+    for ($level = 0; $level < 30; $level++) {
+        $source .= "function level_$level() { level_" . ($level + 1) . '(); }';
     }
+    eval($source);
+    level_0();
 }
 
 function hangs() {
