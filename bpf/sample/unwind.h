@@ -51,12 +51,9 @@ static __always_inline void announce_jit(struct scratch *scratch)
     announce(scratch, announcement, &record, sizeof(record), sizeof(record), true);
 }
 
-/* Turns scratch->region, which is executable, into scratch->found. */
-GLOBAL int mapping_describe(struct scratch *scratch)
+/* Turns scratch->region, which is executable, into scratch->found. A call would nest too deep. */
+static __always_inline int mapping_describe(struct scratch *scratch)
 {
-    if (!scratch)
-        return KT_WALK_BAD_ADDRESS;
-
     const struct region *region = &scratch->region;
     struct mm_struct *mm = (struct mm_struct *)scratch->mm;
     struct kt_mapping *found = &scratch->found;
