@@ -32,14 +32,14 @@ PACKAGES_test := $(PACKAGES_deb) libcmocka-dev bats jq procps curl git tmux man-
 	python3-selenium chromium chromium-driver fonts-dejavu-core
 PACKAGES_test += musl-tools libboost-context-dev $(if $(filter x86_64,$(ARCH)),libc6-i386)
 PHP_FPM := $(call by_release,php8.2-fpm,php8.4-fpm)
-PACKAGES_test += php-cli php-dev $(PHP_FPM) libfcgi-bin libperl-dev
+PACKAGES_test += php-cli php-dev $(PHP_FPM) libfcgi-bin libperl-dev ruby
 # Debian 13 has no ClickHouse, so its tests are skipped there.
 PACKAGES_test += $(call by_release,libdebuginfod1 clickhouse-server clickhouse-client,libdebuginfod1t64)
 PACKAGES_test-bpf := $(CLANG_VERSIONS:%=clang-%) jq python3
 PACKAGES_test-real := debian-archive-keyring qemu-system-x86 busybox-static cpio jq mawk python3
 PACKAGES_test-vm := $(PACKAGES_test-bpf) $(PACKAGES_test-real) qemu-system-arm lld
 PACKAGES_bench := $(PACKAGES_test) bpftrace time ffmpeg x264 python3-numpy libopenblas0-pthread \
-	postgresql ripgrep zstd lz4 lua5.4 gawk php-excimer php-parser
+	postgresql ripgrep zstd lz4 lua5.4 gawk php-excimer php-parser ruby-stackprof
 PACKAGES_fuzz := libclang-rt-dev lld
 PACKAGES_test-fuzz := $(PACKAGES_fuzz)
 # Node.js from elsewhere than Debian brings its own npm, and conflicts with Debian's.

@@ -33,7 +33,7 @@ static __always_inline void runtime_step(struct scratch *scratch, struct work *w
 
 struct stage_work {
     __u32 file; /* whose layout `work` holds; a file's id is never used again */
-    struct kt_range evaluator[KT_EVALUATOR_PARTS];
+    struct kt_range evaluator[KT_EVALUATOR_PARTS], evaluator_loop;
     struct work work;
 };
 
@@ -110,6 +110,7 @@ static __always_inline struct stage_work *stage_work_for(const struct scratch *s
         return NULL;
     bpf_probe_read_kernel(&stage->work.layout, sizeof(stage->work.layout), layout->own);
     __builtin_memcpy(stage->evaluator, layout->evaluator, sizeof(stage->evaluator));
+    stage->evaluator_loop = layout->evaluator_loop;
     stage->file = file;
     return stage;
 }
@@ -131,6 +132,7 @@ static __always_inline void stage_run(void *ctx, struct stages *stages)
         scratch->listing.cut_short = false;
         scratch->listing.evaluator_file = KT_FILE_FRAME(site.file, 0);
         __builtin_memcpy(scratch->listing.evaluator, stage->evaluator, sizeof(stage->evaluator));
+        scratch->listing.evaluator_loop = stage->evaluator_loop;
         runtime_list(scratch, &stage->work, site.bias);
     }
 #endif

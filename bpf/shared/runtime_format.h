@@ -15,6 +15,7 @@ enum kt_runtime_kind {
     KT_RUNTIME_V8,
     KT_RUNTIME_PHP,
     KT_RUNTIME_PERL,
+    KT_RUNTIME_RUBY,
     KT_RUNTIME_COUNT,
 };
 
@@ -52,7 +53,8 @@ struct kt_runtime_layout {
     } segments[KT_RUNTIME_SEGMENTS]; /* of code */
     struct kt_range stepped;         /* code in the file that the stage steps through */
     struct kt_range evaluator[KT_EVALUATOR_PARTS]; /* for frames that are placed by order */
-    __u64 own[KT_RUNTIME_OWN_WORDS];               /* the runtime's own struct */
+    struct kt_range evaluator_loop;  /* a part of it that is a function, and gets no frame */
+    __u64 own[KT_RUNTIME_OWN_WORDS]; /* the runtime's own struct */
 };
 
 /*

@@ -103,6 +103,7 @@ struct kt_listing {
     __u8 cut_short;       /* the runtime had more */
     __u64 evaluator_file; /* the frame at offset 0 of the evaluator's file */
     struct kt_range evaluator[KT_EVALUATOR_PARTS];
+    struct kt_range evaluator_loop;
     struct kt_listed_frame frames[KT_MAX_LISTED_FRAMES]; /* innermost first */
 };
 

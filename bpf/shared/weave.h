@@ -43,6 +43,13 @@ WALK_INLINE bool weave_is_evaluator(const struct kt_listing *listing, __u64 fram
     return inside;
 }
 
+/* Some evaluators run bytecode in a function of its own. Its time is that of the listed frames. */
+WALK_INLINE bool weave_is_loop(const struct kt_listing *listing, __u64 frame)
+{
+    return frame - listing->evaluator_file - listing->evaluator_loop.start <
+           listing->evaluator_loop.size;
+}
+
 WALK_INLINE void weave_begin(WALKER *walker)
 {
     struct kt_weave *weave = &walker->weave;
@@ -126,7 +133,7 @@ WALK_INLINE bool weave_step(WALKER *walker)
     if (native >= KT_MAX_FRAMES)
         return false;
     weave->frames[depth] = stack->frames[native];
-    weave->depth += !weave->replaced;
+    weave->depth += !weave->replaced && !weave_is_loop(&walker->listing, stack->frames[native]);
     weave->native++;
     weave->call += weave_is_evaluator(&walker->listing, stack->frames[native]);
     weave->replaced = false;

@@ -138,6 +138,17 @@ static void calls_of_the_evaluator_are_counted_from_the_root(void **state)
     finishes_as(rig, "500 20 #1 #2 40 #3 60", true);
 }
 
+static void the_evaluators_loop_gets_no_frame(void **state)
+{
+    KT_AUTO_FREE struct rig *rig = rig_new((const uint32_t[]){0x18, EVALUATOR, 0x20, 0}, true);
+
+    (void)state;
+    list(rig, 1, 0);
+    rig->walker.listing.calls = 1;
+    rig->walker.listing.evaluator_loop = (struct kt_range){0x10, 0x10};
+    finishes_as(rig, "#1 20", true);
+}
+
 static void a_listing_that_was_cut_short_truncates_the_stack(void **state)
 {
     KT_AUTO_FREE struct rig *rig = rig_new((const uint32_t[]){0x10, 0x20, 0x30, 0}, true);
@@ -155,6 +166,7 @@ int main(void)
         cmocka_unit_test(listed_frames_replace_the_frame_that_holds_their_anchor),
         cmocka_unit_test(listed_frames_outlive_a_walk_that_fails),
         cmocka_unit_test(calls_of_the_evaluator_are_counted_from_the_root),
+        cmocka_unit_test(the_evaluators_loop_gets_no_frame),
         cmocka_unit_test(a_listing_that_was_cut_short_truncates_the_stack),
     };
 

@@ -20,6 +20,7 @@ static const struct {
     {"_ZN2v82V810GetVersionEv", .detect = kt_v8_detect},
     {"gHotSpotVMStructs", .detect = kt_hotspot_detect},
     {"zend_execute_ex", .detect = kt_php_detect},
+    {"ruby_api_version", .detect = kt_ruby_detect},
     {"Perl_runops_standard", .detect = kt_perl_detect},
     {"coreclr_initialize",
      .problem = "it is .NET; set DOTNET_PerfMapEnabled=1 to name its methods"},

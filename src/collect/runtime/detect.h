@@ -25,6 +25,7 @@ typedef void kt_runtime_detector(const struct kt_elf *elf, struct kt_runtime_fin
 kt_runtime_detector kt_python_detect;
 kt_runtime_detector kt_php_detect;
 kt_runtime_detector kt_perl_detect;
+kt_runtime_detector kt_ruby_detect;
 kt_runtime_detector kt_v8_detect;
 kt_runtime_detector kt_hotspot_detect;
 

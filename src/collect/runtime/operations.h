@@ -25,6 +25,7 @@ struct kt_runtime_operations {
 extern const struct kt_runtime_operations kt_python_operations;
 extern const struct kt_runtime_operations kt_php_operations;
 extern const struct kt_runtime_operations kt_perl_operations;
+extern const struct kt_runtime_operations kt_ruby_operations;
 extern const struct kt_runtime_operations kt_v8_operations;
 extern const struct kt_runtime_operations kt_hotspot_operations;
 

@@ -33,9 +33,9 @@ struct kt_runtimes {
 const struct kt_runtime_operations *kt_runtime_operations(unsigned kind)
 {
     static const struct kt_runtime_operations *const all[KT_RUNTIME_COUNT] = {
-        [KT_RUNTIME_PYTHON] = &kt_python_operations,   [KT_RUNTIME_PHP] = &kt_php_operations,
-        [KT_RUNTIME_PERL] = &kt_perl_operations,       [KT_RUNTIME_V8] = &kt_v8_operations,
-        [KT_RUNTIME_HOTSPOT] = &kt_hotspot_operations,
+        [KT_RUNTIME_PYTHON] = &kt_python_operations, [KT_RUNTIME_PHP] = &kt_php_operations,
+        [KT_RUNTIME_PERL] = &kt_perl_operations,     [KT_RUNTIME_RUBY] = &kt_ruby_operations,
+        [KT_RUNTIME_V8] = &kt_v8_operations,         [KT_RUNTIME_HOTSPOT] = &kt_hotspot_operations,
     };
 
     return kind < KT_RUNTIME_COUNT ? all[kind] : NULL;

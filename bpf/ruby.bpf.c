@@ -1,0 +1,272 @@
+/*
+ * Ruby's stage. It lists the control frames of the running thread or fiber, which the VM keeps for
+ * compiled methods too, and it takes the native walk through YJIT's code.
+ */
+#include "ruby/names.h"
+#include "runtime/tls.h"
+
+/* Frames that are not shown count too. */
+#define MAX_STEPS (2 * KT_MAX_LISTED_FRAMES)
+#define MAX_NESTED_SCOPES 32
+#define MAX_JIT_FRAME_WORDS 16
+#define NOTE_FRAME NOTE_RUNTIME_OWN
+
+struct context {
+    struct scratch *scratch;
+    struct work *work;
+};
+
+static __always_inline bool window_fill(struct scratch *scratch, struct window *window, __u64 start,
+                                        __u64 size)
+{
+    window->start = start;
+    window->size =
+        user_read_some(scratch, window->words, size, sizeof(window->words), start) ? size : 0;
+    return window->size;
+}
+
+static __always_inline bool window_holds(const struct window *window, __u64 address, __u64 size)
+{
+    return address >= window->start && address + size <= window->start + window->size;
+}
+
+static __always_inline __u64 window_word(const struct window *window, __u64 address)
+{
+    return window->words[(address - window->start) / 8 % WINDOW_WORDS];
+}
+
+/* Fills work->scope, and returns its flags. A scope is on the stack until a closure keeps it. */
+GLOBAL __u64 ruby_read_scope(struct scratch *scratch, struct work *work, __u64 scope)
+{
+    if (!scratch || !work)
+        return 0;
+
+    struct window *window = &work->scopes;
+    const __u64 start = scope - 16, end = scope + 8;
+    if (!window_holds(window, start, sizeof(work->scope))) {
+        const __u64 size =
+            end - work->stack < sizeof(window->words) ? end - work->stack : sizeof(window->words);
+        if (start < work->stack || end > work->innermost ||
+            !window_fill(scratch, window, end - size, size)) {
+            user_read(scratch, work->scope, sizeof(work->scope), start);
+            return work->scope[2];
+        }
+    }
+    work->scope[0] = window_word(window, start);
+    work->scope[1] = window_word(window, start + 8);
+    return work->scope[2] = window_word(window, scope);
+}
+
+/* Copies an object to work->entry, and returns its type among the VM's own. */
+static __always_inline __u64 ruby_open_entry(struct scratch *scratch, struct work *work,
+                                             __u64 object)
+{
+    if (!object || !user_read(scratch, work->entry, sizeof(work->entry), object))
+        return 0;
+    return work->entry[0] & KT_RUBY_INTERNAL_TYPE;
+}
+
+/* Looks for a method in work->scope, or else moves to the scope round it. Returns 0 to go on. */
+GLOBAL int ruby_search_scope(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work)
+        return 1;
+
+    const bool outermost = work->scope[2] & KT_RUBY_SCOPE_IS_OUTERMOST;
+    __u64 method = work->scope[0], type = ruby_open_entry(scratch, work, method);
+    if (type == KT_RUBY_MATCH_HOLDER && outermost) {
+        method = FIELD_WORD(work->entry, KT_RUBY_HOLDER_METHOD);
+        type = ruby_open_entry(scratch, work, method);
+    }
+    work->in_eval |= (work->scope[2] & KT_RUBY_SCOPE_TYPE) == KT_RUBY_SCOPE_EVAL;
+    work->draft.unreadable |= (type & KT_RUBY_TYPE) == MOVED_OBJECT;
+    if (type != KT_RUBY_METHOD_ENTRY)
+        return outermost || !ruby_read_scope(scratch, work, work->scope[1] & ~3ULL);
+    if (user_read(scratch, work->definition, sizeof(work->definition),
+                  FIELD_WORD(work->entry, KT_RUBY_ENTRY_DEFINITION)))
+        work->method = method;
+    return 1;
+}
+
+/*
+ * Returns the frame, or 0 for one that is only half made. A definition's serial number is never
+ * used twice, and the definition keeps its bytecode alive, so a note under it cannot go stale. Code
+ * outside methods has no such number, and is named anew each time.
+ */
+GLOBAL __u64 ruby_frame(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work)
+        return 0;
+    work->method = 0;
+    work->in_eval = work->draft.unreadable = false;
+#pragma nounroll
+    for (int i = 0; i < MAX_NESTED_SCOPES && !ruby_search_scope(scratch, work); i++)
+        ;
+    if (work->draft.unreadable)
+        return runtime_frame(KT_UNKNOWN_FUNCTION, 0);
+    if (!scratch->listing.count && (work->flags & KT_RUBY_SCOPE_TYPE) == KT_RUBY_SCOPE_METHOD &&
+        (!work->method ||
+         (!(work->definition[0] & KT_RUBY_DEFINITION_TYPE) &&
+          FIELD_WORD(work->definition, KT_RUBY_DEFINITION_SEQUENCE) != work->sequence)))
+        return 0;
+
+    __u64 key = 0;
+    if (work->method && !work->in_eval) {
+        key = walk_mix(FIELD_WORD(work->definition, KT_RUBY_DEFINITION_SERIAL), work->sequence);
+        key = walk_mix(walk_mix(key, work->pc), FIELD_WORD(work->entry, KT_RUBY_ENTRY_OWNER));
+        key = note_key(scratch, NOTE_FRAME,
+                       walk_mix(key, FIELD_WORD(work->definition, KT_RUBY_DEFINITION_NAME)));
+
+        const __u64 noted = note_get(key).first;
+        if (function_is_known(scratch, KT_FRAME_FUNCTION(noted)))
+            return noted;
+    }
+
+    const __u64 frame = ruby_name(scratch, work);
+    if (key && KT_FRAME_FUNCTION(frame) != KT_UNKNOWN_FUNCTION)
+        note_put(key, frame, 0);
+    return frame;
+}
+
+/* Takes the frame at work->next. Returns 1 when there are no more, or there is no room. */
+GLOBAL int ruby_take_frame(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work || work->next >= work->stack_end)
+        return 1;
+
+    struct window *window = &work->frames;
+    const __u64 at = work->next, left = work->stack_end - at;
+    if (!window_holds(window, at, work->layout.frame_size) &&
+        !window_fill(scratch, window, at,
+                     left < sizeof(window->words) ? left : sizeof(window->words)))
+        return 1;
+    work->next += work->layout.frame_size;
+    work->pc = window_word(window, at + KT_RUBY_FRAME_PC);
+    work->sequence = window_word(window, at + KT_RUBY_FRAME_SEQUENCE);
+    work->flags = ruby_read_scope(scratch, work, window_word(window, at + KT_RUBY_FRAME_SCOPE));
+
+    /* A top frame with no pc stands for an extension that is being loaded. */
+    const __u64 type = work->flags & KT_RUBY_SCOPE_TYPE;
+    if (type == KT_RUBY_SCOPE_DUMMY || type == KT_RUBY_SCOPE_C_BLOCK ||
+        (type == KT_RUBY_SCOPE_TOP && !work->pc))
+        return 0;
+    if (type == KT_RUBY_SCOPE_C_METHOD)
+        work->pc = work->sequence = 0;
+
+    /* Recursion repeats a frame, and no memory is reused during a sample. */
+    const __u64 key = walk_mix(walk_mix(work->pc, work->sequence), work->scope[0]);
+    if (key != work->last_key || !work->last_frame)
+        work->last_frame = ruby_frame(scratch, work);
+    work->last_key = key;
+    if (!work->last_frame)
+        return 0;
+    if (!listing_add(scratch, work->last_frame, scratch->listing.calls))
+        return 1;
+    if (work->flags & KT_RUBY_SCOPE_ENDS_CALL) {
+        scratch->listing.calls++;
+        work->may_wait |= scratch->listing.count == 1;
+    }
+    return 0;
+}
+
+static long ruby_next_frame(__u32 index, struct context *context)
+{
+    return ruby_take_frame(context->scratch, context->work) ? 1 : 0;
+}
+
+static long ruby_count_call(__u32 index, struct context *context)
+{
+    const struct scratch *scratch = context->scratch;
+    __u64 at = index;
+
+    WALK_PIN(at);
+    if (at >= KT_MAX_FRAMES)
+        return 1;
+
+    const __u64 offset = scratch->walk.stack.frames[at] - scratch->listing.evaluator_file;
+    context->work->native_calls +=
+        offset - scratch->listing.evaluator[0].start < scratch->listing.evaluator[0].size;
+    return 0;
+}
+
+static long ruby_renumber_frame(__u32 index, struct context *context)
+{
+    struct kt_listed_frame *frame = &context->scratch->listing.frames[index % KT_MAX_LISTED_FRAMES];
+
+    frame->anchor -= !!frame->anchor;
+    return 0;
+}
+
+static __always_inline void runtime_list(struct scratch *scratch, struct work *work, __u64 bias)
+{
+    const __u64 block = tls_block(scratch, &work->layout.tls, bias);
+    struct context context = {scratch, work};
+
+    work->bias = bias;
+    work->context = block ? user_word(scratch, block + work->layout.context_in_tls) : 0;
+    if (!work->context ||
+        !user_read(scratch, work->object, KT_RUBY_CONTEXT_FRAME + 8, work->context))
+        return;
+    work->stack = FIELD_WORD(work->object, KT_RUBY_CONTEXT_STACK);
+    work->stack_end = work->stack + 8 * FIELD_WORD(work->object, KT_RUBY_CONTEXT_STACK_WORDS);
+    work->next = work->innermost = FIELD_WORD(work->object, KT_RUBY_CONTEXT_FRAME);
+    /* The thread or the fiber is being made or destroyed. */
+    if (!work->stack || work->next < work->stack || work->next >= work->stack_end)
+        return;
+    function_forget_parts(&work->draft);
+    work->frames.size = work->scopes.size = work->last_frame = 0;
+    work->may_wait = false;
+    bpf_loop(MAX_STEPS, ruby_next_frame, &context, 0);
+    if (work->next < work->stack_end)
+        scratch->listing.cut_short = true;
+
+    /* C pushes a frame before it calls the evaluator. Until then the frame goes with its caller. */
+    if (work->may_wait && scratch->walk.stack.end == KT_WALK_ROOT && !scratch->listing.cut_short) {
+        work->native_calls = 0;
+        bpf_loop(scratch->walk.stack.depth, ruby_count_call, &context, 0);
+        if (work->native_calls < scratch->listing.calls) {
+            bpf_loop(scratch->listing.count, ruby_renumber_frame, &context, 0);
+            scratch->listing.calls--;
+        }
+    }
+    if (!scratch->listing.calls)
+        scratch->listing.calls = 1;
+}
+
+/* Whether an address is in Ruby's own code, just after a call through a register or memory. */
+GLOBAL int ruby_may_call_jit(struct scratch *scratch, struct work *work, __u64 address)
+{
+    if (!scratch || !work ||
+        address - work->bias - work->layout.code_start >= work->layout.code_size)
+        return 0;
+
+    const __u64 code = user_word(scratch, address - 8);
+    return (code >> 48 & 0xf8ff) == 0xd0ff || (code >> 40 & 0xf8ff) == 0x50ff ||
+           (code >> 16 & 0xf8ff) == 0x90ff;
+}
+
+/*
+ * YJIT's methods jump to each other, so all that one entry runs share one native frame. It holds
+ * nothing but a few saved registers, and so the first return address in it is the real one. ZJIT's
+ * frames have room for stale ones, but keep the frame pointer, which the native stage follows.
+ */
+static __always_inline void runtime_step(struct scratch *scratch, struct work *work, __u64 bias)
+{
+    struct kt_walk *walk = &scratch->walk;
+
+    work->bias = bias;
+    if (work->layout.zjit_entry && user_word(scratch, bias + work->layout.zjit_entry))
+        return;
+#pragma nounroll
+    for (__u64 i = 0; i < MAX_JIT_FRAME_WORDS; i++) {
+        const __u64 at = walk->sp + 8 * i;
+        if (!stack_read(scratch, at, &work->text))
+            return;
+        if (!ruby_may_call_jit(scratch, work, work->text))
+            continue;
+        /* YJIT leaves the frame pointer alone, unless it was asked to keep one. */
+        walk_arrive(walk, work->text, at + 8,
+                    walk->fp == at - 8 ? user_word(scratch, walk->fp) : walk->fp);
+        return;
+    }
+}
