@@ -93,12 +93,6 @@ static __always_inline int interpreter_step_edge(struct scratch *scratch, struct
     return move_to(scratch, pc, sp, fp);
 }
 
-/* Takes the running frame, unless it is whole and has saved the address of its bytecode. */
-GLOBAL int interpreter_step_running(struct scratch *scratch, struct work *work)
-{
-    return scratch && work ? interpreter_step_edge(scratch, work) : KT_WALK_UNREADABLE;
-}
-
 /* Returns KT_WALK_GOING, or why the walk ends. */
 GLOBAL int interpreter_step(struct scratch *scratch, struct work *work)
 {
@@ -117,7 +111,7 @@ GLOBAL int interpreter_step(struct scratch *scratch, struct work *work)
         if (is_whole && running && is_bytecode_of(&work->method, running)) {
             bytecode = running;
         } else {
-            const int end = interpreter_step_running(scratch, work);
+            const int end = interpreter_step_edge(scratch, work);
             if (end != NOT_AT_AN_EDGE)
                 return end;
             is_whole = is_whole && interpreter_find_method(scratch, work, method);
