@@ -79,6 +79,13 @@ static __always_inline void move_to_native(struct scratch *scratch, __u64 saves)
     scratch->walk.by_frame_pointer = KT_ARM64;
 }
 
+/* Readies the next frame for take_frame. Returns 0 if the walk has ended, or left V8's frames. */
+static __always_inline int enter_frame(struct scratch *scratch, struct work *work)
+{
+    work->address = scratch->walk.pc - !scratch->walk.interrupted;
+    return scratch->walk.stack.end == KT_WALK_GOING && v8_read_slots(scratch, work);
+}
+
 /* Takes a regular expression's frame. Returns 0 if native code called it, and not a built-in. */
 GLOBAL int v8_take_regexp(struct scratch *scratch, struct work *work)
 {
@@ -89,45 +96,40 @@ GLOBAL int v8_take_regexp(struct scratch *scratch, struct work *work)
     move_to_native(scratch, 0);
 
     const struct slots *slots = &work->slots;
-    return scratch->walk.stack.end == KT_WALK_GOING && v8_read_slots(scratch, work) &&
+    return enter_frame(scratch, work) &&
            (slots->marker == work->layout.frame_stub << 1 ||
             (is_object(slots->marker) && is_object(slots->closure) &&
              type_of(scratch, closure_info(scratch, work, slots->closure)) ==
                  work->layout.type_info));
 }
 
-/* Takes the frame in work->slots, at `address`, which may be 0. Returns 0 when the turn is over. */
-GLOBAL int v8_take_frame(struct scratch *scratch, struct work *work, __u64 address)
+/* Takes the frame in work->slots, and enters the next. False when the turn is over. */
+static __always_inline bool take_frame(struct scratch *scratch, struct work *work)
 {
-    if (!scratch || !work)
-        return 0;
-
     const __u64 marker = work->slots.marker, type = marker >> 1;
     const bool is_function = is_object(marker);
-    if (is_function ? !add_function(scratch, work, address)
+
+    if (is_function ? !add_function(scratch, work, work->address)
                     : type && type == work->layout.frame_regexp)
         return v8_take_regexp(scratch, work);
     if (!is_function) {
         /* A frame without a context has 0 there. */
         if (marker & 1 || type > MAX_FRAME_TYPE)
-            return 0;
+            return false;
         if (type == FRAME_ENTRY || type == FRAME_CONSTRUCT_ENTRY) {
             move_to_native(scratch, ENTRY_SAVES);
-            return 0;
+            return false;
         }
-        if (type == FRAME_WEBASSEMBLY && address)
-            frame_push(scratch, address);
+        if (type == FRAME_WEBASSEMBLY && work->address)
+            frame_push(scratch, work->address);
     }
     move_to_caller(scratch);
-    return scratch->walk.stack.end == KT_WALK_GOING;
+    return enter_frame(scratch, work);
 }
 
 static long take_next_frame(__u32 index, struct context *context)
 {
-    return v8_read_slots(context->scratch, context->work) &&
-                   v8_take_frame(context->scratch, context->work, context->scratch->walk.pc - 1)
-               ? 0
-               : 1;
+    return take_frame(context->scratch, context->work) ? 0 : 1;
 }
 
 /* Whether work->code is of the function whose frame is in work->slots. */
@@ -227,12 +229,12 @@ static __always_inline void take_live_offset(struct scratch *scratch, struct wor
 }
 
 /*
- * Takes an interrupted frame. The frame pointer may still, or again, be the caller's, and many
- * built-ins never set it. Returns 0 when the turn is over.
+ * Readies an interrupted frame for take_frame. The frame pointer may still, or again, be the
+ * caller's, and many built-ins never set it. Returns 0 when the turn is over.
  */
-GLOBAL int v8_take_interrupted(struct scratch *scratch, struct work *work)
+GLOBAL int v8_enter_interrupted(struct scratch *scratch, struct work *work)
 {
-    if (!scratch || !work || !v8_read_slots(scratch, work))
+    if (!scratch || !work)
         return 0;
 
     const struct kt_walk *walk = &scratch->walk;
@@ -242,7 +244,7 @@ GLOBAL int v8_take_interrupted(struct scratch *scratch, struct work *work)
     if (has_code ? v8_code_has_frame(scratch, work)
                  : work->slots.marker == FRAME_WEBASSEMBLY << 1 &&
                        walk->mapping.file.state == KT_TABLE_NOT_A_FILE)
-        return v8_take_frame(scratch, work, walk->pc);
+        return 1;
     if (has_code)
         add_frameless(scratch, work);
 
@@ -252,14 +254,14 @@ GLOBAL int v8_take_interrupted(struct scratch *scratch, struct work *work)
                                                                                  << 1;
     if (has_frame) {
         move_to_caller(scratch);
-        if (walk->stack.end != KT_WALK_GOING || !v8_read_slots(scratch, work))
+        if (!enter_frame(scratch, work))
             return 0;
+    } else {
+        work->address = v8_find_call(scratch, work);
     }
-
-    const __u64 call = has_frame ? walk->pc - 1 : v8_find_call(scratch, work);
     if (may_be_handler)
         take_live_offset(scratch, work);
-    return v8_take_frame(scratch, work, call);
+    return 1;
 }
 
 static __always_inline void runtime_step(struct scratch *scratch, struct work *work, __u64 bias)
@@ -272,6 +274,7 @@ static __always_inline void runtime_step(struct scratch *scratch, struct work *w
     }
     work->info_address = work->script_address = work->script_map = NOTHING_READ;
     work->plain_page = 0;
-    if (!scratch->walk.interrupted || v8_take_interrupted(scratch, work))
+    if (enter_frame(scratch, work) &&
+        (!scratch->walk.interrupted || v8_enter_interrupted(scratch, work)))
         bpf_loop(2 * KT_MAX_FRAMES, take_next_frame, &context, 0);
 }

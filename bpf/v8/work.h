@@ -69,11 +69,12 @@ struct work {
     bool is_in_code_page;              /* as v8_code_find last saw */
     __u64 plain_page;                  /* one that is known to hold no compiled code */
     struct slots slots;
+    __u64 address; /* that the frame in `slots` is running at; 0 if that is not known */
     struct code code;
     __u64 info_address, function_key;
     __u64 script_address, script_map;
     bool has_script;
-    __u64 info[8], script[9], deopt[12], object[8];
+    __u64 info[8], script[9], deopt[16], object[8];
     __u64 site_key, site_depth, site[SITE_FRAMES];
 
     __u64 name;  /* of the function in `info`; 0 for none */

@@ -134,6 +134,11 @@ shows_every_scene() {
     run ! grep -q 'baseline_scenes.js.*\[anon\]' out.folded
 }
 
+joins_in_time() {
+    profile --no-inline --off-cpu --value off-cpu -p "$1" -d 200ms
+    ! grep -q late_budget stderr
+}
+
 @test "a stripped Node 20 is joined while it runs, and while it is blocked" {
     needs_conda nodejs 20
     strip -o libnode.so.115 "$CONDA/lib/libnode.so.115"
@@ -149,7 +154,8 @@ shows_every_scene() {
     under chain "$(shop_chain)"
 
     eventually sh -c "! grep -q '^State:.R' /proc/$node/task/$node/status"
-    profile --no-inline --off-cpu --value off-cpu -p "$node" -d 200ms
+    # ktally waits four seconds for a table, which on a busy machine may be too few for Node's.
+    eventually joins_in_time "$node"
     share_of ";_start;.*;main [^;]*$(js sleeps)$C;[^;]*futex" ';_start;' 0.95
 }
 

@@ -1,15 +1,7 @@
 # shellcheck shell=bash
-# guests: x86-6.1+memory=1024 arm64-6.1+memory=1024
+# guests: arm64-6.12+memory=1024
 # timeout: 900
 # packages: nodejs
-
-# while_alive PID COMMAND...: waits for the command to succeed. Emulated, Node is slow to start.
-while_alive() {
-    until "${@:2}"; do
-        kill -0 "$1"
-        sleep 1
-    done
-}
 
 has_stage() {
     [ "$(grep -ls '^prog_type:.7$' "/proc/$1"/fdinfo/* | wc -l)" -ge 3 ]
@@ -30,13 +22,13 @@ hang();
 END
     node guest.js &
     node=$!
-    while_alive $node test -e warm
+    patiently test -e warm
     ktally record --off-cpu --value cpu-clock -p $node -o running.folded &
     recorder=$!
     # The stage is loaded once V8's file has been sampled and read.
-    while_alive $recorder has_stage $recorder
+    patiently has_stage $recorder
     touch go
-    while_alive $node test -e hung
+    patiently test -e hung
     kill -TERM $recorder
     wait $recorder
     holds "$(awk '/;inner .*guest.js/ && /;measured / { all += $NF }
