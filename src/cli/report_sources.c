@@ -68,8 +68,11 @@ static int add_profile(struct loader *loader, struct kt_profile **source, const 
 {
     const struct kt_filter *filter = loader->filter;
 
+    /* An interval in which sampling failed has no event, but says what was lost. */
     if (!kt_profile_event_count(*source))
-        return 0;
+        return kt_profile_loss_count(*source)
+                   ? kt_profile_merge(loader->named, *source, filter, err)
+                   : 0;
     if ((filter->since_unix_ns || filter->until_unix_ns) && !kt_profile_span(*source).start_unix_ns)
         return kt_fail(
             err, "'%s' does not say when it was recorded, which --since and --until need", path);
@@ -81,7 +84,7 @@ static int add_profile(struct loader *loader, struct kt_profile **source, const 
     note_keys(loader, *source);
     if (!nameless)
         note_misfit(loader, *source, path);
-    if (!kt_profile_event_count(*into) && !changes_rows(filter)) {
+    if (!kt_profile_event_count(*into) && !kt_profile_loss_count(*into) && !changes_rows(filter)) {
         kt_profile_free(*into);
         *into = KT_TAKE(*source);
         return 0;
@@ -142,13 +145,13 @@ static int finish(struct loader *loader, struct kt_profile **profile, struct kt_
         *err = loader->unseen;
         return -1;
     }
-    if (!kt_profile_event_count(loader->named)) {
+    if (!kt_profile_event_count(loader->named) && !kt_profile_loss_count(loader->named)) {
         *profile = KT_TAKE(loader->nameless);
         return 0;
     }
     if (adopting)
         cli_say("folded counts are taken as samples of '%s' at its mean period", adopting->name);
-    else if (kt_profile_event_count(loader->nameless))
+    else if (kt_profile_event_count(loader->nameless) && kt_profile_event_count(loader->named))
         cli_say("folded counts are kept apart; '--value samples' shows them");
     if (kt_profile_merge(loader->named, loader->nameless, NULL, err))
         return -1;

@@ -84,6 +84,12 @@ static bool frames_pass(struct merge *merge, const struct kt_row *row)
     return !(seen & MATCH_IGNORE) && (!filter->focus || (seen & MATCH_FOCUS));
 }
 
+static bool row_passes(struct merge *merge, const struct kt_row *row)
+{
+    return kt_filter_passes_labels(merge->filter, row->labels, row->label_count) &&
+           frames_pass(merge, row);
+}
+
 static bool keeps_key(const struct kt_filter *filter, const char *key)
 {
     for (size_t i = 0; i < filter->key_count; i++)
@@ -148,23 +154,45 @@ static void adopt(struct merge *merge, const struct kt_profile_event *event)
                                 : (double)event->period;
 }
 
+static bool has_amount(const double *values, const struct kt_profile_event *event)
+{
+    return values[event->columns.total] != 0 ||
+           (event->columns.samples != KT_NO_COLUMN && values[event->columns.samples] != 0);
+}
+
+static bool any_amount_passes(struct merge *merge, const struct kt_profile_event *event)
+{
+    for (size_t i = 0; i < kt_profile_row_count(merge->from); i++) {
+        const struct kt_row row = kt_profile_row(merge->from, i);
+        if (has_amount(row.values, event) && row_passes(merge, &row))
+            return true;
+    }
+    return false;
+}
+
+/* Only the rates of sources that add something to the event count as its rates. */
 static int merge_event(struct merge *merge, const struct kt_profile_event *event,
                        struct kt_error *err)
 {
     const struct kt_profile_event *same = kt_profile_same_event(merge->into, merge->from, event);
     const bool sampled = event->columns.samples != KT_NO_COLUMN;
+    const bool adds = any_amount_passes(merge, event);
+    const bool joins = same && has_amount(kt_profile_totals(merge->into), same);
+    const uint64_t period = same && !adds ? same->period : event->period;
     /*
      * Where the kernel chose the periods, those of two recordings have nothing in common. It never
      * chooses a clock's, whose rows themselves show whether they differ.
      */
-    const bool mixes = event->mixed_rates || (same && sampled && !event->period &&
+    const bool mixes = event->mixed_rates || (joins && sampled && !event->period &&
                                               strcmp(event->unit, "nanoseconds") != 0);
     struct kt_event_columns columns;
 
     if (kt_profile_add_event(merge->into, same ? same->name : event->name, event->unit, sampled,
-                             event->period, &columns, err))
+                             period, &columns, err))
         return -1;
-    if (mixes)
+    if (adds && !joins)
+        kt_profile_set_period(merge->into, columns.total, period);
+    if (adds && mixes)
         kt_profile_mix_rates(merge->into, columns.total);
     kt_profile_add_multiplexing(merge->into, columns.total, event->multiplexing);
     merge->values[event->columns.total].column = columns.total;
@@ -227,8 +255,7 @@ int kt_profile_merge(struct kt_profile *into, const struct kt_profile *from,
         return -1;
     for (size_t i = 0; i < kt_profile_row_count(from); i++) {
         const struct kt_row row = kt_profile_row(from, i);
-        if (kt_filter_passes_labels(merge.filter, row.labels, row.label_count) &&
-            frames_pass(&merge, &row) && merge_row(&merge, &row, err))
+        if (row_passes(&merge, &row) && merge_row(&merge, &row, err))
             return -1;
     }
     return 0;

@@ -152,6 +152,16 @@ void kt_profile_set_evidence(struct kt_profile *profile, uint32_t total, uint32_
             event->evidence = evidence;
 }
 
+void kt_profile_set_period(struct kt_profile *profile, uint32_t total, uint64_t period)
+{
+    KT_VEC_EACH (event, &profile->events) {
+        if (event->columns.total == total) {
+            event->period = period;
+            event->mixed_rates = false;
+        }
+    }
+}
+
 void kt_profile_mix_rates(struct kt_profile *profile, uint32_t total)
 {
     KT_VEC_EACH (event, &profile->events)

@@ -122,6 +122,9 @@ int kt_profile_add_event(struct kt_profile *profile, const char *name, const cha
 /* Says which samples the event with this total column was read at; KT_NO_COLUMN for none. */
 void kt_profile_set_evidence(struct kt_profile *profile, uint32_t total, uint32_t evidence);
 
+/* Forgets the rates at which the event with this total column was sampled, and gives it one. */
+void kt_profile_set_period(struct kt_profile *profile, uint32_t total, uint64_t period);
+
 /* These add to what is known of the event with this total column. */
 void kt_profile_mix_rates(struct kt_profile *profile, uint32_t total);
 void kt_profile_add_multiplexing(struct kt_profile *profile, uint32_t total,

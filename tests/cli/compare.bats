@@ -50,6 +50,30 @@ EOF
     [ "$(field slow .self_pct a.pb b.pb)" = 100 ]
 }
 
+@test "the rate of a source that is filtered out does not change the weight" {
+    for spellings in 'cpu-clock 10000000 1000000' 'cycles 0 0'; do
+        read -r event slow_period fast_period <<<"$spellings"
+        recorded a.pb "$event" "$slow_period" slow 100 1
+        recorded b.pb "$event" "$fast_period" fast 1000 1
+        [ "$(ktally report a.pb b.pb --focus slow -o -)" = 'slow 100' ]
+        [ "$(ktally report a.pb b.pb --focus fast -o -)" = 'fast 1000' ]
+        [ "$(field slow .self_pct a.pb b.pb --focus 'slow|fast')" = 50 ]
+    done
+}
+
+@test "the losses of a source that has no event are told" {
+    recorded a.pb cpu-clock 10000000 work 100 1
+    echo 'work 100' >a.folded
+    protoc-c --proto_path="$ROOT/src/format" --encode=kt.pb.Profile pprof.proto >failed.pb <<EOF
+strings: ["", 'ktally.loss {"kind":"unsampled","reason":"failed_drains","count":3}'] comments: 1
+EOF
+    for sources in 'a.pb failed.pb' 'failed.pb a.pb' 'failed.pb a.folded'; do
+        read -ra files <<<"$sources"
+        run -0 ktally report "${files[@]}" -o -
+        [[ $output == *"3 unsampled (failed_drains)"*"work 100" ]]
+    done
+}
+
 @test "a diff gives amounts, of whole runs or a second" {
     recorded a.pb cpu-clock 10000000 work 100 1
     recorded b.pb cpu-clock 1000000 work 1000 4
