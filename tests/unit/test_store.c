@@ -307,6 +307,62 @@ static void damage_costs_only_itself_and_is_named(void **state)
     assert_non_null(strstr(said, "lacks 2 intervals"));
 }
 
+/* The hour is damaged when its day is rolled up, and made anew only later. */
+static void a_day_takes_in_an_hour_that_was_mended(void **state)
+{
+    const time_t start = days_ago(3);
+
+    (void)state;
+    add_hours("mended", start, 3);
+    assert_int_equal(truncate(file_of("mended", KT_LEVEL_HOUR, 0), 30), 0);
+    add_hours("mended", start + DAY, 2);
+    assert_int_equal(billed("mended", 0, 0), 15);
+    kt_store_free(open_store("mended", BLOCKS(8), false));
+    assert_int_equal(billed("mended", 0, 0), 15);
+    assert_string_equal(said, "");
+}
+
+static void an_hour_that_is_lost_whole_is_named(void **state)
+{
+    const time_t start = days_ago(2);
+
+    (void)state;
+    add_hours("lost", start, 1);
+    for (size_t i = 0; i < 3; i++)
+        assert_int_equal(truncate(file_of("lost", KT_LEVEL_INTERVAL, i), 0), 0);
+    add_hours("lost", start + HOUR, 1);
+    kt_store_free(open_store("lost", BLOCKS(9), false));
+    assert_int_equal(billed("lost", 0, 0), 3);
+    assert_non_null(strstr(said, "lacks 3 intervals"));
+}
+
+static void move_to_both(const char *path)
+{
+    char to[PATH_MAX];
+
+    snprintf(to, sizeof(to), "%s%s", test_path("both"), path + strlen(test_path("other")));
+    assert_int_equal(rename(path, to), 0);
+}
+
+static void stores_in_one_folder_add_up_or_are_refused(void **state)
+{
+    const time_t start = days_ago(2);
+    KT_CLEANUP(kt_bill_free) struct kt_bill bill;
+    struct kt_past_bill past = {.bill = &bill, .prices = &no_prices};
+
+    (void)state;
+    kt_bill_init(&bill, KT_BILL_ANY_DEPTH, 0);
+    add_hours("both", start, 3);
+    add_hours("other", start + STEP + 1, 3);
+    for (size_t i = 0; i < 9; i++)
+        move_to_both(file_of("other", KT_LEVEL_INTERVAL, i));
+    assert_int_equal(billed("both", 0, 0), 18);
+    move_to_both(file_of("other", KT_LEVEL_HOUR, 1));
+    assert_int_equal(
+        kt_store_load_bill(test_path("both"), &(struct kt_filter){0}, &notices, &past, &err), -1);
+    assert_non_null(strstr(err.message, "several agents"));
+}
+
 static void charge(struct kt_summary *summary, const char *path, const char *unit)
 {
     const struct kt_label label = {"unit", unit};
@@ -386,6 +442,9 @@ int main(void)
         cmocka_unit_test(usage_is_kept_for_its_own_time),
         cmocka_unit_test(a_long_bill_opens_intervals_only_at_its_ends),
         cmocka_unit_test(damage_costs_only_itself_and_is_named),
+        cmocka_unit_test(a_day_takes_in_an_hour_that_was_mended),
+        cmocka_unit_test(an_hour_that_is_lost_whole_is_named),
+        cmocka_unit_test(stores_in_one_folder_add_up_or_are_refused),
         cmocka_unit_test(a_crowded_tenant_is_folded_and_its_neighbours_are_not),
         cmocka_unit_test(a_damaged_rollup_is_an_error_and_never_a_crash),
     };

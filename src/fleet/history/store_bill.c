@@ -51,6 +51,15 @@ static bool has_sources(const struct kt_catalog *catalog, const struct kt_entry 
            kt_catalog_entry(catalog, finer, index).first == rollup->first;
 }
 
+/* How many intervals a roll-up stands for, counting each of those that share a number. */
+static uint64_t intervals_within(const struct kt_catalog *catalog, const struct kt_entry *rollup)
+{
+    const size_t listed = kt_catalog_after(catalog, KT_LEVEL_INTERVAL, rollup->last) -
+                          kt_catalog_after(catalog, KT_LEVEL_INTERVAL, rollup->first - 1);
+
+    return KT_MAX(rollup->last - rollup->first + 1, listed);
+}
+
 /* Says how a roll-up that is taken whole falls short of its intervals. */
 static void remark_on(struct kt_reading *reading, const char *path, const struct kt_entry *entry,
                       const struct kt_summary *summary)
@@ -92,7 +101,7 @@ static int take(struct pass *pass, const struct kt_entry *entry, struct kt_error
                      (filter->until_unix_ns && summary.first_end_ns <= filter->until_unix_ns &&
                       filter->until_unix_ns < summary.last_end_ns);
     /* The sources can name what is missing, and a day's hours were folded less than the day. */
-    if (has_finer && (cut || summary.intervals <= entry->last - entry->first ||
+    if (has_finer && (cut || summary.intervals < intervals_within(&reading->catalog, entry) ||
                       (summary.folded && entry->level == KT_LEVEL_DAY)))
         return 1;
     if (cut)
@@ -102,7 +111,8 @@ static int take(struct pass *pass, const struct kt_entry *entry, struct kt_error
                           kt_spell_time(from, summary.first_end_ns),
                           kt_spell_time(to, summary.last_end_ns),
                           wanted ? "all in this bill" : "left out");
-    if (!wanted)
+    /* A roll-up none of whose intervals could be read has no times but those in its name. */
+    if (!wanted && summary.intervals)
         return 0;
     remark_on(reading, path, entry, &summary);
     return add_charges(pass, &summary, err);
@@ -163,6 +173,18 @@ static int walk(struct pass *pass, enum kt_level top, uint64_t last, struct kt_e
     return 0;
 }
 
+static int run_pass(struct pass *pass, struct kt_error *err)
+{
+    if (kt_reading_start(&pass->reading, err))
+        return -1;
+    if (pass->reading.catalog.rollups_overlap)
+        return kt_fail(err,
+                       "'%s' holds the roll-ups of several agents, which cannot be told apart; "
+                       "keep each agent's store in a folder of its own",
+                       pass->reading.folder);
+    return walk(pass, KT_LEVEL_DAY, UINT64_MAX, err);
+}
+
 int kt_store_load_bill(const char *folder, const struct kt_filter *filter,
                        const struct kt_notices *notices, struct kt_past_bill *past,
                        struct kt_error *err)
@@ -175,7 +197,7 @@ int kt_store_load_bill(const char *folder, const struct kt_filter *filter,
         KT_CLEANUP(pass_free)
         struct pass pass = {
             {.folder = folder, .filter = filter}, past, .may_restart = number < MAX_PASSES};
-        if (!kt_reading_start(&pass.reading, err) && !walk(&pass, KT_LEVEL_DAY, UINT64_MAX, err))
+        if (!run_pass(&pass, err))
             return kt_reading_finish(&pass.reading, notices, err);
         if (!pass.must_restart)
             return -1;

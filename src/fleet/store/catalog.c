@@ -187,9 +187,12 @@ static void drop_replaced(struct kt_catalog *catalog, enum kt_level level)
 
     if (items)
         qsort(items, catalog->rollups[level].count, sizeof(*items), longest_first);
-    KT_VEC_EACH (entry, &catalog->rollups[level])
+    KT_VEC_EACH (entry, &catalog->rollups[level]) {
         if (!kept || entry->first > items[kept - 1].last)
             items[kept++] = *entry;
+        else if (entry->last > items[kept - 1].last)
+            catalog->rollups_overlap = true;
+    }
     catalog->rollups[level].count = kept;
 }
 

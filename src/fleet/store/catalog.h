@@ -54,6 +54,7 @@ struct kt_entry {
 struct kt_catalog {
     KT_VEC(struct kt_interval) intervals;
     KT_VEC(struct kt_entry) rollups[KT_LEVEL_COUNT]; /* the first list stays empty */
+    bool rollups_overlap; /* those of one agent never do; the lists then lack some */
 };
 
 /* Fills a zeroed catalog, which the caller frees even on failure. It takes no lock. */

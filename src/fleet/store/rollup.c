@@ -198,18 +198,40 @@ static int roll_oldest(struct kt_store *store, enum kt_level level, uint64_t thr
     return write_rollup(store, level, 0, end, &sum, unread ? NULL : &begun, err);
 }
 
-/* Reads a roll-up back, and makes it anew if it has been damaged since it was written. */
-static int check(struct kt_store *store, const struct kt_entry *cover, struct kt_error *err)
+/* Returns 1 if a level's entries before `end` hold more than this many intervals, or 0, or -1. */
+static int sources_hold_more(struct kt_store *store, enum kt_level level, size_t end,
+                             uint64_t intervals, struct kt_error *err)
 {
     KT_CLEANUP(kt_summary_free) struct kt_summary sum = {0};
-    const int result = add_file(store, cover, &sum, err);
 
-    if (result <= 0)
-        return result;
-    kt_notice(&store->notices, "%s; it is made anew", err->message);
-    return write_rollup(store, cover->level, 0,
-                        kt_catalog_after(&store->catalog, cover->level - 1, cover->last), &sum,
-                        cover, err);
+    for (size_t i = 0; i < end; i++) {
+        const struct kt_entry source = kt_catalog_entry(&store->catalog, level, i);
+        if (store->closing)
+            return kt_fail_code(err, ECANCELED, "the store is closing");
+        if (add_file(store, &source, &sum, err) < 0)
+            return -1;
+    }
+    return sum.intervals > intervals;
+}
+
+/*
+ * Reads a roll-up back. It is made anew if it has been damaged since it was written, or if it lacks
+ * a source that could not be read then and has been mended since.
+ */
+static int check(struct kt_store *store, const struct kt_entry *cover, struct kt_error *err)
+{
+    const enum kt_level finer = cover->level - 1;
+    const size_t end = kt_catalog_after(&store->catalog, finer, cover->last);
+    KT_CLEANUP(kt_summary_free) struct kt_summary sum = {0};
+    int result = add_file(store, cover, &sum, err);
+    const uint64_t intervals = sum.intervals;
+
+    kt_summary_free(&sum);
+    if (result > 0)
+        kt_notice(&store->notices, "%s; it is made anew", err->message);
+    else if (!result && intervals <= cover->last - cover->first)
+        result = sources_hold_more(store, finer, end, intervals, err);
+    return result > 0 ? write_rollup(store, cover->level, 0, end, &sum, cover, err) : result;
 }
 
 int kt_rollup_secure(struct kt_store *store, enum kt_level level, uint64_t through, uint64_t *last,
