@@ -3,6 +3,11 @@
 #include "base/util.h"
 #include "symbol/search.h"
 
+/* In instructions, or the like. It covers about 40 MB of code without rules, in a few seconds. */
+#define MAX_WORK (12U << 20)
+/* On a starved machine, inference must not cost a file the rules that it does have. */
+#define MAX_WALL_NS (6 * KT_NS_PER_SECOND)
+#define WORK_BETWEEN_CLOCKS 4096
 /* Rules are inferred only this far into a file, which bounds the two bitmaps. */
 #define MAX_CODE_END (1U << 30)
 
@@ -36,7 +41,17 @@ static bool add_gaps(struct kt_code *code, const struct kt_cfi *cfi, uint64_t st
     return true;
 }
 
-bool kt_code_open(struct kt_code *code, const struct kt_cfi *cfi)
+void kt_code_init(struct kt_code *code, const struct kt_elf *elf, const struct kt_machine *machine,
+                  struct kt_table_builder *builder)
+{
+    *code = (struct kt_code){.elf = elf,
+                             .machine = machine,
+                             .builder = builder,
+                             .work_left = MAX_WORK,
+                             .until_ns = kt_clock_ns(CLOCK_MONOTONIC) + MAX_WALL_NS};
+}
+
+bool kt_code_find_gaps(struct kt_code *code, const struct kt_cfi *cfi)
 {
     const struct kt_elf *elf = code->elf;
 
@@ -76,7 +91,12 @@ bool kt_code_offset(const struct kt_elf *elf, uint64_t address, uint64_t *offset
 
 bool kt_code_spend(struct kt_code *code, uint64_t work)
 {
-    code->work_left -= KT_MIN(work, code->work_left);
+    const uint64_t before = code->work_left;
+
+    code->work_left -= KT_MIN(work, before);
+    if (before / WORK_BETWEEN_CLOCKS != code->work_left / WORK_BETWEEN_CLOCKS &&
+        kt_clock_ns(CLOCK_MONOTONIC) > code->until_ns)
+        code->work_left = 0;
     return code->work_left && !code->builder->out_of_memory;
 }
 

@@ -10,8 +10,6 @@
 #include "unwind/instruction.h"
 
 #define KT_CODE_WINDOW 16384
-/* In instructions, or the like. It covers about 40 MB of code without rules, in a few seconds. */
-#define KT_CODE_MAX_WORK (12U << 20)
 
 struct kt_span {
     uint32_t start, end;
@@ -22,7 +20,6 @@ struct kt_gap {
     uint32_t start, end;
 };
 
-/* Set the first three fields, which are borrowed, and `work_left`. Zero the rest. */
 struct kt_code {
     const struct kt_elf *elf;
     const struct kt_machine *machine;
@@ -32,14 +29,17 @@ struct kt_code {
     KT_VEC(uint32_t) calls;           /* functions that have yet to be traced */
     uint8_t *has_rule, *is_function;  /* a bit for each byte, up to `end` */
     uint32_t end;
-    uint64_t work_left;
+    uint64_t work_left, until_ns;
     uint32_t window_start, window_size;
     uint8_t window[KT_CODE_WINDOW];
 };
 
-/* Finds the gaps; reading and decoding work without it. False when memory runs out. Free it in
- * either case. */
-bool kt_code_open(struct kt_code *code, const struct kt_cfi *cfi);
+/* Borrows all three. From here on, code can be read and decoded. */
+void kt_code_init(struct kt_code *code, const struct kt_elf *elf, const struct kt_machine *machine,
+                  struct kt_table_builder *builder);
+
+/* Call it before anything about gaps or rules. False when memory runs out. */
+bool kt_code_find_gaps(struct kt_code *code, const struct kt_cfi *cfi);
 void kt_code_free(struct kt_code *code);
 
 /* The file offset of a link-time address. False unless that is code. */
@@ -48,7 +48,7 @@ bool kt_code_offset(const struct kt_elf *elf, uint64_t address, uint64_t *offset
 /* The bytes from `offset` on, of which there are `wanted` or more unless the file ends. */
 struct kt_cursor kt_code_bytes(struct kt_code *code, uint32_t offset, size_t wanted);
 
-/* Takes from the work that one file may cost. False once that is used up. */
+/* Takes from the work that one file may cost. False once that, or the time for it, is used up. */
 bool kt_code_spend(struct kt_code *code, uint64_t work);
 
 /* False if there is no instruction, or no work left. */

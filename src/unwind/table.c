@@ -131,11 +131,10 @@ int kt_unwind_table_compile(int fd, int debug_fd, struct kt_unwind_table *table,
         (!kt_is_go_file(&elf) && kt_cfi_add_debug_frame(&cfi, &elf, described, err)))
         return -1;
 
-    KT_CLEANUP(kt_code_free)
-    struct kt_code code = {
-        .elf = &elf, .machine = machine, .builder = &builder, .work_left = KT_CODE_MAX_WORK};
+    KT_CLEANUP(kt_code_free) struct kt_code code;
+    kt_code_init(&code, &elf, machine, &builder);
     drop_false_fdes(&code, &cfi);
-    if (!kt_code_open(&code, &cfi))
+    if (!kt_code_find_gaps(&code, &cfi))
         return kt_fail_memory(err);
     kt_infer_rules(&code, &debug);
     add_rows(&code, &cfi);

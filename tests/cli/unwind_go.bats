@@ -7,6 +7,7 @@ load stacks
 
 # build_switches GO FLAG...
 build_switches() {
+    # shellcheck disable=SC2153 # common.bash sets ROOT
     GOCACHE=$KT_BUILD/go-cache GOFLAGS='' CGO_ENABLED=1 CC=gcc env -C "$ROOT/tests/stacks/switches" \
         "$1" build -buildvcs=false -o "$PWD/switches" "${@:2}" .
 }
@@ -36,14 +37,16 @@ names_are_right() {
     needs go
     needs_conda go 1.22
     needs_conda go 1.26
-    local go root='runtime.goexit;(main.main.[a-z0-9]+;)?main.run'
+    local go late root='runtime.goexit;(main.main.[a-z0-9]+;)?main.run'
     local to_c='runtime.cgocall;runtime.asmcgocall'
     local back='calledBack;crosscall2;(runtime.cgocallback[g1]*;)+_cgoexp[^;]*;main.calledBack'
     for go in go "$KT_CONDA"/go-1.{22,26}/bin/go; do
         "$go" version
         build_switches "$go"
         sample -- ./switches 60 plain inC callbacks fromThread vdso systemStack shortCalls growing
-        holds "100 * $(weight out.folded truncated) <= $(weight out.folded)"
+        # How many samples come before their table depends on the machine's load.
+        late=$(sed -nE 's/.*truncated:.* late_budget ([0-9]+).*/\1/p' summary)
+        holds "200 * ($(weight out.folded truncated) - ${late:-0}) <= $(weight out.folded)"
         grep -v truncated out.folded >whole.folded
         chain_is whole.folded main._Cfunc_c_outer "$root;main.inC;main._Cfunc_c_outer"
         holds "$(weight whole.folded "$root;main.inC;[^;]+;$to_c;c_outer;c_leaf") > 50"
@@ -60,6 +63,7 @@ names_are_right() {
 @test "the first samples in C, which come before any table, have their Go callers" {
     needs go
     build_switches go
+    # shellcheck disable=SC2016 # the inner shell expands it
     sample -- bash -c "$STOP_KTALLY"' ./switches 20 inC; kill -CONT $PPID'
     holds "$(said summary 'late walks') > 20"
     holds "$(weight out.folded 'goexit;.*main.inC;.*c_leaf') > 20"

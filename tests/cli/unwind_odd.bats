@@ -22,9 +22,10 @@ judged() {
 }
 
 @test "an inferred step to an address that follows no call is not believed" {
-    # The first samples are walked from a copy of the stack, which has no code to check.
-    sample -- "$WORKLOADS/odd_stacks" 100 assembly forgery
-    chain_is out.folded counts '\[truncated\];counts'
+    sample -- "$WORKLOADS/odd_stacks" 200 forgery
+    # A late sample is walked from a copy of the stack, which has no code to check.
+    holds "$(weight out.folded 'forged;counts') <= $(said summary 'late walks')"
+    "$TOOLS/replay" 20 1000 "$WORKLOADS/odd_stacks" 9000 forgery | jq -e '.cut > 400'
 }
 
 @test "fibers are whole" {

@@ -34,5 +34,5 @@ test_assembly_without_rules_and_fibers_are_whole() {
     chain_is out.folded in_scratch "$ENTRY;assembly;on_stack;in_scratch"
     chain_is out.folded spoiler "$ENTRY;other_register;in_register;spoiler"
     chain_is out.folded on_fiber '[^[;]+;on_fiber'
-    chain_is out.folded counts '\[truncated\];counts'
+    holds "$(weight out.folded 'forged;counts') <= $(said summary 'late walks')"
 }
