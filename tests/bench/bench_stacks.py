@@ -51,6 +51,7 @@ def programs(folder: Path) -> dict[str, str]:
           f"gcc -m32 -O2 -nostdlib {KNOWN_CHAIN} /usr/lib32/libc.so.6 -o narrow && "
           f"ffmpeg -v error {VIDEO} -frames:v 30 video.y4m", folder)
     stock["gcc"] = stock.pop("cc1")
+    stock = {name: f"ulimit -t 1; {command}; true" for name, command in stock.items()}
     return stock | {
         "NumPy": f"/usr/bin/python3 -c '{MATMUL.format(25)}'",
         "ffmpeg with x264": f"ffmpeg -v error {VIDEO} -frames:v 60 -c:v libx264 -f null -",
