@@ -73,36 +73,31 @@ GLOBAL int region_find(struct scratch *scratch, __u64 address)
                : -1;
 }
 
+/* Sets scratch->region, and says whether it is a private mapping of an ordinary file. */
+static __always_inline bool region_find_file(struct scratch *scratch, __u64 address)
+{
+    return !region_find(scratch, address) && scratch->region.file &&
+           !(scratch->region.flags & (VM_SHARED | VM_HUGETLB));
+}
+
 /*
  * A program can copy its code into anonymous memory at the same address, to have it on huge pages.
- * The rest of the file is still mapped around it. If scratch->region is such a copy, this replaces
- * it with a neighbour that has the file at the same base. Otherwise it leaves it as it is.
+ * The rest of the file is still mapped around it. If the range of scratch->found is such a copy,
+ * this sets scratch->region to a neighbour that has the file at the same base.
  */
-GLOBAL int region_of_moved_code(struct scratch *scratch)
+static __always_inline bool region_find_home_of_moved_code(struct scratch *scratch)
 {
-    if (!scratch)
-        return 0;
+    const struct region *region = &scratch->region;
+    const struct kt_mapping *copy = &scratch->found;
 
-    const struct region copy = scratch->region;
-    const struct region *found = &scratch->region;
+    if (!region_find_file(scratch, copy->end))
+        return false;
 
-    if (region_find(scratch, copy.start - 1) || scratch->region.flags & (VM_SHARED | VM_HUGETLB))
-        scratch->region.file = 0;
-    const __u64 file_before = found->file, base_before = found->start - found->offset;
-    const bool code_before = found->flags & VM_EXEC;
-
-    if (!region_find(scratch, copy.end) && found->file &&
-        !(found->flags & (VM_SHARED | VM_HUGETLB))) {
-        const __u64 base = found->start - found->offset;
-        if (found->flags & VM_EXEC ? base <= copy.start
-                                   : found->file == file_before && base == base_before)
-            return 0;
-        if (code_before && found->file == file_before && !region_find(scratch, copy.start - 1) &&
-            scratch->region.file)
-            return 0;
-    }
-    scratch->region = copy;
-    return 0;
+    const __u64 file = region->file, base = region->start - region->offset;
+    if (region->flags & VM_EXEC)
+        return base <= copy->start;
+    return region_find_file(scratch, copy->start - 1) && region->file == file &&
+           (region->flags & VM_EXEC || region->start - region->offset == base);
 }
 
 /* A number that changes whenever code may have been unmapped. */

@@ -61,8 +61,9 @@ static __always_inline int mapping_describe(struct scratch *scratch)
     found->start = region->start;
     found->end = region->end;
     const bool is_vdso = region->start == (__u64)BPF_CORE_READ(mm, context.vdso);
-    if (!is_vdso && (!region->file || region->flags & VM_HUGETLB))
-        region_of_moved_code(scratch);
+    if (!is_vdso && (!region->file || region->flags & VM_HUGETLB) &&
+        !region_find_home_of_moved_code(scratch) && region_find(scratch, found->start))
+        return KT_WALK_BAD_ADDRESS;
     found->base = region->file ? region->start - region->offset : region->start;
     /* Code in a shared mapping is a JIT's, written through a second view. */
     if (region->file ? region->flags & VM_SHARED : !is_vdso) {
