@@ -1,6 +1,10 @@
 /*
  * HotSpot's stage. It takes the walk through the code cache, one frame of the C stack at a time,
  * until it comes to a return address in a file.
+ *
+ * A walk that waits for a file's table is finished in user space, which cannot do that. For such a
+ * walk the stage goes ahead by the frame pointers that the JDK's own libraries keep, and lists the
+ * Java frames that it comes to.
  */
 #include "hotspot/interpreter.h"
 #include "hotspot/sites.h"
@@ -166,13 +170,24 @@ GLOBAL int compiled_step(struct scratch *scratch, struct work *work)
     }
 }
 
+/* Passes a frame of C. Returns 1, or 0 if its frame pointer leads nowhere that is sure. */
+GLOBAL int pass_native_frame(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work || scratch->walk.fp % 8 ||
+        leave_by_frame_pointer(scratch) != KT_WALK_GOING)
+        return 0;
+    /* On arm64 that gives no stack pointer, which only the interpreter's frames can do without. */
+    return !KT_ARM64 || !is_in_code_cache(work, scratch->walk.pc) ||
+           is_in_interpreter(work, scratch->walk.pc);
+}
+
 static long step_next(__u32 index, struct turn *turn)
 {
     struct scratch *scratch = turn->scratch;
     struct work *work = turn->work;
 
     if (!is_in_code_cache(work, scratch->walk.pc))
-        return 1;
+        return !work->is_ahead || !pass_native_frame(scratch, work);
 
     int end = is_in_interpreter(work, scratch->walk.pc) ? interpreter_step(scratch, work)
                                                         : compiled_step(scratch, work);
@@ -182,13 +197,60 @@ static long step_next(__u32 index, struct turn *turn)
     return end != KT_WALK_GOING;
 }
 
+static __always_inline void step_all(struct scratch *scratch, struct work *work, bool is_ahead)
+{
+    struct turn turn = {scratch, work};
+
+    work->is_ahead = is_ahead;
+    work->has_rest = false;
+    work->chunk.end = 0;
+    bpf_loop(2 * KT_MAX_FRAMES, step_next, &turn, 0);
+}
+
 static __always_inline void runtime_step(struct scratch *scratch, struct work *work, __u64 bias)
 {
+    if (vm_enter(scratch, work, bias))
+        step_all(scratch, work, false);
+}
+
+static long list_next(__u32 index, struct turn *turn)
+{
+    const struct kt_walk *walk = &turn->scratch->walk;
+    struct work *work = turn->work;
+    __u64 at = work->borrowed.depth + (__u64)index;
+
+    WALK_PIN(at);
+    if (at >= KT_MAX_FRAMES)
+        return 1;
+    /* A frame on the heap goes with the one before it. */
+    if (walk->sps[at] - work->borrowed.anchor < MAX_ARGUMENT_BYTES)
+        work->borrowed.anchor = walk->sps[at];
+    WALK_PIN(at);
+    return at >= KT_MAX_FRAMES ||
+           !listing_add(turn->scratch, walk->stack.frames[at], work->borrowed.anchor);
+}
+
+#define COPY_REGISTERS(to, from)                                                                   \
+    ((to).pc = (from).pc, (to).sp = (from).sp, (to).fp = (from).fp, (to).link = (from).link,       \
+     (to).interrupted = (from).interrupted, (to).by_frame_pointer = (from).by_frame_pointer,       \
+     (to).doubt = (from).doubt)
+
+static __always_inline void runtime_list(struct scratch *scratch, struct work *work, __u64 bias)
+{
+    struct kt_walk *walk = &scratch->walk;
     struct turn turn = {scratch, work};
 
     if (!vm_enter(scratch, work, bias))
         return;
-    work->has_rest = false;
-    work->chunk.end = 0;
-    bpf_loop(2 * KT_MAX_FRAMES, step_next, &turn, 0);
+    COPY_REGISTERS(work->borrowed, *walk);
+    work->borrowed.anchor = walk->sp;
+    work->borrowed.depth = walk->stack.depth;
+    work->borrowed.end = walk->stack.end;
+    step_all(scratch, work, true);
+    /* A failure shows that some library kept other things in the frame pointer. */
+    if (walk->stack.end == work->borrowed.end || walk->stack.end == KT_WALK_GOING)
+        bpf_loop(walk->stack.depth - work->borrowed.depth, list_next, &turn, 0);
+    COPY_REGISTERS(*walk, work->borrowed);
+    walk->stack.depth = work->borrowed.depth;
+    walk->stack.end = work->borrowed.end;
 }

@@ -109,9 +109,16 @@ struct work {
     bool is_unsure; /* a function of `site` has no id, so the site must not be remembered */
     bool has_rest;  /* the walk has yet to add the frames that `site`'s were inlined into */
 
+    bool is_ahead; /* the walk is only borrowed, to list frames */
     struct chunk chunk;
 
     struct chunk_layout chunk_layout;
+    struct {
+        __u64 pc, sp, fp, link;
+        __u32 anchor; /* of the frame that was last listed */
+        __u16 depth;
+        __u8 interrupted, by_frame_pointer, doubt, end;
+    } borrowed;
     struct site inner;
     struct blob blob;
     __u64 descriptor, position, stub_name;
@@ -129,6 +136,7 @@ struct work {
 
 #define RUNTIME_KIND KT_RUNTIME_HOTSPOT
 #define RUNTIME_NAME hotspot
+#define RUNTIME_LISTS
 #define RUNTIME_STEPS
 #include "runtime/stage.h"
 

@@ -152,6 +152,10 @@ static __always_inline enum kt_runtime_kind capture_walk(void *ctx, struct scrat
             late_begin(scratch);
         else if (sought)
             late_survey(scratch, false);
+        /* User space cannot step through a runtime's code, so a stepper may list what lies ahead.
+         */
+        if (walk->stack.end == KT_WALK_NEEDS_TABLE && !scratch->lister.kind && !scratch->foreign)
+            scratch->lister = scratch->stepper;
     } else if (scratch->turns) {
         /* Code that a runtime made can be all that there is of it on the stack. */
         site_recall(scratch, &scratch->lister, NOTE_LISTER);
