@@ -49,13 +49,31 @@ def report_top_ten(measure: str, ours: Mapping[str, float], theirs: Mapping[str,
         print(f"    {ours.get(name, 0):5.1f} {theirs.get(name, 0):5.1f}  {name}")
 
 
+def is_idle(pid: int) -> bool:
+    """Whether all threads of a process and of its descendants sleep."""
+    try:
+        return all("State:\tS" in (task / "status").read_text()
+                   and all(is_idle(int(child)) for child in (task / "children").read_text().split())
+                   for task in Path(f"/proc/{pid}/task").iterdir())
+    except OSError:
+        return False
+
+
+def wait_until_idle(recorder: int) -> None:
+    """Waits for a recorder to have read its files, which for a large runtime takes seconds."""
+    quiet, deadline = 0, time.monotonic() + 60
+    while quiet < 10 and time.monotonic() < deadline:
+        time.sleep(0.1)
+        quiet = quiet + 1 if is_idle(recorder) else 0
+
+
 def sample_cost(pid: int, seconds: float = 1.5) -> tuple[float, float]:
     """Microseconds in BPF for a sample of a busy process, once warm, and its stacks' mean depth."""
     with tempfile.TemporaryDirectory() as folder, bpf_statistics():
         output = Path(folder) / "out.folded"
         command = [KTALLY, "record", "--no-inline", "-F", "999", "-p", pid, "-o", output]
         with running(command, **QUIET) as recorder:
-            time.sleep(1.5)
+            wait_until_idle(recorder.pid)
             spent, ran = -bpf_seconds(recorder.pid), -cpu_seconds(pid)
             time.sleep(seconds)
             spent, ran = spent + bpf_seconds(recorder.pid), ran + cpu_seconds(pid)
