@@ -1,6 +1,6 @@
 /*
  * Ruby's stage. It lists the control frames of the running thread or fiber, which the VM keeps for
- * compiled methods too, and it takes the native walk through YJIT's code.
+ * compiled methods too, and it takes the native walk through the JITs' code.
  */
 #include "ruby/names.h"
 #include "runtime/tls.h"
@@ -8,7 +8,9 @@
 /* Frames that are not shown count too. */
 #define MAX_STEPS (2 * KT_MAX_LISTED_FRAMES)
 #define MAX_NESTED_SCOPES 32
-#define MAX_JIT_FRAME_WORDS 16
+#define USUAL_YJIT_FRAME 24
+#define MAX_YJIT_FRAME 128
+#define MAX_ZJIT_FRAMES 128
 #define NOTE_FRAME NOTE_RUNTIME_OWN
 
 struct context {
@@ -247,26 +249,53 @@ GLOBAL int ruby_may_call_jit(struct scratch *scratch, struct work *work, __u64 a
 
 /*
  * YJIT's methods jump to each other, so all that one entry runs share one native frame. It holds
- * nothing but a few saved registers, and so the first return address in it is the real one. ZJIT's
- * frames have room for stale ones, but keep the frame pointer, which the native stage follows.
+ * nothing but a few saved registers, and so the first return address in it is the real one.
  */
-static __always_inline void runtime_step(struct scratch *scratch, struct work *work, __u64 bias)
+static __always_inline void ruby_leave_yjit(struct scratch *scratch, struct work *work)
 {
     struct kt_walk *walk = &scratch->walk;
 
-    work->bias = bias;
-    if (work->layout.zjit_entry && user_word(scratch, bias + work->layout.zjit_entry))
-        return;
 #pragma nounroll
-    for (__u64 i = 0; i < MAX_JIT_FRAME_WORDS; i++) {
-        const __u64 at = walk->sp + 8 * i;
-        if (!stack_read(scratch, at, &work->text))
+    for (__u64 offset = 0; offset < MAX_YJIT_FRAME; offset += 8) {
+        const __u64 at = walk->sp + offset;
+        if (!stack_read(scratch, at, &walk->found))
             return;
-        if (!ruby_may_call_jit(scratch, work, work->text))
+        if (!ruby_may_call_jit(scratch, work, walk->found))
             continue;
+
         /* YJIT leaves the frame pointer alone, unless it was asked to keep one. */
-        walk_arrive(walk, work->text, at + 8,
-                    walk->fp == at - 8 ? user_word(scratch, walk->fp) : walk->fp);
+        const bool framed = walk->fp == at - 8;
+        if (offset == USUAL_YJIT_FRAME && !framed && !walk->interrupted)
+            note_put(note_key(scratch, NOTE_USUAL_FRAME, 0), work->bias + work->layout.code_start,
+                     work->layout.code_size << 32 | offset);
+        walk_arrive(walk, walk->found, at + 8, framed ? user_word(scratch, walk->fp) : walk->fp);
         return;
     }
+}
+
+/* ZJIT's methods call each other. Their frames may hold stale addresses, but keep the pointer. */
+static __always_inline void ruby_leave_zjit(struct scratch *scratch, struct work *work)
+{
+    work->record[0] = scratch->walk.fp;
+#pragma nounroll
+    for (int i = 0; i < MAX_ZJIT_FRAMES; i++) {
+        const __u64 frame = work->record[0];
+        if (!user_read(scratch, work->record, 16, frame))
+            return;
+        if (work->record[1] - work->bias - work->layout.code_start < work->layout.code_size) {
+            if (ruby_may_call_jit(scratch, work, work->record[1]))
+                walk_arrive(&scratch->walk, work->record[1], frame + 16, work->record[0]);
+            return;
+        }
+    }
+}
+
+/* Compiled code gets no frame of its own, since its methods are listed. */
+static __always_inline void runtime_step(struct scratch *scratch, struct work *work, __u64 bias)
+{
+    work->bias = bias;
+    if (work->layout.zjit_entry && user_word(scratch, bias + work->layout.zjit_entry))
+        ruby_leave_zjit(scratch, work);
+    else
+        ruby_leave_yjit(scratch, work);
 }

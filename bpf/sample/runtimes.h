@@ -96,6 +96,20 @@ static __always_inline bool shim_step(struct scratch *scratch)
     return true;
 }
 
+/* Steps over a frame of made code that fits NOTE_USUAL_FRAME, which saves the stepper a turn. */
+static __always_inline bool usual_frame_step(struct scratch *scratch)
+{
+    struct kt_walk *walk = &scratch->walk;
+    const struct note usual = note_get(note_key(scratch, NOTE_USUAL_FRAME, 0));
+
+    if (walk->interrupted || !usual.first ||
+        !stack_read(scratch, walk->sp + (__u32)usual.second, &walk->found) ||
+        walk->found - usual.first >= usual.second >> 32)
+        return false;
+    walk_arrive(walk, walk->found, walk->sp + (__u32)usual.second + 8, walk->fp);
+    return true;
+}
+
 /* Looks at walk.mapping, which holds a runtime or is no file. The answer is walk_locate's. */
 GLOBAL int runtime_meet(struct scratch *scratch, __u64 address)
 {
@@ -113,7 +127,7 @@ GLOBAL int runtime_meet(struct scratch *scratch, __u64 address)
             mapping->start = end;
         if (address < start || address >= end)
             return KT_WALK_GOING;
-    } else if (shim_step(scratch)) {
+    } else if (usual_frame_step(scratch) || shim_step(scratch)) {
         mapping->end = 0;
         return WALK_MOVED;
     }

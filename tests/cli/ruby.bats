@@ -24,7 +24,7 @@ shows_every_scene() {
     under 'in Object#in_fiber' "^[^;]*$C$(at 'block in Object#in_fiber' fiber)"
     under '#long' "$start;Object#long [(]long.rb:702[)]"
     under '#deep' "$start$(at Object#deep)($(at Object#descend)){31}"
-    under '#nested' "$start$(at Object#nested)(;Integer#times$C$(at 'block in Object#nested'))?($(at Object#nest);Array#sort$C;rb_ary_sort_bang$C$(at 'block in Object#nest')){5}$(at Object#nest)"
+    under '#nested' "$start$(at Object#nested)($(at Object#nest);Array#sort$C;rb_ary_sort_bang$C$(at 'block in Object#nest')){20}$(at Object#nest)"
 
     grep -o 'Made..#run (..\.rb' out.folded | sort -u >made
     holds "$(wc -l <made) >= 18"
@@ -48,6 +48,7 @@ shows_every_scene() {
 @test "YJIT: the same, with every native frame" {
     needs_conda ruby 4.0
     shows_every_scene "$CONDA/bin/ruby" --yjit
+    share_of '^[^[]*$' '#count ' 0.95
 }
 
 @test "a Ruby is joined while it runs, and while it hangs" {

@@ -83,13 +83,13 @@ def deep
 end
 
 def nest(depth, length)
-  depth.zero? ? spin(length) : [1, 2].sort { nest(depth - 1, length) && 0 || 0 }
+  depth.zero? ? spin(length) : [1, 2].sort { nest(depth - 1, length); 0 }
 end
 
 # Under YJIT, C enters compiled code at each level, once the first rounds have made it hot.
 def nested
-  40.times { nest(5, 0) }
-  nest(5, SECONDS)
+  5.times { nest(20, 0) }
+  nest(20, SECONDS)
 end
 
 30.times { |level| eval "def level#{level} = #{level == 29 ? 'spin' : "level#{level + 1}"}" }
