@@ -95,16 +95,25 @@ WALK_INLINE bool weave_belongs(const WALKER *walker, __u32 anchor, __u64 index)
     return size < WEAVE_MAX_FRAME && anchor - walk->sps[index] < size;
 }
 
+/* The index is checked next to its use, since Linux 6.1 loses the bounds of one that is spilled. */
+WALK_INLINE void weave_put(struct kt_weave *weave, __u64 frame)
+{
+    __u64 depth = weave->depth;
+
+    WALK_PIN(depth);
+    if (depth < KT_MAX_FRAMES)
+        weave->frames[depth] = frame;
+}
+
 /* Moves one frame to weave.frames. False when none is left, or there is no more room. */
 WALK_INLINE bool weave_step(WALKER *walker)
 {
     struct kt_stack *stack = &walker->walk.stack;
     struct kt_weave *weave = &walker->weave;
-    __u64 native = weave->native, listed = weave->listed, depth = weave->depth;
+    __u64 native = weave->native, listed = weave->listed;
 
     WALK_PIN(native);
     WALK_PIN(listed);
-    WALK_PIN(depth);
 
     /* Linux 6.12 forgets the bounds of an index that is compared as `index + 1`. */
     __u64 last = stack->depth - 1;
@@ -114,7 +123,7 @@ WALK_INLINE bool weave_step(WALKER *walker)
     const bool has_listed = listed < walker->listing.count && listed < KT_MAX_LISTED_FRAMES;
     if (!has_native && !has_listed)
         return false;
-    if (depth >= KT_MAX_FRAMES) {
+    if (weave->depth >= KT_MAX_FRAMES) {
         stack->end = KT_WALK_TOO_DEEP;
         return false;
     }
@@ -122,7 +131,7 @@ WALK_INLINE bool weave_step(WALKER *walker)
         const struct kt_listed_frame *frame = &walker->listing.frames[listed];
         if (!has_native || (native < last && native < KT_MAX_FRAMES - 1 &&
                             weave_belongs(walker, frame->anchor, native))) {
-            weave->frames[depth] = frame->frame;
+            weave_put(weave, frame->frame);
             weave->depth++;
             weave->listed++;
             weave->replaced = true;
@@ -132,10 +141,12 @@ WALK_INLINE bool weave_step(WALKER *walker)
     WALK_PIN(native);
     if (native >= KT_MAX_FRAMES)
         return false;
-    weave->frames[depth] = stack->frames[native];
-    weave->depth += !weave->replaced && !weave_is_loop(&walker->listing, stack->frames[native]);
+
+    const __u64 frame = stack->frames[native];
+    weave_put(weave, frame);
+    weave->depth += !weave->replaced && !weave_is_loop(&walker->listing, frame);
     weave->native++;
-    weave->call += weave_is_evaluator(&walker->listing, stack->frames[native]);
+    weave->call += weave_is_evaluator(&walker->listing, frame);
     weave->replaced = false;
     return true;
 }
