@@ -10,7 +10,6 @@
 #define MAX_NESTED_SCOPES 32
 #define USUAL_YJIT_FRAME 24
 #define MAX_YJIT_FRAME 128
-#define MAX_ZJIT_FRAMES 128
 #define NOTE_FRAME NOTE_RUNTIME_OWN
 
 struct context {
@@ -273,29 +272,34 @@ static __always_inline void ruby_leave_yjit(struct scratch *scratch, struct work
     }
 }
 
-/* ZJIT's methods call each other. Their frames may hold stale addresses, but keep the pointer. */
-static __always_inline void ruby_leave_zjit(struct scratch *scratch, struct work *work)
+/*
+ * ZJIT's methods call each other. Their frames may hold stale addresses, but keep the frame
+ * pointer. This follows the one in work->record[0].
+ */
+static long ruby_leave_zjit_frame(__u32 index, struct context *context)
 {
-    work->record[0] = scratch->walk.fp;
-#pragma nounroll
-    for (int i = 0; i < MAX_ZJIT_FRAMES; i++) {
-        const __u64 frame = work->record[0];
-        if (!user_read(scratch, work->record, 16, frame))
-            return;
-        if (work->record[1] - work->bias - work->layout.code_start < work->layout.code_size) {
-            if (ruby_may_call_jit(scratch, work, work->record[1]))
-                walk_arrive(&scratch->walk, work->record[1], frame + 16, work->record[0]);
-            return;
-        }
-    }
+    struct scratch *scratch = context->scratch;
+    struct work *work = context->work;
+    const __u64 frame = work->record[0];
+
+    if (!user_read(scratch, work->record, 16, frame))
+        return 1;
+    if (work->record[1] - work->bias - work->layout.code_start >= work->layout.code_size)
+        return 0;
+    if (ruby_may_call_jit(scratch, work, work->record[1]))
+        walk_arrive(&scratch->walk, work->record[1], frame + 16, work->record[0]);
+    return 1;
 }
 
 /* Compiled code gets no frame of its own, since its methods are listed. */
 static __always_inline void runtime_step(struct scratch *scratch, struct work *work, __u64 bias)
 {
+    struct context context = {scratch, work};
+
     work->bias = bias;
+    work->record[0] = scratch->walk.fp;
     if (work->layout.zjit_entry && user_word(scratch, bias + work->layout.zjit_entry))
-        ruby_leave_zjit(scratch, work);
+        bpf_loop(KT_MAX_FRAMES, ruby_leave_zjit_frame, &context, 0);
     else
         ruby_leave_yjit(scratch, work);
 }
