@@ -43,6 +43,7 @@ struct kt_module {
     struct kt_elf elf, debug, shared_debug;
     bool debug_info;
     bool may_fetch;
+    bool caller_checks;
     kt_debug_file_opener *open_debug_file;
     struct tables tables;
     KT_VEC(char *) strings; /* of the last lookup */
@@ -78,6 +79,7 @@ int kt_module_open(int fd, const char *path, const struct kt_module_options *opt
     memcpy(opened->path, path, strlen(path));
     opened->debug_info = options->debug_info;
     opened->may_fetch = options->debuginfod;
+    opened->caller_checks = options->caller_checks;
     opened->open_debug_file = options->open_debug_file ?: kt_debug_file_open;
 
     const struct kt_debug_search search = {options->root_fd, opened->open_debug_file};
@@ -167,7 +169,7 @@ static void fetch_debug_files(struct kt_module *module)
 static bool begin_lookup(struct kt_module *module)
 {
     forget_strings(module);
-    if (kt_elf_is_overwritten(&module->elf))
+    if (!module->caller_checks && kt_elf_is_overwritten(&module->elf))
         return false;
     if (module->may_fetch)
         fetch_debug_files(module);

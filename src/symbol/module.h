@@ -28,6 +28,7 @@ struct kt_module_options {
     int root_fd;     /* the mapping process's root, searched for debug files before ours; or -1 */
     bool debug_info; /* read DWARF, for inlined functions, files and lines */
     bool debuginfod;
+    bool caller_checks; /* with kt_module_is_overwritten, after a batch of lookups */
     kt_debug_file_opener *open_debug_file; /* NULL to open them in this process */
 };
 

@@ -14,6 +14,7 @@
 #define PARSER_PATIENCE_NS KT_NS_PER_SECOND
 #define SLOW_LANE_IDLE_NS (30 * KT_NS_PER_SECOND)
 #define LAST_WAIT_NS (300 * KT_NS_PER_MS) /* for killed children, when the readers are freed */
+#define WEIGHING_NS (45 * KT_NS_PER_SECOND)
 #define NEVER UINT64_MAX
 #define LANES (KT_READER_KINDS * KT_LANE_SPEEDS)
 
@@ -26,6 +27,7 @@ struct kt_readers {
     struct kt_nursery nursery;
     struct kt_lane lanes[LANES]; /* the two of each kind together */
     struct kt_queue queue;
+    uint64_t bytes, weighed_ns;   /* the children's memory, and when it was read */
     struct kt_error *start_error; /* until the first children have been started */
     bool failed_to_start, woken, turning, closing;
 };
@@ -305,6 +307,19 @@ static int start_children(struct kt_readers *readers, struct kt_error *err)
            start_lane(readers, KT_PARSERS, KT_USUAL, err);
 }
 
+static bool is_busy(struct kt_readers *readers, bool for_all, uint64_t now)
+{
+    bool busy = readers->woken || readers->turning || (for_all && readers->queue.first);
+
+    for (int i = 0; i < LANES; i++) {
+        const struct kt_lane *lane = &readers->lanes[i];
+        busy |= lane->job && (for_all ? lane->job->job.subject != NULL
+                                      : i % KT_LANE_SPEEDS == KT_USUAL &&
+                                            lane->since_ns + OPENER_PATIENCE_NS > now);
+    }
+    return busy;
+}
+
 static void *run(void *argument)
 {
     struct kt_readers *readers = argument;
@@ -316,10 +331,12 @@ static void *run(void *argument)
     pthread_mutex_lock(readers->lock);
     readers->failed_to_start = start_children(readers, readers->start_error);
     readers->start_error = NULL;
+    pthread_cond_broadcast(&readers->turned);
     while (!readers->closing) {
         const int timeout = dispatch(readers, watched + 2, until_ns);
         readers->turning = false;
-        pthread_cond_broadcast(&readers->turned);
+        if (!is_busy(readers, false, kt_clock_ns(CLOCK_MONOTONIC)))
+            pthread_cond_broadcast(&readers->turned);
         pthread_mutex_unlock(readers->lock);
         poll(watched, KT_COUNT_OF(watched), timeout);
 
@@ -341,19 +358,6 @@ static void *run(void *argument)
     }
     pthread_mutex_unlock(readers->lock);
     return NULL;
-}
-
-static bool is_busy(struct kt_readers *readers, bool for_all, uint64_t now)
-{
-    bool busy = readers->woken || readers->turning || (for_all && readers->queue.first);
-
-    for (int i = 0; i < LANES; i++) {
-        const struct kt_lane *lane = &readers->lanes[i];
-        busy |= lane->job && (for_all ? lane->job->job.subject != NULL
-                                      : i % KT_LANE_SPEEDS == KT_USUAL &&
-                                            lane->since_ns + OPENER_PATIENCE_NS > now);
-    }
-    return busy;
 }
 
 bool kt_readers_wait(struct kt_readers *readers, bool for_all, uint64_t until_ns)
@@ -378,14 +382,18 @@ uint64_t kt_readers_cpu_ns(const struct kt_readers *readers)
     return total;
 }
 
-uint64_t kt_readers_bytes(const struct kt_readers *readers)
+uint64_t kt_readers_bytes(struct kt_readers *readers)
 {
-    uint64_t total = 0;
+    const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC);
 
+    if (readers->weighed_ns && now - readers->weighed_ns < WEIGHING_NS)
+        return readers->bytes;
+    readers->weighed_ns = now;
+    readers->bytes = 0;
     for (int i = 0; i < LANES; i++)
-        total +=
+        readers->bytes +=
             kt_child_bytes(&readers->lanes[i].reader) + kt_child_bytes(&readers->lanes[i].opener);
-    return total;
+    return readers->bytes;
 }
 
 static void free_parts(struct kt_readers *readers)

@@ -97,7 +97,7 @@ bool kt_readers_mistrust(const struct kt_readers *readers, uint64_t tenant);
 /* The CPU time of all the children, past and present. */
 uint64_t kt_readers_cpu_ns(const struct kt_readers *readers);
 
-/* Their resident memory, without the libraries that they share with us. */
-uint64_t kt_readers_bytes(const struct kt_readers *readers);
+/* Their resident memory, without the libraries that they share with us; up to a minute old. */
+uint64_t kt_readers_bytes(struct kt_readers *readers);
 
 #endif

@@ -170,6 +170,7 @@ static int open_module(struct subject *subject, const struct kt_received *receiv
     const struct kt_file_request *request = (const void *)received->body;
     const struct kt_module_options options = {.root_fd = received->fds[1],
                                               .open_debug_file = open_debug_file,
+                                              .caller_checks = true,
                                               .debug_info = setup.debug_info && !request->plain,
                                               .debuginfod = setup.debuginfod && !request->plain};
     KT_AUTO_CLOSE int fd = -1;
@@ -278,9 +279,7 @@ static bool trim_to(size_t limit)
 
 static size_t bytes_in_use(const struct subject *subject)
 {
-    const struct mallinfo2 heap = mallinfo2();
-
-    return heap.uordblks + heap.hblkhd - reply.capacity +
+    return kt_heap.bytes - reply.capacity +
            (subject->module ? kt_module_unpacked_bytes(subject->module) : 0);
 }
 
@@ -299,8 +298,8 @@ static int name(const struct kt_received *received, struct kt_error *err)
     const size_t before = bytes_in_use(subject);
     const int result = received->request.kind == KT_NAME_FILE ? name_in_file(subject, received, err)
                                                               : name_in_jit(subject, received, err);
-    const size_t after = subject->bytes + bytes_in_use(subject);
-    subject->bytes = after > before ? after - before : 1;
+    const ssize_t kept = (ssize_t)(subject->bytes + bytes_in_use(subject) - before);
+    subject->bytes = kept > 0 ? (size_t)kept : 1;
     subject->used_ns = kt_clock_ns(CLOCK_MONOTONIC);
     return result;
 }
@@ -317,50 +316,18 @@ static int forget(uint64_t id)
     return 0;
 }
 
-/* The libraries take a lack of memory for a lack of names, so the allocator is watched instead. */
-static bool allocation_failed;
-
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's own entry points
-void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t count, size_t size);
-void *__libc_realloc(void *old, size_t size);
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-
-#define EXPORTED __attribute__((visibility("default")))
-
-static void *watched(void *memory, size_t size)
-{
-    allocation_failed |= size && !memory;
-    return memory;
-}
-
-EXPORTED void *malloc(size_t size)
-{
-    return watched(__libc_malloc(size), size);
-}
-
-EXPORTED void *calloc(size_t count, size_t size)
-{
-    return watched(__libc_calloc(count, size), size);
-}
-
-EXPORTED void *realloc(void *old, size_t size)
-{
-    return watched(__libc_realloc(old, size), size);
-}
-
 static enum kt_reply_status attempt(const struct kt_received *received, struct kt_error *err)
 {
     const uint64_t kind = received->request.kind;
 
     reply.count = 0;
-    reply_is_cut = allocation_failed = false;
+    reply_is_cut = kt_heap.failed = false;
 
     const int result = kind == KT_EXAMINE   ? examine(received, err)
                        : kind == KT_COMPILE ? compile(received, err)
                        : kind == KT_FORGET  ? forget(received->request.subject)
                                             : name(received, err);
-    return allocation_failed ? KT_REPLY_SHORT_OF_MEMORY : result ? KT_REPLY_FAILED : KT_REPLY_DONE;
+    return kt_heap.failed ? KT_REPLY_SHORT_OF_MEMORY : result ? KT_REPLY_FAILED : KT_REPLY_DONE;
 }
 
 static void serve(struct kt_received *received)

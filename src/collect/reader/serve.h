@@ -27,6 +27,12 @@ void kt_serve_failure(const char *why);
 void kt_serve_as_opener(const struct kt_reader_setup *setup, const int fds[KT_PACKET_DESCRIPTORS]);
 void kt_serve_as_parser(const struct kt_reader_setup *setup, const int fds[KT_PACKET_DESCRIPTORS]);
 
+/* What the allocator has handed out, and whether it has failed since that was last cleared. */
+extern volatile struct kt_heap {
+    size_t bytes;
+    bool failed;
+} kt_heap;
+
 /* Gives up the capabilities, and all system calls but those that work on open descriptors. */
 bool kt_serve_confine(void);
 

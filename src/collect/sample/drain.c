@@ -46,6 +46,7 @@ static int collect(struct kt_sampler *sampler, struct kt_error *err)
     pthread_mutex_lock(&sources->lock);
     kt_sources_stamp(sources);
     kt_late_keep(sampler->announced.late);
+    sampler->tally.has_jits = sampler->announced.jits.by_process.count;
     pthread_mutex_unlock(&sources->lock);
 
     const int result = kt_bpf_drain(program->rows[generation], take_row, sampler, err);

@@ -36,6 +36,7 @@ void kt_namer_aim(struct kt_namer *namer, struct kt_profile *profile)
         forget(&namer->lasting);
     forget(&namer->passing);
     namer->profile = profile;
+    namer->is_aimed = true;
     namer->serial = kt_profile_serial(profile);
 }
 
@@ -43,7 +44,7 @@ bool kt_namer_knows(const struct kt_namer *namer, uint64_t frame)
 {
     uint32_t index;
 
-    return namer->announced->sources.plan->options.one_profile &&
+    return (namer->is_aimed || namer->announced->sources.plan->options.one_profile) &&
            kt_intern_find(&namer->lasting.raw, &frame, sizeof(frame), &index);
 }
 

@@ -25,6 +25,7 @@ struct kt_namer {
     struct kt_kernel_symbols *kernel;
     struct kt_profile *profile;
     uint64_t serial;
+    bool is_aimed; /* the rows that are ready now go to this profile; the next may be another */
     struct kt_named_frames lasting; /* as long as the profile */
     /* For one drain: modules and BPF programs reuse addresses, and a missing name may yet come. */
     struct kt_named_frames passing;
@@ -38,7 +39,7 @@ void kt_namer_free(struct kt_namer *namer);
 /* Begins a drain, whose names go to `profile`. */
 void kt_namer_aim(struct kt_namer *namer, struct kt_profile *profile);
 
-/* Whether the frame needs no answer from a parser, whichever drain its row is added in. */
+/* Whether the frame needs no answer from a parser, for the profile that its row will go to. */
 bool kt_namer_knows(const struct kt_namer *namer, uint64_t frame);
 
 void kt_namer_begin_stack(struct kt_namer *namer);

@@ -316,6 +316,7 @@ int kt_tally_add_rows(struct kt_tally *tally, bool all, struct kt_error *err)
     for (size_t i = 0; !result && i < rows.rows.count; i++)
         result = add_row(tally, &rows, i, &adding, err);
     kt_shares_free(&adding.held_bytes);
+    tally->namer.is_aimed = false;
     return result;
 }
 
@@ -323,9 +324,10 @@ int kt_tally_take(struct kt_tally *tally, const struct kt_row_key *key, const ui
                   uint64_t from_ns, struct kt_error *err)
 {
     struct kt_held_key held = {.row = *key};
-    bool timeless = kt_row_resolve(&tally->announced->dictionary, key, &tally->row);
+    bool timeless =
+        !tally->has_jits || kt_row_resolve(&tally->announced->dictionary, key, &tally->row);
 
-    for (size_t i = 0; timeless && i < kt_row_user_depth(&tally->row); i++)
+    for (size_t i = 0; tally->has_jits && timeless && i < kt_row_user_depth(&tally->row); i++)
         timeless = KT_FRAME_TAG(kt_row_user_frame(&tally->row, i)) != KT_TAG_ADDRESS;
     held.from_ns = timeless || key->user == KT_OVER_SHARE ? 0 : from_ns;
     return kt_held_add(&tally->held, &held, values, kt_clock_ns(CLOCK_MONOTONIC_COARSE), err);

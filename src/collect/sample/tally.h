@@ -24,6 +24,7 @@ struct kt_tally {
     struct kt_shares profile_bytes, frame_bytes;
     struct kt_condenser condenser;
     bool condensing;
+    bool has_jits; /* set it before rows are taken */
     uint64_t lost, truncated;
 };
 
