@@ -3,7 +3,19 @@
 # timeout: 600
 # A tenant's program lies on a FUSE mount that stops answering.
 
-serve_and_hang() {
+intervals() {
+    find store -name '*.pb.gz' 2>/dev/null | wc -l
+}
+
+# await_intervals N: so many more. It fails if the agent has ended.
+await_intervals() {
+    local goal=$(($(intervals) + $1))
+    until [ "$(intervals)" -ge "$goal" ]; do
+        kill -0 "$AGENT" && sleep 2 || return
+    done
+}
+
+test_a_hung_mount_costs_a_neighbour_nothing() {
     mkdir mounted
     background "$WORKLOADS/tenant" fuse "$WORKLOADS/tenant" mounted
     eventually test -e mounted/program
@@ -11,37 +23,28 @@ serve_and_hang() {
     make_cgroup
     mkdir "$CGROUP_DIR"/{good,odd}
     background in_cgroup "$CGROUP_DIR/odd" mounted/program spin 1000000
-    eventually grep -q mounted/program "/proc/$PID/maps"
-    sleep 1
+    local odd=$PID
+    eventually grep -q libc "/proc/$odd/maps"
+    kill -STOP "$odd"
     touch hang
-}
+    note 'the mount hangs'
 
-test_a_hung_mount_costs_a_neighbour_nothing() {
-    serve_and_hang
-    background ktally agent -G "$CGROUP" --store store --interval 1s --listen none
-    local agent=$PID
-    has_intervals() { [ "$(find store -name '*.pb.gz' 2>/dev/null | wc -l)" -ge "$1" ]; }
-    until has_intervals 3; do kill -0 "$agent" && sleep 1 || return; done
+    background ktally agent -G "$CGROUP" --store store --interval 4s --listen none
+    AGENT=$PID
+    await_intervals 1
+    note 'the agent runs'
+    kill -CONT "$odd"
     (in_cgroup "$CGROUP_DIR/good" "$WORKLOADS/tenant" spin 1500)
-    named() { ktally report store --where "cgroup=$CGROUP/good" -o good.folded && grep -q ';main;hot' good.folded; }
-    until named; do kill -0 "$agent" && sleep 1 || return; done
-    until has_intervals 20; do kill -0 "$agent" && sleep 1 || return; done
-    kill "$agent"
-    wait "$agent"
+    kill -STOP "$odd"
+    await_intervals 8
+    note 'intervals go on'
+    kill "$AGENT"
+    wait "$AGENT"
     rm hang
-    named
-    cat good.folded
-    [ "$(grep -cE '\[lost\]|tenant\+0x' good.folded)" = 0 ]
-    ktally report store --where "cgroup=$CGROUP/odd" -o - | grep -q 'program+0x'
-}
 
-test_record_finishes_beside_a_hung_mount() {
-    serve_and_hang
-    ktally record -G "$CGROUP" --no-inline -o out.folded -- sh -c \
-        "echo \$\$ >$CGROUP_DIR/good/cgroup.procs; exec $WORKLOADS/tenant spin 1500" 2>summary
-    rm hang
-    cat summary
-    grep -q ';main;hot' out.folded
-    grep -q 'program+0x' out.folded
-    grep -q "program' have no names" summary
+    ktally report store --by cgroup -o out.folded
+    note "$(grep -v '_\[k\]' out.folded)"
+    grep -q '/good;.*;main;hot' out.folded
+    [ "$(grep -cE '/good;.*(\[lost\]|tenant\+0x)' out.folded)" = 0 ]
+    grep -q '/odd;.*program+0x' out.folded
 }

@@ -15,10 +15,20 @@ struct finding {
     enum kt_nameless nameless;
 };
 
+/* A frame that has been named. It is never all zeros, since it has at least one id. */
+union named {
+    struct {
+        uint32_t first; /* its only id; or where its ids, outermost first, begin in `ids` */
+        uint16_t count;
+        uint8_t nameless;
+        bool tracing; /* the kernel's way from a tracepoint to our program */
+    };
+    void *packed;
+};
+
 static void forget(struct kt_named_frames *frames)
 {
-    kt_intern_free(&frames->raw);
-    kt_vec_free(&frames->named);
+    kt_map_free(&frames->by_raw, NULL);
     kt_vec_free(&frames->ids);
 }
 
@@ -42,10 +52,8 @@ void kt_namer_aim(struct kt_namer *namer, struct kt_profile *profile)
 
 bool kt_namer_knows(const struct kt_namer *namer, uint64_t frame)
 {
-    uint32_t index;
-
     return (namer->is_aimed || namer->announced->sources.plan->options.one_profile) &&
-           kt_intern_find(&namer->lasting.raw, &frame, sizeof(frame), &index);
+           kt_map_get(&namer->lasting.by_raw, frame);
 }
 
 void kt_namer_begin_stack(struct kt_namer *namer)
@@ -151,7 +159,6 @@ static int push_new(struct kt_namer *namer, uint64_t raw, bool *tracing, struct 
 {
     const size_t depth = namer->stack.count;
     struct finding finding = {0};
-    uint32_t index;
 
     if (KT_FRAME_TAG(raw) == KT_TAG_FILE      ? name_in_file(namer, raw, &finding, err)
         : KT_FRAME_TAG(raw) == KT_TAG_RUNTIME ? name_in_runtime(namer, raw, &finding, err)
@@ -161,35 +168,32 @@ static int push_new(struct kt_namer *namer, uint64_t raw, bool *tracing, struct 
     namer->nameless = finding.nameless ?: namer->nameless;
 
     struct kt_named_frames *frames = finding.lasting ? &namer->lasting : &namer->passing;
-    const struct kt_named_frame named = {(uint32_t)frames->ids.count,
-                                         (uint32_t)(namer->stack.count - depth), finding.nameless,
-                                         finding.tracing};
-    for (size_t i = depth; i < namer->stack.count; i++)
+    const uint16_t count = (uint16_t)(namer->stack.count - depth);
+    const union named named = {
+        {count == 1 ? namer->stack.items[depth] : (uint32_t)frames->ids.count, count,
+         (uint8_t)finding.nameless, finding.tracing}};
+    for (size_t i = depth; count > 1 && i < namer->stack.count; i++)
         if (!kt_vec_push(&frames->ids, namer->stack.items[i]))
             return kt_fail_memory(err);
-    if (!kt_vec_reserve(&frames->named, frames->named.count + 1) ||
-        kt_intern_add(&frames->raw, &raw, sizeof(raw), &index) < 0)
-        return kt_fail_memory(err);
-    frames->named.items[frames->named.count++] = named;
-    return 0;
+    return kt_map_put(&frames->by_raw, raw, named.packed) ? 0 : kt_fail_memory(err);
 }
 
 static int push(struct kt_namer *namer, uint64_t raw, bool *tracing, struct kt_error *err)
 {
     const struct kt_named_frames *frames = &namer->lasting;
-    uint32_t index;
+    union named named = {.packed = kt_map_get(&frames->by_raw, raw)};
 
-    if (!kt_intern_find(&frames->raw, &raw, sizeof(raw), &index)) {
+    if (!named.packed) {
         frames = &namer->passing;
-        if (!kt_intern_find(&frames->raw, &raw, sizeof(raw), &index))
-            return push_new(namer, raw, tracing, err);
+        named.packed = kt_map_get(&frames->by_raw, raw);
     }
-
-    const struct kt_named_frame *named = &frames->named.items[index];
-    *tracing = named->tracing;
-    namer->nameless = named->nameless ?: namer->nameless;
-    for (uint32_t i = 0; i < named->count; i++)
-        if (!kt_vec_push(&namer->stack, frames->ids.items[named->first + i]))
+    if (!named.packed)
+        return push_new(namer, raw, tracing, err);
+    *tracing = named.tracing;
+    namer->nameless = named.nameless ? (enum kt_nameless)named.nameless : namer->nameless;
+    for (uint32_t i = 0; i < named.count; i++)
+        if (!kt_vec_push(&namer->stack,
+                         named.count == 1 ? named.first : frames->ids.items[named.first + i]))
             return kt_fail_memory(err);
     return 0;
 }

@@ -2,21 +2,14 @@
 #ifndef KT_COLLECT_SAMPLE_NAMER_H
 #define KT_COLLECT_SAMPLE_NAMER_H
 
-#include "base/intern.h"
+#include "base/map.h"
 #include "collect/sample/intake.h"
 #include "symbol/kernel.h"
 
-/* A frame's ids in the profile, outermost first, as a range of kt_named_frames' `ids`. */
-struct kt_named_frame {
-    uint32_t first, count;
-    enum kt_nameless nameless;
-    bool tracing; /* the kernel's way from a tracepoint to our program */
-};
-
 struct kt_named_frames {
-    struct kt_intern raw;
-    KT_VEC(struct kt_named_frame) named; /* in the order of `raw` */
-    KT_VEC(uint32_t) ids;
+    struct kt_map
+        by_raw; /* every frame of every row is looked up, so the values are packed in it */
+    KT_VEC(uint32_t) ids; /* in the profile, of the frames that have inlined calls */
 };
 
 /* Zero it, and set `announced`, which is borrowed, and `kernel`, which it owns. */
