@@ -131,7 +131,7 @@ def main() -> None:
             if "javac" in parts:
                 measure_javac(name, home, folder)
             if "cost" in parts:
-                report_sample_cost(f"{name}: a sample, compiled", [*run, "deep", 1000], warm_up=2)
+                report_sample_cost(f"{name}: a sample, compiled", [*run, "deep", 1000], warm_up=4)
                 report_sample_cost(f"{name}: a sample, interpreted", [run[0], "-Xint", *run[1:], "deep", 1000])
 
 

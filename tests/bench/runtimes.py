@@ -79,9 +79,19 @@ def sample_cost(pid: int, seconds: float = 1.5) -> tuple[float, float]:
             spent, ran = spent + bpf_seconds(recorder.pid), ran + cpu_seconds(pid)
             recorder.send_signal(signal.SIGINT)
             recorder.wait()
-        stacks = read_folded(output)
+        stacks = {stack: count for stack, count in read_folded(output).items() if "[truncated]" not in stack}
     depth = sum(stack.count(";") * count for stack, count in stacks.items()) / sum(stacks.values())
     return 1e6 * spent / (999 * ran), depth
+
+
+def is_busy(pid: int) -> bool:
+    """Whether any thread of a process, or of its descendants, wants a CPU."""
+    try:
+        return any("State:\tR" in (task / "status").read_text()
+                   or any(is_busy(int(child)) for child in (task / "children").read_text().split())
+                   for task in Path(f"/proc/{pid}/task").iterdir())
+    except (FileNotFoundError, ProcessLookupError):
+        return True
 
 
 def cpu_seconds(pid: int) -> float:
