@@ -23,6 +23,7 @@
 
 /* A method can have 65,535 arguments and variables. */
 #define MAX_ARGUMENT_BYTES (8U << 16)
+#define MAX_BARRIER_DISTANCE 1024
 
 /* What a caller passes to an interpreted method as its own stack pointer; 0 if that is not here. */
 static __always_inline __u64 passed_sp(const struct scratch *scratch, const struct work *work)
@@ -118,6 +119,12 @@ GLOBAL int interpreter_step(struct scratch *scratch, struct work *work)
         }
     }
     if (!is_whole) {
+        /* A collector's barrier saves the frame pointer as a callee would, but no return address.
+         */
+        const __u64 outer = stack_word(scratch, fp);
+        if (!work->chunk.end && fp >= walk->sp && outer - fp - 1 < MAX_BARRIER_DISTANCE &&
+            !is_in_code_cache(work, stack_word(scratch, fp + 8) & walk->address_mask))
+            return move_to(scratch, walk->pc, fp, outer);
         walk_push(walk, runtime_frame(KT_UNKNOWN_FUNCTION, 0));
         return KT_WALK_UNSUPPORTED;
     }

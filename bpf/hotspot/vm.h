@@ -57,6 +57,10 @@ GLOBAL int vm_read(struct scratch *scratch, struct work *work)
     vm->code_size = variable_word(scratch, work, HS_CODE_HIGH) - vm->code_start;
     vm->call_stub_return = variable_word(scratch, work, HS_CALL_STUB_RETURN);
     vm->collections = variable_word(scratch, work, HS_JAVA_HEAP) + OFFSET(HS_COLLECTIONS);
+    /* Shenandoah leaves its cycles uncounted, and without symbols any JVM may be using it. */
+    if (!work->layout.variables[HS_STUB_LIST] ||
+        variable_word(scratch, work, HS_USES_SHENANDOAH) & 1)
+        vm->collections = 0;
 
     const __u64 heaps = variable_word(scratch, work, HS_CODE_HEAPS);
     const __u32 count = user_word(scratch, heaps + OFFSET(HS_ARRAY_LENGTH));
@@ -90,7 +94,10 @@ static __always_inline bool vm_enter(struct scratch *scratch, struct work *work,
             return false;
     }
     work->salt = walk_mix(process, scratch->context.epoch);
-    return user_read(scratch, &work->stamp, sizeof(work->stamp), work->vm.collections);
+    if (work->vm.collections)
+        return user_read(scratch, &work->stamp, sizeof(work->stamp), work->vm.collections);
+    work->stamp = bpf_get_prandom_u32();
+    return true;
 }
 
 #endif

@@ -26,7 +26,7 @@ struct vm {
     __u64 code_start, code_size;
     __u64 interpreter_start, interpreter_size;
     __u64 call_stub_return; /* where Java returns to when C++ has called it */
-    __u64 collections;      /* the address of the count of garbage collections */
+    __u64 collections;      /* the address of the count of garbage collections, or 0 */
     struct code_heap heaps[MAX_CODE_HEAPS];
     __u16 offsets[HS_FIELD_COUNT];
 };
@@ -102,7 +102,7 @@ struct work {
     struct kt_hotspot_layout layout;
     __u64 bias;
     __u64 salt;  /* of cache keys: the process, and the epoch in which functions were announced */
-    __u32 stamp; /* changes when a garbage collection begins */
+    __u32 stamp; /* changes when a garbage collection begins, or else at each turn */
     struct vm vm;
     struct site site;
     struct method method;

@@ -61,6 +61,7 @@ enum kt_hotspot_variable {
     HS_JAVA_HEAP,
     HS_VERSION,
     HS_STUB_LIST,
+    HS_USES_SHENANDOAH,
     HS_RETURN_BARRIER, /* from here on they serve virtual threads */
     HS_ENTRY_RETURN,
     HS_NARROW_REFERENCES,

@@ -66,10 +66,14 @@ def measure_chains(name: str, run: list[object], has_virtual_threads: bool) -> N
 
 
 def measure_wrong_names(name: str, run: list[object]) -> None:
-    command = [run[0], "-XX:ReservedCodeCacheSize=4m", *run[1:], "churn,deoptimise,churn", 1.5]
-    stacks = in_java(record("-F", 1999, "--", *command).stacks)
-    wrong = sum(count for stack, count in stacks.items() if not is_possible(own_methods(stack)))
-    report_share(f"{name}: wrong names under churn", wrong, sum(stacks.values()), "under 0.1%")
+    for collector in (*COLLECTORS, "Shenandoah"):
+        command = [run[0], f"-XX:+Use{collector}GC", "-XX:ReservedCodeCacheSize=4m", *run[1:], "churn,deoptimise", 0.6]
+        stacks = in_java(record("-F", 2999, "--", *command).stacks)
+        wrong = {stack: count for stack, count in stacks.items() if not is_possible(own_methods(stack))}
+        report_share(f"{name}, {collector}: wrong names under churn", sum(wrong.values()), sum(stacks.values()),
+                     "under 0.1%")
+        for stack in list(wrong)[:3]:
+            print("   ", *stack.split(";")[-8:])
 
 
 def percentages(counts: Counter[str]) -> dict[str, float]:

@@ -89,6 +89,12 @@ shows_virtual_threads() {
     shows_virtual_threads "$CONDA/bin/java" -XX:+UseParallelGC -Xint
 }
 
+@test "Java 21, with Shenandoah, which unloads classes and counts no collection: no name is wrong" {
+    needs_conda openjdk 21
+    profile --no-inline -- "$CONDA/bin/java" -XX:+UseShenandoahGC "${RUN[@]}" settle,churn 0.1
+    shows_no_wrong_name_under_churn
+}
+
 @test "a stripped JVM in namespaces of its own is joined, running and then blocked" {
     library=$(dirname "$(dirname "$(readlink -f "$(command -v java)")")")/lib/server/libjvm.so
     strip -o libjvm.so "$library"
