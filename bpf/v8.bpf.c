@@ -273,7 +273,8 @@ static __always_inline void runtime_step(struct scratch *scratch, struct work *w
         work->count_budget = COUNT_BUDGET;
     }
     work->info_address = work->script_address = work->script_map = NOTHING_READ;
-    work->plain_page = 0;
+    work->deopt_address = NOTHING_READ;
+    work->plain_page = work->code.size = 0;
     if (enter_frame(scratch, work) &&
         (!scratch->walk.interrupted || v8_enter_interrupted(scratch, work)))
         bpf_loop(2 * KT_MAX_FRAMES, take_next_frame, &context, 0);

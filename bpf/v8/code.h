@@ -12,6 +12,7 @@
 
 #define HEAP_PAGE (256ULL << 10)
 #define CODE_ALIGNMENT 32
+#define CODE_NOTE_SPAN 512 /* the bytes of code that share a note of where their header is */
 #define CODE_KIND_MASK 15
 #define CODE_KIND_REGEXP 3
 #define SEARCH_BUDGET (1 << 20)
@@ -46,7 +47,10 @@ GLOBAL int v8_code_open(struct scratch *scratch, struct work *work, __u64 stream
         .positions = FIELD_WORD(work->object, layout->code_positions),
         .is_maglev = kind == layout->kind_baseline + 1 && layout->has_maglev,
     };
-    return address - work->code.start < work->code.size;
+    if (address - work->code.start < work->code.size)
+        return 1;
+    work->code.size = 0;
+    return 0;
 }
 
 /* Tries work->stream as a header, and moves it back if it is none. */
@@ -76,7 +80,7 @@ static long code_scan_step(__u32 index, struct context *context)
 
 static __always_inline __u64 code_key(const struct scratch *scratch, __u64 address)
 {
-    return note_key(scratch, NOTE_V8_CODE, address / CODE_ALIGNMENT);
+    return note_key(scratch, NOTE_V8_CODE, address / CODE_NOTE_SPAN);
 }
 
 /* Sets work->code. Returns 0 if the address is in no code on V8's heap, or that cannot be found. */
@@ -91,6 +95,8 @@ GLOBAL int v8_code_find(struct scratch *scratch, struct work *work, __u64 addres
     work->is_in_code_page = false;
     if (page == work->plain_page || !page)
         return 0;
+    if (address - work->code.start < work->code.size)
+        return 1;
 
     const struct note note = note_get(code_key(scratch, address));
     if (note.first && v8_code_open(scratch, work, note.first, note.second & ~WEAK_TAG, address))

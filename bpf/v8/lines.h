@@ -12,6 +12,7 @@
 #define COUNT_BUDGET (256 << 10)
 #define FURTHEST_BLOCK (~0ULL)
 #define MAX_BLOCKS_BACK 1024
+#define FEW_BLOCKS_BACK 32 /* in case it is only the note of the furthest that was pushed out */
 
 /* Words of a Script. */
 enum {
@@ -104,15 +105,15 @@ GLOBAL __u64 v8_line(struct scratch *scratch, struct work *work, __u64 place)
     work->lines.block = work->lines.wanted = offset / LINE_BLOCK;
 
     const struct note furthest = note_get(walk_mix(work->lines.key, FURTHEST_BLOCK));
-    if (work->lines.wanted < furthest.first)
-        bpf_loop(MAX_BLOCKS_BACK, lines_step_back, &context, 0);
+    const bool was_counted = work->lines.wanted < furthest.first;
+    bpf_loop(was_counted ? MAX_BLOCKS_BACK : FEW_BLOCKS_BACK, lines_step_back, &context, 0);
     /* If many notes have been pushed out, the count begins again. */
-    const bool again = work->lines.wanted < furthest.first && !work->lines.count;
+    const bool again = was_counted && !work->lines.count;
     if (again && work->count_budget <= 0) {
         work->is_provisional = true;
         return 0;
     }
-    if (again || work->lines.wanted >= furthest.first) {
+    if (!work->lines.count) {
         work->lines.block = again ? 0 : furthest.first;
         work->lines.count = work->lines.block ? furthest.second : 1;
     }

@@ -149,6 +149,11 @@ GLOBAL __u64 v8_announce(struct scratch *scratch, struct work *work, __u64 file,
 /* The frame of the function in work->info, at a place in its script, or if that is -1 its start. */
 static __always_inline __u64 function_frame(struct scratch *scratch, struct work *work, __s64 place)
 {
+    const __u64 place_key = walk_mix(walk_mix(work->function_key, NOTE_V8_PLACE), place);
+    const __u64 known = note_get(place_key).first;
+
+    if (known)
+        return known;
     if (type_by_map(scratch, work->info[0]) != work->layout.type_info)
         return runtime_frame(KT_UNKNOWN_FUNCTION, 0);
     if (place < 0 && v8_function_describe(scratch, work))
@@ -164,6 +169,8 @@ static __always_inline __u64 function_frame(struct scratch *scratch, struct work
                          work->has_script ? KT_V8_SCRIPT : KT_V8_BUILT_IN, line - position);
         remember(scratch, key, id, 0);
     }
+    if (id != KT_UNKNOWN_FUNCTION && !work->is_provisional)
+        remember(scratch, place_key, runtime_frame(id, position), 0);
     return runtime_frame(id, position);
 }
 

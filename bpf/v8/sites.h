@@ -113,10 +113,16 @@ GLOBAL int v8_site_keep(struct scratch *scratch, struct work *work)
 /* Reads work->deopt. Code that can never be deoptimised, or no longer runs, has too short a one. */
 static __always_inline bool deopt_read(struct scratch *scratch, struct work *work)
 {
-    return is_object(work->code.data) &&
-           user_read_some(scratch, work->deopt, ARRAY_START + 8 + 8 * work->layout.deopt_exits,
-                          sizeof(work->deopt), work->code.data - HEAP_TAG) &&
-           small_integer(work->deopt[ARRAY_LENGTH / 8]) > work->layout.deopt_exits;
+    if (work->code.data == work->deopt_address)
+        return true;
+
+    const bool is_whole =
+        is_object(work->code.data) &&
+        user_read_some(scratch, work->deopt, ARRAY_START + 8 + 8 * work->layout.deopt_exits,
+                       sizeof(work->deopt), work->code.data - HEAP_TAG) &&
+        small_integer(work->deopt[ARRAY_LENGTH / 8]) > work->layout.deopt_exits;
+    work->deopt_address = is_whole ? work->code.data : NOTHING_READ;
+    return is_whole;
 }
 
 /* The function that work->deopt was made for. */

@@ -15,6 +15,7 @@
 enum {
     NOTE_V8_CODE = NOTE_RUNTIME_OWN,
     NOTE_V8_FUNCTION,
+    NOTE_V8_PLACE,
     NOTE_V8_LINES,
 };
 
@@ -72,7 +73,7 @@ struct work {
     __u64 address; /* that the frame in `slots` is running at; 0 if that is not known */
     struct code code;
     __u64 info_address, function_key;
-    __u64 script_address, script_map;
+    __u64 script_address, script_map, deopt_address;
     bool has_script;
     __u64 info[8], script[9], deopt[16], object[8];
     __u64 site_key, site_depth, site[SITE_FRAMES];
