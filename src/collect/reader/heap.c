@@ -8,9 +8,9 @@
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's own entry points
 void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t count, size_t size);
-void *__libc_realloc(void *old, size_t size);
-void __libc_free(void *old);
+void *__libc_calloc(size_t nmemb, size_t size);
+void *__libc_realloc(void *ptr, size_t size);
+void __libc_free(void *ptr);
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -29,22 +29,22 @@ EXPORTED void *malloc(size_t size)
     return watched(__libc_malloc(size), size);
 }
 
-EXPORTED void *calloc(size_t count, size_t size)
+EXPORTED void *calloc(size_t nmemb, size_t size)
 {
-    return watched(__libc_calloc(count, size), count && size);
+    return watched(__libc_calloc(nmemb, size), nmemb && size);
 }
 
-EXPORTED void *realloc(void *old, size_t size)
+EXPORTED void *realloc(void *ptr, size_t size)
 {
-    const size_t before = malloc_usable_size(old);
-    void *memory = watched(__libc_realloc(old, size), size);
+    const size_t before = malloc_usable_size(ptr);
+    void *memory = watched(__libc_realloc(ptr, size), size);
 
     kt_heap.bytes -= memory || !size ? before : 0;
     return memory;
 }
 
-EXPORTED void free(void *old)
+EXPORTED void free(void *ptr)
 {
-    kt_heap.bytes -= malloc_usable_size(old);
-    __libc_free(old);
+    kt_heap.bytes -= malloc_usable_size(ptr);
+    __libc_free(ptr);
 }

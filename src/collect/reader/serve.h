@@ -25,7 +25,7 @@ void kt_serve_failure(const char *why);
 
 /* Each serves requests until there are no more. `fds` came with the setup. */
 void kt_serve_as_opener(const struct kt_reader_setup *setup, const int fds[KT_PACKET_DESCRIPTORS]);
-void kt_serve_as_parser(const struct kt_reader_setup *setup, const int fds[KT_PACKET_DESCRIPTORS]);
+void kt_serve_as_parser(const struct kt_reader_setup *given, const int fds[KT_PACKET_DESCRIPTORS]);
 
 /* What the allocator has handed out, and whether it has failed since that was last cleared. */
 extern volatile struct kt_heap {

@@ -32,7 +32,7 @@ struct kt_sampler {
 
 /* The readers' `on_turn`: goes on with late walks, and takes rows if they cannot wait for a drain.
  */
-uint64_t kt_sampler_on_turn(void *sampler, bool holder_ended);
+uint64_t kt_sampler_on_turn(void *context, bool holder_ended);
 
 /* Gives the kernel side what tenants may share until the next drain. */
 void kt_sampler_renew_shares(struct kt_sampler *sampler);

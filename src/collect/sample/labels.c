@@ -110,7 +110,7 @@ static void add(struct kt_labeller *labeller, const char *key, const char *value
 void kt_labeller_fill_cgroup(struct kt_labeller *labeller, const struct kt_context *context)
 {
     labeller->count = 0;
-    if (context && (labeller->keys & KT_KEY_CGROUP)) {
+    if (labeller->keys & KT_KEY_CGROUP) {
         const struct kt_workload *workload = &labeller->cgroup.workload;
         kt_scope_describe(labeller->scope, context->cgroup, &labeller->cgroup);
         add(labeller, "cgroup", labeller->cgroup.path);

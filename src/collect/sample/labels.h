@@ -25,7 +25,7 @@ struct kt_labeller {
 int kt_labeller_note(struct kt_labeller *labeller, const struct kt_context *context,
                      struct kt_error *err);
 
-/* Like the next, with only the labels of the context's cgroup; and none if it is NULL. */
+/* Like the next, with only the labels of the context's cgroup. */
 void kt_labeller_fill_cgroup(struct kt_labeller *labeller, const struct kt_context *context);
 
 /* Fills `labels` and `count`, until the next call. */

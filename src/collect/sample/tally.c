@@ -105,7 +105,9 @@ static int add_lost(struct kt_tally *tally, uint32_t event, const struct kt_cont
     if (event != KT_OFF_CPU_EVENT)
         tally->lost += values[KT_VALUE_SAMPLES];
     tally->namer.stack.count = 0;
-    kt_labeller_fill_cgroup(&tally->labeller, context);
+    tally->labeller.count = 0;
+    if (context)
+        kt_labeller_fill_cgroup(&tally->labeller, context);
     return kt_namer_push_marker(&tally->namer, "[lost]", err) ||
                    add_sample(tally, event, values, tally->labeller.count, err)
                ? -1
