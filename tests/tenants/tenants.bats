@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # No tenant's files or stacks can stop the sampler, bloat it, or cost a neighbour its samples.
+# shellcheck disable=SC2030,SC2031 # each test sets AGENT for itself
 
 load ../cli/common
 load ../cli/stacks
