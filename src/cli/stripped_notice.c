@@ -46,7 +46,7 @@ void cli_say_if_stripped(const struct kt_profile *profile, bool debuginfod_was_a
         if (!leaf)
             continue;
         if (kt_intern_add(&paths, leaf->module_path, strlen(leaf->module_path), &file) < 0 ||
-            (file == samples.count && !kt_vec_push(&samples, 0)))
+            (file >= samples.count && !kt_vec_push(&samples, 0)))
             return;
         samples.items[file] += row.values[column];
         if (samples.items[file] > most) {
