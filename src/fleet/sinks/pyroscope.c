@@ -88,7 +88,7 @@ static bool is_series_limit(const struct kt_reply *reply)
                                     strcasestr(reply->body.data, "series_limit"));
 }
 
-/* A push of nothing costs nothing if it is lost, so an outage loses one series at most. */
+/* A push of nothing costs nothing if it is lost, so no series is risked while that fails. */
 static bool server_is_back(const struct pusher *pusher, struct kt_error *err)
 {
     KT_CLEANUP(kt_reply_free) struct kt_reply reply;
