@@ -89,6 +89,21 @@ GLOBAL int ruby_search_scope(struct scratch *scratch, struct work *work)
     return 1;
 }
 
+/* The VM may publish a frame before it fills it in. What is there until then does not add up. */
+static __always_inline bool ruby_frame_is_made(const struct work *work)
+{
+    const __u64 type = work->flags & KT_RUBY_SCOPE_TYPE;
+
+    if (type == KT_RUBY_SCOPE_METHOD)
+        return work->method &&
+               (work->definition[0] & KT_RUBY_DEFINITION_TYPE ||
+                FIELD_WORD(work->definition, KT_RUBY_DEFINITION_SEQUENCE) == work->sequence);
+    if (type == KT_RUBY_SCOPE_C_METHOD)
+        return work->method;
+    return type == KT_RUBY_SCOPE_BLOCK || type == KT_RUBY_SCOPE_CLASS ||
+           type == KT_RUBY_SCOPE_TOP || type == KT_RUBY_SCOPE_EVAL || type == KT_RUBY_SCOPE_RESCUE;
+}
+
 /*
  * Returns the frame, or 0 for one that is only half made. A definition's serial number is never
  * used twice, and the definition keeps its bytecode alive, so a note under it cannot go stale. Code
@@ -105,10 +120,7 @@ GLOBAL __u64 ruby_frame(struct scratch *scratch, struct work *work)
         ;
     if (work->draft.unreadable)
         return runtime_frame(KT_UNKNOWN_FUNCTION, 0);
-    if (!scratch->listing.count && (work->flags & KT_RUBY_SCOPE_TYPE) == KT_RUBY_SCOPE_METHOD &&
-        (!work->method ||
-         (!(work->definition[0] & KT_RUBY_DEFINITION_TYPE) &&
-          FIELD_WORD(work->definition, KT_RUBY_DEFINITION_SEQUENCE) != work->sequence)))
+    if (!scratch->listing.count && !ruby_frame_is_made(work))
         return 0;
 
     __u64 key = 0;

@@ -44,10 +44,13 @@ struct kt_ruby_layout {
 #define KT_RUBY_SCOPE_IS_DEFINED 0x40 /* a block that define_method made a method of */
 #define KT_RUBY_SCOPE_TYPE 0x7fff0001
 #define KT_RUBY_SCOPE_METHOD 0x11110001
+#define KT_RUBY_SCOPE_BLOCK 0x22220001
+#define KT_RUBY_SCOPE_CLASS 0x33330001
 #define KT_RUBY_SCOPE_TOP 0x44440001
 #define KT_RUBY_SCOPE_C_METHOD 0x55550001
 #define KT_RUBY_SCOPE_C_BLOCK 0x66660001
 #define KT_RUBY_SCOPE_EVAL 0x77770001
+#define KT_RUBY_SCOPE_RESCUE 0x78880001
 #define KT_RUBY_SCOPE_DUMMY 0x79990001
 
 /* Every object begins with its flags. The VM's own objects have a second type in them. */

@@ -57,6 +57,7 @@ static struct rig *rig_new(const uint32_t *offsets, bool whole)
     walk->sp = STACK;
     walk->fp = STACK + FRAME_BYTES - 16;
     walk->address_mask = ~0ULL;
+    walk->word_size = 8;
     walk->interrupted = true;
     return rig;
 }
