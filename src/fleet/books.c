@@ -211,10 +211,10 @@ static bool save(struct kt_books *books, struct kt_profile *profile, struct kt_e
 int kt_books_store(struct kt_books *books, struct kt_profile *profile,
                    const struct kt_profiler_state *totals, struct kt_error *err)
 {
-    KT_CLEANUP(kt_profile_freep) struct kt_profile *empty = NULL;
+    KT_CLEANUP(kt_profile_freep) struct kt_profile *empty = profile ? NULL : kt_profile_new();
     struct kt_error failure;
 
-    if (!profile && !(profile = empty = kt_profile_new()))
+    if (!profile && !(profile = empty))
         return kt_fail_memory(err);
     books->has_ended = false;
 

@@ -84,7 +84,10 @@ class Billing(FleetCase):
     def test_sigterm_does_not_wait_for_the_sampler(self):
         agent = self.agent("--interval", "1h")
         tid, _ = self.halt_sampler(agent)
-        self.cgroup.work("a", 200)
+        # It stays alive, since the time that a process takes to exit is charged a little later.
+        worker = self.cgroup.start("a", STEPS, "spin", 200, "say", self.folder / "done", "sleep", 600000)
+        eventually(lambda: (self.folder / "done").exists() and "State:\tS" in Path(f"/proc/{worker.pid}/status").read_text(),
+                   "the work is done")
         agent.process.terminate()
         os.waitpid(tid, WAIT_ALL)  # a traced thread's end must be collected first
         self.assertEqual(agent.process.wait(60), 0)

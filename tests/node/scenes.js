@@ -158,6 +158,9 @@ const scenes = {
   // Gives the profiler time to read a file that it has not met before.
   settle() {
     for (const end = cpuSeconds() + 0.05; cpuSeconds() < end;) spin(100000);
+    // Some builds have zlib in a library of its own, whose table is to be ready too.
+    const packed = zlib.deflateSync(noise, { level: 0 });
+    for (const end = cpuSeconds() + 0.03; cpuSeconds() < end;) zlib.inflateSync(packed);
     scenes.started();
     while (!fs.existsSync('go')) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
   },

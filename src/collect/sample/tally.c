@@ -285,7 +285,7 @@ static int add_row(struct kt_tally *tally, const struct kt_held_rows *rows, size
         kt_shares_add(&adding->held_bytes, tenant, kt_held_row_bytes(rows));
         return kt_held_add(&tally->held, key, values, held->since_ns, err);
     }
-    if (!resolved)
+    if (!resolved || !row->context)
         return lose(tally, event, row->context, values,
                     kt_dictionary_has_failed(&tally->announced->dictionary) ? "out_of_memory"
                                                                             : "unknown_stack",

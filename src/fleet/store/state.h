@@ -54,7 +54,7 @@ static inline bool kt_store_is_disk_full(const struct kt_error *err)
 int kt_store_write_file(const char *path, const struct kt_bytes *bytes, struct kt_error *err);
 
 /* The keeper's thread. It runs a round whenever one is asked for, until the store closes. */
-void *kt_keeper_run(void *store);
+void *kt_keeper_run(void *context);
 
 /* Before the keeper runs: removes the oldest profile. False if only the newest is left. */
 bool kt_keeper_remove_profile(struct kt_store *store);
