@@ -288,7 +288,7 @@ static void a_dwarf_string_with_no_end_stops_with_its_section(void **state)
 static bool opens_go_table_of(uint64_t function_count)
 {
     struct kt_elf_section sections[] = {{".text", .size = 8}, {".gopclntab", .size = 72}};
-    const uint64_t header[] = {0x08010000fffffff1, function_count};
+    const uint64_t header[] = {0x08010000fffffffa, function_count};
     KT_AUTO_CLOSE int fd = memfd_create("sparse", 0);
     const struct kt_elf elf = {fd, 1ULL << 44, .sections = {.items = sections, .count = 2}};
 
