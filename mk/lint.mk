@@ -40,6 +40,9 @@ lint-tidy: $(TIDY_STAMPS)
 
 TIDY_FLAGS = -std=gnu11 $(KT_CPPFLAGS)
 $(LINT)/tests/python/%.tidy: TIDY_FLAGS += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags python3))
+$(LINT)/tests/php/%.tidy: TIDY_FLAGS += $(patsubst -I%,-isystem %,$(shell php-config --includes))
+$(LINT)/tests/perl/%.tidy: TIDY_FLAGS += -isystem $(shell perl -MConfig -e 'print $$Config{archlibexp}')/CORE
+$(LINT)/tests/java/%.tidy: TIDY_FLAGS += $(addprefix -isystem /usr/lib/jvm/default-java/,include include/linux)
 $(LINT)/bpf/%.tidy: TIDY_FLAGS = $(BPF_CFLAGS)
 
 $(LINT)/%.tidy: % .clang-tidy | $(GENERATED)

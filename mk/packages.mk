@@ -44,6 +44,7 @@ PACKAGES_fuzz := libclang-rt-dev lld
 PACKAGES_test-fuzz := $(PACKAGES_fuzz)
 # Node.js from elsewhere than Debian brings its own npm, and conflicts with Debian's.
 PACKAGES_lint := clang-format clang-tidy shellcheck libcmocka-dev python3-dev pkg-config pyflakes3 \
+	php-dev libperl-dev default-jdk-headless \
 	$(if $(shell command -v npm),,npm)
 
 # Packages that would start a service. Tests start these servers themselves, on loopback.

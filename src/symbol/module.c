@@ -76,7 +76,7 @@ int kt_module_open(int fd, const char *path, const struct kt_module_options *opt
         return kt_fail_memory(err);
     if (kt_elf_open(&opened->elf, fd, err))
         return kt_fail_within(err, "cannot read names from '%s'", path);
-    memcpy(opened->path, path, strlen(path));
+    memcpy(opened->path, path, strlen(path) + 1);
     opened->debug_info = options->debug_info;
     opened->may_fetch = options->debuginfod;
     opened->caller_checks = options->caller_checks;

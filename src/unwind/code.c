@@ -151,6 +151,7 @@ void kt_code_add_rule(struct kt_code *code, uint64_t start, uint64_t end,
         struct kt_span *last = code->spans.count ? &code->spans.items[code->spans.count - 1] : NULL;
         if (last && last->end == at && last->rule == number)
             last->end++;
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a vector with room has items
         else if (!kt_vec_push(&code->spans, (struct kt_span){at, at + 1, number}))
             code->builder->out_of_memory = true;
     }

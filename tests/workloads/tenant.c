@@ -145,12 +145,12 @@ static int execs(char *self, long count)
 
 static int pids(void)
 {
-    for (char nth = '1'; nth <= '6'; nth++) {
+    for (int nth = '1'; nth <= '6'; nth++) {
         pid_t pid = 100;
         struct clone_args arguments = {
             .exit_signal = SIGCHLD, .set_tid = (uintptr_t)&pid, .set_tid_size = 1};
         if (!syscall(SYS_clone3, &arguments, sizeof(arguments))) {
-            prctl(PR_SET_NAME, (char[]){'n', nth, 0});
+            prctl(PR_SET_NAME, (char[]){'n', (char)nth, 0});
             hot(20);
             _exit(0);
         }

@@ -74,9 +74,10 @@ test_a_neighbour_keeps_its_bill_samples_and_names() {
     note "billed $(billed bill cpu_seconds "$CGROUP/good") of $(cpu_stat_seconds "$CGROUP_DIR/good") s"
     near "$(billed bill cpu_seconds "$CGROUP/good")" "$(cpu_stat_seconds "$CGROUP_DIR/good")" 0.1
     ktally report store --where "cgroup=$CGROUP/good" -o good.folded
-    awk '/^neighbour;|\[lost\]/ { all += $NF } /^neighbour;_start;.*;main/ { whole += $NF }
+    awk '{ all += $NF } !/\[lost\]|\[truncated\]|neighbour\+0x/ { whole += $NF }
         END { print all + 0, whole + 0 }' good.folded >counts
+    grep -q ';main;hot' good.folded
     read -r all whole <counts
     note "$whole of $all samples are whole and named"
-    holds "$all >= 200 && $whole >= 0.99 * $all" || fail "$(grep -v ';main' good.folded)"
+    holds "$all >= 200 && $whole >= 0.99 * $all" || fail "$(grep -v ';main;hot' good.folded)"
 }
