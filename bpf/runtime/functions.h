@@ -13,6 +13,7 @@
 #include "sample/memory.h"
 #include "sample/notes.h"
 
+#define MODEST_BYTES_A_SECOND 32768
 #define PART_CHUNK_WORDS 32
 #define PART_CHUNK (8ULL * PART_CHUNK_WORDS)
 
@@ -158,6 +159,53 @@ GLOBAL __u64 function_copy_part(struct scratch *scratch, struct function_draft *
     return used + size;
 }
 
+/* Each tenant announces for itself, since user space may have refused another's record. */
+static __always_inline __u64 function_announcement(const struct scratch *scratch, __u64 id)
+{
+    return walk_mix(scratch->context.tenant, id);
+}
+
+/*
+ * Whether user space still knows a function. A runtime that keeps an id in a note asks this before
+ * it uses the id again, and drafts the function anew if not.
+ */
+static __always_inline bool function_is_known(const struct scratch *scratch, __u64 id)
+{
+    return id != KT_UNKNOWN_FUNCTION && was_announced(scratch, function_announcement(scratch, id));
+}
+
+/* Once the ring is filling up, what is left of it goes to the tenants that have sent little. */
+static __always_inline bool function_has_room(const struct scratch *scratch, __u64 size)
+{
+    if (!settings.by_tenant)
+        return true;
+
+    const __u64 key =
+        walk_mix(walk_mix(scratch->context.tenant, NOTE_FUNCTION_BYTES), bpf_ktime_get_ns() >> 30);
+    const __u64 sent = note_get(key).first + size;
+    note_put(key, sent, 0);
+    return sent <= MODEST_BYTES_A_SECOND ||
+           bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < settings.late_ring_bytes / 2;
+}
+
+/* Sends a record whose parts take `used` bytes. Returns its id, or KT_UNKNOWN_FUNCTION. */
+static __always_inline __u64 function_send(struct scratch *scratch,
+                                           struct kt_function_record *record, __u64 kind, __u64 id,
+                                           __u64 used)
+{
+    const __u64 size = __builtin_offsetof(struct kt_function_record, bytes) + used;
+
+    record->type = KT_RECORD_RUNTIME;
+    record->kind = kind;
+    record->epoch = scratch->context.epoch;
+    record->id = id;
+    record->tenant = scratch->context.tenant;
+    return function_has_room(scratch, size) && announce(scratch, function_announcement(scratch, id),
+                                                        record, size, sizeof(*record), false)
+               ? id
+               : KT_UNKNOWN_FUNCTION;
+}
+
 /* Returns the function's id, or KT_UNKNOWN_FUNCTION. */
 GLOBAL __u64 function_finish(struct scratch *scratch, struct function_draft *draft, __u64 kind)
 {
@@ -174,30 +222,12 @@ GLOBAL __u64 function_finish(struct scratch *scratch, struct function_draft *dra
         hash = walk_mix(hash, draft->parts[i].hash);
 
     const __u64 id = hash & KT_FUNCTION_ID_MASK;
-    if (was_announced(scratch, walk_mix(0, id)))
+    if (function_is_known(scratch, id))
         return id;
 #pragma nounroll
     for (__u64 i = 0; i < KT_FUNCTION_PARTS; i++)
         used = function_copy_part(scratch, draft, i, used);
-    record->type = KT_RECORD_RUNTIME;
-    record->kind = kind;
-    record->epoch = scratch->context.epoch;
-    record->id = id;
-    return !draft->unreadable &&
-                   announce(scratch, walk_mix(0, id), record,
-                            __builtin_offsetof(struct kt_function_record, bytes) + used,
-                            sizeof(*record), false)
-               ? id
-               : KT_UNKNOWN_FUNCTION;
-}
-
-/*
- * Whether user space still knows a function. A runtime that keeps an id in a note asks this before
- * it uses the id again, and drafts the function anew if not.
- */
-static __always_inline bool function_is_known(const struct scratch *scratch, __u64 id)
-{
-    return id != KT_UNKNOWN_FUNCTION && was_announced(scratch, walk_mix(0, id));
+    return draft->unreadable ? KT_UNKNOWN_FUNCTION : function_send(scratch, record, kind, id, used);
 }
 
 /*

@@ -64,7 +64,7 @@ static __always_inline bool blocked_begin_walk(struct scratch *scratch)
     scratch->slot = settings.cpu_count * settings.slots_per_cpu + KT_SLOT_BLOCKED;
     scratch->foreign = true;
     scratch->missed = (struct kt_foreign_range){0};
-    scratch->unsettled = false;
+    scratch->unsettled = 0;
     scratch->task = control.blocked.task;
     scratch->mm = control.blocked.mm;
     scratch->thread_pointer = control.blocked.thread_pointer;

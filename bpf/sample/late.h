@@ -62,7 +62,7 @@ static long late_describe_mapping(__u32 index, struct scratch **pointer)
         return 0;
     }
     *mapping = scratch->found;
-    scratch->unsettled |= mapping->file.id && !mapping->file.opened;
+    scratch->unsettled |= mapping->file.id && !mapping->file.opened ? KT_AWAITS_FILE : 0;
     runtime_note(scratch, mapping);
     return 0;
 }
@@ -176,7 +176,7 @@ static __always_inline void late_begin(struct scratch *scratch)
     };
     /* A blocked task is walked again once its table is there, so its stack need not be sent. */
     late_survey(scratch, !scratch->foreign);
-    scratch->unsettled = true;
+    scratch->unsettled |= KT_AWAITS_TABLE;
 }
 
 /* Returns 1 if user space will define the stack walk_header.id, and 0 if there was no room. */

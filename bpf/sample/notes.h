@@ -32,6 +32,7 @@ enum note_topic {
     NOTE_STEPPER,
     NOTE_SURVEYS,
     NOTE_TABLE_HASH,
+    NOTE_FUNCTION_BYTES,
     /* What a stepper tells of the usual frame of its made code: the start of the code that calls
      * such frames; then that code's size << 32 | how far the return address is from the sp. */
     NOTE_USUAL_FRAME,

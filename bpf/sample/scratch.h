@@ -94,7 +94,7 @@ struct scratch {
     __u64 stack_end; /* where a scan of the stack stops */
     __u32 late_count, next_other, pages_scanned;
     bool sends_pages;
-    bool unsettled; /* user space has yet to look at a file that the walk may need */
+    __u8 unsettled; /* a set of enum kt_unsettled */
     struct {
         __u64 start, end;
     } others[OTHER_RANGES];

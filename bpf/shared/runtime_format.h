@@ -100,6 +100,7 @@ struct kt_function_record {
     __u32 kind;
     __u64 epoch;
     __u64 id;
+    __u64 tenant;
     __u32 numbers[KT_FUNCTION_NUMBERS];
     __u16 sizes[KT_FUNCTION_PARTS];
     __u8 forms[KT_FUNCTION_PARTS];

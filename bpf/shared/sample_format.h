@@ -118,6 +118,12 @@ struct kt_blocked_task {
     __u32 visible_tid; /* as ktally's pid namespace does; 0 if that cannot see it */
 };
 
+/* Why a later walk of a blocked task may get further. */
+enum kt_unsettled {
+    KT_AWAITS_FILE = 1, /* one that the stack points into is not open, and may never be */
+    KT_AWAITS_TABLE = 2,
+};
+
 /* Whole pages of a blocked task's memory. */
 struct kt_foreign_range {
     __u64 start, end;
@@ -166,7 +172,7 @@ struct kt_sample_control {
     __u64 began_ns;
     struct kt_blocked_task blocked; /* the question for walk_blocked; then its answers */
     struct kt_foreign_range missed; /* pages that the walk needs, or zeros */
-    __u64 unsettled;                /* a later walk may get further */
+    __u64 unsettled;                /* a set of enum kt_unsettled */
     __u64 last_file_id;
     __u32 syscalls[KT_MAX_SAMPLED_EVENTS]; /* the KT_SYSCALL that each event is, or 0 */
     __u64 drops[KT_DROP_COUNT];

@@ -134,16 +134,9 @@ GLOBAL __u64 v8_announce(struct scratch *scratch, struct work *work, __u64 file,
         return KT_UNKNOWN_FUNCTION;
 
     const __u64 id = work->hash & KT_FUNCTION_ID_MASK;
-    record->type = KT_RECORD_RUNTIME;
-    record->kind = RUNTIME_KIND;
-    record->epoch = scratch->context.epoch;
-    record->id = id;
-    return function_is_known(scratch, id) ||
-                   announce(scratch, walk_mix(0, id), record,
-                            __builtin_offsetof(struct kt_function_record, bytes) + work->used,
-                            sizeof(*record), false)
+    return function_is_known(scratch, id)
                ? id
-               : KT_UNKNOWN_FUNCTION;
+               : function_send(scratch, record, RUNTIME_KIND, id, work->used);
 }
 
 /* The frame of the function in work->info, at a place in its script, or if that is -1 its start. */

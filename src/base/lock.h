@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 
 #include "base/util.h"
 
@@ -19,6 +20,16 @@ static inline pthread_mutex_t *kt_lock(pthread_mutex_t *mutex)
 static inline void kt_unlock(pthread_mutex_t *const *mutex)
 {
     pthread_mutex_unlock(*mutex);
+}
+
+/* A signal that the program has blocked, and that has come, asks it to end. */
+static inline bool kt_is_told_to_end(void)
+{
+    sigset_t pending;
+
+    return !sigpending(&pending) &&
+           (sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT) ||
+            sigismember(&pending, SIGHUP));
 }
 
 /* Like pthread_create, but signals stay with the program's own threads. */

@@ -20,7 +20,7 @@ struct rig {
 
 static void rig_open(struct rig *rig, const char *kallsyms)
 {
-    rig->announced.runtimes = kt_runtimes_new(NULL, NULL);
+    rig->announced.runtimes = kt_runtimes_new(NULL, NULL, 100000);
     rig->namer.announced = &rig->announced;
     rig->namer.kernel = kt_kernel_symbols_new(test_write_text("proc/kallsyms", kallsyms), NULL);
     rig->profile = kt_profile_new();
@@ -87,6 +87,30 @@ static void a_python_name_that_comes_late_is_used_from_then_on(void **state)
     assert_true(innermost_is(&rig, "serve"));
 }
 
+static void a_tenant_with_endless_functions_leaves_room_for_a_neighbours(void **state)
+{
+    static struct kt_function_record code = {.kind = KT_RUNTIME_PYTHON,
+                                             .tenant = 1,
+                                             .sizes = {[KT_PYTHON_NAME] = 1000},
+                                             .bytes = "serve"};
+    const size_t size = offsetof(struct kt_function_record, bytes) + 1000;
+    KT_CLEANUP(rig_close) struct rig rig = {0};
+    struct kt_frame frame;
+
+    (void)state;
+    rig_open(&rig, CORE);
+    for (code.id = 1; code.id < 1000; code.id++)
+        kt_runtimes_take(rig.announced.runtimes, &code, size);
+    assert_in_range(kt_runtimes_bytes(rig.announced.runtimes), 50000, 100000);
+    kt_runtimes_name(rig.announced.runtimes, kt_runtime_frame(code.kind, 999, 0), &frame);
+    assert_int_equal(frame.kind, KT_FRAME_MARKER);
+
+    code.tenant = 2;
+    kt_runtimes_take(rig.announced.runtimes, &code, size);
+    kt_runtimes_name(rig.announced.runtimes, kt_runtime_frame(code.kind, code.id, 0), &frame);
+    assert_string_equal(frame.function, "serve");
+}
+
 static void only_the_way_to_our_program_is_cut_from_a_traced_stack(void **state)
 {
     KT_CLEANUP(rig_close) struct rig rig = {0};
@@ -106,6 +130,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_module_does_not_inherit_the_names_of_the_one_before),
         cmocka_unit_test(a_python_name_that_comes_late_is_used_from_then_on),
+        cmocka_unit_test(a_tenant_with_endless_functions_leaves_room_for_a_neighbours),
         cmocka_unit_test(only_the_way_to_our_program_is_cut_from_a_traced_stack),
     };
 

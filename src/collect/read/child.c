@@ -20,6 +20,7 @@
 
 #include "base/embed.h"
 #include "base/infile.h"
+#include "base/text.h"
 
 #define MEMFD_EXECUTABLE 0x10U /* MFD_EXEC, from Linux 6.3 on */
 
@@ -68,13 +69,31 @@ int kt_child_program(struct kt_error *err)
     return program < 0 ? kt_fail_errno(err, errno, "cannot keep a descriptor") : program;
 }
 
+/* The agent's own variables hold its back ends' passwords. NULL when memory runs out. */
+static char **environment_without_secrets(void)
+{
+    size_t count = 0, kept = 0;
+
+    while (environ && environ[count])
+        count++;
+
+    char **copy = calloc(count + 1, sizeof(*copy));
+    for (size_t i = 0; copy && i < count; i++)
+        if (!kt_starts_with(environ[i], "KTALLY_"))
+            copy[kept++] = environ[i];
+    return copy;
+}
+
 /* The child gets the socket and nothing else of ours, not even the terminal's signals. */
 static int spawn(int program, int socket, pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
+    KT_AUTO_FREE char **environment = environment_without_secrets();
     sigset_t none;
 
+    if (!environment)
+        return ENOMEM;
     sigemptyset(&none);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
@@ -88,7 +107,7 @@ static int spawn(int program, int socket, pid_t *pid)
             ?: posix_spawn_file_actions_adddup2(&actions, program, 3)
             ?: posix_spawn_file_actions_addclosefrom_np(&actions, 4)
             ?: posix_spawn(pid, "/proc/self/fd/3", &actions, &attributes,
-                           (char *[]){(char[]){"ktally-reader"}, NULL}, environ);
+                           (char *[]){(char[]){"ktally-reader"}, NULL}, environment);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return failure;
@@ -115,7 +134,7 @@ int kt_child_start(struct kt_child *child, int program, enum kt_request_kind kin
     }
     if (failure)
         return kt_fail_errno(err, failure, "cannot start a process to read programs' files");
-    *child = (struct kt_child){pid, pidfd, kt_take_descriptor(&ends[0])};
+    *child = (struct kt_child){pid, pidfd, kt_take_descriptor(&ends[0]), kind == KT_BE_PARSER};
     return 0;
 }
 
@@ -159,7 +178,9 @@ bool kt_child_is_runnable(const struct kt_child *child)
 void kt_child_kill(struct kt_child *child)
 {
     pidfd_send_signal(child->pidfd, SIGKILL, NULL, 0);
-    syscall(SYS_process_mrelease, child->pidfd, 0);
+    /* That waits for a lock, which an opener may hold while it hangs in a tenant's file system. */
+    if (child->is_parser)
+        syscall(SYS_process_mrelease, child->pidfd, 0);
     kt_close_descriptor(&child->socket);
 }
 

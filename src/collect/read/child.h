@@ -10,6 +10,7 @@ struct kt_child {
     pid_t pid;
     int pidfd;
     int socket; /* ours; it never blocks */
+    bool is_parser;
 };
 
 /*

@@ -119,6 +119,8 @@ bool kt_lane_receive(struct kt_lane *lane, size_t most, struct kt_job_result *re
         if (size < (ssize_t)sizeof(header))
             return end(result, KT_JOB_FAILED, "the process that was reading it crashed");
         memcpy(&header, room, sizeof(header));
+        if (header.status == KT_REPLY_MORE && size != KT_PACKET_BYTES)
+            return end(result, KT_JOB_FAILED, "the process that was reading it went astray");
         memmove(room, room + sizeof(header), (size_t)size - sizeof(header));
         lane->reply.count += (size_t)size - sizeof(header);
     }

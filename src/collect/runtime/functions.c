@@ -8,7 +8,7 @@
 void kt_runtime_functions_free(struct kt_runtime_functions *functions)
 {
     kt_map_free(&functions->by_key, free);
-    functions->bytes = 0;
+    kt_shares_free(&functions->bytes);
 }
 
 static char *put_utf8(char *text, uint32_t character)
@@ -66,7 +66,7 @@ static struct kt_runtime_function *make_function(const struct kt_function_record
 
     if (!roomy)
         return NULL;
-    *roomy = (struct kt_runtime_function){.epoch = record->epoch};
+    *roomy = (struct kt_runtime_function){.epoch = record->epoch, .tenant = record->tenant};
     memcpy(roomy->numbers, record->numbers, sizeof(roomy->numbers));
     for (size_t i = 0; i < KT_FUNCTION_PARTS; i++) {
         const struct kt_cursor part = {.bytes = kt_cursor_take(&parts, record->sizes[i]),
@@ -107,9 +107,11 @@ void kt_runtime_functions_add(struct kt_runtime_functions *functions, const void
         function->epoch = KT_MAX(function->epoch, sent->epoch);
         return;
     }
+    if (functions->limit && !kt_shares_allow(&functions->bytes, sent->tenant, functions->limit))
+        return;
     function = make_function(sent, size - HEADER_SIZE);
     if (function && kt_map_put(&functions->by_key, key_of(sent->kind, sent->id), function))
-        functions->bytes += size_of(function);
+        kt_shares_add(&functions->bytes, function->tenant, size_of(function));
     else
         free(function);
 }
@@ -125,14 +127,16 @@ static bool drop_if_older(uint64_t key, void *value, void *context)
     struct kt_runtime_function *function = value;
 
     (void)key;
-    if (function->epoch >= sweeping->epoch)
+    if (function->epoch >= sweeping->epoch) {
+        kt_shares_add(&sweeping->functions->bytes, function->tenant, size_of(function));
         return false;
-    sweeping->functions->bytes -= size_of(function);
+    }
     free(function);
     return true;
 }
 
 void kt_runtime_functions_sweep(struct kt_runtime_functions *functions, uint64_t epoch)
 {
+    kt_shares_free(&functions->bytes);
     kt_map_sweep(&functions->by_key, drop_if_older, &(struct sweeping){functions, epoch});
 }

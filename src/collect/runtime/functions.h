@@ -4,11 +4,13 @@
 
 #include "base/cursor.h"
 #include "base/map.h"
+#include "collect/sample/budget.h"
 #include "runtime_format.h"
 
 /* A kt_function_record whose texts have been turned into UTF-8. A NUL follows each part. */
 struct kt_runtime_function {
     uint64_t epoch;
+    uint64_t tenant; /* that announced it first */
     uint32_t numbers[KT_FUNCTION_NUMBERS];
     uint32_t starts[KT_FUNCTION_PARTS + 1];
     char bytes[];
@@ -30,12 +32,13 @@ static inline struct kt_cursor kt_function_table(const struct kt_runtime_functio
 /* A zeroed one is empty. */
 struct kt_runtime_functions {
     struct kt_map by_key;
-    size_t bytes;
+    struct kt_shares bytes;
+    uint64_t limit; /* of those bytes, or 0 for none */
 };
 
 void kt_runtime_functions_free(struct kt_runtime_functions *functions);
 
-/* Takes a kt_function_record. If it cannot be kept, its frames will show as unknown. */
+/* Takes a kt_function_record. If its tenant has no room, its frames will show as unknown. */
 void kt_runtime_functions_add(struct kt_runtime_functions *functions, const void *record,
                               size_t size);
 

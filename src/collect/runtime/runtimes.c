@@ -42,13 +42,14 @@ const struct kt_runtime_operations *kt_runtime_operations(unsigned kind)
 }
 
 struct kt_runtimes *kt_runtimes_new(const struct kt_sample_program *program,
-                                    const struct kt_notices *notices)
+                                    const struct kt_notices *notices, uint64_t limit)
 {
     struct kt_runtimes *runtimes = malloc(sizeof(*runtimes));
 
     if (runtimes)
         *runtimes = (struct kt_runtimes){.program = program,
                                          .notices = notices,
+                                         .functions.limit = limit,
                                          .attaching = PTHREAD_MUTEX_INITIALIZER,
                                          .lock = PTHREAD_MUTEX_INITIALIZER};
     return runtimes;
@@ -184,7 +185,7 @@ size_t kt_runtimes_bytes(struct kt_runtimes *runtimes)
 {
     KT_LOCK(&runtimes->lock);
 
-    return runtimes->functions.bytes;
+    return runtimes->functions.bytes.total;
 }
 
 uint64_t kt_runtimes_map_bytes(struct kt_runtimes *runtimes)

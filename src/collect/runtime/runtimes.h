@@ -10,9 +10,10 @@
 
 struct kt_runtimes;
 
-/* The arguments must outlive it. NULL when memory runs out. */
+/* The arguments must outlive it. `limit` bounds the functions' memory, unless it is 0. NULL when
+ * memory runs out. */
 struct kt_runtimes *kt_runtimes_new(const struct kt_sample_program *program,
-                                    const struct kt_notices *notices);
+                                    const struct kt_notices *notices, uint64_t limit);
 void kt_runtimes_free(struct kt_runtimes *runtimes);
 
 /* Loads the stages that a command, which may be NULL, seems about to need. */

@@ -13,20 +13,24 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+#include "base/lock.h"
 #include "base/vec.h"
+#include "collect/read/child.h"
 
 /* A walk may have to wait for a file to be opened and its table compiled, for each file in turn. */
 #define PATIENCE_NS (4 * KT_NS_PER_SECOND)
+#define PATIENCE_FOR_TABLES_NS (20 * KT_NS_PER_SECOND)
 #define RETRY_US 5000
-/* A child that has not finished a task for this long is given up, and that task's process too. */
+/* A child that sleeps, this long after its last task, is given up, and that task's process too. */
 #define HUNG_MS 1000
+#define KILL_MS 100
 #define COPY_BYTES ((size_t)KT_MAX_FOREIGN_RANGES * 2 * KT_STACK_PAGE)
 
 /* It lies in memory that the child shares. */
 struct search {
     size_t count;
     size_t current; /* the task that the child is at */
-    uint64_t deadline_ns;
+    uint64_t files_deadline_ns, deadline_ns;
     struct entry {
         struct kt_blocked_task task;
         bool done;
@@ -67,9 +71,9 @@ static bool fetch(struct copies *copies, pid_t tid, struct kt_foreign_range rang
     return !bpf_map_update_elem(copies->map_fd, &range, &copy, BPF_ANY);
 }
 
-/* True if the task's stack is as good as it will get. */
-static bool walk(const struct kt_sample_program *program, struct copies *copies,
-                 const struct kt_blocked_task *task)
+/* Returns a set of enum kt_unsettled; 0 if the task's stack is as good as it will get. */
+static uint64_t walk(const struct kt_sample_program *program, struct copies *copies,
+                     const struct kt_blocked_task *task)
 {
     struct kt_sample_control *control = program->control;
     /* With no context, its address would be 0, which marks every free scratch slot. */
@@ -84,9 +88,9 @@ static bool walk(const struct kt_sample_program *program, struct copies *copies,
     do {
         control->missed.end = control->unsettled = 0;
         if (bpf_prog_test_run_opts(bpf_program__fd(program->walk_blocked), &run))
-            return true;
+            return 0;
     } while (control->missed.end && fetch(copies, (pid_t)task->visible_tid, control->missed));
-    return !control->unsettled;
+    return control->unsettled;
 }
 
 /* Writes a byte to `progress` for each task. */
@@ -106,10 +110,13 @@ static void walk_all(const struct kt_sample_program *program, struct search *sea
             if (entry->done)
                 continue;
             search->current = i;
-            entry->done = walk(program, &copies, &entry->task);
+
+            const uint64_t awaited = walk(program, &copies, &entry->task);
+            entry->done = kt_clock_ns(CLOCK_MONOTONIC) < search->files_deadline_ns
+                              ? !awaited
+                              : !(awaited & KT_AWAITS_TABLE);
             more |= !entry->done;
-            if (kt_clock_ns(CLOCK_MONOTONIC) > search->deadline_ns ||
-                (write(progress, "", 1) < 0 && errno != EAGAIN))
+            if (write(progress, "", 1) < 0 && errno != EAGAIN)
                 return;
         }
     }
@@ -124,6 +131,11 @@ static void close_all_but(const int kept[3])
         if (fd != kept[0] && fd != kept[1] && fd != kept[2])
             close(fd);
     close_range((unsigned)last + 1, ~0U, 0);
+}
+
+static bool is_over(const struct search *search)
+{
+    return kt_clock_ns(CLOCK_MONOTONIC) > search->deadline_ns || kt_is_told_to_end();
 }
 
 /* Sets `hung` if the child had to be abandoned, at search->current. */
@@ -150,19 +162,22 @@ static int run_child(const struct kt_sample_program *program, struct search *sea
 
     char bytes[4096];
     do
-        *hung = !poll(&(struct pollfd){.fd = reader, .events = POLLIN}, 1, HUNG_MS);
+        *hung = (!poll(&(struct pollfd){.fd = reader, .events = POLLIN}, 1, HUNG_MS) &&
+                 !kt_child_is_runnable(&(struct kt_child){.pid = child})) ||
+                is_over(search);
     while (!*hung && read(reader, bytes, sizeof(bytes)));
     if (*hung)
         kill(child, SIGKILL);
-    waitpid(child, NULL, *hung ? WNOHANG : 0);
+    /* Its end closes the pipe, unless even SIGKILL cannot end it. */
+    if (!*hung || poll(&(struct pollfd){.fd = reader}, 1, KILL_MS) > 0)
+        waitpid(child, NULL, 0);
     return 0;
 }
 
 static int walk_listed(const struct kt_sample_program *program, struct search *search,
                        struct kt_error *err)
 {
-    search->deadline_ns = kt_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
-    for (bool hung = true; hung && kt_clock_ns(CLOCK_MONOTONIC) < search->deadline_ns;) {
+    for (bool hung = true; hung && !is_over(search);) {
         if (run_child(program, search, &hung, err))
             return -1;
         for (size_t i = 0; hung && i < search->count; i++)
@@ -172,7 +187,7 @@ static int walk_listed(const struct kt_sample_program *program, struct search *s
     return 0;
 }
 
-int kt_blocked_find(const struct kt_sample_program *program, struct kt_error *err)
+int kt_blocked_find(const struct kt_sample_program *program, bool patient, struct kt_error *err)
 {
     KT_AUTO_VEC KT_VEC(struct kt_blocked_task) tasks = {0};
     KT_AUTO_CLOSE int list = bpf_iter_create(bpf_link__fd(program->find_blocked));
@@ -199,6 +214,10 @@ int kt_blocked_find(const struct kt_sample_program *program, struct kt_error *er
         return kt_fail_memory(err);
     KT_VEC_EACH (task, &tasks)
         search->entries[search->count++].task = *task;
+
+    const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC);
+    search->files_deadline_ns = now + PATIENCE_NS;
+    search->deadline_ns = now + (patient ? PATIENCE_FOR_TABLES_NS : PATIENCE_NS);
 
     const int status = walk_listed(program, search, err);
     munmap(search, size);

@@ -54,8 +54,8 @@ int kt_budget_make(struct kt_budget *budget, const struct kt_sample_plan *plan, 
         const uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
         const uint64_t parser = KT_MIN(machine / 4, MOST_FOR_A_PARSER);
         *budget =
-            (struct kt_budget){parser,     parser,     UINT64_MAX,        NAMES_WITHOUT_BUDGET,
-                               UINT64_MAX, UINT64_MAX, open_sources(plan)};
+            (struct kt_budget){parser,     parser,     UINT64_MAX,         NAMES_WITHOUT_BUDGET,
+                               UINT64_MAX, UINT64_MAX, open_sources(plan), 0};
         return 0;
     }
     if (all < taken + LEAST_TO_DIVIDE)
@@ -67,7 +67,8 @@ int kt_budget_make(struct kt_budget *budget, const struct kt_sample_plan *plan, 
     const uint64_t percent = (all - taken) / 100;
     *budget = (struct kt_budget){.usual_parser = 22 * percent,
                                  .slow_parser = 33 * percent,
-                                 .dictionary = 14 * percent,
+                                 .dictionary = 11 * percent,
+                                 .functions = 7 * percent,
                                  .names = 5 * percent,
                                  .held_rows = 4 * percent,
                                  .profile = 10 * percent,

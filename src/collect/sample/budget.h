@@ -13,6 +13,7 @@ struct kt_budget {
     uint64_t usual_parser, slow_parser;
     uint64_t dictionary, names, held_rows, profile;
     uint32_t open_sources; /* files and perf maps */
+    uint64_t functions;    /* of runtimes; 0 for no limit */
 };
 
 /* Shrinks the kernel's maps to suit options.max_memory, before they are made. */

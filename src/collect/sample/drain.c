@@ -110,6 +110,9 @@ static int take_open_wait(void *context, const void *tid, const void *value, str
 
     (void)tid;
     kt_wait_measure(wait, sampler->program.control->began_ns, sampler->stopped_ns, (__u64 *)values);
+    if (wait->key.user == KT_OVER_SHARE &&
+        kt_tally_loss(&sampler->tally, "lost", "over_share", 1, err))
+        return -1;
     if (wait->key.context)
         return kt_tally_take(&sampler->tally, &wait->key, values, sampler->collected_ns, err);
     if (kt_tally_loss(&sampler->tally, "lost", "ring_full", 1, err))
@@ -180,15 +183,6 @@ static int take_gaps(struct kt_sampler *sampler, struct kt_error *err)
     return 0;
 }
 
-/* A signal that the program has blocked, and that has come, asks it to end. */
-static bool is_told_to_end(void)
-{
-    sigset_t pending;
-
-    return !sigpending(&pending) &&
-           (sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT));
-}
-
 /*
  * Nearly all names come within milliseconds, and a moment's grace keeps their rows in this drain.
  * Only the last drain waits for a slow file.
@@ -200,7 +194,7 @@ static void await_names(struct kt_sampler *sampler, bool last, uint64_t *until_n
     /* A late row needs a pass for its stack, and one for its names. */
     for (int settled = 0; kt_tally_ask(&sampler->tally) && settled < 3;) {
         const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC);
-        if (last && is_told_to_end())
+        if (last && kt_is_told_to_end())
             *until_ns = KT_MIN(*until_ns, now + HURRIED_FINISH_NS);
         if (now >= *until_ns)
             return;

@@ -271,6 +271,8 @@ const uint32_t *kt_files_require_table(struct kt_files *files, struct kt_file_en
 static void retire(struct file *file)
 {
     bpf_map_delete_elem(bpf_map__fd(file->files->program->files), &file->identity);
+    if (file->entry.runtime.kind)
+        kt_runtimes_detach(file->files->runtimes, file->entry.id);
     bump_version(file->files);
     file->retired = true;
     file->source.epoch = file->source.all->epoch;

@@ -92,6 +92,8 @@ static bool save_walk(struct kt_late *late, struct sample *sample)
     if (!header)
         return false;
     memcpy(header + 1, &late->paused, size);
+    sample->bytes += sizeof(*header) + size - record->size;
+    late->waiting_bytes += sizeof(*header) + size - record->size;
     *record = (struct record){sizeof(*header) + size, header};
     sample->awaited = late->missing;
     return true;

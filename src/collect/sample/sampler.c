@@ -59,7 +59,7 @@ static int find_open_waits(struct kt_sampler *sampler, struct kt_error *err)
     if (!sampler->plan.options.off_cpu)
         return 0;
     __atomic_store_n(&sampler->program.control->follows_waits, true, __ATOMIC_SEQ_CST);
-    return kt_blocked_find(&sampler->program, err);
+    return kt_blocked_find(&sampler->program, sampler->plan.options.one_profile, err);
 }
 
 int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *options,
@@ -85,7 +85,7 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
     kt_sampler_renew_shares(made);
     program->control->shares.most_waits = plan->max_waits / 2;
     announced->dictionary.limit = made->budget.dictionary;
-    announced->runtimes = kt_runtimes_new(program, &plan->options.notices);
+    announced->runtimes = kt_runtimes_new(program, &plan->options.notices, made->budget.functions);
     if (!announced->runtimes)
         return kt_fail_memory(err);
     kt_runtimes_expect(announced->runtimes, options->command);
