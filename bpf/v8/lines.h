@@ -52,8 +52,13 @@ static __always_inline bool lines_count(struct scratch *scratch, struct work *wo
     __u64 sum = 0;
 
 #pragma nounroll
-    for (__u64 done = 0; done < LINE_BLOCK && done < size; done += sizeof(work->block)) {
-        const __u64 left = size - done;
+    for (__u64 done = 0; done < LINE_BLOCK; done += sizeof(work->block)) {
+        /* Joined to the loop's own test, this one hides its bound from Linux 6.1's verifier. */
+        __u64 left = size - done;
+        WALK_PIN(left);
+        if ((__s64)left <= 0)
+            break;
+
         const __s64 feeds = v8_count_feeds(scratch, work, work->lines.block * LINE_BLOCK + done,
                                            left < sizeof(work->block) ? left : sizeof(work->block));
         if (feeds < 0)
