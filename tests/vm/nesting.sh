@@ -6,7 +6,7 @@
 # counts_every_call THREADS OPTION...
 counts_every_call() {
     local calls=300000
-    [ "$GUEST" = native ] || calls=20000
+    [ "$GUEST" = native ] || calls=60000
     # shellcheck disable=SC2016 # the inner shell expands it
     unshare -m sh -c 'grep -q " /sys/kernel/tracing " /proc/mounts || mount -t tracefs nodev /sys/kernel/tracing
         exec "$@"' - ktally record --no-inline -e syscalls:sys_enter_getppid,cpu-clock/freq=997/ "${@:2}" \

@@ -24,7 +24,8 @@ test_a_hung_mount_costs_a_neighbour_nothing() {
     mkdir "$CGROUP_DIR"/{good,odd}
     background in_cgroup "$CGROUP_DIR/odd" mounted/program spin 1000000
     local odd=$PID
-    eventually grep -q libc "/proc/$odd/maps"
+    # Until it has run a while, it may yet need a page from the mount, and would then hang too.
+    eventually grep -q '^[0-9]\{10,\} ' "/proc/$odd/schedstat"
     kill -STOP "$odd"
     touch hang
     note 'the mount hangs'
