@@ -64,7 +64,7 @@ static __always_inline void sample_begin(void *ctx, struct task_struct *task,
     if (control.stopped)
         return;
 
-    const __u64 number = __sync_fetch_and_add(&cpu->samples, 1);
+    const __u64 number = samples_nest() ? __sync_fetch_and_add(&cpu->samples, 1) : cpu->samples++;
     const __u64 began = number % TIMED_ONE_IN == TIMED_ONE_IN / 2 ? bpf_ktime_get_ns() : 0;
     struct scratch *scratch = scratch_claim(cpu, ctx);
     if (!scratch) {

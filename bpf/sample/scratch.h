@@ -158,6 +158,12 @@ static __always_inline struct kt_sample_cpu *this_cpu(void)
     return bpf_map_lookup_elem(&cpus, &cpu);
 }
 
+/* With only overflows, one slot is enough, and it need not be marked. */
+static __always_inline bool samples_nest(void)
+{
+    return settings.slots_per_cpu > 1 || settings.off_cpu;
+}
+
 /*
  * Programs interrupt each other, and on newer kernels a task can be preempted inside one. So a
  * sample takes any free slot of its CPU, and marks it with the address of its context: the one
@@ -168,7 +174,7 @@ static __always_inline struct scratch *scratch_claim(struct kt_sample_cpu *cpu, 
 #pragma unroll
     for (__u32 i = 0; i < KT_MAX_SLOTS_PER_CPU; i++) {
         if (i >= settings.slots_per_cpu ||
-            __sync_val_compare_and_swap(&cpu->owners[i], 0, (__u64)ctx))
+            (samples_nest() && __sync_val_compare_and_swap(&cpu->owners[i], 0, (__u64)ctx)))
             continue;
 
         const __u32 slot = bpf_get_smp_processor_id() * settings.slots_per_cpu + i;
@@ -183,8 +189,10 @@ static __always_inline struct scratch *scratch_claim(struct kt_sample_cpu *cpu, 
 /* The slot of a sample that is under way. Only the walk of a blocked task claims none. */
 static __always_inline struct scratch *scratch_of(void *ctx)
 {
-    const struct kt_sample_cpu *cpu = this_cpu();
+    if (!samples_nest())
+        return scratch_at(bpf_get_smp_processor_id());
 
+    const struct kt_sample_cpu *cpu = this_cpu();
 #pragma unroll
     for (__u32 i = 0; i < KT_MAX_SLOTS_PER_CPU; i++)
         if (cpu && i < settings.slots_per_cpu && cpu->owners[i] == (__u64)ctx)
@@ -197,7 +205,7 @@ static __always_inline void scratch_release(struct kt_sample_cpu *cpu, void *ctx
     barrier();
 #pragma unroll
     for (__u32 i = 0; i < KT_MAX_SLOTS_PER_CPU; i++)
-        if (i < settings.slots_per_cpu && cpu->owners[i] == (__u64)ctx)
+        if (samples_nest() && i < settings.slots_per_cpu && cpu->owners[i] == (__u64)ctx)
             *(volatile __u64 *)&cpu->owners[i] = 0;
 }
 

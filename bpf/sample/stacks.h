@@ -17,14 +17,24 @@ static __always_inline struct kt_stack *stack_of(struct scratch *scratch, __u64 
     return half == KERNEL_HALF ? (struct kt_stack *)scratch->kernel_stack : &scratch->walk.stack;
 }
 
-static long stack_hash_frame(__u32 index, struct kt_stack **pointer)
+/* The hash stays in a register for this many frames, and they share one call. */
+#define HASHED_AT_ONCE 4
+
+static long stack_hash_frames(__u32 index, struct kt_stack **pointer)
 {
     struct kt_stack *stack = *pointer;
-    __u64 at = stack->depth - 1 - index;
+    const __u64 left = stack->depth - stack->skip - HASHED_AT_ONCE * (__u64)index;
+    __u64 id = stack->id;
 
-    WALK_PIN(at);
-    if (at < KT_MAX_FRAMES)
-        stack->id = walk_mix(stack->id, stack->frames[at]);
+#pragma unroll
+    for (__u64 i = 0; i < HASHED_AT_ONCE; i++) {
+        __u64 at = stack->skip + left - 1 - i;
+        WALK_PIN(at);
+        if (i >= left || at >= KT_MAX_FRAMES)
+            break;
+        id = walk_mix(id, stack->frames[at]);
+    }
+    stack->id = id;
     return 0;
 }
 
@@ -35,7 +45,8 @@ GLOBAL int stack_hash(struct scratch *scratch, __u64 half)
 
     struct kt_stack *stack = stack_of(scratch, half);
     stack->id = kt_stack_root(stack->end);
-    bpf_loop(stack->depth - stack->skip, stack_hash_frame, &stack, 0);
+    bpf_loop((__u32)(stack->depth - stack->skip + HASHED_AT_ONCE - 1) / HASHED_AT_ONCE,
+             stack_hash_frames, &stack, 0);
     return 0;
 }
 
