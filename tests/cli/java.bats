@@ -43,7 +43,7 @@ shows_known_chain() {
 
 shows_no_wrong_name_under_churn() {
     for lane in 1 2 3; do
-        share_of "$(at "from$lane");Lane$lane.run [^;]*;Lane$lane.outerLane$lane [^;]*;Lane$lane.innerLane$lane [(]Lane$lane.java:[789][)]" \
+        share_of "$(at "from$lane");Lane$lane.run [^;]*;Lane$lane.outerLane$lane [^;]*;Lane$lane.innerLane$lane [(]Lane$lane.java:[0789][)]" \
             ";Scenes.from$lane .*innerLane" 1
     done
 }

@@ -123,7 +123,7 @@ def likwid_values(path, counts):
     text = re.sub(r"\+ +CBOX", "+CBOX", path.read_text(errors="replace"))
 
     def section(keyword):
-        found = re.search(rf"^{keyword}\n((?:.*\S.*\n)*)", text, re.M)
+        found = re.search(rf"^{keyword}\n((?:(?!METRICS$).*\S.*\n)*)", text, re.M)
         return [line.split() for line in found[1].splitlines() if line[0] != "#"] if found else []
 
     variables = {"time": SECONDS, "inverseClock": 1 / LITERALS["system_tsc_freq"],

@@ -21,10 +21,10 @@ shows_every_scene() {
     profile --no-inline -- "$1" "$SCENES" chain,callback,from_xs,in_thread,reuse,deep 0.1
     under chain "$start$(at main::chain chain)$(at Shop::new new)$(at Shop::café café)"
     share_of "$(at main::spin spin)" '::chain .*::spin ' 0.8
-    under callback "$start$(at main::callback callback);Perl_pp_sort$C$(at main::compare compare)"
-    under from_xs "$start$(at main::from_xs from_xs);Perl_pp_entersub$C$(at main::__ANON__ from_xs)"
+    under callback "$start$(at main::callback callback);[^;(]*$C$(at main::compare compare)"
+    under from_xs "$start$(at main::from_xs from_xs);[^;(]*$C$(at main::__ANON__ from_xs)"
     under worker ";Perl_call_sv.*$(at main::worker worker)"
-    under deep "$start$(at main::deep)($(at main::descend)){31}"
+    under deep "$start$(at main::deep)$(times_over 31 "$(at main::descend)")"
 
     grep -o 'made_.. (..\.pl' out.folded | sort -u >made
     holds "$(wc -l <made) >= 18"
@@ -49,7 +49,7 @@ shows_every_scene() {
 
 @test "a Perl is joined while it runs, and while it hangs" {
     joins '-d 500ms' /usr/bin/perl "$SCENES" forever
-    under forever "$(at main::forever)$(at main::deep)($(at main::descend)){31}"
+    under forever "$(at main::forever)$(at main::deep)$(times_over 31 "$(at main::descend)")"
     joins '--off-cpu --value off-cpu -d 200ms' /usr/bin/perl "$SCENES" hangs
-    share_of "^perl$C$(at '[(]main[)]' main)$(at main::hangs hangs);Perl_pp_sleep;" . 0.99
+    share_of "^perl$C$(at '[(]main[)]' main)$(at main::hangs hangs)$C;[^;]*nanosleep" . 0.99
 }

@@ -28,7 +28,7 @@ shows_every_scene() {
     under callback "$(at App.callback callback);usort$C;zend_call_function$(at App.compare compare)"
     under generators "$(at App.generators generators)$C;zend_generator_resume$(at App.produce produce)"
     under fibers "$(at App.fibers fibers);Fiber::resume$C$(at App.in_fiber in_fiber)"
-    under deep "$(at App.deep)($(at App.descend)){31}"
+    under deep "$(at App.deep)$(times_over 31 "$(at App.descend)")"
 
     grep -o 'made_..\.php:1);App.caller_..' out.folded | sort -u >made
     holds "$(wc -l <made) >= 18"

@@ -98,7 +98,7 @@ is_understood() {
     SETTLE=0 background /usr/bin/python3 "$SCENES" assembly
     eventually grep -q lost.so "/proc/$PID/maps"
     profile -p "$PID" -d 2s
-    share_of "^[^;]*;.truncated.$(py '<module>' module)$(py assembly assembly);lost" ';lost' 0.6
+    share_of "^[^;]*;.truncated.$(py '<module>' module)$(py assembly assembly)$C;lost" ';lost' 0.6
 }
 
 @test "an interpreter that another has called shows under its caller" {

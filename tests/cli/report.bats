@@ -34,7 +34,7 @@ two_hosts() {
 
 # field FUNCTION FIELD ARGUMENT...
 field() {
-    ktally report --format json "${@:3}" | jq -r --arg name "$1" "select(.function == \$name) | $2"
+    ktally report --format json "${@:3}" | plain_numbers | jq -r --arg name "$1" "select(.function == \$name) | $2"
 }
 
 @test "files merge, and regroup by their labels" {

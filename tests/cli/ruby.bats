@@ -23,8 +23,8 @@ shows_every_scene() {
     under '#worker' "^[^;]*$C$(at 'block in Object#in_thread')$(at Object#worker worker)"
     under 'in Object#in_fiber' "^[^;]*$C$(at 'block in Object#in_fiber' fiber)"
     under '#long' "$start;Object#long [(]long.rb:702[)]"
-    under '#deep' "$start$(at Object#deep)($(at Object#descend)){31}"
-    under '#nested' "$start$(at Object#nested)($(at Object#nest);Array#sort$C;rb_ary_sort_bang$C$(at 'block in Object#nest')){20}$(at Object#nest)"
+    under '#deep' "$start$(at Object#deep)$(times_over 31 "$(at Object#descend)")"
+    under '#nested' "$start$(at Object#nested)$(times_over 20 "$(at Object#nest);Array#sort$C;rb_ary_sort_bang$C$(at 'block in Object#nest')")$(at Object#nest)"
 
     grep -o 'Made..#run (..\.rb' out.folded | sort -u >made
     holds "$(wc -l <made) >= 18"
@@ -53,7 +53,7 @@ shows_every_scene() {
 
 @test "a Ruby is joined while it runs, and while it hangs" {
     joins '-d 500ms' /usr/bin/ruby "$SCENES" forever
-    under '#forever' "$(at Object#forever)$(at Object#deep)($(at Object#descend)){31}"
+    under '#forever' "$(at Object#forever)$(at Object#deep)$(times_over 31 "$(at Object#descend)")"
     joins '--off-cpu --value off-cpu -d 200ms' /usr/bin/ruby "$SCENES" hangs
     share_of "^ruby$C$(at '<main>' main)$(at Object#hangs hangs);Kernel#sleep;" '^ruby;' 0.99
 }

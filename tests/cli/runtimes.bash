@@ -18,6 +18,14 @@ at() {
     echo ";$1 [(][^;]*${SCENES##*/}:${line}[)]"
 }
 
+# times_over COUNT PATTERN: the pattern so many times over, since some awks lack {COUNT}.
+times_over() {
+    local left
+    for ((left = $1; left; left--)); do
+        printf %s "$2"
+    done
+}
+
 # checks_layout SOURCE PROGRAM FLAG...: builds a layout.c with those flags, and runs it on PROGRAM.
 checks_layout() {
     gcc -O1 -w -D_GNU_SOURCE -I "$ROOT/bpf/shared" -iquote "$ROOT/src" "${@:3}" -o layout "$1" \

@@ -23,7 +23,8 @@ STEPS=$WORKLOADS/tally_steps
         $tool stat -x, -o $tool.csv -e task-clock,page-faults -- true
         $tool stat -j -o $tool.json -e task-clock,page-faults -- true
         grep '^[0-9]' $tool.csv | sed -E 's/[0-9]+/N/g; s|[KM]/sec|/sec|' >$tool.shape
-        grep ^\{ $tool.json | jq -c 'map_values(type)' >>$tool.shape
+        # Newer perf quotes this one number.
+        grep ^\{ $tool.json | jq -c '."metric-value" |= tonumber | map_values(type)' >>$tool.shape
     done
     diff perf.shape ktally.shape
 }

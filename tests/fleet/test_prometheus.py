@@ -93,7 +93,7 @@ class Scrape(FleetCase):
             self.cgroup.work(f"{number}{'x' * 200}", 0)
         agent.settle()
         # Silent clients, slow askers, and those that never read a page that their buffers cannot hold.
-        for start in (b"", b"GET /metrics HTTP/1.1\r\nX: ", b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n") * 200:
+        for start in (b"", b"GET /metrics HTTP/1.1\r\nHost: x\r\nX: ", b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n") * 200:
             client = self.enterContext(socket.socket())
             client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
             client.connect(("127.0.0.1", int(agent.url.rsplit(":", 1)[1])))

@@ -29,7 +29,7 @@ void kt_budget_fit_maps(struct kt_sample_plan *plan)
         plan->settings.late_ring_bytes = plan->settings.late_ring_bytes / 2 - 32768;
         plan->settings.wake_ring_bytes /= 2;
     }
-    plan->late_bytes = KT_MIN(plan->late_bytes, all / 32);
+    plan->late_bytes = KT_MIN(8 * (size_t)plan->ring_bytes, all / 32);
 }
 
 /* Half of the descriptors that the events leave. The rest are for whoever uses the sampler. */

@@ -137,7 +137,8 @@ static void plan_sizes(struct kt_sample_plan *plan, int online_cpus)
     plan->ring_bytes = power_of_two_within(rate * 4096, MIB, 16 * MIB);
     plan->settings.late_ring_bytes = plan->ring_bytes / 4 * 3 - 65536;
     plan->settings.wake_ring_bytes = plan->ring_bytes / 8;
-    plan->late_bytes = 8 * (size_t)plan->ring_bytes;
+    /* Enough for the seconds that it takes to infer a large library's rules. */
+    plan->late_bytes = KT_MIN(32 * (size_t)plan->ring_bytes, 256 * MIB);
     plan->max_files = 4096;
     plan->max_waits = options->off_cpu ? 65536 : 1;
 }
