@@ -19,7 +19,7 @@ every_address() {
 # Builds `program` with DWARF, and sets LOOP to an address in the innermost inlined function.
 build_with_loop() {
     build program -g "$@"
-    LOOP=$(address_of program hidden 16)
+    LOOP=$(address_of program hidden 36)
     is "$(names_in program "$LOOP")" "hidden;inlined;innermost"
 }
 

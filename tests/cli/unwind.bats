@@ -45,7 +45,7 @@ repeated() {
 
 @test "a thread's birth has its parent's callers" {
     sample -- "$WORKLOADS/loads" threads 1500 0
-    chain_is out.folded 'clone3?;.*copy_process_\[k\]' \
+    chain_is out.folded '_*clone3?;.*copy_process_\[k\]' \
         "$ENTRY;threads;pthread_create;([^;]+;)*[^;]*clone3?;.*copy_process_\\[k\\]"
 }
 
