@@ -126,7 +126,7 @@ def likwid_values(path, counts):
         found = re.search(rf"^{keyword}\n((?:(?!METRICS$).*\S.*\n)*)", text, re.M)
         return [line.split() for line in found[1].splitlines() if line[0] != "#"] if found else []
 
-    variables = {"time": SECONDS, "inverseClock": 1 / LITERALS["system_tsc_freq"],
+    variables = {"max": max, "min": min, "time": SECONDS, "inverseClock": 1 / LITERALS["system_tsc_freq"],
                  "num_sockets": LITERALS["num_packages"], "num_numadomains": LITERALS["num_nodes"]}
     for counter, event in section("EVENTSET"):
         variables[counter] = variables[counter.split(":")[0]] = counts[f"{event}:{counter}"]

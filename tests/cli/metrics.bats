@@ -29,13 +29,13 @@ oracle() {
     run -0 oracle likwid $GROUP_FILES/*
     holds "${lines[-1]% agree} > 5000"
     sed -E '$d; s/: n\/a: .*: (.*) is not a counter of the EVENTSET$/ \1/' <<<"$output" >faults
-    diff - faults <<'END'
-ivybridgeEP/UNCORECLOCK 'IBOX0'
-phi/VECTOR2 'VPU_STALL_REG'
-power8/CPISTACK1 'PM5'
-zen3/L2CACHE 'FIXC1'
-zen3/L3CACHE 'FIXC1'
-END
+    expected=("ivybridgeEP/UNCORECLOCK 'IBOX0'" "phi/VECTOR2 'VPU_STALL_REG'" "power8/CPISTACK1 'PM5'")
+    if [ -d $GROUP_FILES/SRF ]; then # LIKWID 5.4
+        expected+=("SRF/MEM_DP 'PMC3'" zen{3/L3,4/L2,4/L3,4c/L2,4c/L3}"CACHE 'FIXC1'")
+    else
+        expected+=(zen3/L{2,3}"CACHE 'FIXC1'")
+    fi
+    diff <(printf '%s\n' "${expected[@]}" | sort) <(sort -u faults)
 }
 
 @test "metrics: a LIKWID group reads the same however it was saved" {

@@ -115,7 +115,7 @@ field() {
     run -0 ktally report a.pb.gz --metric 'rate=faults / (task\-clock / 1e9)' --format json
     [ "$(jq -r '"\(.function):\(.ratio_reliable)"' <<<"$output" | xargs)" = \
         "main:1 work:1 libz.so+0x110:0 idle:0" ]
-    [ "$(field idle '.ratio' a.pb.gz --ratio faults/cpu)" = 5e-08 ]
+    holds "$(field idle '.ratio' a.pb.gz --ratio faults/cpu) == 5e-08"
     holds "$(field work '"\(.ratio_low) < 50 / 3e9 && 50 / 3e9 < \(.ratio_high)"' a.pb.gz --ratio faults/cpu)"
     run -0 env TERM=xterm NO_COLOR= script -qec 'ktally report a.pb.gz --ratio faults/cpu' /dev/null
     [[ $(grep idle <<<"$output") == $'\e[2m'*' ~5e-08 '* ]]

@@ -55,7 +55,8 @@ shows_every_scene() {
     joins '-d 500ms' /usr/bin/ruby "$SCENES" forever
     under '#forever' "$(at Object#forever)$(at Object#deep)$(times_over 31 "$(at Object#descend)")"
     joins '--off-cpu --value off-cpu -d 200ms' /usr/bin/ruby "$SCENES" hangs
-    share_of "^ruby$C$(at '<main>' main)$(at Object#hangs hangs);Kernel#sleep;" '^ruby;' 0.99
+    # From 3.3 a timer thread waits too, from __clone3.
+    share_of "^ruby$C$(at '<main>' main)$(at Object#hangs hangs);Kernel#sleep;" '^ruby;([^_]|_start)' 0.99
 }
 
 @test "a version that is not known gives native frames and one notice" {

@@ -183,6 +183,7 @@ class Push(FleetCase):
         agent = self.agent("--pyroscope", url, "--clickhouse", url)
         self.cgroup.work("a")
         self.assertTrue(asked.acquire(timeout=60) and asked.acquire(timeout=60))
+        self.cgroup.work("b")  # the series that hangs is never sent again, so this is what waits
         agent.settle()
         self.assertEqual(agent.total("ktally_sink_failures_total"), 0)
         released.set()
