@@ -156,7 +156,7 @@ struct kt_sampler_stats kt_sampler_stats(const struct kt_sampler *sampler)
         .rows = sampler->rows,
         .finished_late = kt_late_finished(sampler->announced.late),
         .bytes_crossed = sampler->row_bytes + sampler->intake.bytes,
-        .map_bytes = sampler->map_bytes,
+        .map_bytes = sampler->map_bytes + kt_runtimes_map_bytes(sampler->announced.runtimes),
         .known_bytes = sampler->known_bytes,
     };
 
