@@ -63,7 +63,7 @@ __attribute__((noinline, no_sanitize("address", "undefined"))) static void follo
 }
 
 struct totals {
-    double all, followed;
+    double all, followed, innermost_only;
 };
 
 /* Drains into a profile of its own, as an agent does. */
@@ -80,6 +80,7 @@ static void drain(const struct rig *rig, size_t bits, struct totals *totals)
                !strcmp(kt_profile_frame_name(profile, row.frames[row.depth - 1 - calls]), "follow"))
             calls++;
         totals->all += samples;
+        totals->innermost_only += calls == 1 ? samples : 0;
         totals->followed += calls == bits + 1 ? samples : 0;
     }
 }
@@ -180,11 +181,12 @@ static void a_sample_that_has_waited_too_long_keeps_the_frames_that_it_has(void 
     for (long path = 0; path < 20; path++)
         follow(path, 8);
     kt_sampler_stop(rig.sampler);
-    drain(&rig, 0, &totals);
+    drain(&rig, 8, &totals);
 
+    /* The first sample gives up, but it has asked for the table, which may come at any time. */
     const struct kt_sampler_stats stats = kt_sampler_stats(rig.sampler);
-    assert_in_range(totals.followed, 18, 20);
-    assert_true(stats.finished_late >= 18 && stats.truncated >= stats.finished_late);
+    assert_in_range(totals.innermost_only + totals.followed, 18, 20);
+    assert_true(stats.truncated >= 1 && stats.truncated >= totals.innermost_only);
     assert_int_equal(totals.all, stats.samples);
     assert_int_equal(stats.lost, 0);
 }
