@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import ROOT, heading
 from runtimes import functions_of, installed, report_sample_cost, report_share, report_top_ten, self_shares
-from sampling import read_folded, record
+from sampling import record
 
 SCENES = ROOT / "tests/php/scenes.php"
 JIT = ["-d", "opcache.enable_cli=1", "-d", "opcache.jit=tracing", "-d", "opcache.jit_buffer_size=16M"]
@@ -41,15 +41,16 @@ def measure(name: str, php: list[object], folder: Path) -> None:
             if (match := re.search(r"made_(\d+)\.php:1\);App.caller_(\d+)", stack))]
     report_share("wrong names in reused memory", sum(count for match, count in made if match[1] != match[2]),
                  sum(count for _, count in made), "under 0.1%")
-    report_sample_cost("kernel time a sample", ["env", "-C", folder, *php, SCENES, "varied"])
+    report_sample_cost("kernel time a sample", ["env", "-C", folder, *php, SCENES, "varied"], rounds=2)
 
 
 def compare_with_excimer(folder: Path) -> None:
     heading("PHP-Parser on the system's PHP, beside Excimer")
     ours = self_shares(record("-F", 999, "--", "/usr/bin/php", "-r", PARSE, cwd=folder))
     theirs: Counter[str] = Counter()
-    for stack, count in read_folded(folder / "excimer.folded").items():
-        theirs[stack.rsplit(";", 1)[-1]] += count
+    for line in (folder / "excimer.folded").read_text().splitlines():  # a stack may have several
+        stack, count = line.rsplit(" ", 1)
+        theirs[stack.rsplit(";", 1)[-1].replace("Command_line_code", "{main}")] += int(count)
     # The two write closures differently, so those are one row.
     shares = [Counter(), Counter()]
     for merged, counts in zip(shares, (ours, theirs)):

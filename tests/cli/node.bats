@@ -96,9 +96,9 @@ shows_every_scene() {
     share_of "$(js repeat)$(js compress);.*;processChunkSync [(]node:zlib:[1-9][0-9]*[)]$C;[A-Za-z_]*deflate" ';[A-Za-z_]*deflate[; ]' 0.95
     share_of "$(js repeat)$(js match)(;test [^;]*)?$C;<regular expression> " ';match .*<regular expression>' 0.9
     under addon "$(js addon)$C;addon_visit;napi_call_function$C$(js visited)"
-    share_of "$(js repeat)$(js addon)$C;addon_visit;addon_work" ';addon_work' 0.9
+    share_of "$(js repeat)$(js addon)$C;addon_visit;addon_work" '^(node|MainThread);.*;addon_work' 0.9
     share_of ";deep [^;]*$(printf ';descend [^;]*%.0s' {0..100});spin " ';deep .*;spin ' 0.9
-    share_of '^[^;]*;.truncated.;descend ' "$(printf ';descend [^;]*%.0s' {1..200})" 0.95
+    share_of '^[^;]*;.truncated.;descend ' "$(printf ';descend [^;]*%.0s' {1..200});spin " 0.95
 
     # The first samples in a long script have line 0, and no sample has another's line.
     share_of ';late [(]bundle.js:(0|30000[12])[)]' ';late ' 1

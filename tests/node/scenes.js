@@ -161,6 +161,8 @@ const scenes = {
     // Some builds have zlib in a library of its own, whose table is to be ready too.
     const packed = zlib.deflateSync(noise, { level: 0 });
     for (const end = cpuSeconds() + 0.03; cpuSeconds() < end;) zlib.inflateSync(packed);
+    process.title = 'settling';
+    if (fs.existsSync('addon.node')) repeat(addon, 0.03);
     scenes.started();
     while (!fs.existsSync('go')) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
   },
