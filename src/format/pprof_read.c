@@ -143,6 +143,7 @@ static int read_frame(struct reader *reader, const Kt__Pb__Location *location,
         frame.function = function->name ? string_at(reader, function->name) : frame.linkage_name;
         frame.source_file = string_at(reader, function->file);
         frame.line = (uint32_t)line->line;
+        frame.start_line = (uint32_t)function->start_line;
     }
     frame.inlined = line && line != location->lines[location->n_lines - 1];
     if (!*frame.function) {

@@ -105,7 +105,8 @@ static uint64_t mapping_id(struct writer *writer, const struct kt_frame *frame)
 
 static uint64_t function_id(struct writer *writer, const struct kt_frame *frame)
 {
-    const char *key[] = {frame->function, frame->linkage_name, frame->source_file};
+    const uintptr_t key[] = {(uintptr_t)frame->function, (uintptr_t)frame->linkage_name,
+                             (uintptr_t)frame->source_file, frame->start_line};
     Kt__Pb__Function *function;
     uint32_t id;
 
@@ -115,6 +116,7 @@ static uint64_t function_id(struct writer *writer, const struct kt_frame *frame)
         function->name = string_id(writer, frame->function);
         function->linkage_name = string_id(writer, frame->linkage_name);
         function->file = string_id(writer, frame->source_file);
+        function->start_line = frame->start_line;
         check(writer, kt_vec_push(&writer->functions, function));
     }
     return id + 1;

@@ -14,6 +14,7 @@ struct row_key {
 struct kt_profile {
     uint64_t serial;
     struct kt_span span;
+    struct kt_timeline timeline;
     struct kt_intern strings, comments, names;
     struct kt_intern frames;     /* struct kt_frame */
     struct kt_intern stacks;     /* frame ids */
@@ -48,6 +49,7 @@ void kt_profile_clear(struct kt_profile *profile)
     kt_vec_free(&profile->events);
     kt_vec_free(&profile->totals);
     kt_intern_free(&profile->comments);
+    kt_timeline_free(&profile->timeline);
     profile->span = (struct kt_span){0};
 }
 
@@ -206,6 +208,7 @@ int kt_profile_add_frame(struct kt_profile *profile, const struct kt_frame *fram
     memset(&key, 0, sizeof(key)); /* the padding too */
     key.address = frame->address;
     key.line = frame->line;
+    key.start_line = frame->start_line;
     key.kind = frame->kind;
     key.inlined = frame->inlined;
     key.function =
@@ -253,6 +256,13 @@ static bool add_label_set(struct kt_profile *profile, const struct kt_label *lab
 int kt_profile_add_sample(struct kt_profile *profile, const struct kt_sample *sample,
                           struct kt_error *err)
 {
+    return kt_profile_add_sample_at(profile, sample, (struct kt_span){0}, err);
+}
+
+int kt_profile_add_sample_at(struct kt_profile *profile, const struct kt_sample *sample,
+                             struct kt_span when, struct kt_error *err)
+{
+    const bool timed = profile->timeline.slice_ns && when.start_unix_ns;
     const size_t width = profile->totals.count;
     struct row_key key;
     uint32_t row;
@@ -281,8 +291,36 @@ int kt_profile_add_sample(struct kt_profile *profile, const struct kt_sample *sa
             continue;
         values[value->column] += value->amount;
         profile->totals.items[value->column] += value->amount;
+        if (timed && value->amount > 0 &&
+            !kt_timeline_add(&profile->timeline, row, value->column, value->amount, when))
+            return kt_fail_memory(err);
     }
     return 0;
+}
+
+void kt_profile_keep_times(struct kt_profile *profile, uint64_t origin_unix_ns)
+{
+    if (!profile->timeline.slice_ns)
+        kt_timeline_start(&profile->timeline, origin_unix_ns);
+}
+
+void kt_profile_coarsen(struct kt_profile *profile, uint64_t slice_ns)
+{
+    if (profile->timeline.slice_ns)
+        kt_timeline_coarsen(&profile->timeline, slice_ns);
+}
+
+void kt_profile_set_sum(struct kt_profile *profile, uint32_t sum, const uint32_t *parts,
+                        size_t part_count)
+{
+    profile->totals.items[sum] = 0;
+    for (size_t row = 0; row < kt_profile_row_count(profile); row++) {
+        double *values = profile->values.items + row * profile->totals.count;
+        values[sum] = 0;
+        for (size_t i = 0; i < part_count; i++)
+            values[sum] += values[parts[i]];
+        profile->totals.items[sum] += values[sum];
+    }
 }
 
 int kt_profile_relabel(struct kt_profile *profile, kt_relabeller *relabel, void *context,
@@ -470,4 +508,9 @@ const char *kt_profile_comment(const struct kt_profile *profile, size_t index)
 struct kt_span kt_profile_span(const struct kt_profile *profile)
 {
     return profile->span;
+}
+
+const struct kt_timeline *kt_profile_timeline(const struct kt_profile *profile)
+{
+    return &profile->timeline;
 }

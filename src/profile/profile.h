@@ -12,6 +12,7 @@
 #include "base/labels.h"
 #include "base/util.h"
 #include "profile/frame_kind.h"
+#include "profile/timeline.h"
 
 #define KT_PROFILE_MAX_EVENTS 128
 #define KT_PROFILE_MAX_LABELS 128  /* on one row */
@@ -38,7 +39,8 @@ struct kt_frame {
     uint64_t address;     /* offset in the module */
     uint32_t line;
     enum kt_frame_kind kind;
-    bool inlined; /* into the frame before it, which has the same address */
+    bool inlined;        /* into the frame before it, which has the same address */
+    uint32_t start_line; /* where the function is declared, which Go's optimiser needs; or 0 */
 };
 
 /* Where an event's values go. */
@@ -93,11 +95,6 @@ struct kt_loss {
     uint64_t count;
 };
 
-/* Zero where unknown, as for folded files. */
-struct kt_span {
-    uint64_t start_unix_ns, duration_ns;
-};
-
 struct kt_profile;
 
 struct kt_profile *kt_profile_new(void);
@@ -145,6 +142,23 @@ int kt_profile_add_frame(struct kt_profile *profile, const struct kt_frame *fram
 /* Adds the values to the row with these labels and this stack. */
 int kt_profile_add_sample(struct kt_profile *profile, const struct kt_sample *sample,
                           struct kt_error *err);
+
+/* From now on, keeps when samples fell, in slices counted from the origin of the first call. */
+void kt_profile_keep_times(struct kt_profile *profile, uint64_t origin_unix_ns);
+
+/*
+ * Adds a sample that fell within `when`, or a wait that lasted for it. A profile that keeps no
+ * times ignores `when`. One that does takes samples without a time as spread over its whole span.
+ */
+int kt_profile_add_sample_at(struct kt_profile *profile, const struct kt_sample *sample,
+                             struct kt_span when, struct kt_error *err);
+
+/* Says that times are known no better than this. */
+void kt_profile_coarsen(struct kt_profile *profile, uint64_t slice_ns);
+
+/* Makes the column `sum`, in each row, the sum of the columns `parts`. */
+void kt_profile_set_sum(struct kt_profile *profile, uint32_t sum, const uint32_t *parts,
+                        size_t part_count);
 
 /* Points the row, which holds nothing but labels, at others. They must last until the next call. */
 typedef void kt_relabeller(struct kt_row *row, void *context);
@@ -202,5 +216,7 @@ const struct kt_loss *kt_profile_loss(const struct kt_profile *profile, size_t i
 size_t kt_profile_comment_count(const struct kt_profile *profile);
 const char *kt_profile_comment(const struct kt_profile *profile, size_t index);
 struct kt_span kt_profile_span(const struct kt_profile *profile);
+/* Its slice_ns is 0 if the profile keeps no times. */
+const struct kt_timeline *kt_profile_timeline(const struct kt_profile *profile);
 
 #endif
