@@ -4,7 +4,6 @@
 #include <stdarg.h>
 #include <sys/mman.h>
 
-#include "base/infile.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/cli.h"
@@ -91,19 +90,15 @@ static struct finding check_btf(const struct patient *patient)
 
 static struct finding check_privileges(const struct patient *patient)
 {
-    char paranoid[16] = "";
-
     if (!patient->privileged)
         return found(FAILED, "run as root (sudo), or with CAP_BPF and CAP_PERFMON",
                      "this process may not load BPF programs and open perf events");
     if (kt_kernel_grants(CAP_SYS_ADMIN))
         return found(OK, NULL, "CAP_SYS_ADMIN");
-    kt_read_value(paranoid, sizeof(paranoid), "/proc/sys/kernel/perf_event_paranoid");
-    if (strtol(paranoid, NULL, 10) > 2)
+    if (kt_kernel_wants_admin())
         return found(LIMITED, "sysctl kernel.perf_event_paranoid=2, or add CAP_SYS_ADMIN",
-                     "kernel.perf_event_paranoid is %s, at which Debian's and Ubuntu's kernels "
-                     "ignore CAP_PERFMON",
-                     paranoid);
+                     "kernel.perf_event_paranoid is above 2, where Debian's and Ubuntu's kernels "
+                     "ignore CAP_PERFMON");
     return found(OK, NULL, "CAP_BPF and CAP_PERFMON");
 }
 

@@ -2,8 +2,10 @@
 
 #include <bpf/bpf.h>
 #include <linux/capability.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "base/infile.h"
 #include "base/text.h"
 #include "base/util.h"
 
@@ -61,6 +63,34 @@ bool kt_kernel_grants(int capability)
 
     return !syscall(SYS_capget, &header, sets) &&
            (sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
+}
+
+bool kt_kernel_wants_admin(void)
+{
+    char paranoid[16] = "";
+
+    kt_read_value(paranoid, sizeof(paranoid), "/proc/sys/kernel/perf_event_paranoid");
+    return strtol(paranoid, NULL, 10) > 2;
+}
+
+int kt_kernel_shed_admin(struct kt_error *err)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    struct __user_cap_data_struct *set = &sets[CAP_TO_INDEX(CAP_SYS_ADMIN)];
+    const uint32_t others = ~(uint32_t)CAP_TO_MASK(CAP_SYS_ADMIN);
+
+    if (kt_kernel_wants_admin())
+        return 0;
+    /* Without no_new_privs, root would get the capability back by running any program. */
+    if (syscall(SYS_capget, &header, sets) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+        return kt_fail_errno(err, errno, "cannot give up CAP_SYS_ADMIN");
+    set->effective &= others;
+    set->permitted &= others;
+    set->inheritable &= others;
+    if (syscall(SYS_capset, &header, sets))
+        return kt_fail_errno(err, errno, "cannot give up CAP_SYS_ADMIN");
+    return 0;
 }
 
 bool kt_kernel_shows_addresses(void)

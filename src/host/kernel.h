@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <sys/utsname.h>
 
+#include "base/error.h"
+
 struct kt_kernel_version {
     unsigned major, minor, patch;
 };
@@ -23,6 +25,18 @@ bool kt_kernel_version_reads_safely(struct kt_kernel_version version);
 
 /* Whether this process holds a capability, such as CAP_BPF. */
 bool kt_kernel_grants(int capability);
+
+/*
+ * Whether kernel.perf_event_paranoid is above 2. Debian's and Ubuntu's kernels then ignore
+ * CAP_PERFMON, and open perf events only for a process with CAP_SYS_ADMIN.
+ */
+bool kt_kernel_wants_admin(void);
+
+/*
+ * Gives up CAP_SYS_ADMIN for good, unless the kernel wants it. Each thread has capabilities of its
+ * own, so call this before starting any.
+ */
+int kt_kernel_shed_admin(struct kt_error *err);
 
 /* Whether /proc/kallsyms shows this process real addresses. */
 bool kt_kernel_shows_addresses(void);
