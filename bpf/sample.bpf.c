@@ -63,6 +63,9 @@ static __always_inline void sample_begin(void *ctx, struct task_struct *task,
 {
     if (control.stopped)
         return;
+    period = thinned_amount(&cpu->overflows[occasion->event % KT_MAX_SAMPLED_EVENTS], period);
+    if (!period)
+        return;
 
     const __u64 number = samples_nest() ? __sync_fetch_and_add(&cpu->samples, 1) : cpu->samples++;
     const __u64 began = number % TIMED_ONE_IN == TIMED_ONE_IN / 2 ? bpf_ktime_get_ns() : 0;

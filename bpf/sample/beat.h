@@ -32,4 +32,21 @@ static __always_inline __u64 overflow_amount(struct kt_overflows *overflows,
     return 0;
 }
 
+/*
+ * The amount that a sample stands for after thinning, or 0 if it is not to be taken. Each run of
+ * control.thinning samples has one taken, at a place that varies, so totals keep no beat and stay
+ * within one run of the truth.
+ */
+static __always_inline __u64 thinned_amount(struct kt_overflows *overflows, __u64 amount)
+{
+    const __u64 run = *(volatile __u64 *)&control.thinning;
+
+    if (run <= 1)
+        return amount;
+
+    const __u64 number = __sync_fetch_and_add(&overflows->thinned, 1);
+    const __u64 draw = walk_mix(walk_mix(settings.seed, number / run), run) >> 32;
+    return number % run == draw % run ? amount * run : 0;
+}
+
 #endif

@@ -168,6 +168,7 @@ struct kt_sample_control {
     __u64 epochs[2];     /* for each generation; a new value has everything announced again */
     __u64 files_version; /* a new value empties the caches of mappings */
     __u64 stopped;
+    __u64 thinning;      /* above 1, one sample is taken in so many, and stands for them all */
     __u64 follows_waits; /* set a little before the run, to see every wait that reaches into it */
     __u64 began_ns;
     struct kt_blocked_task blocked; /* the question for walk_blocked; then its answers */
@@ -184,6 +185,7 @@ struct kt_sample_control {
 struct kt_overflows {
     __u64 count, periods;        /* in scope or not */
     __u64 measured;              /* the amount that those in scope stand for */
+    __u64 thinned;               /* those in scope that came while samples were thinned */
     __s64 gained_ns, skip_at_ns; /* of a clock: its lead, and the lead at which a tick is skipped */
 };
 

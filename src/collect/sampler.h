@@ -53,6 +53,14 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
 void kt_sampler_free(struct kt_sampler *sampler);
 KT_DEFINE_CLEANUP(struct kt_sampler, kt_sampler_free)
 
+/*
+ * From now on takes at most this share of the samples that the options ask for, and returns the
+ * share in force: 1, 1/2, 1/3 and so on, down to 1/1024. Each sample then stands for that much
+ * more, so events' totals stay right, while counts of samples are those taken. Waits are not
+ * affected. Any thread may call it, at any time.
+ */
+double kt_sampler_set_share(struct kt_sampler *sampler, double share);
+
 /* Ends sampling. The next drain is complete, with the waits that were still open. */
 void kt_sampler_stop(struct kt_sampler *sampler);
 

@@ -63,7 +63,7 @@ __attribute__((noinline, no_sanitize("address", "undefined"))) static void follo
 }
 
 struct totals {
-    double all, followed, innermost_only;
+    double all, followed, innermost_only, followed_events;
 };
 
 /* Drains into a profile of its own, as an agent does. */
@@ -82,6 +82,8 @@ static void drain(const struct rig *rig, size_t bits, struct totals *totals)
         totals->all += samples;
         totals->innermost_only += calls == 1 ? samples : 0;
         totals->followed += calls == bits + 1 ? samples : 0;
+        if (calls == bits + 1)
+            totals->followed_events += row.values[kt_profile_event(profile, 0)->columns.total];
     }
 }
 
@@ -206,6 +208,26 @@ static void the_kernel_can_do_the_walking(void **state)
     assert_int_equal(kt_sampler_stats(rig.sampler).finished_late, 0);
 }
 
+static void a_lower_rate_keeps_the_totals(void **state)
+{
+    KT_CLEANUP(rig_close) struct rig rig = {0};
+    struct totals totals = {0};
+
+    (void)state;
+    rig_open(&rig, "page-faults", (struct kt_sampler_options){.kernel_walk = true});
+    assert_true(kt_sampler_set_share(rig.sampler, 0) == 1.0 / 1024);
+    assert_true(kt_sampler_set_share(rig.sampler, 0.3) == 0.25);
+    for (long path = 0; path < 8000; path++)
+        follow(path, 4);
+    assert_true(kt_sampler_set_share(rig.sampler, 7) == 1);
+    for (long path = 0; path < 1000; path++)
+        follow(path, 4);
+    kt_sampler_stop(rig.sampler);
+    drain(&rig, 4, &totals);
+    assert_in_range(totals.followed, 2700, 3100);
+    assert_in_range(totals.followed_events, 8100, 9400);
+}
+
 static void reading_a_group_at_switches_is_part_of_the_cost(void **state)
 {
     KT_CLEANUP(rig_close) struct rig rig = {0};
@@ -224,6 +246,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stacks_that_were_forgotten_are_announced_again),
         cmocka_unit_test(the_kernel_can_do_the_walking),
+        cmocka_unit_test(a_lower_rate_keeps_the_totals),
         cmocka_unit_test(reading_a_group_at_switches_is_part_of_the_cost),
         cmocka_unit_test(off_cpu_forgets_stacks_but_not_those_of_open_waits),
         cmocka_unit_test(a_sample_that_has_waited_too_long_keeps_the_frames_that_it_has),

@@ -1,6 +1,8 @@
 /* Puts the sampler's parts together, and takes them apart. */
 #include "collect/sampler.h"
 
+#include <math.h>
+
 #include "base/lock.h"
 #include "collect/sample/blocked.h"
 #include "collect/sample/drain.h"
@@ -9,6 +11,7 @@
 #define SHARED_DEADLINE_NS (10 * KT_NS_PER_SECOND)
 #define DEADLINE_NS (15 * KT_NS_PER_SECOND)
 #define DOWNLOAD_DEADLINE_NS (300 * KT_NS_PER_SECOND)
+#define MOST_THINNING 1024
 
 static uint64_t deadline_ns(const struct kt_sampler_options *options)
 {
@@ -124,6 +127,16 @@ void kt_sampler_free(struct kt_sampler *sampler)
     kt_dictionary_free(&sampler->announced.dictionary);
     kt_sample_program_close(&sampler->program);
     free(sampler);
+}
+
+double kt_sampler_set_share(struct kt_sampler *sampler, double share)
+{
+    /* The margin keeps 1.0 / 49 from becoming one in 50. */
+    const uint64_t run =
+        share > 1.0 / MOST_THINNING ? (uint64_t)ceil(1 / KT_MIN(share, 1) - 1e-9) : MOST_THINNING;
+
+    __atomic_store_n(&sampler->program.control->thinning, run, __ATOMIC_RELAXED);
+    return 1 / (double)run;
 }
 
 void kt_sampler_stop(struct kt_sampler *sampler)
