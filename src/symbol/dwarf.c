@@ -239,6 +239,13 @@ static const char *name_of(Dwarf_Die *entry)
     return name;
 }
 
+static uint32_t start_line_of(Dwarf_Die *function)
+{
+    int line;
+
+    return dwarf_decl_line(function, &line) ? 0 : (uint32_t)line;
+}
+
 static void set_call_site(struct unit *unit, Dwarf_Die *call, struct kt_symbol *caller)
 {
     Dwarf_Attribute attribute;
@@ -280,6 +287,7 @@ size_t kt_dwarf_describe(struct kt_dwarf *dwarf, uint64_t address,
     const struct kt_dwarf_reader *reader = unit->split ? &unit->split->reader : &dwarf->main.reader;
     if (range && dwarf_offdie(reader->dwarf, range->owner, &scope)) {
         symbols[0].name = name_of(&scope);
+        symbols[0].start_line = start_line_of(&scope);
         while (enter_scope(unit, &scope, address)) {
             if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
                 continue;
@@ -287,7 +295,8 @@ size_t kt_dwarf_describe(struct kt_dwarf *dwarf, uint64_t address,
             set_call_site(unit, &scope, &symbols[count - 1]);
             if (!name || count == KT_MAX_INLINE_DEPTH)
                 return count;
-            symbols[count++] = (struct kt_symbol){.name = name};
+            symbols[count++] =
+                (struct kt_symbol){.name = name, .start_line = start_line_of(&scope)};
         }
     }
     set_line(unit, address, &symbols[count - 1]);

@@ -164,6 +164,8 @@ bool kt_go_function_by_index(struct kt_go_table *table, uint64_t index,
                                         .unit = record.unit,
                                         .flags = record.tail[table->magic == MAGIC_1_20 ? 5 : 1],
                                         .has_flags = table->magic != MAGIC_1_16};
+    if (table->magic == MAGIC_1_20)
+        memcpy(&function->start_line, record.tail, sizeof(function->start_line));
     return true;
 }
 

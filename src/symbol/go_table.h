@@ -17,6 +17,7 @@ struct kt_go_function {
     uint64_t name_offset;                             /* in the file */
     uint32_t frame_sizes, file_numbers, line_numbers; /* series, for kt_go_series_start */
     uint32_t unit;
+    uint32_t start_line; /* since Go 1.20; else 0 */
     uint8_t flags;
     bool has_flags; /* since Go 1.18 */
 };

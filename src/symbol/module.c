@@ -270,6 +270,7 @@ static bool name_from_go(struct kt_module *module, uint64_t address, struct kt_c
         (symbol->line = kt_go_source(tables->go, &function, address, &file))) {
         kt_elf_read_string(&module->elf, file, text, sizeof(text));
         symbol->source_file = keep(module, text, "");
+        symbol->start_line = function.start_line;
     }
     return true;
 }
@@ -396,6 +397,7 @@ static void add_debug_info(struct kt_module *module, uint64_t address, struct kt
             return;
         symbol->source_file = found[i].source_file;
         symbol->line = found[i].line;
+        symbol->start_line = found[i].start_line ?: symbol->start_line;
         names->count = i + 1;
     }
 }

@@ -16,6 +16,7 @@ struct kt_symbol {
     const char *linkage_name; /* NULL unless it differs */
     const char *source_file;  /* NULL when unknown */
     uint32_t line;
+    uint32_t start_line; /* of the function; 0 when unknown */
 };
 
 struct kt_code_names {

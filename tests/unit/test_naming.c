@@ -40,7 +40,7 @@ static void a_table_that_passes_the_check_is_searched_within_its_bounds(void **s
 
 static void answers_are_taken_only_if_they_are_whole_and_were_asked_for(void **state)
 {
-    static const char reply[] = "\x10\0\0\0\0\0\0\0\1\7\0\0\0main\0\0a.c";
+    static const char reply[] = "\x10\0\0\0\0\0\0\0\1\7\0\0\0\5\0\0\0main\0\0a.c";
     const struct kt_question question = {.address = 0x14};
     struct kt_code_names names;
 
@@ -55,6 +55,7 @@ static void answers_are_taken_only_if_they_are_whole_and_were_asked_for(void **s
         assert_int_equal(kt_answers_get(&answers, question, &names), size == sizeof(reply));
         if (size == sizeof(reply))
             assert_true(names.function_offset == 0x10 && names.symbols[0].line == 7 &&
+                        names.symbols[0].start_line == 5 &&
                         !strcmp(names.symbols[0].source_file, "a.c"));
     }
 }

@@ -118,8 +118,9 @@ struct kt_question {
 
 /*
  * An answer is 8 bytes of the function's offset and a byte that counts symbols. Each symbol is 4
- * bytes of its line, and then its name, linkage name and source file, each ended by a NUL. For JIT
- * code with no name, this value of the offset says that the address has had more than one.
+ * bytes of its line, 4 of its first line, and then its name, linkage name and source file, each
+ * ended by a NUL. For JIT code with no name, this value of the offset says that the address has had
+ * more than one.
  */
 #define KT_ANSWER_REUSED 1
 

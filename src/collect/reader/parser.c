@@ -63,6 +63,7 @@ static void add_answer(uint64_t function_offset, const struct kt_symbol *symbols
     add(&count, sizeof(count));
     for (size_t i = 0; i < count; i++) {
         add(&symbols[i].line, sizeof(symbols[i].line));
+        add(&symbols[i].start_line, sizeof(symbols[i].start_line));
         add_text(symbols[i].name);
         add_text(if_harmless(symbols[i].linkage_name));
         add_text(symbols[i].source_file);

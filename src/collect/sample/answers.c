@@ -48,6 +48,7 @@ static bool read_answer(struct kt_cursor *cursor, struct kt_code_names *names)
     for (size_t i = 0; i < names->count; i++) {
         struct kt_symbol *symbol = &names->symbols[i];
         symbol->line = (uint32_t)kt_cursor_unsigned(cursor, 4);
+        symbol->start_line = (uint32_t)kt_cursor_unsigned(cursor, 4);
         symbol->name = read_text(cursor) ?: "";
         symbol->linkage_name = read_text(cursor);
         symbol->source_file = read_text(cursor);

@@ -105,6 +105,7 @@ static int name_in_file(struct kt_namer *namer, uint64_t raw, struct finding *fi
         frame.linkage_name = names.symbols[i].linkage_name;
         frame.source_file = names.symbols[i].source_file;
         frame.line = names.symbols[i].line;
+        frame.start_line = names.symbols[i].start_line;
         frame.inlined = i > 0;
         if (push_frame(namer, &frame, err))
             return -1;
