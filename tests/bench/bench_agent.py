@@ -1,6 +1,9 @@
-"""The agent at its defaults, beside a compile loop and a busy Redis, feeding a real ClickHouse.
+"""The agent beside a compile loop and a busy Redis, feeding a real ClickHouse.
 
-BPF run time is the kernel's own figure, which includes two clock reads for each run.
+The agent of an earlier commit (mk/baseline.mk) watches the same work at the same time. Today's is
+started first, so its programs run first at each tracepoint, and take the cache misses. BPF run time
+is the kernel's own figure, which includes a clock read for each run. CASES=defaults or CASES=counter
+runs one of the two cases.
 """
 
 import os
@@ -9,9 +12,10 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 
-from harness import ROOT, heading, report
+from harness import BUILD, ROOT, Figure, heading, report
 from sampling import bpf_statistics
 from agents import Agent, Cgroup
 from kernel import MIB, bpf_objects, describe, heap_mib
@@ -19,6 +23,14 @@ from servers import ClickHouse, eventually, free_port
 
 WARM_INTERVALS = int(os.environ.get("WARM_INTERVALS", "2"))
 INTERVALS = int(os.environ.get("INTERVALS", "6"))
+BASELINE = BUILD / "baseline/build/ktally"
+PROCESSES = "ktally_agent_cpu_seconds_total"
+CASES = {
+    "defaults": ("The agent at its defaults", "0.35"),
+    "counter": ("The agent with a counter to read at each switch", "0.3", "--count", "context-switches,page-faults"),
+}
+
+Reading = dict[str, float]
 
 
 def start_work(cgroup: Cgroup, folder: str) -> None:
@@ -31,43 +43,83 @@ def start_work(cgroup: Cgroup, folder: str) -> None:
     cgroup.start("client.service", "redis-benchmark", "-p", port, "-t", "set,get,lpush,lpop", "-l", "-q", **quiet)
 
 
-def reading(agent: Agent, server: ClickHouse) -> dict[str, float]:
+@cache
+def program_name(number: int) -> str:
+    return describe("prog", number)["name"]
+
+
+def reading(agent: Agent) -> Reading:
     values = {"wall": time.monotonic(), **agent.metrics()}
     for (kind, number), fields in bpf_objects(agent.process.pid).items():
-        if kind == "prog":
-            name = describe(kind, number)["name"]
+        # The iterator runs in a system call of the agent's, so its time is in the process's already.
+        if kind == "prog" and (name := program_name(number)) != "census_task":
             values[f"bpf {name}:{number}"] = int(fields["run_time_ns"]) / 1e9
             values[f"runs {name}:{number}"] = int(fields["run_cnt"])
+    return values
+
+
+def tables(server: ClickHouse) -> Reading:
+    values = {"wall": time.monotonic()}
     for line in server.sql("SELECT table, sum(rows), sum(bytes_on_disk) FROM system.parts WHERE active "
-                           "GROUP BY table").splitlines():
+                           "AND database = 'default' GROUP BY table").splitlines():
         table, rows, size = line.split()
         values.update({f"rows {table}": int(rows), f"disk {table}": int(size)})
     return values
 
 
-def show(first: dict[str, float], last: dict[str, float], heap: float, target: str) -> None:
-    def rate(start: str, part: str = "") -> float:
-        steps = (value - first.get(name, 0) for name, value in last.items()
-                 if name.startswith(start) and part in name)
-        return sum(steps) / (last["wall"] - first["wall"])
+def rate(readings: list[Reading], start: str, part: str = "") -> float:
+    """The growth a second, from the first reading to the last, of the values with such names."""
+    first, last = readings[0], readings[-1]
+    steps = (value - first.get(name, 0) for name, value in last.items() if name.startswith(start) and part in name)
+    return sum(steps) / (last["wall"] - first["wall"])
 
-    process, maps = rate("ktally_agent_cpu_seconds_total"), last["ktally_agent_map_bytes"] / MIB
-    cpus = [rate("ktally_cgroup_cpu_seconds_total", unit) for unit in ("build", "redis", "client")]
+
+def percent(readings: list[Reading]) -> float:
+    return 100 * (rate(readings, PROCESSES) + rate(readings, "bpf "))
+
+
+def by_interval(readings: list[Reading]) -> list[float]:
+    return [percent(readings[index:index + 2]) for index in range(len(readings) - 1)]
+
+
+def with_range(whole: float, parts: list[float]) -> str:
+    """Uploads come once in six intervals, so the figure is the whole run's, and not their median."""
+    return f"{whole:.3f} (intervals: {Figure(parts):.3f})"
+
+
+def show_cost(title: str, readings: list[Reading]) -> None:
+    report(f"{title}: % of one core", with_range(percent(readings), by_interval(readings)))
+    report("  its processes", f"{100 * rate(readings, PROCESSES):.3f}")
+    for program in (name[4:] for name in readings[-1] if name.startswith("bpf ") and rate(readings, name)):
+        seconds, runs = rate(readings, f"bpf {program}"), rate(readings, f"runs {program}")
+        report(f"  BPF: {program.split(':')[0]}",
+               f"{100 * seconds:.3f}: {runs:,.0f} runs a second of {1e9 * seconds / runs:,.0f} ns")
+    report("  samples a second; MiB of maps",
+           f"{rate(readings, 'ktally_samples_total'):.0f}; {readings[-1]['ktally_agent_map_bytes'] / MIB:.1f}")
+
+
+def show(today: list[Reading], earlier: list[Reading], target: str) -> None:
+    cpus = [rate(today, "ktally_cgroup_cpu_seconds_total", unit) for unit in ("build", "redis", "client")]
     assert min(cpus) > 0.1, f"a part of the workload is idle: {cpus}"
+    assert today[-1].get("ktally_agent_sampling_share", 1) == 1, "the agent has lowered its rate"
     report("CPUs in use by the compiler, Redis and its client", ", ".join(f"{each:.2f}" for each in cpus))
-    report("Switches; samples a second",
-           f"{rate('ktally_cgroup_events_total', 'switches'):,.0f}; {rate('ktally_samples_total'):.0f}")
-    report("Agent's CPU, % of one core", f"{100 * (process + rate('bpf ')):.3f}", target)
-    report("  its processes", f"{100 * process:.3f}")
-    for program in (name[4:] for name in last if name.startswith("bpf ") and rate(name)):
-        seconds, runs = rate(f"bpf {program}"), rate(f"runs {program}")
-        report(f"  BPF: {program.split(':')[0]}", f"{100 * seconds:.3f}: {runs:,.0f} runs a second of {1e9 * seconds / runs:,.0f} ns")
+    report("Switches a second", f"{rate(today, 'ktally_cgroup_events_total', 'switches'):,.0f}")
+    show_cost("Today's agent", today)
+    report("  BPF by its own account: sampling; counting", "; ".join(
+        f"{100 * rate(today, f'ktally_agent_{part}_seconds_total'):.3f}" for part in ("sampler", "counter")))
+    show_cost("The earlier agent", earlier)
+    ratios = [ours / theirs for ours, theirs in zip(by_interval(today), by_interval(earlier))]
+    report("Today's cost / the earlier one's", with_range(percent(today) / percent(earlier), ratios), target)
+
+
+def show_sizes(today: list[Reading], stored: list[Reading], heap: float) -> None:
+    maps = today[-1]["ktally_agent_map_bytes"] / MIB
     report("Peak heap plus maps, MiB", f"{heap + maps:.1f} ({heap:.1f} + {maps:.1f})", "64")
-    report("A host-hour: MiB in the store; MiB sent",
-           f"{3600 * rate('ktally_store_bytes') / MIB:.2f}; {3600 * rate('ktally_sink_sent_bytes') / MIB:.2f}")
-    for table in sorted(name[5:] for name in last if name.startswith("rows ")):
-        report(f"A host-hour in {table}",
-               f"{3600 * rate(f'rows {table}'):,.0f} rows, {3600 * rate(f'disk {table}') / MIB:.2f} MiB")
+    report("A host-hour: MiB in the store; MiB sent", "; ".join(
+        f"{3600 * rate(today, name) / MIB:.2f}" for name in ("ktally_store_bytes", "ktally_sink_sent_bytes")))
+    for table in sorted(name[5:] for name in stored[-1] if name.startswith("rows ")):
+        report(f"A host-hour in {table}", f"{3600 * rate(stored, f'rows {table}'):,.0f} rows, "
+               f"{3600 * rate(stored, f'disk {table}') / MIB:.2f} MiB")
 
 
 def measure(title: str, target: str, *options: str) -> None:
@@ -78,19 +130,29 @@ def measure(title: str, target: str, *options: str) -> None:
         server = stack.enter_context(closing(ClickHouse(Path(folder) / "server")))
         server.launch()
         server.wait()
+        server.sql("CREATE DATABASE earlier")
         cgroup = stack.enter_context(closing(Cgroup()))
         start_work(cgroup, folder)
-        agent = stack.enter_context(closing(Agent("-G", cgroup.name, "--store", f"{folder}/store",
-                                                  "--clickhouse", server.url, *options))).ready()
-        # Readings fall in the middle of an interval, so that none is cut in two.
-        time.sleep(10 * WARM_INTERVALS + 5)
-        first, heap = reading(agent, server), 0.0
-        while time.monotonic() < first["wall"] + 10 * INTERVALS:
-            heap = max(heap, heap_mib(agent.process.pid))
-            time.sleep(0.05)
-        show(first, reading(agent, server), heap, target)
+
+        def start(database: str, **program: Path) -> Agent:
+            return stack.enter_context(closing(Agent(
+                "-G", cgroup.name, "--store", f"{folder}/{database}", "--clickhouse",
+                f"{server.url}/?database={database}", *options, **program))).ready()
+
+        ours, theirs = start("default"), start("earlier", program=BASELINE)
+        # Readings fall between the ends of intervals, so that no drain is cut in two.
+        time.sleep(10 * WARM_INTERVALS + 3)
+        today, earlier, stored, heap = [reading(ours)], [reading(theirs)], [tables(server)], 0.0
+        for interval in range(1, INTERVALS + 1):
+            while time.monotonic() < today[0]["wall"] + 10 * interval:
+                heap = max(heap, heap_mib(ours.process.pid))
+                time.sleep(0.1)
+            today.append(reading(ours))
+            earlier.append(reading(theirs))
+        show(today, earlier, target)
+        show_sizes(today, [*stored, tables(server)], heap)
 
 
 if __name__ == "__main__":
-    measure("The agent at its defaults", "0.3")
-    measure("The agent with a counter to read at each switch", "", "--count", "context-switches,page-faults")
+    for case in os.environ.get("CASES", " ".join(CASES)).split():
+        measure(*CASES[case])

@@ -89,9 +89,9 @@ class Cgroup:
 
 
 class Agent:
-    def __init__(self, *words, env=None):
+    def __init__(self, *words, env=None, program=KTALLY):
         self.output = tempfile.NamedTemporaryFile()
-        self.process = subprocess.Popen([KTALLY, "agent", "--listen", "127.0.0.1:0", *map(str, words)],
+        self.process = subprocess.Popen([program, "agent", "--listen", "127.0.0.1:0", *map(str, words)],
                                         stderr=self.output, env={**ENVIRONMENT, **(env or {})})
         self.url = None
 
