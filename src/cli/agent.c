@@ -13,6 +13,7 @@
 #include "cli/settings.h"
 #include "cli/sink_options.h"
 #include "cli/supervisor.h"
+#include "host/kernel.h"
 #include "host/machine.h"
 
 #define SECONDS(count) ((count)*KT_NS_PER_SECOND)
@@ -29,6 +30,7 @@ enum {
     MAX_MEMORY,
     HOST,
     LABEL,
+    LEAST_PRIVILEGE,
     CONFIG,
     STORE,
     MAX_SIZE,
@@ -53,6 +55,8 @@ static const struct argp_option own_options[] = {
     {"max-memory", MAX_MEMORY, "SIZE", 0, "For all of its processes and maps (default 256M)", 0},
     {"host", HOST, "NAME", 0, "This host's name in the fleet (default: its own)", 0},
     {"label", LABEL, "KEY=VALUE", 0, "A label for all of this host's data; repeatable", 0},
+    {"least-privilege", LEAST_PRIVILEGE, NULL, 0,
+     "Give up CAP_SYS_ADMIN at the start, unless kernel.perf_event_paranoid is above 2", 0},
     {NULL, 0, NULL, 0, "Store:", 5},
     {"store", STORE, "DIR", 0, "Keep each interval here; it is also the queue for back ends", 0},
     {"max-size", MAX_SIZE, "SIZE", 0, "Remove the oldest profiles past this (default 1G)", 0},
@@ -100,6 +104,7 @@ static const struct argp_child groups[] = {
 struct options {
     struct cli_settings settings;
     const char *config;
+    bool least_privilege;
     struct kt_agent_options agent;
     struct cli_target target;
     struct cli_events sampled, counted;
@@ -208,6 +213,9 @@ static int set_own(struct options *options, int key, char *value, struct kt_erro
         return kt_parse_size(value, &agent->sampler.table_budget, err);
     case MAX_MEMORY:
         return kt_parse_size(value, &agent->max_memory, err);
+    case LEAST_PRIVILEGE:
+        options->least_privilege = true;
+        return 0;
     case LABEL:
         return set_label(&agent->identity, value, err);
     case MAX_SIZE:
@@ -339,6 +347,8 @@ static int prepare(struct options *options, struct kt_error *err)
 {
     struct kt_agent_options *agent = &options->agent;
 
+    if (options->least_privilege && kt_kernel_shed_admin(err))
+        return -1;
     if (!agent->identity.host) {
         uname(&options->machine);
         kt_clean_text(options->machine.nodename);

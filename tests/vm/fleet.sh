@@ -10,9 +10,10 @@ as_nobody() {
         --inh-caps="$1" --ambient-caps="$1" "${@:2}"
 }
 
+# At this level of perf_event_paranoid the agent gives up CAP_SYS_ADMIN.
 unit_capabilities() {
     sed -n 's/^AmbientCapabilities=//p' "$ROOT/packaging/systemd/ktally-agent.service" |
-        sed 's/CAP_/+/g; s/ /,/g' | tr '[:upper:]' '[:lower:]'
+        sed 's/ CAP_SYS_ADMIN//; s/CAP_/+/g; s/ /,/g' | tr '[:upper:]' '[:lower:]'
 }
 
 # Runs the sample config beside a program of root's, private and in a container. Prints its stacks.
