@@ -11,6 +11,7 @@
 
 /* Each takes the arguments from its own name on, and returns the exit status. */
 int cli_record(int argc, char **argv);
+int cli_serve(int argc, char **argv);
 int cli_stat(int argc, char **argv);
 int cli_cost(int argc, char **argv);
 int cli_top(int argc, char **argv);

@@ -9,7 +9,7 @@ ROOT = Path(__file__).resolve().parents[2]
 ORDER = "base host event metric profile symbol unwind collect format fleet api cli".split()
 COMMAND_FOLDERS = {"fleet", "cli"}
 # The folders inside src/fleet, in their own order. The agent's loop lies above them all.
-FLEET_ORDER = "store sinks history server agent.h".split()
+FLEET_ORDER = "store sinks history server explorer agent.h".split()
 COMMAND_HEADERS = re.compile(r"curl/|microhttpd\.h|n?curses")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)')
 
