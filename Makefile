@@ -1,6 +1,6 @@
 # Builds build/ktally and libktally. Tests, benchmarks and packaging are in mk/.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
