@@ -218,7 +218,8 @@ good_is_whole() {
     cat summary
     grep -q 'without their rare callers' summary
     holds "$(said summary 'distinct stacks') < 12000"
-    near "$(weight out.folded ';main;(branch;|left;|right;){16}.*;touch')" 40000 1
+    # Debian 12's own awk knows no {16}.
+    near "$(weight out.folded ";main;$(printf '(branch;|left;|right;)%.0s' {1..16}).*;touch")" 40000 1
 }
 
 @test "doctor notices that libraries cannot be opened" {
