@@ -12,7 +12,7 @@ struct page {
     const struct cli_bill_style *style;
     struct kt_bill_row total;
     bool for_people; /* who get only the columns that say something */
-    bool has_unit, has_container, has_pod, has_scaled;
+    bool has_unit, has_container, has_pod, has_name, has_scaled;
     struct kt_table table;
     bool heading; /* the row being added gives the columns, rather than cells */
 };
@@ -89,18 +89,33 @@ static const char *unit_of(const struct page *page, const struct kt_bill_row *ro
                             : kt_labels_text(row->labels, "unit");
 }
 
+/* People get an id only where there is no name for it. */
+static const char *id_of(const struct page *page, const struct kt_bill_row *row, const char *key,
+                         const char *name_key)
+{
+    return page->for_people && kt_labels_find(row->labels, name_key)
+               ? ""
+               : kt_labels_text(row->labels, key);
+}
+
 static void put_workload(struct page *page, const struct kt_bill_row *row)
 {
-    const char *container = kt_labels_text(row->labels, "container");
-    char short_id[KT_SHORT_CONTAINER_ID + 1];
+    static const char *const names[] = {"namespace", "pod_name", "container_name", "workload"};
+    const char *container = id_of(page, row, "container", "container_name");
+    char short_id[KT_SHORT_CONTAINER_ID + 1], name[1024];
 
     snprintf(short_id, sizeof(short_id), "%.*s", KT_SHORT_CONTAINER_ID, container);
+    kt_workload_full_name(row->labels, name, sizeof(name));
+    if (page->has_name && page->for_people)
+        put_text(page, "full_name", "NAME", name);
     if (page->has_unit || !page->for_people)
         put_text(page, "unit", "UNIT", unit_of(page, row));
     if (page->has_container || !page->for_people)
         put_text(page, "container", "CONTAINER", page->for_people ? short_id : container);
     if (page->has_pod || !page->for_people)
-        put_text(page, "pod", "POD", kt_labels_text(row->labels, "pod"));
+        put_text(page, "pod", "POD", id_of(page, row, "pod", "pod_name"));
+    for (size_t i = 0; i < KT_COUNT_OF(names) && !page->for_people; i++)
+        put_text(page, names[i], NULL, kt_labels_text(row->labels, names[i]));
 }
 
 static void put_row(struct page *page, const struct kt_bill_row *row)
@@ -131,8 +146,9 @@ static void put_row(struct page *page, const struct kt_bill_row *row)
 static void survey(struct page *page, const struct kt_bill_row *row)
 {
     page->has_unit |= *unit_of(page, row) != 0;
-    page->has_container |= !!kt_labels_find(row->labels, "container");
-    page->has_pod |= !!kt_labels_find(row->labels, "pod");
+    page->has_container |= *id_of(page, row, "container", "container_name") != 0;
+    page->has_pod |= *id_of(page, row, "pod", "pod_name") != 0;
+    page->has_name |= kt_workload_full_name(row->labels, (char[2]){0}, 2);
     page->has_scaled |=
         page->style->meter && cli_meter_counted_pct(page->style->meter, row) < 99.95;
     page->total.cpu_seconds += row->cpu_seconds;

@@ -8,8 +8,10 @@
 #include "base/number.h"
 #include "base/util.h"
 #include "cli/cli.h"
+#include "cli/pod_options.h"
 #include "cli/prices.h"
 #include "event/probe.h"
+#include "fleet/pods/directory.h"
 #include "host/machine.h"
 
 enum {
@@ -35,6 +37,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         state->child_inputs[0] = &options->target;
         state->child_inputs[1] = &options->prices;
         state->child_inputs[2] = &options->events;
+        state->child_inputs[3] = &options->pods;
         return 0;
     case 'I':
         cli_check_option(kt_parse_duration(value, KT_NS_PER_MS, &options->interval_ns, &err), "-I",
@@ -53,6 +56,7 @@ static const struct argp_child children[] = {
     {&cli_target_argp, 0, "Target:", 1},
     {&cli_prices_argp, 0, "Prices:", 2},
     {&cli_events_argp, 0, "Events:", 3},
+    {&cli_pods_argp, 0, "Pods and containers:", 4},
     {0},
 };
 
@@ -115,6 +119,17 @@ static int find_ratios(struct cli_meter *meter, struct kt_error *err)
     return 0;
 }
 
+static int follow_pods(struct cli_meter *meter, const struct kt_pod_options *options,
+                       struct kt_error *err)
+{
+    struct kt_directory *directory;
+
+    uname(&meter->machine);
+    if (kt_directory_open(options, meter->machine.nodename, &cli_notices, &directory, err))
+        return -1;
+    return kt_scope_set_directory(cli_run_scope(meter->run), directory, err);
+}
+
 int cli_meter_open(struct cli_meter *meter, struct cli_meter_options *options, unsigned by,
                    struct kt_error *err)
 {
@@ -127,6 +142,7 @@ int cli_meter_open(struct cli_meter *meter, struct cli_meter_options *options, u
                                            .memory_bytes = kt_machine_memory_bytes()}};
     if (choose_events(meter, options, err) || find_ratios(meter, err) ||
         kt_tariff_check(&meter->tariff, err) || cli_run_open(&options->target, &meter->run, err) ||
+        follow_pods(meter, &options->pods, err) ||
         kt_counter_open(cli_run_scope(meter->run), &counting, &meter->counter, err))
         return -1;
     kt_counts_init(&meter->span, by, counting.events->events.count);

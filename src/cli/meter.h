@@ -2,17 +2,21 @@
 #ifndef KT_CLI_METER_H
 #define KT_CLI_METER_H
 
+#include <sys/utsname.h>
+
 #include "cli/event_options.h"
 #include "cli/run.h"
 #include "collect/counter.h"
+#include "fleet/pods/options.h"
 #include "metric/cost.h"
 #include "metric/ratio.h"
 
-/* Filled by cli_meter_argp: a target, events, prices, --depth and -I. */
+/* Filled by cli_meter_argp: a target, events, prices, pods, --depth and -I. */
 struct cli_meter_options {
     struct cli_target target;
     struct cli_events events;
     struct kt_prices prices;
+    struct kt_pod_options pods;
     unsigned depth;
     uint64_t interval_ns; /* keeps its value unless -I is given */
 };
@@ -29,6 +33,7 @@ struct cli_ratio {
 
 struct cli_meter {
     struct cli_run *run;
+    struct utsname machine;
     struct kt_counter *counter;
     struct kt_tariff tariff;
     size_t own_event_count; /* the first events, which are there only for their ratios */

@@ -163,7 +163,7 @@ static int enter_path(const struct kt_scope *scope, const struct target_cgroup *
                                BPF_ANY);
 }
 
-static bool label_target(struct target_cgroup *cgroup)
+static bool label_target(const struct kt_scope *scope, struct target_cgroup *cgroup)
 {
     KT_AUTO_FREE char *folder =
         kt_cgroup_path_join(cgroup->found.mount->folder, cgroup->found.below_mount);
@@ -171,7 +171,8 @@ static bool label_target(struct target_cgroup *cgroup)
 
     if (!folder)
         return false;
-    kt_workload_of_folder(&workload, folder);
+    kt_workload_of_folder(&workload, scope->names.directory, folder);
+    free((void *)cgroup->labels.items);
     return kt_labels_copy(kt_workload_labels(&workload), &cgroup->labels);
 }
 
@@ -183,7 +184,7 @@ static int enter_cgroups(struct kt_scope *scope, struct kt_error *err)
         const struct kt_cgroup *found = &cgroup->found;
         KT_AUTO_FREE char *mounted = kt_cgroup_path_join(scope->namespace_root, found->mount->root);
         cgroup->path = mounted ? kt_cgroup_path_join(mounted, found->below_mount) : NULL;
-        if (!cgroup->path || !label_target(cgroup))
+        if (!cgroup->path || !label_target(scope, cgroup))
             return kt_fail_memory(err);
         if (add_level(&scope->settings, kt_cgroup_path_depth(cgroup->path), err))
             return -1;
@@ -332,6 +333,21 @@ int kt_scope_load(const struct kt_scope *scope, struct bpf_object *object, struc
     return kt_bpf_load(object, err);
 }
 
+int kt_scope_set_directory(struct kt_scope *scope, struct kt_directory *directory,
+                           struct kt_error *err)
+{
+    scope->names.directory = directory;
+    KT_VEC_EACH (cgroup, &scope->cgroups)
+        if (!label_target(scope, cgroup))
+            return kt_fail_memory(err);
+    return 0;
+}
+
+struct kt_directory *kt_scope_directory(const struct kt_scope *scope)
+{
+    return scope->names.directory;
+}
+
 void kt_scope_describe(struct kt_scope *scope, uint64_t id, struct kt_cgroup_info *info)
 {
     KT_LOCK(&scope->lock);
@@ -342,7 +358,7 @@ void kt_scope_describe(struct kt_scope *scope, uint64_t id, struct kt_cgroup_inf
         return;
     }
     snprintf(info->path, sizeof(info->path), UNNAMED);
-    kt_workload_init(&info->workload);
+    kt_workload_init(&info->workload, NULL);
     if (!scope->told_unnamed)
         kt_notice(&scope->notices, "some cgroups are shown as " UNNAMED ": their names were "
                                    "forgotten before their rows were read, or memory ran out");

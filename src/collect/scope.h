@@ -41,6 +41,11 @@ struct kt_scope *kt_scope_hold(struct kt_scope *scope);
 /* Loads an opened object that includes scope.h, on this scope's maps and settings. */
 int kt_scope_load(const struct kt_scope *scope, struct bpf_object *object, struct kt_error *err);
 
+/* Gives pods and containers their names. Call it before measuring. The scope takes it over. */
+int kt_scope_set_directory(struct kt_scope *scope, struct kt_directory *directory,
+                           struct kt_error *err);
+struct kt_directory *kt_scope_directory(const struct kt_scope *scope);
+
 /* A cgroup's path and labels. It is large, and must not be copied. */
 struct kt_cgroup_info {
     char path[PATH_MAX];

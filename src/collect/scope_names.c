@@ -20,19 +20,8 @@ struct cgroup_name {
     uint64_t parent;
     unsigned round; /* when it was last recorded or asked for */
     bool in_delegated;
-    bool resolved; /* the next two fields are set */
-    bool sealed;
-    struct kt_labels labels; /* those that its own name gave */
     char name[];
 };
-
-static void free_name(void *value)
-{
-    struct cgroup_name *cgroup = value;
-
-    free((void *)cgroup->labels.items);
-    free(cgroup);
-}
 
 static struct cgroup_name *remember(struct kt_scope_names *names, uint64_t id,
                                     const struct scope_cgroup_name *recorded)
@@ -76,28 +65,6 @@ static size_t ancestry(struct kt_scope_names *names, uint64_t id,
     return 0;
 }
 
-/* Without memory the cgroup stays unresolved, and the next request tries again. */
-static void resolve(struct cgroup_name *cgroup, struct kt_workload *workload)
-{
-    const size_t first = workload->count;
-
-    kt_workload_enter(workload, cgroup->name, cgroup->in_delegated);
-    cgroup->sealed = workload->sealed;
-    cgroup->resolved = kt_labels_copy(
-        (struct kt_labels){workload->items + first, workload->count - first}, &cgroup->labels);
-}
-
-static void enter(struct cgroup_name *cgroup, struct kt_workload *workload)
-{
-    if (!cgroup->resolved) {
-        resolve(cgroup, workload);
-        return;
-    }
-    for (size_t i = 0; i < cgroup->labels.count; i++)
-        kt_workload_add(workload, cgroup->labels.items[i].key, cgroup->labels.items[i].value);
-    workload->sealed = cgroup->sealed;
-}
-
 bool kt_scope_names_describe(struct kt_scope_names *names, uint64_t id, struct kt_cgroup_info *info)
 {
     struct cgroup_name *chain[SCOPE_MAX_DEPTH + 1];
@@ -105,9 +72,9 @@ bool kt_scope_names_describe(struct kt_scope_names *names, uint64_t id, struct k
     size_t length = 0;
 
     *info->path = '\0';
-    kt_workload_init(&info->workload);
+    kt_workload_init(&info->workload, names->directory);
     for (size_t i = count; i > 1; i--) {
-        struct cgroup_name *cgroup = chain[i - 2];
+        const struct cgroup_name *cgroup = chain[i - 2];
         const size_t size = strlen(cgroup->name);
         if (length + size + 2 > sizeof(info->path))
             return false;
@@ -116,8 +83,8 @@ bool kt_scope_names_describe(struct kt_scope_names *names, uint64_t id, struct k
         memcpy(info->path + length, cgroup->name, size + 1);
         length += size;
         if (cgroup->parent == names->mounted)
-            kt_workload_init(&info->workload);
-        enter(cgroup, &info->workload);
+            kt_workload_init(&info->workload, names->directory);
+        kt_workload_enter(&info->workload, cgroup->name, cgroup->in_delegated);
     }
     return count;
 }
@@ -158,7 +125,7 @@ static bool drop_if_old(uint64_t id, void *value, void *context)
     (void)id;
     if (sweep->round - cgroup->round <= sweep->kept)
         return false;
-    free_name(value);
+    free(value);
     return true;
 }
 
@@ -176,5 +143,7 @@ void kt_scope_names_end_round(struct kt_scope_names *names)
 
 void kt_scope_names_free(struct kt_scope_names *names)
 {
-    kt_map_free(&names->cgroups, free_name);
+    kt_map_free(&names->cgroups, free);
+    if (names->directory)
+        names->directory->free(names->directory);
 }

@@ -1,7 +1,6 @@
 /*
  * The cgroups that BPF has recorded, each as its parent's id and a name. They outlive the cgroups
- * themselves. A path is put together only when it is asked for; labels are resolved at the first
- * such request, and kept.
+ * themselves. A path and its labels are put together only when they are asked for.
  */
 #ifndef KT_COLLECT_SCOPE_NAMES_H
 #define KT_COLLECT_SCOPE_NAMES_H
@@ -14,6 +13,7 @@
 struct kt_scope_names {
     const struct bpf_map *recorded;
     uint64_t mounted; /* the top of ktally's own view; the names above it give no labels below it */
+    struct kt_directory *directory; /* owned; may be NULL */
     struct kt_map cgroups;
     unsigned round;
     uint64_t overflows; /* times that a cgroup was charged to an ancestor, in past rounds */

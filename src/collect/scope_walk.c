@@ -135,7 +135,7 @@ int kt_scope_walk(const struct kt_scope *scope, const struct kt_scope_visitor *v
         if (!folder || is_inside_another(scope, i))
             continue;
         snprintf(walk.here.path, sizeof(walk.here.path), "%s", path);
-        kt_workload_of_folder(&walk.here.workload, folder);
+        kt_workload_of_folder(&walk.here.workload, kt_scope_directory(scope), folder);
         if (!visit(&walk, open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), &(struct lineage){0}))
             return kt_fail_memory(err);
     }

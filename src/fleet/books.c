@@ -5,6 +5,7 @@
 
 #include "base/lock.h"
 #include "collect/scope_walk.h"
+#include "fleet/pods/directory.h"
 #include "host/machine.h"
 
 static int open_accounts(struct kt_books *books, struct kt_error *err)
@@ -55,12 +56,23 @@ static int open_store(struct kt_books *books, struct kt_error *err)
     return 0;
 }
 
+static int follow_pods(const struct kt_books *books, struct kt_error *err)
+{
+    const struct kt_agent_options *options = books->options;
+    struct kt_directory *directory;
+
+    if (kt_directory_open(&(struct kt_pod_options){0}, options->identity.host, &options->notices,
+                          &directory, err))
+        return -1;
+    return kt_scope_set_directory(books->scope, directory, err);
+}
+
 int kt_books_open(struct kt_books *books, struct kt_scope *scope,
                   const struct kt_agent_options *options, struct kt_error *err)
 {
     books->options = options;
     books->scope = scope;
-    return open_accounts(books, err) || open_store(books, err) ? -1 : 0;
+    return open_accounts(books, err) || open_store(books, err) || follow_pods(books, err) ? -1 : 0;
 }
 
 void kt_books_close(struct kt_books *books)

@@ -25,7 +25,7 @@ int kt_check_label_value(const char *value, struct kt_error *err);
 
 /* Its items borrow from the arguments that filled it. */
 struct kt_label_set {
-    struct kt_label items[KT_MAX_HOST_LABELS + KT_MAX_WORKLOAD_LABELS + 4];
+    struct kt_label items[KT_MAX_HOST_LABELS + KT_MAX_WORKLOAD_LABELS + 8];
     size_t count;
 };
 

@@ -44,7 +44,7 @@ static bool is_pod(const char *name, char value[NAME_MAX + 1])
         return false;
     const char *uid = mark ? mark + strlen("-pod") : name + strlen("pod");
     const size_t length = strspn(uid, HEX "-_");
-    const bool is_uuid = length == 36 && strspn(uid, HEX) == 8;
+    const bool is_uuid = length == KT_POD_ID_LENGTH && strspn(uid, HEX) == 8;
     const bool is_static_pod_hash = length == 32 && strspn(uid, HEX) == length;
 
     if ((!is_uuid && !is_static_pod_hash) ||
@@ -83,8 +83,9 @@ static bool (*const recognisers[KIND_COUNT])(const char *, char[NAME_MAX + 1]) =
     is_container,
 };
 
-void kt_workload_init(struct kt_workload *workload)
+void kt_workload_init(struct kt_workload *workload, struct kt_directory *directory)
 {
+    workload->directory = directory;
     workload->count = 0;
     workload->sealed = false;
 }
@@ -117,9 +118,13 @@ void kt_workload_enter(struct kt_workload *workload, const char *name, bool dele
     workload->sealed |= delegated || (in_unit && !belongs_in_unit(name));
     if (workload->sealed)
         return;
-    for (int kind = 0; kind < KIND_COUNT; kind++)
-        if (recognisers[kind](name, value))
-            kt_workload_add(workload, keys[kind], value);
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        if (!recognisers[kind](name, value))
+            continue;
+        kt_workload_add(workload, keys[kind], value);
+        if (kind != UNIT && workload->directory)
+            workload->directory->name(workload->directory, workload);
+    }
     /* LXC's containers have no id to show, but each has a systemd of its own. */
     workload->sealed = kt_labels_find(kt_workload_labels(workload), keys[CONTAINER]) ||
                        kt_starts_with(name, "lxc.payload.");
@@ -142,18 +147,19 @@ void kt_workload_of_path(struct kt_workload *workload, const char *path)
     const char *end = path + strlen(path);
     char name[NAME_MAX + 1];
 
-    kt_workload_init(workload);
+    kt_workload_init(workload, NULL);
     while (!workload->sealed && next_name(&path, end, name))
         kt_workload_enter(workload, name, false);
 }
 
-void kt_workload_of_folder(struct kt_workload *workload, const char *folder)
+void kt_workload_of_folder(struct kt_workload *workload, struct kt_directory *directory,
+                           const char *folder)
 {
     const char *rest = folder, *end = folder + strlen(folder);
     char name[NAME_MAX + 1], parent[PATH_MAX];
     struct stat own, above;
 
-    kt_workload_init(workload);
+    kt_workload_init(workload, directory);
     if (stat(folder, &own))
         return;
     for (const char *start = rest; next_name(&rest, end, name); start = rest) {
@@ -195,6 +201,22 @@ struct kt_labels kt_workload_of_ancestor(struct kt_labels labels, const char *pa
     while (count < labels.count && is_given_by(&labels.items[count], path, path + length))
         count++;
     return (struct kt_labels){labels.items, count};
+}
+
+bool kt_workload_key_is_name(const char *key)
+{
+    return !strcmp(key, "namespace") || !strcmp(key, "pod_name") ||
+           !strcmp(key, "container_name") || !strcmp(key, "workload");
+}
+
+bool kt_workload_full_name(struct kt_labels labels, char *text, size_t size)
+{
+    const char *pod = kt_labels_text(labels, "pod_name");
+    const char *container = kt_labels_text(labels, "container_name");
+
+    snprintf(text, size, "%s%s%s%s%s", *pod ? kt_labels_text(labels, "namespace") : "",
+             *pod ? "/" : "", pod, *pod && *container ? "/" : "", container);
+    return *text;
 }
 
 const char *kt_workload_short_unit(struct kt_labels labels)

@@ -139,9 +139,11 @@ struct kt_bill_row *kt_bill_cgroup(struct kt_bill *bill, const char *path, struc
 {
     struct kt_bill_row *row = kt_bill_row(bill, path, true);
 
-    if (!row || row->labels.count)
+    if (!row || labels.count <= row->labels.count)
         return row;
     labels = kt_workload_of_ancestor(labels, path, strlen(row->name));
+    if (labels.count <= row->labels.count)
+        return row;
     if (!kt_labels_keep(&bill->labels, &labels))
         return NULL;
     row->labels = labels;

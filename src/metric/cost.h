@@ -13,12 +13,29 @@
 
 #define KT_BILL_ANY_DEPTH (~0U)
 
+/* Where the requests of a row's pods came from; a set of these. */
+enum kt_requests {
+    KT_REQUESTS_EXACT = 1 << 0,     /* the kubelet */
+    KT_REQUESTS_ESTIMATED = 1 << 1, /* the cgroup's files */
+};
+
+/* What was requested and not used, and what a bill by reservation makes of that. */
+struct kt_unused {
+    double cpu_seconds, gib_hours;
+    double cost; /* their part of the row's cost by reservation */
+    double
+        surcharge; /* the row's cost by reservation, less its cost by usage; [idle]'s is negative */
+    unsigned requests;
+};
+
 struct kt_bill_row {
     const char *name; /* a cgroup's path, "" for the root, or one of the names above */
     bool is_cgroup;
     struct kt_labels labels; /* the cgroup's, the outermost first */
     double cpu_seconds, gib_hours;
     double cost;
+    double extra_cost; /* the part that is not for CPU time used: memory, events, unused requests */
+    struct kt_unused unused;
     struct kt_count *counts; /* one an event */
 };
 
@@ -30,6 +47,7 @@ struct kt_bill {
     struct kt_intern names, labels;
     uint64_t elapsed_ns;
     bool has_memory;
+    bool reserved;   /* costs are for the larger of request and usage */
     double discount; /* taken off the rows in all, so that they do not exceed the host's price */
 };
 
@@ -59,7 +77,7 @@ size_t kt_bill_name_length(const struct kt_bill *bill, const char *path);
 /* Finds or adds the row, which stays in place until the next call. NULL when memory runs out. */
 struct kt_bill_row *kt_bill_row(struct kt_bill *bill, const char *name, bool is_cgroup);
 
-/* The same for a cgroup. A row with no labels yet gets a copy of those that apply at its depth. */
+/* The same for a cgroup. The row copies the labels that apply at its depth, if it has fewer. */
 struct kt_bill_row *kt_bill_cgroup(struct kt_bill *bill, const char *path, struct kt_labels labels);
 
 /* The row's name as it is shown: the root is "/". */

@@ -64,11 +64,19 @@ struct kt_count_row *kt_counts_row(struct kt_counts *counts, const struct kt_cou
 
     if (!reduce_key(counts, key, &row.key))
         return NULL;
-    if (kt_intern_find(&counts->keys, &row.key, sizeof(row.key), &id))
-        return &counts->rows.items[id];
+    struct kt_labels labels = row.key.cgroup ? key->labels : (struct kt_labels){0};
+    if (kt_intern_find(&counts->keys, &row.key, sizeof(row.key), &id)) {
+        struct kt_count_row *known = &counts->rows.items[id];
+        /* The kubelet names a container only after it has started. */
+        if (labels.count <= known->key.labels.count)
+            return known;
+        if (!kt_labels_keep(&counts->labels, &labels))
+            return NULL;
+        known->key.labels = labels;
+        return known;
+    }
 
     row.counts = calloc(KT_MAX(counts->event_count, 1), sizeof(*row.counts));
-    struct kt_labels labels = row.key.cgroup ? key->labels : (struct kt_labels){0};
     if (!row.counts || !kt_labels_keep(&counts->labels, &labels) ||
         !kt_vec_reserve(&counts->rows, counts->rows.count + 1) ||
         kt_intern_add(&counts->keys, &row.key, sizeof(row.key), &id) < 0) {

@@ -41,7 +41,7 @@ enum kt_row_kind {
 struct kt_count_key {
     enum kt_row_kind kind;
     const char *cgroup;      /* path from the root, with no leading slash; "" is the root */
-    struct kt_labels labels; /* the cgroup's; they do not tell rows apart, and the first stay */
+    struct kt_labels labels; /* the cgroup's; they do not tell rows apart, and the most stay */
     const char *comm;        /* also set with KT_BY_PID and KT_BY_TID */
     uint64_t started;        /* tells apart the users of one pid or tid */
     int pid, tid, cpu, socket, die, core;

@@ -143,19 +143,35 @@ static void add_heading(const struct cli_top *top, const struct cli_top_column *
                                                            : looks[column->quantity].decimals});
 }
 
-/* Cuts each 64-digit container id to the 12 that runtimes show, and then the path's start. */
-static void add_name(const struct kt_bill_row *row, int room, struct kt_table *table)
+/*
+ * A pod's or a container's name stands in for the path up to its id. An id that is left is cut to
+ * the 12 digits that runtimes show.
+ */
+static void spell_cgroup(const struct kt_bill_row *row, char *text, size_t size)
 {
     const char *container = kt_labels_find(row->labels, "container");
+    const char *path = kt_bill_row_label(row), *id = container ? strstr(path, container) : NULL;
+    const bool named = kt_workload_full_name(row->labels, text, size);
+    const size_t length = strlen(text);
+
+    if (!named && id)
+        snprintf(text, size, "%.*s%s", (int)(id - path) + KT_SHORT_CONTAINER_ID, path,
+                 id + strlen(container));
+    else if (!named)
+        snprintf(text, size, "%s", path);
+    else if (id && kt_labels_find(row->labels, "container_name"))
+        snprintf(text + length, size - length, "%s", strchrnul(id, '/'));
+    else if (id)
+        snprintf(text + length, size - length, "/%.*s%s", KT_SHORT_CONTAINER_ID, id,
+                 strchrnul(id, '/'));
+}
+
+/* A name that is too long loses its start. */
+static void add_name(const struct kt_bill_row *row, int room, struct kt_table *table)
+{
     char name[8192];
 
-    snprintf(name, sizeof(name), "%s", kt_bill_row_label(row));
-    char *id =
-        container && strlen(container) > KT_SHORT_CONTAINER_ID ? strstr(name, container) : NULL;
-    if (id) {
-        const char *rest = id + strlen(container);
-        memmove(id + KT_SHORT_CONTAINER_ID, rest, strlen(rest) + 1);
-    }
+    spell_cgroup(row, name, sizeof(name));
     const size_t length = strlen(name), fits = (size_t)KT_MAX(room, 16);
     char *start = name + (length > fits ? length - fits : 0);
     while ((*start & 0xc0) == 0x80)
@@ -195,9 +211,12 @@ static void draw_workload(int y, struct kt_labels labels)
 {
     const char *container = kt_labels_text(labels, "container");
     const char *pod = kt_labels_text(labels, "pod"), *unit = kt_workload_short_unit(labels);
+    char name[1024];
+    const bool named = kt_workload_full_name(labels, name, sizeof(name));
 
-    draw_line(y, A_NORMAL, "%s%.*s%s%s%s%s%s", *container ? "container " : "",
-              KT_SHORT_CONTAINER_ID, container, *container ? "  " : "", *pod ? "pod " : "", pod,
+    draw_line(y, A_NORMAL, "%s%s%s%.*s%s%s%s%s%s", name, named ? "  " : "",
+              *container ? "container " : "", KT_SHORT_CONTAINER_ID, container,
+              *container ? "  " : "", *pod ? "pod " : "", pod,
               *unit ? (*pod ? "  unit " : "unit ") : "", unit);
 }
 

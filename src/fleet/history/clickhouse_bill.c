@@ -15,7 +15,7 @@ static void put_query(struct kt_query *query, const struct kt_filter *filter, co
         fputs(" AS label, if(is_cgroup, '', cgroup) AS name, emptyArrayString()", sql);
     } else {
         fputs("materialize('') AS label, cgroup AS name, "
-              "arrayConcat(argMin(label_keys, start_ns), argMin(label_values, start_ns))",
+              "argMax(arrayConcat(label_keys, label_values), length(label_keys))",
               sql);
     }
     fprintf(sql,
@@ -34,7 +34,8 @@ static void put_query(struct kt_query *query, const struct kt_filter *filter, co
 
 /*
  * Reads an array of keys followed by their values, and keeps the cgroup's own labels. Rows in the
- * server may list them in any order, so each is tested alone against the bill's depth.
+ * server may list them in any order, so each is tested alone against the bill's depth. A name
+ * shares the fate of the id that it follows.
  */
 static struct kt_labels read_labels(struct kt_query *query, const struct kt_bill *bill,
                                     const char *path, struct kt_label own[KT_MAX_WORKLOAD_LABELS])
@@ -42,6 +43,7 @@ static struct kt_labels read_labels(struct kt_query *query, const struct kt_bill
     const size_t count = kt_query_length(query) / 2, length = kt_bill_name_length(bill, path);
     struct kt_label_set all;
     size_t kept = 0;
+    bool wanted = false;
 
     query->rows.failed |= count > KT_COUNT_OF(all.items);
     if (query->rows.failed)
@@ -50,8 +52,11 @@ static struct kt_labels read_labels(struct kt_query *query, const struct kt_bill
         all.items[i].key = kt_query_string(query);
     for (size_t i = 0; i < count; i++) {
         all.items[i].value = kt_query_string(query);
-        if (kept < KT_MAX_WORKLOAD_LABELS && kt_label_varies_on_host(all.items[i].key) &&
-            kt_workload_of_ancestor((struct kt_labels){&all.items[i], 1}, path, length).count)
+        if (!kt_workload_key_is_name(all.items[i].key))
+            wanted =
+                kt_label_varies_on_host(all.items[i].key) &&
+                kt_workload_of_ancestor((struct kt_labels){&all.items[i], 1}, path, length).count;
+        if (wanted && kept < KT_MAX_WORKLOAD_LABELS)
             own[kept++] = all.items[i];
     }
     return (struct kt_labels){own, kept};
