@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/event_options.h"
+#include "cli/pod_options.h"
 #include "cli/prices.h"
 #include "cli/run.h"
 #include "cli/settings.h"
@@ -88,6 +89,7 @@ enum group {
     TARGET,
     EVENTS,
     PRICES,
+    PODS,
     SINKS,
 };
 
@@ -97,6 +99,7 @@ static const struct argp_child groups[] = {
     [TARGET] = {&cli_target_argp, 0, "Target (one is required):", 1},
     [EVENTS] = {&cli_events_argp, 0, "Events:", 3},
     [PRICES] = {&cli_prices_argp, 0, "Prices:", 4},
+    [PODS] = {&cli_pods_argp, 0, "Pods and containers:", 4},
     [SINKS] = {&cli_sinks_argp, 0, "Back ends:", 7},
     {0},
 };
@@ -244,6 +247,8 @@ static int set_option(struct options *options, const struct cli_setting *setting
         return cli_target_set(&options->target, key, setting->value, err);
     case PRICES:
         return cli_prices_set(&options->prices, key, setting->value, err);
+    case PODS:
+        return cli_pods_set(&options->agent.pods, key, setting->value, err);
     case SINKS:
         return cli_sinks_set(&options->agent, key, setting->value, err);
     case EVENTS:

@@ -8,6 +8,7 @@
 #define KT_FLEET_AGENT_H
 
 #include "collect/sampler.h"
+#include "fleet/pods/options.h"
 #include "fleet/sinks/delivery.h"
 #include "fleet/store/usage.h"
 
@@ -20,6 +21,7 @@ struct kt_agent_options {
     struct kt_sampler_options sampler; /* the agent sets its keys, drain time, memory and notices */
     struct kt_tariff tariff;           /* its events are the ones to count */
     struct kt_store_options store;     /* with no folder, there is a store only for sinks */
+    struct kt_pod_options pods;
     struct kt_endpoint sinks[KT_SINK_COUNT];
     size_t batch;
     const char *listen; /* NULL for no server */
