@@ -1,4 +1,4 @@
-#include "format/pprof_shared.h"
+#include "format/pprof/shared.h"
 
 #define ARENA_LIMIT ((size_t)2 << 30)
 #define CHUNK_SIZE ((size_t)64 << 10)

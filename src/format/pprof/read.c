@@ -5,7 +5,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "format/pprof_shared.h"
+#include "format/pprof/shared.h"
 
 /* References let a small file stand for a vast one: it may grow this much when they are followed.
  */

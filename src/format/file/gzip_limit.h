@@ -2,8 +2,8 @@
  * A small gzip file can unpack to more than a reader's limit. Parsing all that would take minutes,
  * while unpacking it alone takes seconds, so a reader measures first.
  */
-#ifndef KT_FORMAT_GZIP_LIMIT_H
-#define KT_FORMAT_GZIP_LIMIT_H
+#ifndef KT_FORMAT_FILE_GZIP_LIMIT_H
+#define KT_FORMAT_FILE_GZIP_LIMIT_H
 
 #include <stddef.h>
 #include <sys/types.h>

@@ -6,7 +6,7 @@
 #include "base/gzip.h"
 #include "base/intern.h"
 #include "base/text.h"
-#include "format/pprof_shared.h"
+#include "format/pprof/shared.h"
 
 /* A failure to allocate sets arena.exhausted, which is checked once at the end. */
 struct writer {

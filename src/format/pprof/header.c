@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "format/pprof_shared.h"
+#include "format/pprof/shared.h"
 
 #define NO_TYPE SIZE_MAX
 

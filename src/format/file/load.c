@@ -8,8 +8,8 @@
 #include <zlib.h>
 
 #include "base/text.h"
+#include "format/file/gzip_limit.h"
 #include "format/folded.h"
-#include "format/gzip_limit.h"
 #include "format/pprof.h"
 
 #define PIECE_SIZE 65536

@@ -1,5 +1,5 @@
 /* Counts the bytes that a gzip stream unpacks to, and keeps none of them. */
-#include "format/gzip_limit.h"
+#include "format/file/gzip_limit.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
