@@ -41,11 +41,19 @@ void cli_filter_add_where(struct cli_filter *options, const char *option, char *
 
     if (!value || value == text)
         cli_usage_error("%s: '%s' is not KEY=VALUE, such as comm=nginx", option, text);
-    *value++ = '\0';
+
+    const bool excludes = value[-1] == '!' && value - 1 > text;
+    if (excludes && !options->can_exclude)
+        cli_usage_error("%s: this command takes only KEY=VALUE, not '%s'", option, text);
+    value[-excludes] = '\0';
+    value++;
     kt_clean_text(value);
     if (!strcmp(text, "cgroup"))
         value = path_from_root(value);
-    cli_filter_add_label(options, (struct kt_label){text, value});
+    if (!excludes)
+        cli_filter_add_label(options, (struct kt_label){text, value});
+    else if (!kt_vec_push(&options->excluded, (struct kt_label){text, value}))
+        cli_usage_error("out of memory");
 }
 
 /* A date, then perhaps a time of day and a zone; without a zone it is local. -1 if it is not. */
@@ -130,4 +138,5 @@ const struct argp cli_filter_argp = {.options = filter_options, .parser = parse_
 void cli_filter_free(struct cli_filter *options)
 {
     kt_vec_free(&options->labels);
+    kt_vec_free(&options->excluded);
 }

@@ -11,6 +11,8 @@
 struct cli_filter {
     struct kt_filter filter;
     KT_VEC(struct kt_label) labels; /* what filter.where points to */
+    bool can_exclude;               /* the command takes KEY!=VALUE, and applies these: */
+    KT_VEC(struct kt_label) excluded;
 };
 
 extern const struct argp cli_filter_argp;

@@ -7,6 +7,7 @@
 #include "cli/cli.h"
 #include "format/function_table.h"
 #include "format/save.h"
+#include "profile/wall.h"
 
 #define HOTTEST_COUNT 15
 
@@ -35,7 +36,8 @@ static struct kt_flame_options flame_options(const struct job *job)
                                      .formulas = asked ? asked : &job->builtin_ratios,
                                      .colour_by_first_formula = asked != NULL,
                                      .diff = job->output->diff,
-                                     .title = job->output->title};
+                                     .title = job->output->title,
+                                     .cpu_hour = job->output->cpu_hour};
 }
 
 static kt_profile_writer *writer_for(const char *path, struct kt_error *err)
@@ -123,12 +125,14 @@ int cli_output_open(struct cli_output *output, struct kt_error *err)
     return 0;
 }
 
-int cli_output_view(const struct cli_output *output, const struct kt_profile *profile,
+int cli_output_view(const struct cli_output *output, struct kt_profile *profile,
                     struct kt_view *view, struct kt_error *err)
 {
     static const char *const no_keys[1];
     const char *const *keys = output->by_given ? no_keys : NULL;
 
+    if (kt_profile_derive_wall(profile, err))
+        return -1;
     if (kt_view_init(view, profile, output->by.count ? output->by.items : keys, output->by.count,
                      output->value, err))
         return kt_fail_within(err, "--value");
@@ -163,6 +167,7 @@ static int print_hottest(const struct job *job, struct kt_error *err)
     if (!job->output->by_given)
         table.view.key_count = 0;
     table.order = kt_function_table_usual_order(&table);
+    table.needs_self = table.order == KT_ORDER_SELF;
     if (kt_function_table_write(job->output->beside_command ? stderr : stdout, &table, err) ||
         cli_flush(err))
         return -1;
@@ -171,8 +176,7 @@ static int print_hottest(const struct job *job, struct kt_error *err)
     return 0;
 }
 
-int cli_output_write(struct cli_output *output, const struct kt_profile *profile,
-                     struct kt_error *err)
+int cli_output_write(struct cli_output *output, struct kt_profile *profile, struct kt_error *err)
 {
     KT_CLEANUP(job_free) struct job job = {.output = output, .profile = profile};
     int result = 0;

@@ -24,6 +24,7 @@ struct cli_output {
     const char *title;
     const struct kt_formula_list *asked_ratios; /* NULL for the built-in ones, not shown at first */
     const struct kt_diff *diff;
+    const double *cpu_hour;
 };
 
 extern const struct argp cli_output_argp;
@@ -33,16 +34,15 @@ int cli_output_open(struct cli_output *output, struct kt_error *err);
 
 bool cli_output_is_standard(const char *path);
 
-/* The view that --by and --value ask for. */
-int cli_output_view(const struct cli_output *output, const struct kt_profile *profile,
+/* The view that --by and --value ask for. It brings the profile's value "wall" up to date. */
+int cli_output_view(const struct cli_output *output, struct kt_profile *profile,
                     struct kt_view *view, struct kt_error *err);
 
 /* Says which events were multiplexed, and so have scaled totals. */
 void cli_say_scaling(const struct kt_profile *profile);
 
 /* Writes each file. With no -o, writes ktally.pb.gz and prints the hottest functions. */
-int cli_output_write(struct cli_output *output, const struct kt_profile *profile,
-                     struct kt_error *err);
+int cli_output_write(struct cli_output *output, struct kt_profile *profile, struct kt_error *err);
 void cli_output_free(struct cli_output *output);
 
 #endif

@@ -2,11 +2,18 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/report_options.h"
 #include "cli/report_sources.h"
+#include "format/function_source.h"
+#include "profile/growth.h"
+#include "profile/wall.h"
 
 #define TERMINAL_ROWS 40
+#define TERMINAL_ROWS_A_SLICE 3
+#define TOLD_GROWTHS 10
+#define EXIT_GROWN 3
 #define UNEQUAL_LENGTHS 1.05
 
 struct report {
@@ -17,6 +24,8 @@ struct report {
     struct kt_diff diff;
     struct kt_formula_list formulas;
     size_t asked_count;
+    KT_VEC(const char *) table_keys;
+    bool has_grown;
 };
 
 static void report_free(struct report *report)
@@ -24,6 +33,7 @@ static void report_free(struct report *report)
     kt_formula_list_free(&report->formulas);
     kt_profile_free(report->profile);
     kt_profile_free(report->base);
+    kt_vec_free(&report->table_keys);
     if (report->metrics)
         kt_metrics_free(report->metrics);
     cli_report_options_free(&report->options);
@@ -65,13 +75,47 @@ static void say_lengths(const struct report *report)
             before, after);
 }
 
+static bool is_made_by_cut(const char *key)
+{
+    return !strcmp(key, KT_TIME_KEY) || !strcmp(key, KT_FILE_KEY);
+}
+
+/* A cut needs every label, so the sources are then regrouped only after it. */
+static int load(const char *const *sources, size_t count, const struct kt_filter *filter,
+                const struct kt_cut *cut, struct kt_profile **profile, struct kt_error *err)
+{
+    const bool needs_times = cut->by_time || kt_cut_has_range(cut);
+    struct kt_filter whole = *filter;
+
+    if (!needs_times && !cut->by_file && !cut->excluded_count)
+        return cli_report_load(sources, count, filter, profile, err);
+    whole.regroup = false;
+    whole.key_count = 0;
+    whole.keeps_times |= needs_times;
+    if (cli_report_load(sources, count, &whole, profile, err))
+        return -1;
+    for (size_t i = 0; i < filter->key_count; i++)
+        if (!is_made_by_cut(filter->keys[i]) &&
+            kt_profile_check_key(*profile, filter->keys[i], err))
+            return -1;
+    for (size_t i = 0; i < cut->excluded_count; i++) {
+        struct kt_error absent;
+        if (kt_profile_check_key(*profile, cut->excluded[i].key, &absent))
+            cli_say("no sample has the key '%s', so it leaves none out", cut->excluded[i].key);
+    }
+    if (kt_profile_cut(profile, cut, filter, &cli_notices, err))
+        return kt_fail_within(err, "cannot cut the profile");
+    return 0;
+}
+
 static int load_base(struct report *report, struct kt_error *err)
 {
     struct cli_report_options *options = &report->options;
 
-    if (cli_report_load(options->base ? &options->base : options->sources.items,
-                        options->base ? 1 : options->sources.count, &options->base_filter.filter,
-                        &report->base, err) ||
+    if (load(options->base ? &options->base : options->sources.items,
+             options->base ? 1 : options->sources.count, &options->base_filter.filter,
+             &options->base_cut, &report->base, err) ||
+        kt_profile_derive_wall(report->base, err) ||
         kt_diff_init(&report->diff, report->profile, &report->view, report->base, err))
         return kt_fail_within(err, "--diff");
     if (options->per_second && kt_diff_per_second(&report->diff, report->profile, err))
@@ -110,6 +154,27 @@ static int check_pivot(const struct report *report, const char *pivot, struct kt
     return kt_identities_find(&identities, pivot, &index, err);
 }
 
+/* In the table, "file" is what a row stands for, unless that is a line. */
+static int choose_table_keys(struct report *report, struct kt_error *err)
+{
+    struct kt_function_table *table = &report->options.table;
+
+    if (!kt_vec_reserve(&report->table_keys, report->options.output.by.count))
+        return kt_fail_memory(err);
+    KT_VEC_EACH (key, &report->options.output.by) {
+        if (!strcmp(*key, KT_FILE_KEY) && table->grain == KT_GRAIN_FUNCTION) {
+            table->grain = KT_GRAIN_FILE;
+            continue;
+        }
+        if (!strcmp(*key, KT_TIME_KEY))
+            table->time_key = &report->table_keys.items[report->table_keys.count];
+        report->table_keys.items[report->table_keys.count++] = *key;
+    }
+    table->view.keys = report->table_keys.items;
+    table->view.key_count = report->table_keys.count;
+    return 0;
+}
+
 static int prepare_table(struct report *report, struct kt_error *err)
 {
     struct cli_report_options *options = &report->options;
@@ -118,14 +183,15 @@ static int prepare_table(struct report *report, struct kt_error *err)
 
     table->profile = report->profile;
     table->view = report->view;
-    table->view.key_count = options->output.by.count;
+    if (choose_table_keys(report, err))
+        return -1;
     table->formulas = &report->formulas;
     table->asked_count = report->asked_count;
     table->colour = cli_wants_colour(stdout);
     if (!options->order_given)
         table->order = kt_function_table_usual_order(table);
     if (!options->limit_given && terminal)
-        table->limit = TERMINAL_ROWS;
+        table->limit = table->time_key ? TERMINAL_ROWS_A_SLICE : TERMINAL_ROWS;
     if (!kt_profile_event_count(report->profile)) {
         table->cpu_hour = NULL;
         return 0;
@@ -138,6 +204,49 @@ static int prepare_table(struct report *report, struct kt_error *err)
     return table->pivot ? check_pivot(report, table->pivot, err) : 0;
 }
 
+static int print_table(const struct report *report, struct kt_error *err)
+{
+    const struct kt_function_table *table = &report->options.table;
+    const struct kt_function_source source = {report->profile, report->view.column, table->pivot,
+                                              report->options.source_folder, &cli_notices};
+
+    if (table->scope == KT_FUNCTIONS_PIVOT && table->format == KT_TABLE_TEXT)
+        return kt_function_source_write(stdout, &source, err);
+    return kt_function_table_write(stdout, table, err);
+}
+
+static void say_growth(const struct report *report, const struct kt_growth *growth)
+{
+    const struct kt_function *function = growth->function;
+    char change[128], keys[256] = "";
+
+    for (size_t i = 0; function && i < report->table_keys.count; i++)
+        kt_list_name(keys, sizeof(keys), function->keys[i]);
+    kt_diff_describe_change(&report->diff, report->profile, growth->before, growth->after, change,
+                            sizeof(change));
+    if (function)
+        cli_say("'%.300s' grew%s%s, %s its callees: %s", function->name, *keys ? " in " : "", keys,
+                growth->is_self ? "without" : "with", change);
+    else
+        cli_say("the total grew: %s", change);
+}
+
+static int judge_growth(struct report *report, struct kt_error *err)
+{
+    KT_CLEANUP(kt_growths_free) struct kt_growths growths = {0};
+    const double limit = report->options.growth_limit;
+
+    if (kt_growths_find(&growths, report->profile, &report->options.table.view, &report->diff,
+                        limit, err))
+        return -1;
+    for (size_t i = 0; i < KT_MIN(growths.found.count, TOLD_GROWTHS); i++)
+        say_growth(report, &growths.found.items[i]);
+    report->has_grown = growths.found.count;
+    cli_say("--fail-over: %zu cost%s grew by more than %g%%, beyond the sampling noise",
+            growths.found.count, growths.found.count == 1 ? "" : "s", 100 * limit);
+    return 0;
+}
+
 static int run(struct report *report, struct kt_error *err)
 {
     struct cli_report_options *options = &report->options;
@@ -145,8 +254,8 @@ static int run(struct report *report, struct kt_error *err)
 
     if (cli_metrics_open(&options->metrics, &report->metrics, err) ||
         (writes_files && cli_output_open(&options->output, err)) ||
-        cli_report_load(options->sources.items, options->sources.count, &options->filter.filter,
-                        &report->profile, err) ||
+        load(options->sources.items, options->sources.count, &options->filter.filter, &options->cut,
+             &report->profile, err) ||
         cli_output_view(&options->output, report->profile, &report->view, err) ||
         (options->compares && load_base(report, err)) || add_formulas(report, err) ||
         prepare_table(report, err))
@@ -159,9 +268,9 @@ static int run(struct report *report, struct kt_error *err)
     if (!kt_profile_row_count(report->profile))
         cli_say("no samples: the sources have none, or none pass the filters");
     if ((writes_files && cli_output_write(&options->output, report->profile, err)) ||
-        (options->wants_table && kt_function_table_write(stdout, &options->table, err)))
+        (options->wants_table && print_table(report, err)) || cli_flush(err))
         return -1;
-    return cli_flush(err);
+    return options->can_fail ? judge_growth(report, err) : 0;
 }
 
 int cli_report(int argc, char **argv)
@@ -170,5 +279,5 @@ int cli_report(int argc, char **argv)
     struct kt_error err;
 
     cli_report_parse(&report.options, argc, argv);
-    return run(&report, &err) ? cli_fail(&err) : 0;
+    return run(&report, &err) ? cli_fail(&err) : report.has_grown ? EXIT_GROWN : 0;
 }

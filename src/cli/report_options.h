@@ -6,13 +6,18 @@
 #include "cli/metric_options.h"
 #include "cli/output.h"
 #include "format/function_table.h"
+#include "profile/cut.h"
 
 /* The strings are the command line's. */
 struct cli_report_options {
     KT_VEC(const char *) sources;
     struct cli_filter filter;
     regex_t focus, ignore;
+    struct kt_cut cut, base_cut;
     bool compares, per_second;
+    bool can_fail;
+    double growth_limit; /* as a share, from --fail-over */
+    const char *source_folder;
     const char *base; /* NULL to take the base from the same sources */
     struct cli_filter base_filter;
     KT_VEC(const char *) ratios;

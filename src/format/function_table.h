@@ -20,13 +20,16 @@ struct kt_function_table {
     enum kt_table_format format;
     enum kt_function_scope scope;
     const char *pivot;
+    enum kt_grain grain;
     const struct kt_formula_list *formulas;
     size_t asked_count;  /* the first formulas, which the user named */
     bool ratios_of_self; /* rather than of a function with all that it calls */
     const struct kt_diff *diff;
     const double *cpu_hour; /* the price; the profile must have a CPU clock */
     enum kt_function_order order;
-    size_t limit; /* of rows; 0 for none */
+    const char *const *time_key; /* one of the view's keys, by which rows go first; or NULL */
+    size_t limit;                /* of rows, or of those of each time; 0 for none */
+    bool needs_self;             /* leaves out the functions that only call others */
     bool colour;
 };
 

@@ -83,26 +83,35 @@ int kt_diff_per_second(struct kt_diff *diff, const struct kt_profile *profile, s
     return 0;
 }
 
-void kt_diff_describe(const struct kt_diff *diff, const struct kt_profile *profile, char *text,
-                      size_t size)
+void kt_diff_describe_change(const struct kt_diff *diff, const struct kt_profile *profile,
+                             double before, double after, char *text, size_t size)
 {
     const char *unit = kt_profile_column_unit(profile, diff->after_column);
     const bool is_time = !strcmp(unit, "nanoseconds");
     const double divisor = is_time ? KT_NS_PER_MS : 1;
-    const double before = kt_profile_totals(diff->base)[diff->before_column] * diff->before_factor;
-    const double after = kt_profile_totals(profile)[diff->after_column] * diff->after_factor;
-    char lengths[128] = "";
+    const int decimals = is_time || diff->per_second ? 2 : 0;
+    char percent[32] = "new";
 
-    if (seconds_of(profile) > 0 && seconds_of(diff->base) > 0)
-        snprintf(lengths, sizeof(lengths), ", %s runs of %.2f s and %.2f s",
-                 diff->per_second ? "a second of" : "in whole", seconds_of(diff->base),
-                 seconds_of(profile));
-    snprintf(text, size, "%.*f before and %.*f after (%+.1f%%), in %s%s",
-             is_time || diff->per_second ? 2 : 0, before / divisor,
-             is_time || diff->per_second ? 2 : 0, after / divisor,
-             before > 0 ? 100 * (after - before) / before : 0,
+    if (before > 0)
+        snprintf(percent, sizeof(percent), "%+.1f%%", 100 * (after - before) / before);
+    snprintf(text, size, "%.*f before and %.*f after (%s), in %s", decimals, before / divisor,
+             decimals, after / divisor, percent,
              is_time                 ? "ms"
              : strcmp(unit, "count") ? unit
-                                     : "events",
-             lengths);
+                                     : "events");
+}
+
+void kt_diff_describe(const struct kt_diff *diff, const struct kt_profile *profile, char *text,
+                      size_t size)
+{
+    const double before = kt_profile_totals(diff->base)[diff->before_column] * diff->before_factor;
+    const double after = kt_profile_totals(profile)[diff->after_column] * diff->after_factor;
+
+    kt_diff_describe_change(diff, profile, before, after, text, size);
+
+    const size_t length = strlen(text);
+    if (seconds_of(profile) > 0 && seconds_of(diff->base) > 0)
+        snprintf(text + length, size - length, ", %s runs of %.2f s and %.2f s",
+                 diff->per_second ? "a second of" : "in whole", seconds_of(diff->base),
+                 seconds_of(profile));
 }

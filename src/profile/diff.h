@@ -46,6 +46,10 @@ static inline void kt_diff_add(const struct kt_diff *diff, const double *values,
     }
 }
 
+/* Such as "10.00 before and 12.00 after (+20.0%), in ms". */
+void kt_diff_describe_change(const struct kt_diff *diff, const struct kt_profile *profile,
+                             double before, double after, char *text, size_t size);
+
 /* One line for people: the two totals, their change, and how the lengths of the runs count. */
 void kt_diff_describe(const struct kt_diff *diff, const struct kt_profile *profile, char *text,
                       size_t size);

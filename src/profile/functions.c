@@ -22,6 +22,7 @@ struct builder {
     const struct kt_view *view;
     const struct kt_diff *diff;
     enum kt_function_scope scope;
+    const struct kt_identities *places; /* what the rows stand for */
     uint32_t pivot, function_count;
     size_t own_width, width;
     struct kt_intern groups;  /* the keys' values, as pointers */
@@ -30,7 +31,7 @@ struct builder {
     /* The row at hand. */
     size_t row_number;
     struct kt_row row;
-    const uint32_t *of_frame;
+    const uint32_t *function_of, *place_of; /* by frame */
     double values[2 * KT_PROFILE_MAX_EVENTS + KT_DIFF_COLUMN_COUNT];
     uint32_t group;
 };
@@ -79,9 +80,9 @@ static bool charge(struct builder *builder, uint32_t function, bool is_self)
     return true;
 }
 
-static uint32_t function_at(const struct builder *builder, size_t depth)
+static uint32_t place_at(const struct builder *builder, size_t depth)
 {
-    return builder->of_frame[builder->row.frames[depth]];
+    return builder->place_of[builder->row.frames[depth]];
 }
 
 static bool charge_frame(struct builder *builder, size_t at)
@@ -90,10 +91,10 @@ static bool charge_frame(struct builder *builder, size_t at)
     const uint32_t own = builder->function_count;
 
     if (builder->scope == KT_FUNCTIONS_CALLERS)
-        return charge(builder, at ? function_at(builder, at - 1) : own + NAME_ROOT, !below);
+        return charge(builder, at ? place_at(builder, at - 1) : own + NAME_ROOT, !below);
     if (builder->scope == KT_FUNCTIONS_CALLEES)
-        return charge(builder, below ? function_at(builder, at + 1) : own + NAME_SELF, below <= 1);
-    return charge(builder, function_at(builder, at), !below);
+        return charge(builder, below ? place_at(builder, at + 1) : own + NAME_SELF, below <= 1);
+    return charge(builder, place_at(builder, at), !below);
 }
 
 static bool charge_row(struct builder *builder)
@@ -105,14 +106,16 @@ static bool charge_row(struct builder *builder)
     if (!builder->row.depth && all)
         return charge(builder, builder->function_count + NAME_UNKNOWN, true);
     for (size_t at = 0; at < builder->row.depth; at++)
-        if ((all || function_at(builder, at) == builder->pivot) && !charge_frame(builder, at))
+        if ((all || builder->function_of[builder->row.frames[at]] == builder->pivot) &&
+            !charge_frame(builder, at))
             return false;
     return true;
 }
 
 static bool charge_rows(struct builder *builder, const struct kt_profile *profile, bool in_base)
 {
-    builder->of_frame = builder->functions->identities.of_frame[in_base];
+    builder->function_of = builder->functions->identities.of_frame[in_base];
+    builder->place_of = builder->places->of_frame[in_base];
     for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
         builder->row = kt_profile_row(profile, i);
         builder->row_number++;
@@ -156,7 +159,7 @@ static bool list_functions(const struct builder *builder)
         const double *self = functions->sums.items + 2 * builder->width * id;
         const struct kt_identity *identity =
             key->function < builder->function_count
-                ? &functions->identities.functions.items[key->function]
+                ? &builder->places->functions.items[key->function]
                 : &own_names[key->function - builder->function_count];
         functions->rows.items[functions->rows.count++] = (struct kt_function){
             .name = identity->label,
@@ -172,27 +175,33 @@ static bool list_functions(const struct builder *builder)
     return true;
 }
 
-int kt_functions_compare(struct kt_functions *functions, const struct kt_profile *profile,
-                         const struct kt_view *view, const struct kt_diff *diff,
-                         enum kt_function_scope scope, const char *pivot, struct kt_error *err)
+int kt_functions_query(struct kt_functions *functions, const struct kt_profile *profile,
+                       const struct kt_function_query *query, struct kt_error *err)
 {
+    const struct kt_view *view = query->view;
+    const struct kt_diff *diff = query->diff;
+    const struct kt_profile *base = diff ? diff->base : NULL;
+    const bool by_function = query->grain == KT_GRAIN_FUNCTION;
     const size_t columns = kt_profile_column_count(profile);
     KT_CLEANUP(builder_free)
     struct builder builder = {functions,
                               view,
                               diff,
-                              scope,
+                              query->scope,
+                              .places = by_function ? &functions->identities : &functions->places,
                               .own_width = columns,
                               .width = columns + (diff ? KT_DIFF_COLUMN_COUNT : 0)};
 
     *functions = (struct kt_functions){0};
     if (view->key_count > KT_PROFILE_MAX_LABELS)
         return kt_fail_usage(err, "there are over %d keys", KT_PROFILE_MAX_LABELS);
-    if (kt_identities_build(&functions->identities, profile, diff ? diff->base : NULL, err) ||
-        (pivot && columns &&
-         kt_identities_find(&functions->identities, pivot, &builder.pivot, err)))
+    if (kt_identities_build(&functions->identities, profile, base, err) ||
+        (!by_function &&
+         kt_identities_build_grain(&functions->places, profile, base, query->grain, err)) ||
+        (query->pivot && columns &&
+         kt_identities_find(&functions->identities, query->pivot, &builder.pivot, err)))
         return -1;
-    builder.function_count = (uint32_t)functions->identities.functions.count;
+    builder.function_count = (uint32_t)builder.places->functions.count;
     if (!charge_rows(&builder, profile, false) ||
         (diff && !charge_rows(&builder, diff->base, true)) || !list_functions(&builder))
         return kt_fail_memory(err);
@@ -203,7 +212,8 @@ int kt_functions_build(struct kt_functions *functions, const struct kt_profile *
                        const struct kt_view *view, enum kt_function_scope scope, const char *pivot,
                        struct kt_error *err)
 {
-    return kt_functions_compare(functions, profile, view, NULL, scope, pivot, err);
+    return kt_functions_query(
+        functions, profile, &(struct kt_function_query){view, .scope = scope, .pivot = pivot}, err);
 }
 
 void kt_functions_free(struct kt_functions *functions)
@@ -213,4 +223,5 @@ void kt_functions_free(struct kt_functions *functions)
     kt_vec_free(&functions->keys);
     kt_intern_free(&functions->key_values);
     kt_identities_free(&functions->identities);
+    kt_identities_free(&functions->places);
 }

@@ -9,6 +9,7 @@ enum kt_function_scope {
     KT_FUNCTIONS_ALL,
     KT_FUNCTIONS_CALLERS, /* those that call `pivot`, with the samples of those calls */
     KT_FUNCTIONS_CALLEES, /* those that `pivot` calls, likewise */
+    KT_FUNCTIONS_PIVOT,   /* only `pivot`, which is of use by line */
 };
 
 struct kt_function {
@@ -26,19 +27,24 @@ struct kt_functions {
     KT_VEC(double) sums;
     KT_VEC(const char *) keys;
     struct kt_intern key_values;
-    struct kt_identities identities;
+    struct kt_identities identities, places; /* the second only for another grain */
 };
 
-/* Give a view with no keys for one row a function. `pivot` is for kt_identities_find, or NULL for
- * ALL. */
+struct kt_function_query {
+    const struct kt_view *view; /* with no keys for one row a function */
+    const struct kt_diff *diff; /* if given, both sides are summed, and sums end with its columns */
+    enum kt_function_scope scope;
+    const char *pivot;   /* for kt_identities_find, or NULL for ALL */
+    enum kt_grain grain; /* of the rows; the pivot is always a function */
+};
+
+int kt_functions_query(struct kt_functions *functions, const struct kt_profile *profile,
+                       const struct kt_function_query *query, struct kt_error *err);
+
+/* The same by function, and with no diff. */
 int kt_functions_build(struct kt_functions *functions, const struct kt_profile *profile,
                        const struct kt_view *view, enum kt_function_scope scope, const char *pivot,
                        struct kt_error *err);
-
-/* The same over both sides of `diff`, which may be NULL. The sums then end with its columns. */
-int kt_functions_compare(struct kt_functions *functions, const struct kt_profile *profile,
-                         const struct kt_view *view, const struct kt_diff *diff,
-                         enum kt_function_scope scope, const char *pivot, struct kt_error *err);
 void kt_functions_free(struct kt_functions *functions);
 
 #endif

@@ -18,6 +18,7 @@ struct kt_identity {
     const char *source; /* the C or C++ file, only where that tells it from another; else NULL */
     size_t stem;        /* the length of the name without parameters, script or "_[k]" */
     bool interpreted;   /* its frames are named by their lines too */
+    uint32_t line; /* where it stands for one line of a function, in the file `source`; else 0 */
 };
 
 /* It owns its strings. A zeroed one is empty. */
@@ -34,6 +35,18 @@ struct kt_identities {
 int kt_identities_build(struct kt_identities *identities, const struct kt_profile *profile,
                         const struct kt_profile *base, struct kt_error *err);
 void kt_identities_free(struct kt_identities *identities);
+
+/* What frames are summed by. */
+enum kt_grain {
+    KT_GRAIN_FUNCTION,
+    KT_GRAIN_LINE,
+    KT_GRAIN_FILE, /* the program, library or script */
+};
+
+/* Like kt_identities_build, but each of `functions` stands for one of these. */
+int kt_identities_build_grain(struct kt_identities *identities, const struct kt_profile *profile,
+                              const struct kt_profile *base, enum kt_grain grain,
+                              struct kt_error *err);
 
 /* Finds a function as a user names it: by its label, or by less if only one function then fits. */
 int kt_identities_find(const struct kt_identities *identities, const char *wanted, uint32_t *index,

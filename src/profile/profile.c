@@ -97,7 +97,7 @@ static uint32_t usual_evidence(const struct kt_profile *profile, const char *nam
 {
     uint32_t evidence = KT_NO_COLUMN;
 
-    if (!strcmp(name, "off-cpu") || !strcmp(name, "runnable"))
+    if (!strcmp(name, "off-cpu") || !strcmp(name, "runnable") || !strcmp(name, "wall"))
         return evidence;
     KT_VEC_EACH (event, &profile->events)
         if (event->columns.samples != KT_NO_COLUMN)
@@ -253,19 +253,11 @@ static bool add_label_set(struct kt_profile *profile, const struct kt_label *lab
                          id) >= 0;
 }
 
-int kt_profile_add_sample(struct kt_profile *profile, const struct kt_sample *sample,
-                          struct kt_error *err)
+int kt_profile_find_row(struct kt_profile *profile, const struct kt_sample *sample, uint32_t *row,
+                        struct kt_error *err)
 {
-    return kt_profile_add_sample_at(profile, sample, (struct kt_span){0}, err);
-}
-
-int kt_profile_add_sample_at(struct kt_profile *profile, const struct kt_sample *sample,
-                             struct kt_span when, struct kt_error *err)
-{
-    const bool timed = profile->timeline.slice_ns && when.start_unix_ns;
     const size_t width = profile->totals.count;
     struct row_key key;
-    uint32_t row;
 
     if (sample->depth > KT_PROFILE_MAX_DEPTH)
         return kt_fail(err, "a stack is deeper than the limit of %d frames", KT_PROFILE_MAX_DEPTH);
@@ -278,24 +270,51 @@ int kt_profile_add_sample_at(struct kt_profile *profile, const struct kt_sample 
                       &key.stack_id) < 0 ||
         !kt_vec_reserve(&profile->values, (kt_intern_count(&profile->rows) + 1) * width))
         return kt_fail_memory(err);
-    const int added = kt_intern_add(&profile->rows, &key, sizeof(key), &row);
+    const int added = kt_intern_add(&profile->rows, &key, sizeof(key), row);
     if (added < 0)
         return kt_fail_memory(err);
-
-    double *values = profile->values.items + row * width;
     if (added)
-        memset(values, 0, width * sizeof(*values));
-    for (const struct kt_value *value = sample->values;
-         value && value < sample->values + sample->value_count; value++) {
-        if (value->column == KT_NO_COLUMN)
-            continue;
-        values[value->column] += value->amount;
-        profile->totals.items[value->column] += value->amount;
-        if (timed && value->amount > 0 &&
-            !kt_timeline_add(&profile->timeline, row, value->column, value->amount, when))
-            return kt_fail_memory(err);
+        memset(profile->values.items + *row * width, 0, width * sizeof(double));
+    return 0;
+}
+
+void kt_profile_add_value(struct kt_profile *profile, uint32_t row, struct kt_value value)
+{
+    if (value.column == KT_NO_COLUMN)
+        return;
+    profile->values.items[row * profile->totals.count + value.column] += value.amount;
+    profile->totals.items[value.column] += value.amount;
+}
+
+int kt_profile_add_moment(struct kt_profile *profile, uint32_t row, struct kt_value value,
+                          struct kt_span when, struct kt_error *err)
+{
+    if (!profile->timeline.slice_ns || !when.start_unix_ns || value.column == KT_NO_COLUMN ||
+        value.amount <= 0 ||
+        kt_timeline_add(&profile->timeline, row, value.column, value.amount, when))
+        return 0;
+    return kt_fail_memory(err);
+}
+
+int kt_profile_add_sample_at(struct kt_profile *profile, const struct kt_sample *sample,
+                             struct kt_span when, struct kt_error *err)
+{
+    uint32_t row;
+
+    if (kt_profile_find_row(profile, sample, &row, err))
+        return -1;
+    for (size_t i = 0; i < sample->value_count; i++) {
+        kt_profile_add_value(profile, row, sample->values[i]);
+        if (kt_profile_add_moment(profile, row, sample->values[i], when, err))
+            return -1;
     }
     return 0;
+}
+
+int kt_profile_add_sample(struct kt_profile *profile, const struct kt_sample *sample,
+                          struct kt_error *err)
+{
+    return kt_profile_add_sample_at(profile, sample, (struct kt_span){0}, err);
 }
 
 void kt_profile_keep_times(struct kt_profile *profile, uint64_t origin_unix_ns)
@@ -308,6 +327,11 @@ void kt_profile_coarsen(struct kt_profile *profile, uint64_t slice_ns)
 {
     if (profile->timeline.slice_ns)
         kt_timeline_coarsen(&profile->timeline, slice_ns);
+}
+
+void kt_profile_blur(struct kt_profile *profile, uint64_t blur_ns)
+{
+    profile->timeline.blur_ns = KT_MAX(profile->timeline.blur_ns, blur_ns);
 }
 
 void kt_profile_set_sum(struct kt_profile *profile, uint32_t sum, const uint32_t *parts,

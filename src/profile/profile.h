@@ -110,7 +110,7 @@ uint64_t kt_profile_serial(const struct kt_profile *profile);
 /*
  * Finds or adds an event's columns. `unit` is "nanoseconds" or "count". `period` is the usual
  * amount between two samples, or 0 if it varies. An event that is not sampled is taken to be read
- * at the samples of the last one that is, except for "off-cpu" and "runnable", which are exact.
+ * at the samples of the last one that is, except for "off-cpu", "runnable" and "wall".
  */
 int kt_profile_add_event(struct kt_profile *profile, const char *name, const char *unit,
                          bool sampled, uint64_t period, struct kt_event_columns *columns,
@@ -153,8 +153,19 @@ void kt_profile_keep_times(struct kt_profile *profile, uint64_t origin_unix_ns);
 int kt_profile_add_sample_at(struct kt_profile *profile, const struct kt_sample *sample,
                              struct kt_span when, struct kt_error *err);
 
-/* Says that times are known no better than this. */
+/* Says that no time is known better than this, or that some are not. */
 void kt_profile_coarsen(struct kt_profile *profile, uint64_t slice_ns);
+void kt_profile_blur(struct kt_profile *profile, uint64_t blur_ns);
+
+/*
+ * The steps of kt_profile_add_sample_at. The first finds or adds the sample's row, and ignores its
+ * values. The last says when a part of a value that was already added fell.
+ */
+int kt_profile_find_row(struct kt_profile *profile, const struct kt_sample *sample, uint32_t *row,
+                        struct kt_error *err);
+void kt_profile_add_value(struct kt_profile *profile, uint32_t row, struct kt_value value);
+int kt_profile_add_moment(struct kt_profile *profile, uint32_t row, struct kt_value value,
+                          struct kt_span when, struct kt_error *err);
 
 /* Makes the column `sum`, in each row, the sum of the columns `parts`. */
 void kt_profile_set_sum(struct kt_profile *profile, uint32_t sum, const uint32_t *parts,

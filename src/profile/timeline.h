@@ -34,6 +34,7 @@ struct kt_moments {
 /* A zeroed timeline keeps no times. */
 struct kt_timeline {
     uint64_t origin_unix_ns, slice_ns;
+    uint64_t blur_ns; /* the longest span of a source that had no times of its own */
     KT_VEC(struct kt_moments) rows;
     size_t count;       /* of all moments */
     size_t value_count; /* of the rows' columns that have moments, as last counted */

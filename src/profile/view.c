@@ -143,6 +143,10 @@ int kt_profile_find_column(const struct kt_profile *profile, const char *name, u
     }
     if (aliased || matches == 1)
         return 0;
+    if (!matches && !strcmp(name, "wall"))
+        return kt_fail_usage(
+            err, "'wall' needs a recording of a CPU clock with --off-cpu; the profile has %s",
+            *known ? known : "no event");
     return kt_fail_usage(err, "the profile has %s event '%s'; it has %s",
                          matches ? "more than one" : "no", name, *known ? known : "none");
 }

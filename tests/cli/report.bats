@@ -163,7 +163,7 @@ field() {
     ktally report "$FIXTURES/version1.pb.gz" --by comm,pid -o - 2>notices |
         diff - "$FIXTURES/version1.folded"
     grep -q 'recorded with 2 lost (maps_full)' notices
-    ktally report "$FIXTURES/version1.pb.gz" | sed '/^$/,$d' | diff - "$FIXTURES/version1.totals"
+    ktally report "$FIXTURES/version1.pb.gz" | sed '/^wall: /d; /^$/,$d' | diff - "$FIXTURES/version1.totals"
 }
 
 @test "flamegraph.pl takes folded output as it is" {

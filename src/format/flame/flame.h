@@ -14,6 +14,10 @@ struct kt_flame_options {
     bool colour_by_first_formula;
     const struct kt_diff *diff; /* colours by change, unless a formula is asked for */
     const char *title;
+    /* For the page only. */
+    const double *cpu_hour; /* prices each function, if the profile has a CPU clock */
+    const char *currency;
+    bool embedded; /* in another page, which gives the title, the theme and the history */
 };
 
 /* The caller checks the stream for errors. */

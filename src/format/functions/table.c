@@ -7,14 +7,19 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/number.h"
+
 #define NS_PER_HOUR 3.6e12
 #define FEW_SAMPLES_MARK "~"
 #define SCALED_MARK "*"
+/* A smaller share would be printed as 0.00%. */
+#define LEAST_SHOWN_SHARE 0.00005
 
 /* A function of the profile, of the base, or of both. */
 struct line {
     const struct kt_function *function;
     struct kt_estimate first_ratio;
+    double time; /* of its slice, or 0 */
     bool ranked;
     double rank, second_rank;
 };
@@ -27,6 +32,7 @@ struct writer {
     struct kt_table table;
     bool text, naming, marked_few, marked_scaled, multiplexed;
     double whole;
+    size_t left_out; /* rows that the text has no room for, or that would show nothing */
 };
 
 static const double no_sums[2 * KT_PROFILE_MAX_EVENTS + KT_DIFF_COLUMN_COUNT];
@@ -65,6 +71,8 @@ static void rank(const struct kt_function_table *options, struct line *line)
 {
     const struct kt_function *function = line->function;
 
+    if (options->time_key)
+        line->time = kt_strtod(function->keys[options->time_key - options->view.keys], NULL);
     line->first_ratio = formula_count(options) ? estimate(options, 0, function)
                                                : (struct kt_estimate){.value = NAN};
     line->second_rank =
@@ -83,6 +91,8 @@ static int compare_lines(const void *left_item, const void *right_item)
 {
     const struct line *left = left_item, *right = right_item;
 
+    if (left->time != right->time)
+        return KT_COMPARE(left->time, right->time);
     if (left->ranked != right->ranked)
         return KT_COMPARE(right->ranked, left->ranked);
     if (left->rank != right->rank)
@@ -97,10 +107,11 @@ static int compare_lines(const void *left_item, const void *right_item)
 static int list_lines(struct writer *writer, struct kt_error *err)
 {
     const struct kt_function_table *options = writer->options;
+    const struct kt_function_query query = {&options->view, options->diff, options->scope,
+                                            options->pivot, options->grain};
     size_t kept = 0;
 
-    if (kt_functions_compare(&writer->functions, options->profile, &options->view, options->diff,
-                             options->scope, options->pivot, err))
+    if (kt_functions_query(&writer->functions, options->profile, &query, err))
         return -1;
     KT_VEC_EACH (function, &writer->functions.rows)
         if (!kt_vec_push(&writer->lines, (struct line){.function = function}))
@@ -116,6 +127,32 @@ static int list_lines(struct writer *writer, struct kt_error *err)
     if (kept)
         qsort(writer->lines.items, kept, sizeof(struct line), compare_lines);
     return 0;
+}
+
+static bool shows_something(const struct writer *writer, const struct line *line)
+{
+    const struct kt_function_table *options = writer->options;
+    const struct kt_function *function = line->function;
+    const double weight = options->needs_self ? function->self_weight : function->total_weight;
+    const double base = compared(options, function->total)[KT_DIFF_SCALED_BASE];
+
+    return !writer->text || fmax(weight, base) >= writer->whole * LEAST_SHOWN_SHARE ||
+           (options->asked_count && line->first_ratio.reliable);
+}
+
+static void drop_lines(struct writer *writer)
+{
+    const size_t limit = writer->options->limit ?: SIZE_MAX;
+    size_t kept = 0, of_this_time = 0;
+
+    KT_VEC_EACH (line, &writer->lines) {
+        if (kept && writer->lines.items[kept - 1].time != line->time)
+            of_this_time = 0;
+        if (shows_something(writer, line) && of_this_time++ < limit)
+            writer->lines.items[kept++] = *line;
+    }
+    writer->left_out = writer->lines.count - kept;
+    writer->lines.count = kept;
 }
 
 static void put_text(struct writer *writer, const char *name, const char *text)
@@ -281,12 +318,14 @@ static void put_line(struct writer *writer, const struct line *line)
 {
     static const char *const headings[] = {[KT_FUNCTIONS_ALL] = "function",
                                            [KT_FUNCTIONS_CALLERS] = "caller",
-                                           [KT_FUNCTIONS_CALLEES] = "callee"};
+                                           [KT_FUNCTIONS_CALLEES] = "callee",
+                                           [KT_FUNCTIONS_PIVOT] = "function"};
     const struct kt_function_table *options = writer->options;
     const struct kt_function *function = line->function;
+    const bool by_file = options->grain == KT_GRAIN_FILE;
 
     if (!writer->text)
-        put_text(writer, "function", function->identity->name);
+        put_text(writer, by_file ? "file" : "function", function->identity->name);
     if (writer->text && options->diff) {
         put_changes(writer, function);
     } else {
@@ -303,15 +342,20 @@ static void put_line(struct writer *writer, const struct line *line)
     for (size_t i = 0; i < options->view.key_count; i++)
         put_text(writer, options->view.keys[i], function->keys ? function->keys[i] : NULL);
     if (writer->text) {
-        put_text(writer, headings[options->scope], function->name);
+        put_text(writer, by_file && !options->pivot ? "file" : headings[options->scope],
+                 function->name);
         return;
     }
     if (options->diff)
         put_changes(writer, function);
-    if (!kt_profile_is_nameless(options->profile)) {
+    if (options->grain == KT_GRAIN_LINE ||
+        (!by_file && !kt_profile_is_nameless(options->profile))) {
         put_text(writer, "file", function->identity->file);
         put_text(writer, "source_file", function->identity->source);
     }
+    if (options->grain == KT_GRAIN_LINE)
+        put_amount(writer, (struct kt_column){.name = "line"},
+                   function->identity->line ? (double)function->identity->line : NAN);
 }
 
 static void print_totals(FILE *out, const struct kt_profile *profile)
@@ -354,7 +398,7 @@ static int print_rows(FILE *out, const struct writer *writer, struct kt_error *e
     return 0;
 }
 
-static int print_text(FILE *out, const struct writer *writer, size_t shown, struct kt_error *err)
+static int print_text(FILE *out, const struct writer *writer, struct kt_error *err)
 {
     const struct kt_function_table *options = writer->options;
     const struct kt_profile_event *event =
@@ -372,8 +416,8 @@ static int print_text(FILE *out, const struct writer *writer, size_t shown, stru
     fputs(event ? "\n" : "", out);
     if (print_rows(out, writer, err))
         return -1;
-    if (shown < writer->lines.count)
-        fprintf(out, "... and %zu more\n", writer->lines.count - shown);
+    if (writer->left_out)
+        fprintf(out, "... and %zu more\n", writer->left_out);
     if (formula_count(options))
         fprintf(out, "\nRatios %s callees; brackets hold 95%% intervals.%s%s\n",
                 options->ratios_of_self ? "leave out" : "include",
@@ -410,14 +454,12 @@ int kt_function_table_write(FILE *out, const struct kt_function_table *options,
         writer.whole = kt_profile_totals(options->profile)[options->view.column];
     for (size_t i = 0; i < kt_profile_event_count(options->profile); i++)
         writer.multiplexed |= kt_counted_share(kt_profile_event(options->profile, i)) < 1;
+    drop_lines(&writer);
     put_line(&writer, &(struct line){.function = &nothing});
     writer.naming = false;
-
-    const size_t shown =
-        options->limit ? KT_MIN(options->limit, writer.lines.count) : writer.lines.count;
-    for (size_t i = 0; i < shown; i++)
-        put_line(&writer, &writer.lines.items[i]);
+    KT_VEC_EACH (line, &writer.lines)
+        put_line(&writer, line);
     if (writer.text)
-        return print_text(out, &writer, shown, err);
+        return print_text(out, &writer, err);
     return kt_table_write(&writer.table, options->format, true, out, err);
 }

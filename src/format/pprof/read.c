@@ -25,6 +25,7 @@ struct reader {
     struct kt_map mappings, functions, locations; /* by id */
     struct kt_pprof_column columns[KT_PPROF_MAX_TYPES];
     KT_VEC(uint32_t) stack;
+    struct kt_pprof_times_cursor times;
     uint64_t work, work_limit;
     bool bad_string;
 };
@@ -234,10 +235,17 @@ static int read_sample(struct reader *reader, const Kt__Pb__Sample *source, stru
     }
     if (read_stack(reader, source, err) || check(reader, err))
         return -1;
-    const struct kt_sample sample = {
-        reader->stack.items, reader->stack.count, labels, source->n_labels, values,
-        source->n_values};
-    return kt_profile_add_sample(reader->profile, &sample, err);
+
+    const struct kt_sample sample = {reader->stack.items, reader->stack.count, labels,
+                                     .label_count = source->n_labels};
+    uint32_t row;
+    if (kt_profile_find_row(reader->profile, &sample, &row, err))
+        return -1;
+    for (size_t i = 0; i < source->n_values; i++)
+        kt_profile_add_value(reader->profile, row, values[i]);
+    return reader->message->times ? kt_pprof_read_times(reader->message, &reader->times,
+                                                        reader->columns, reader->profile, row, err)
+                                  : 0;
 }
 
 static void leave_to_arena(void *arena, void *block)
@@ -259,7 +267,8 @@ static int decode_plain(const uint8_t *bytes, size_t size, struct kt_profile *pr
     if (!reader.message)
         return kt_fail(err, reader.arena.exhausted ? "it needs too much memory to decode"
                                                    : "it is cut off, corrupt or not a profile");
-    if (read_strings(&reader, err) || read_header(&reader, err) || read_tables(&reader, err))
+    if (read_strings(&reader, err) || read_header(&reader, err) || read_tables(&reader, err) ||
+        (reader.message->times && kt_pprof_begin_times(reader.message, profile, err)))
         return -1;
     for (size_t i = 0; i < reader.message->n_samples; i++)
         if (read_sample(&reader, reader.message->samples[i], err))

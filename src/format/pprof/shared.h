@@ -37,4 +37,20 @@ int kt_pprof_read_header(const Kt__Pb__Profile *message, const char *const *stri
                          struct kt_profile *profile, struct kt_pprof_column *columns,
                          struct kt_error *err);
 
+/* Adds the times to a message that has its samples. `columns` are by sample type. */
+void kt_pprof_write_times(Kt__Pb__Profile *message, const struct kt_profile *profile,
+                          const struct kt_pprof_column *columns, struct kt_pprof_arena *arena);
+
+/* How far a message's times have been read. Zero it to begin. */
+struct kt_pprof_times_cursor {
+    size_t sample, group, amount;
+};
+
+/* For a message that has times. Call the second for each sample, once its values are in `row`. */
+int kt_pprof_begin_times(const Kt__Pb__Profile *message, struct kt_profile *profile,
+                         struct kt_error *err);
+int kt_pprof_read_times(const Kt__Pb__Profile *message, struct kt_pprof_times_cursor *cursor,
+                        const struct kt_pprof_column *columns, struct kt_profile *profile,
+                        uint32_t row, struct kt_error *err);
+
 #endif

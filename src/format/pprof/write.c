@@ -19,9 +19,8 @@ struct writer {
     KT_VEC(Kt__Pb__Location *) locations;
     KT_VEC(uint64_t) comments;
     uint32_t *lone_locations; /* by frame: its location's id with nothing inlined, or 0 */
-    uint32_t columns[KT_PPROF_MAX_TYPES];       /* by sample type */
-    double factors[KT_PPROF_MAX_TYPES];         /* by column */
-    const char *type_names[KT_PPROF_MAX_TYPES]; /* by column */
+    struct kt_pprof_column columns[KT_PPROF_MAX_TYPES]; /* by sample type */
+    const char *type_names[KT_PPROF_MAX_TYPES];         /* by column */
 };
 
 static void writer_free(struct writer *writer)
@@ -181,8 +180,8 @@ static Kt__Pb__Sample *build_sample(struct writer *writer, const struct kt_row *
                             : lone_location_id(writer, row->frames + start);
     }
     for (; sample->n_values < writer->message.n_types; sample->n_values++) {
-        const uint32_t column = writer->columns[sample->n_values];
-        sample->values[sample->n_values] = llround(row->values[column] * writer->factors[column]);
+        const struct kt_pprof_column *type = &writer->columns[sample->n_values];
+        sample->values[sample->n_values] = llround(row->values[type->column] * type->divisor);
     }
     while (sample->n_labels < row->label_count &&
            (label = new_message(writer, &kt__pb__label__descriptor))) {
@@ -211,7 +210,7 @@ static double whole_factor(const struct kt_profile *profile, uint32_t column)
 static bool is_type_name(const struct writer *writer, const char *name)
 {
     for (size_t i = 0; i < writer->message.n_types; i++)
-        if (!strcmp(writer->type_names[writer->columns[i]], name))
+        if (!strcmp(writer->type_names[writer->columns[i].column], name))
             return true;
     return false;
 }
@@ -230,15 +229,16 @@ static Kt__Pb__ValueType *add_type(struct writer *writer, uint32_t column, const
             *at = '_';
     for (int copy = 2; is_type_name(writer, text); copy++)
         snprintf(text + length, sizeof(text) - length, "_%d", copy);
-    writer->factors[column] = whole_factor(writer->profile, column);
-    if (writer->factors[column] > 1)
-        snprintf(divisor, sizeof(divisor), "/%.0f", writer->factors[column]);
+
+    const double factor = whole_factor(writer->profile, column);
+    if (factor > 1)
+        snprintf(divisor, sizeof(divisor), "/%.0f", factor);
     type->name = string_id(writer, text);
     type->unit = joined_id(writer, unit, divisor);
     if (writer->arena.exhausted)
         return NULL;
     writer->type_names[column] = kt_intern_bytes(&writer->strings, (uint32_t)type->name);
-    writer->columns[writer->message.n_types] = column;
+    writer->columns[writer->message.n_types] = (struct kt_pprof_column){column, factor};
     return writer->message.types[writer->message.n_types++] = type;
 }
 
@@ -332,6 +332,8 @@ static void build_message(struct writer *writer)
         const struct kt_row row = kt_profile_row(writer->profile, message->n_samples);
         message->samples[message->n_samples] = build_sample(writer, &row);
     }
+    if (kt_profile_timeline(writer->profile)->slice_ns && !writer->arena.exhausted)
+        kt_pprof_write_times(message, writer->profile, writer->columns, &writer->arena);
     message->n_strings = kt_intern_count(&writer->strings);
     message->strings = allocate(writer, message->n_strings, sizeof(*message->strings));
     for (uint32_t i = 0; message->strings && i < message->n_strings; i++)
