@@ -348,3 +348,16 @@ int identify(struct bpf_raw_tracepoint_args *ctx)
         identified = file_identity(&scratch->region);
     return identified == ctx->args[2];
 }
+
+/* The answer of `name_kernel`. */
+char kernel_name[KT_KERNEL_NAME_BYTES];
+
+/* Prints the name of the kernel's function at args[0]. True if it could. */
+SEC("raw_tp")
+int name_kernel(struct bpf_raw_tracepoint_args *ctx)
+{
+    static const char format[] = "%ps";
+    __u64 address = ctx->args[0];
+
+    return bpf_snprintf(kernel_name, sizeof(kernel_name), format, &address, sizeof(address)) > 0;
+}

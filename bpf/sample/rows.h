@@ -4,18 +4,32 @@
 
 #include "sample/capture.h"
 
-/* The loader sets the number of rows, and widens them for counters that are read at samples. */
-struct rows {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(struct kt_row_key));
-    __uint(value_size, 8 * KT_VALUE_READS);
-} rows_0 SEC(".maps"), rows_1 SEC(".maps");
+/* A third of the slots stay free, so a row is as good as certain to find one in so many tries. */
+#define ROW_TRIES 48
 
-static __always_inline void row_add_values(__u64 *row, const struct scratch *scratch)
+/*
+ * An open hash table for each generation, which the loader sizes. Few samples share a row, so most
+ * add one; here that touches one cache line, and calls nothing.
+ */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, 8);
+} rows SEC(".maps");
+
+/* A record here asks user space to take the rows early. */
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4096);
+} bell SEC(".maps");
+
+static __always_inline void row_add_values(__u64 *sums, const struct scratch *scratch)
 {
-    for (__u32 i = 0; i < KT_VALUE_COUNT && i < KT_VALUE_READS + settings.read_count; i++)
-        __sync_fetch_and_add(&row[i], scratch->values[i]);
+#pragma nounroll
+    for (__u32 i = 0; i < KT_VALUE_COUNT && i < settings.value_words; i++)
+        __sync_fetch_and_add(&sums[i], scratch->values[i]);
 }
 
 /* Announces the key, or replaces it if that is over the tenant's share. False if the ring is full.
@@ -28,29 +42,99 @@ static __always_inline bool row_announce(struct scratch *scratch)
     return true;
 }
 
-/* Returns 0, or 1 + why the values found no row. */
-static __always_inline int row_add_in(void *rows, struct scratch *scratch, __u64 event)
-{
-    __u64 *row = bpf_map_lookup_elem(rows, &scratch->key);
+#define ROW_KEY_WORDS (sizeof(struct kt_row_key) / 8)
 
-    if (!row) {
-        /* A wait was announced when it began. */
-        if (event != KT_OFF_CPU_EVENT && !row_announce(scratch))
-            return 1 + KT_DROP_RING_FULL;
-        if (!share_allows_row(scratch, event))
-            share_overflow(scratch, event);
-        if (!bpf_map_update_elem(rows, &scratch->key, scratch->values, BPF_NOEXIST))
-            return 0;
-        row = bpf_map_lookup_elem(rows, &scratch->key); /* another sample may have been first */
-        if (!row)
-            return 1 + KT_DROP_ROWS_FULL;
-    }
-    row_add_values(row, scratch);
-    return 0;
+/* Keys are told apart by this alone, as stacks are. It is never 0. */
+static __always_inline __u64 row_hash(const struct scratch *scratch)
+{
+    const __u64 *key = (const __u64 *)&scratch->key;
+    __u64 hash = settings.seed;
+
+#pragma unroll
+    for (__u32 i = 0; i < ROW_KEY_WORDS; i++)
+        if (i < settings.key_words)
+            hash = walk_mix(hash, key[i]);
+    return hash | 1;
 }
 
-/* Adds scratch->values to the row scratch->key. A key with no context could not be announced.
- * It is not global, because Linux 6.1 takes no global function's argument as a map's key. */
+/* Makes a free slot the row of scratch->key. Another sample may be first, and take it for its own.
+ */
+static __always_inline void row_claim(__u64 *row, __u64 hash, const struct scratch *scratch,
+                                      __u64 *count)
+{
+    const __u64 *key = (const __u64 *)&scratch->key;
+
+    if (__sync_val_compare_and_swap(row, 0, hash))
+        return;
+#pragma unroll
+    for (__u32 i = 0; i < ROW_KEY_WORDS; i++)
+        if (i < settings.key_words)
+            row[1 + i] = key[i];
+
+    __u64 rows_now = __sync_fetch_and_add(count, 1) + 1;
+    if (settings.bell_rows && !(rows_now % settings.bell_rows))
+        bpf_ringbuf_output(&bell, &rows_now, sizeof(rows_now), BPF_RB_FORCE_WAKEUP);
+}
+
+enum row_outcome {
+    ROW_ADDED,
+    ROW_ABSENT,
+    ROW_TAKEN, /* the slot is another key's */
+};
+
+/* Adds the values in the slot of this try, which it claims if it is free and `may_claim`. */
+GLOBAL int row_try(struct scratch *scratch, __u64 attempt, __u64 may_claim)
+{
+    if (!scratch)
+        return ROW_ABSENT;
+
+    const __u64 hash = row_hash(scratch), generation = scratch->generation & 1;
+    const __u32 slot = (walk_mix(hash, attempt) >> 32) * settings.row_slots >> 32;
+    const __u32 index = generation * settings.row_slots + slot;
+    __u64 *row = bpf_map_lookup_elem(&rows, &index), *count = &control.row_counts[generation];
+
+    if (!row)
+        return ROW_ABSENT;
+    if (!*(volatile __u64 *)row) {
+        if (!may_claim || *count >= settings.most_rows)
+            return ROW_ABSENT;
+        row_claim(row, hash, scratch, count);
+    }
+    if (*(volatile __u64 *)row != hash)
+        return ROW_TAKEN;
+    row_add_values(row + 1 + settings.key_words, scratch);
+    return ROW_ADDED;
+}
+
+/* True if the values have been added. */
+GLOBAL int row_seek(struct scratch *scratch, __u64 may_claim)
+{
+#pragma nounroll
+    for (__u64 attempt = 0; attempt < ROW_TRIES; attempt++) {
+        const int outcome = row_try(scratch, attempt, may_claim);
+        if (outcome != ROW_TAKEN)
+            return outcome == ROW_ADDED;
+    }
+    return false;
+}
+
+/* Returns 0, or 1 + why the values found no row. */
+static __always_inline int row_place(struct scratch *scratch, __u64 event)
+{
+    if (row_seek(scratch, false))
+        return 0;
+    /* A wait was announced when it began. */
+    if (event != KT_OFF_CPU_EVENT && !row_announce(scratch))
+        return 1 + KT_DROP_RING_FULL;
+    if (!share_allows_row(scratch, event))
+        share_overflow(scratch, event);
+    return row_seek(scratch, true) ? 0 : 1 + KT_DROP_ROWS_FULL;
+}
+
+/*
+ * Adds scratch->values to the row scratch->key, in scratch->generation. A key with no context could
+ * not be announced.
+ */
 static __noinline int row_add(struct scratch *scratch, __u32 generation, __u64 event)
 {
     TIME_AS(row);
@@ -58,9 +142,7 @@ static __noinline int row_add(struct scratch *scratch, __u32 generation, __u64 e
     if (event > KT_OFF_CPU_EVENT)
         return 0;
 
-    const int failure = !scratch->key.context ? 1 + KT_DROP_RING_FULL
-                        : generation          ? row_add_in(&rows_1, scratch, event)
-                                              : row_add_in(&rows_0, scratch, event);
+    const int failure = scratch->key.context ? row_place(scratch, event) : 1 + KT_DROP_RING_FULL;
     if (failure) {
         count_drop(failure == 1 + KT_DROP_RING_FULL ? KT_DROP_RING_FULL : KT_DROP_ROWS_FULL);
         row_add_values(control.lost[event], scratch);

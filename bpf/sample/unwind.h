@@ -10,22 +10,33 @@
 /* Added to offsets in a 32-bit vDSO, so that they take no names from the 64-bit one. */
 #define NARROW_VDSO_OFFSET 0x32000000
 
-/* Every table, in one value whose size the loader sets. */
-struct {
+struct chunk {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(map_flags, BPF_F_MMAPABLE);
     __uint(max_entries, 1);
     __uint(key_size, sizeof(__u32));
-    __uint(value_size, 8);
+    __uint(value_size, 4 * KT_CHUNK_WORDS);
+};
+
+/* Every table, in what reads as one array of words. User space adds chunks as it needs them. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __array(values, struct chunk);
 } pool SEC(".maps");
 
-static __always_inline __u32 pool_word(const __u32 *words, __u64 index)
+/* The kernel compiles both look-ups inline. */
+static __always_inline __u32 pool_word(__u32 index)
 {
-    WALK_PIN(index);
-    return index < settings.pool_words ? words[index] : 0;
+    const __u32 number = index / KT_CHUNK_WORDS, zero = 0;
+    void *chunk = bpf_map_lookup_elem(&pool, &number);
+    const __u32 *words = chunk ? bpf_map_lookup_elem(chunk, &zero) : NULL;
+
+    return words ? words[index % KT_CHUNK_WORDS] : 0;
 }
 
-#define TABLE_WORD pool_word
+#define TABLE_WORD(words, index) pool_word(index)
 #include "unwind_search.h"
 
 WALK_INLINE bool walk_read(struct scratch *scratch, __u64 address, __u64 *word)
@@ -158,18 +169,18 @@ static __always_inline bool rule_is_plain(const struct kt_unwind_rule *rule)
 GLOBAL int rule_fetch(struct kt_unwind_rule *rule, __u32 table, __u32 offset)
 {
     TIME_AS(rule_search);
-    const __u32 zero = 0;
-    const __u32 *words = bpf_map_lookup_elem(&pool, &zero);
-
-    if (!rule || !words)
+    if (!rule)
         return 0;
 
-    __u64 at = unwind_search(words, table, offset);
-    WALK_PIN(at);
-    if (at && at <= settings.pool_words - KT_UNWIND_RULE_WORDS)
-        *rule = *(const struct kt_unwind_rule *)&words[at];
-    else
-        rule->cfa_kind = KT_CFA_NO_RULE;
+    const __u32 at = unwind_search(NULL, table, offset);
+    rule->cfa_kind = KT_CFA_NO_RULE;
+    rule->plain = false;
+    if (!at)
+        return 0;
+#pragma nounroll
+    for (__u32 i = 0; i < KT_UNWIND_RULE_WORDS; i++)
+        ((volatile __u32 *)rule)[i] = pool_word(at + i);
+    barrier();
     rule->plain = rule_is_plain(rule);
     return 0;
 }

@@ -16,6 +16,8 @@
 #define KT_PATH_BYTES 4096
 #define KT_MAX_SLOTS_PER_CPU 6
 #define KT_MAX_FOREIGN_RANGES 4096
+#define KT_CHUNK_WORDS (1U << 18) /* in each piece of the pool of unwind tables */
+#define KT_KERNEL_NAME_BYTES 640
 #define KT_SAMPLE_SETTINGS_SECTION ".rodata.sample"
 
 /* Scratch slots for the programs that user space runs itself, after those of the CPUs. */
@@ -45,6 +47,10 @@ struct kt_sample_settings {
     __u32 unwind_mode;
     __u32 pool_words;
     __u32 seen_mask;
+    __u32 key_words, value_words; /* that are in use, from the start of a row's key and values */
+    __u32 row_words;              /* a hash of the key, or 0 if it is free; those; padding */
+    __u32 row_slots, most_rows;   /* of a generation */
+    __u32 bell_rows;              /* so many make user space take them early; 0 for never */
     __u32 event_count;
     __u32 read_count;      /* the most that any event has */
     __u32 cpu_count;       /* possible CPUs */
@@ -175,6 +181,7 @@ struct kt_sample_control {
     struct kt_foreign_range missed; /* pages that the walk needs, or zeros */
     __u64 unsettled;                /* a set of enum kt_unsettled */
     __u64 last_file_id;
+    __u64 row_counts[2];
     __u32 syscalls[KT_MAX_SAMPLED_EVENTS]; /* the KT_SYSCALL that each event is, or 0 */
     __u64 drops[KT_DROP_COUNT];
     __u64 lost[KT_MAX_SAMPLED_EVENTS + 1][KT_VALUE_COUNT]; /* the rows that found no room */

@@ -4,11 +4,7 @@
 #include "collect/sample/namer.h"
 #include "python_format.h"
 
-#define CORE                                                                                       \
-    "ffffffff81000000 T do_syscall_64\nffffffff81000100 t bpf_prog_load\n"                         \
-    "ffffffff81000200 t perf_trace_event_unreg\nffffffff81000300 T schedule\n"                     \
-    "ffffffff81000400 t perf_trace_sched_switch\nffffffff81000500 T bpf_trace_run4\n"              \
-    "ffffffff81000600 T _etext\n"
+#define KERNEL 0xffffffff81000000
 
 static struct kt_error err;
 
@@ -16,13 +12,22 @@ struct rig {
     struct kt_announced announced;
     struct kt_namer namer;
     struct kt_profile *profile;
+    const char *kernel[8]; /* what the kernel prints for each 256 bytes from KERNEL on */
 };
 
-static void rig_open(struct rig *rig, const char *kallsyms)
+static bool print_kernel(const void *context, uint64_t address, char text[KT_KERNEL_NAME_BYTES])
+{
+    const struct rig *rig = context;
+
+    return snprintf(text, KT_KERNEL_NAME_BYTES, "%s", rig->kernel[(address - KERNEL) / 256]) > 0;
+}
+
+static void rig_open(struct rig *rig)
 {
     rig->announced.runtimes = kt_runtimes_new(NULL, NULL, 100000);
     rig->namer.announced = &rig->announced;
-    rig->namer.kernel = kt_kernel_symbols_new(test_write_text("proc/kallsyms", kallsyms), NULL);
+    rig->announced.kernel =
+        (struct kt_kernel_names){.print = print_kernel, .context = rig, .permission_checked = true};
     rig->profile = kt_profile_new();
     kt_namer_aim(&rig->namer, rig->profile);
 }
@@ -41,33 +46,28 @@ static bool innermost_is(const struct rig *rig, const char *name)
     return strstr(kt_profile_frame_name(rig->profile, frame), name);
 }
 
-static bool becomes(struct rig *rig, uint64_t address, const char *name)
+/* Begins a drain, in which the kernel prints `text` for the address. */
+static const struct kt_frame *kernel_frame(struct rig *rig, const char *text)
 {
-    for (int tries = 0; tries < 1000; tries++, usleep(10000)) {
-        kt_namer_aim(&rig->namer, rig->profile);
-        assert_ok(
-            kt_namer_push_kernel(&rig->namer, &(struct kt_known_stack){0}, address, false, &err));
-        if (innermost_is(rig, name))
-            return true;
-    }
-    return false;
+    rig->kernel[0] = text;
+    kt_namer_aim(&rig->namer, rig->profile);
+    assert_ok(kt_namer_push_kernel(&rig->namer, &(struct kt_known_stack){0}, KERNEL, false, &err));
+    return kt_profile_frame(rig->profile, rig->namer.stack.items[rig->namer.stack.count - 1]);
 }
 
-static void a_module_does_not_inherit_the_names_of_the_one_before(void **state)
+static void only_the_kernel_proper_keeps_its_names(void **state)
 {
     KT_CLEANUP(rig_close) struct rig rig = {0};
 
     (void)state;
-    rig_open(&rig, CORE "ffff8000c0000000 t first\t[ext4]\n");
-    test_write_text("proc/modules", "ext4 4096 1 - Live 0xffff8000c0000000\n");
-    assert_true(becomes(&rig, 0xffff8000c0000010, "first"));
-    assert_true(becomes(&rig, 0xffff8000c0008010, "[kernel]"));
-
-    test_write_text("proc/kallsyms",
-                    CORE "ffff8000c0000000 t other\t[xfs]\nffff8000c0008000 t later\t[xfs]\n");
-    test_write_text("proc/modules", "xfs 4096 0 - Live 0xffff8000c0000000\n");
-    assert_true(becomes(&rig, 0xffff8000c0000010, "other"));
-    assert_true(becomes(&rig, 0xffff8000c0008010, "later"));
+    rig_open(&rig);
+    assert_string_equal(kernel_frame(&rig, "0xffffffff81000000")->function, "[kernel]");
+    assert_string_equal(kernel_frame(&rig, "first [ext4]")->function, "first");
+    assert_string_equal(kernel_frame(&rig, "other [xfs]")->module_path, "xfs");
+    assert_string_equal(kernel_frame(&rig, "bpf_prog_0123456789abcdef_x")->module_path, "bpf");
+    assert_string_equal(kernel_frame(&rig, "bpf_trampoline_6442")->module_path, "bpf");
+    assert_string_equal(kernel_frame(&rig, "bpf_prog_add")->function, "bpf_prog_add");
+    assert_string_equal(kernel_frame(&rig, "not asked")->function, "bpf_prog_add");
 }
 
 static void a_python_name_that_comes_late_is_used_from_then_on(void **state)
@@ -78,7 +78,7 @@ static void a_python_name_that_comes_late_is_used_from_then_on(void **state)
     KT_CLEANUP(rig_close) struct rig rig = {0};
 
     (void)state;
-    rig_open(&rig, CORE);
+    rig_open(&rig);
     assert_ok(kt_namer_push_user(&rig.namer, frame, 0, 0, &err));
     assert_true(innermost_is(&rig, "[unknown Python function]"));
     kt_runtimes_take(rig.announced.runtimes, &code, offsetof(struct kt_function_record, bytes) + 5);
@@ -98,7 +98,7 @@ static void a_tenant_with_endless_functions_leaves_room_for_a_neighbours(void **
     struct kt_frame frame;
 
     (void)state;
-    rig_open(&rig, CORE);
+    rig_open(&rig);
     for (code.id = 1; code.id < 1000; code.id++)
         kt_runtimes_take(rig.announced.runtimes, &code, size);
     assert_in_range(kt_runtimes_bytes(rig.announced.runtimes), 50000, 100000);
@@ -113,11 +113,13 @@ static void a_tenant_with_endless_functions_leaves_room_for_a_neighbours(void **
 
 static void only_the_way_to_our_program_is_cut_from_a_traced_stack(void **state)
 {
-    KT_CLEANUP(rig_close) struct rig rig = {0};
+    KT_CLEANUP(rig_close)
+    struct rig rig = {.kernel = {"do_syscall_64", "bpf_prog_load", "perf_trace_event_unreg",
+                                 "schedule", "perf_trace_sched_switch", "bpf_trace_run4"}};
     struct kt_known_stack callers = {.depth = 5};
 
     (void)state;
-    rig_open(&rig, CORE);
+    rig_open(&rig);
     for (uint32_t i = 0; i < callers.depth; i++)
         callers.frames[i] = 0xffffffff81000410 - 0x100UL * i;
     assert_ok(kt_namer_push_kernel(&rig.namer, &callers, 0xffffffff81000510, true, &err));
@@ -128,7 +130,7 @@ static void only_the_way_to_our_program_is_cut_from_a_traced_stack(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_module_does_not_inherit_the_names_of_the_one_before),
+        cmocka_unit_test(only_the_kernel_proper_keeps_its_names),
         cmocka_unit_test(a_python_name_that_comes_late_is_used_from_then_on),
         cmocka_unit_test(a_tenant_with_endless_functions_leaves_room_for_a_neighbours),
         cmocka_unit_test(only_the_way_to_our_program_is_cut_from_a_traced_stack),

@@ -1,6 +1,5 @@
 #include "support.h"
 
-#include <bpf/bpf.h>
 #include <elfutils/version.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -10,7 +9,6 @@
 #include "base/infile.h"
 #include "symbol/elf_file.h"
 #include "symbol/go_table.h"
-#include "symbol/kernel.h"
 #include "symbol/module.h"
 #include "symbol/name.h"
 #include "unwind/table.h"
@@ -41,101 +39,6 @@ static void demangles_cxx_and_both_rust_schemes(void **state)
     for (const char *id = "123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"; *id; id++)
         snprintf(bomb + strlen(bomb), 16, "S0_IS%c_S%c_E%s", *id, *id, id[1] ? "" : "Evv");
     assert_false(kt_demangle(bomb, text));
-}
-
-static void count_notice(void *count, const char *message)
-{
-    assert_non_null(strstr(message, "kptr_restrict"));
-    ++*(int *)count;
-}
-
-static bool kernel_name_is(struct kt_kernel_symbols *symbols, uint64_t address, const char *name,
-                           const char *module)
-{
-    const char *found_module, *found = kt_kernel_symbols_name(symbols, address, &found_module);
-
-    return !strcmp(found ? found : "", name) && !strcmp(found_module ? found_module : "", module);
-}
-
-static bool kernel_name_becomes(struct kt_kernel_symbols *symbols, uint64_t address,
-                                const char *name, const char *module)
-{
-    for (int tries = 0; tries < 1000; tries++, usleep(10000))
-        if (kernel_name_is(symbols, address, name, module))
-            return true;
-    return false;
-}
-
-#define CORE                                                                                       \
-    "0000000000000000 A fixed_percpu_data\n"                                                       \
-    "ffff800081000000 T _stext\nffff800081000000 T startup\n"                                      \
-    "ffff800081000100 T __sched_text_start\nffff800081000100 t __schedule\n"                       \
-    "ffff8000810001f0 T __pfx_memcpy\nffff800081000200 T __memcpy\nffff800081000200 W memcpy\n"    \
-    "ffff800081003000 T _etext\nffff800081004000 D jiffies\n"
-
-static void names_the_kernel_and_modules_loaded_later(void **state)
-{
-    const char *path = test_write_text("proc/kallsyms", CORE "ffff8000c0002100 t second\t[ext4]\n"
-                                                             "ffff8000c0000000 t first\t[ext4]\n");
-    struct kt_kernel_symbols *symbols = kt_kernel_symbols_new(path, NULL);
-
-    (void)state;
-    test_write_text("proc/modules", "ext4 4096 1 - Live 0xffff8000c0000000\n");
-    assert_true(kernel_name_is(symbols, 0xffff800081000010, "startup", ""));
-    assert_true(kernel_name_is(symbols, 0xffff800081000100, "__schedule", ""));
-    assert_true(kernel_name_is(symbols, 0xffff800081002fff, "memcpy", ""));
-    assert_true(kernel_name_is(symbols, 0xffff800081003000, "", ""));
-    assert_true(kernel_name_is(symbols, 0xffff800081004000, "", ""));
-    assert_true(kernel_name_is(symbols, 0xffff8000c00020ff, "first", "ext4"));
-    assert_true(kernel_name_is(symbols, 0xffff8000c0002200, "second", "ext4"));
-    assert_true(kernel_name_is(symbols, 0xffff8000c0003000, "", ""));
-
-    test_write_text("proc/kallsyms", CORE "ffff8000c0000000 t other\t[xfs]\n");
-    test_write_text("proc/modules", "xfs 4096 0 - Live 0xffff8000c0000000\n");
-    assert_true(kernel_name_becomes(symbols, 0xffff8000c0000010, "other", "xfs"));
-    assert_true(kernel_name_is(symbols, 0xffff8000c0002200, "", ""));
-    kt_kernel_symbols_free(symbols);
-}
-
-static void hidden_kernel_addresses_give_one_notice(void **state)
-{
-    const char *path = test_write_text("hidden", "0000000000000000 T a\n0000000000000000 T b\n");
-    int count = 0;
-    struct kt_kernel_symbols *symbols =
-        kt_kernel_symbols_new(path, &(struct kt_notices){count_notice, &count});
-
-    (void)state;
-    assert_true(kernel_name_is(symbols, 0xffffffff81000000, "", ""));
-    assert_true(kernel_name_is(symbols, 0, "", ""));
-    assert_int_equal(count, 1);
-    kt_kernel_symbols_free(symbols);
-}
-
-static void names_a_bpf_program_loaded_later(void **state)
-{
-    const struct bpf_insn code[] = {{.code = BPF_ALU64 | BPF_MOV}, {.code = BPF_JMP | BPF_EXIT}};
-    uint64_t address = 0;
-    struct bpf_prog_info info = {.nr_jited_ksyms = 1, .jited_ksyms = (uintptr_t)&address};
-    uint32_t size = sizeof(info);
-    char tag[2 * BPF_TAG_SIZE + 1], name[64];
-
-    (void)state;
-    if (geteuid() && !getenv("CI"))
-        skip();
-    struct kt_kernel_symbols *symbols = kt_kernel_symbols_new("/proc/kallsyms", NULL);
-    assert_true(kernel_name_is(symbols, ~0ULL, "", ""));
-    KT_AUTO_CLOSE int fd =
-        bpf_prog_load(BPF_PROG_TYPE_SOCKET_FILTER, "later", "GPL", code, 2, NULL);
-    assert_int_equal(bpf_obj_get_info_by_fd(fd, &info, &size), 0);
-    kt_format_build_id(info.tag, BPF_TAG_SIZE, tag);
-    snprintf(name, sizeof(name), "bpf_prog_%s_later", tag);
-    if (address) {
-        assert_true(kernel_name_becomes(symbols, address + 1, name, "bpf"));
-        assert_false(kernel_name_is(symbols, address + info.jited_prog_len, name, "bpf"));
-    }
-    kt_kernel_symbols_free(symbols);
-    if (!address) /* no JIT, or hidden addresses */
-        skip();
 }
 
 struct sample {
@@ -365,9 +268,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(demangles_cxx_and_both_rust_schemes),
-        cmocka_unit_test(names_the_kernel_and_modules_loaded_later),
-        cmocka_unit_test(hidden_kernel_addresses_give_one_notice),
-        cmocka_unit_test(names_a_bpf_program_loaded_later),
         cmocka_unit_test(names_survive_trimming_and_touching_but_not_overwriting),
         cmocka_unit_test(remembered_names_are_those_of_a_fresh_lookup),
         cmocka_unit_test(a_damaged_file_costs_only_its_own_names_and_rules),

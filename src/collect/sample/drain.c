@@ -28,20 +28,19 @@ static int take_row(void *context, const void *key, const void *values, struct k
 
     sampler->rows++;
     sampler->row_bytes +=
-        sizeof(struct kt_row_key) + 8 * (KT_VALUE_READS + sampler->plan.settings.read_count);
+        8ULL * (sampler->plan.settings.key_words + sampler->plan.settings.value_words);
     return kt_tally_take(&sampler->tally, key, values, sampler->collected_ns, err);
 }
 
 /* The caller holds `rows_lock`. Takes the kernel's rows, and asks for their names. */
 static int collect(struct kt_sampler *sampler, struct kt_error *err)
 {
-    struct kt_sample_program *program = &sampler->program;
     struct kt_sources *sources = &sampler->announced.sources;
     const uint64_t began_ns = kt_clock_ns(CLOCK_MONOTONIC);
+    KT_AUTO_VEC kt_packed_rows rows = {0};
 
-    program->control->epochs[program->gate.generation ^ 1] = sources->epoch;
-
-    const unsigned generation = kt_gate_flip(&program->gate);
+    if (kt_rows_take(&sampler->kernel_rows, sources->epoch, &rows, err))
+        return -1;
     kt_intake_catch_up(&sampler->intake);
     pthread_mutex_lock(&sources->lock);
     kt_sources_stamp(sources);
@@ -49,7 +48,7 @@ static int collect(struct kt_sampler *sampler, struct kt_error *err)
     sampler->tally.has_jits = sampler->announced.jits.by_process.count;
     pthread_mutex_unlock(&sources->lock);
 
-    const int result = kt_bpf_drain(program->rows[generation], take_row, sampler, err);
+    const int result = kt_rows_visit(&sampler->kernel_rows, &rows, take_row, sampler, err);
     sampler->collected_ns = began_ns;
     return result;
 }

@@ -2,6 +2,7 @@
 #ifndef KT_COLLECT_SAMPLE_DRAIN_H
 #define KT_COLLECT_SAMPLE_DRAIN_H
 
+#include "collect/sample/rows.h"
 #include "collect/sample/tally.h"
 #include "collect/sample/taps.h"
 
@@ -11,8 +12,9 @@ struct kt_sampler {
     struct kt_sample_program program;
     struct kt_announced announced;
     struct kt_intake intake;
+    struct kt_rows kernel_rows;
     struct kt_taps *taps;
-    uint64_t map_bytes;
+    uint64_t map_bytes;   /* of those that do not grow */
     uint64_t deadline_ns; /* of a reader's job */
 
     /* For the rest, which the readers' thread uses between drains. It comes before other locks. */

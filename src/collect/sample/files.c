@@ -264,7 +264,7 @@ const uint32_t *kt_files_require_table(struct kt_files *files, struct kt_file_en
     else if (entry->state == KT_TABLE_WANTED && file->examined && !file->compiling &&
              kt_source_is_open(&file->source))
         file->compiling = submit(file, KT_COMPILE, take_table);
-    return files->program->pool.values;
+    return files->program->pool.words;
 }
 
 /* It stays open for now, since the rows that refer to it may have yet to ask for their names. */
@@ -345,7 +345,7 @@ void kt_files_take(struct kt_files *files, const struct kt_file_record *record, 
                                                                  .done = take_finding});
 }
 
-int kt_files_open(struct kt_sources *sources, const struct kt_sample_program *program,
+int kt_files_open(struct kt_sources *sources, struct kt_sample_program *program,
                   struct kt_runtimes *runtimes, struct kt_files **files, struct kt_error *err)
 {
     const struct kt_file_record vdso = {.id = KT_VDSO_FILE, .identity = KT_VDSO_FILE};

@@ -13,7 +13,7 @@
 struct kt_files;
 
 /* The arguments must outlive it. */
-int kt_files_open(struct kt_sources *sources, const struct kt_sample_program *program,
+int kt_files_open(struct kt_sources *sources, struct kt_sample_program *program,
                   struct kt_runtimes *runtimes, struct kt_files **files, struct kt_error *err);
 void kt_files_free(struct kt_files *files);
 

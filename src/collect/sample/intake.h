@@ -7,6 +7,7 @@
 
 #include "collect/listener.h"
 #include "collect/sample/jits.h"
+#include "collect/sample/kernel_names.h"
 #include "collect/sample/late.h"
 
 /* Where announcements go, and where a drain looks them up. The sources' lock guards the last four.
@@ -14,6 +15,7 @@
 struct kt_announced {
     struct kt_dictionary dictionary;
     struct kt_runtimes *runtimes;
+    struct kt_kernel_names kernel;
     struct kt_sources sources;
     struct kt_jits jits;
     struct kt_files *files;

@@ -37,7 +37,6 @@ void kt_namer_free(struct kt_namer *namer)
     forget(&namer->lasting);
     forget(&namer->passing);
     kt_vec_free(&namer->stack);
-    kt_kernel_symbols_free(namer->kernel);
 }
 
 void kt_namer_aim(struct kt_namer *namer, struct kt_profile *profile)
@@ -138,7 +137,7 @@ static int name_in_kernel(struct kt_namer *namer, uint64_t address, struct findi
 {
     struct kt_frame frame = {.kind = KT_FRAME_KERNEL};
 
-    frame.function = kt_kernel_symbols_name(namer->kernel, address, &frame.module_path);
+    frame.function = kt_kernel_name(&namer->announced->kernel, address, &frame.module_path);
     finding->lasting = frame.function && !frame.module_path;
     if (!frame.function)
         frame = (struct kt_frame){.function = "[kernel]", .kind = KT_FRAME_KERNEL};

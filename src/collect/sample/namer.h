@@ -4,7 +4,6 @@
 
 #include "base/map.h"
 #include "collect/sample/intake.h"
-#include "symbol/kernel.h"
 
 struct kt_named_frames {
     struct kt_map
@@ -12,10 +11,9 @@ struct kt_named_frames {
     KT_VEC(uint32_t) ids; /* in the profile, of the frames that have inlined calls */
 };
 
-/* Zero it, and set `announced`, which is borrowed, and `kernel`, which it owns. */
+/* Zero it, and set `announced`, which is borrowed. */
 struct kt_namer {
     struct kt_announced *announced;
-    struct kt_kernel_symbols *kernel;
     struct kt_profile *profile;
     uint64_t serial;
     bool is_aimed; /* the rows that are ready now go to this profile; the next may be another */

@@ -17,6 +17,7 @@
 #define MIN_CLOCK_PERIOD_NS 10000    /* the kernel raises a shorter one without saying so */
 /* Stands in for the rate of events that come when they please. */
 #define ASSUMED_RATE 4000
+#define MOST_ROWS (256 * 1024)
 
 static uint32_t power_of_two_within(double wanted, uint32_t least, uint32_t most)
 {
@@ -115,25 +116,46 @@ static int plan_event(struct kt_sample_plan *plan, size_t index, struct kt_error
     return 0;
 }
 
-/* There are never more rows than samples, so the usual rates cannot fill the maps. */
-static void plan_sizes(struct kt_sample_plan *plan, int online_cpus)
+/*
+ * There are never more rows than samples, so events at a frequency get room for all of theirs. Any
+ * other comes as often as a program likes, and its rows are taken early when they fill. That needs
+ * memory in user space, so under a limit on memory they get more room in the kernel instead.
+ */
+static void plan_rows(struct kt_sample_plan *plan, double rate, double paced_rate, int online_cpus)
 {
     struct kt_sampler_options *options = &plan->options;
-    double rate = options->off_cpu ? ASSUMED_RATE : 0;
+    struct kt_sample_settings *settings = &plan->settings;
+    /* Four times over, for a drain that comes late. */
+    const double wanted = 4 * rate * (double)options->drain_ns / KT_NS_PER_SECOND;
+    const uint32_t ample = power_of_two_within(wanted, 4096, MOST_ROWS);
+    const uint32_t early =
+        power_of_two_within(KT_MAX(paced_rate, 4096.0 * online_cpus), 32768, MOST_ROWS);
+
+    settings->key_words = sizeof(struct kt_row_key) / 8;
+    settings->value_words = KT_VALUE_READS + settings->read_count;
+    settings->seen_mask = power_of_two_within(4.0 * ample, 32768, 512 * 1024) - 1;
+    if (options->max_stacks)
+        return;
+    options->max_stacks = ample;
+    if (!options->max_memory && (rate > paced_rate || wanted > early)) {
+        options->max_stacks = early;
+        settings->bell_rows = early / 4;
+    }
+}
+
+static void plan_sizes(struct kt_sample_plan *plan, int online_cpus)
+{
+    const struct kt_sampler_options *options = &plan->options;
+    double rate = options->off_cpu ? ASSUMED_RATE : 0, paced_rate = 0;
 
     for (size_t i = 0; i < plan->settings.event_count; i++) {
         const struct kt_planned_event *planned = &plan->events[i];
+        paced_rate += (double)planned->frequency;
         if (planned->role != KT_ROLE_READ)
             rate += planned->frequency ? (double)planned->frequency : ASSUMED_RATE;
     }
     rate *= online_cpus;
-
-    /* Four times over, for a drain that comes late. */
-    const double rows = 4 * rate * (double)options->drain_ns / KT_NS_PER_SECOND;
-    const uint32_t usual_rows = power_of_two_within(rows, 4096, 256 * 1024);
-    if (!options->max_stacks)
-        options->max_stacks = usual_rows;
-    plan->settings.seen_mask = power_of_two_within(4.0 * usual_rows, 32768, 512 * 1024) - 1;
+    plan_rows(plan, rate, paced_rate * online_cpus, online_cpus);
     plan->ring_bytes = power_of_two_within(rate * 4096, MIB, 16 * MIB);
     plan->settings.late_ring_bytes = plan->ring_bytes / 4 * 3 - 65536;
     plan->settings.wake_ring_bytes = plan->ring_bytes / 8;

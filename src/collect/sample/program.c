@@ -60,6 +60,11 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
 
     *settings = plan->settings;
     settings->off_cpu = off_cpu;
+    settings->most_rows = plan->options.max_stacks;
+    /* The CPUs may all add a row at the very moment that the last one is given out. */
+    settings->row_slots = settings->most_rows / 2 * 3 + 2 * settings->cpu_count;
+    /* Rows of an even size straddle fewer cache lines. */
+    settings->row_words = (1 + settings->key_words + settings->value_words + 1) & ~1U;
     settings->slots_per_cpu = slots_per_cpu(plan);
     arc4random_buf(&settings->seed, sizeof(settings->seed));
     skeleton->rodata_sample->settings = *settings;
@@ -68,12 +73,9 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     skeleton->bss->control.last_file_id = KT_VDSO_FILE;
     program->identify_slot = settings->cpu_count * settings->slots_per_cpu + KT_SLOT_IDENTIFY;
 
-    struct bpf_map *rows[] = {skeleton->maps.rows_0, skeleton->maps.rows_1};
-    for (size_t i = 0; i < KT_COUNT_OF(rows); i++) {
-        bpf_map__set_max_entries(rows[i], plan->options.max_stacks);
-        bpf_map__set_value_size(rows[i], 8 * (KT_VALUE_READS + settings->read_count));
-        program->rows[i] = rows[i];
-    }
+    bpf_map__set_max_entries(skeleton->maps.rows, 2 * settings->row_slots);
+    bpf_map__set_value_size(skeleton->maps.rows, 8 * settings->row_words);
+    bpf_map__set_max_entries(skeleton->maps.bell, (uint32_t)getpagesize());
     bpf_map__set_max_entries(skeleton->maps.scratches,
                              settings->cpu_count * settings->slots_per_cpu + KT_SPARE_SLOT_COUNT);
     bpf_map__set_max_entries(skeleton->maps.layouts, plan->max_files);
@@ -83,7 +85,7 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     bpf_map__set_max_entries(skeleton->maps.seen, settings->seen_mask + 1);
     bpf_map__set_max_entries(skeleton->maps.files, plan->max_files);
     bpf_map__set_max_entries(skeleton->maps.waits, plan->max_waits);
-    bpf_map__set_value_size(skeleton->maps.pool, 4 * settings->pool_words);
+    kt_pool_size(skeleton->maps.pool, settings->pool_words);
     if (settings->read_count)
         bpf_map__set_max_entries(skeleton->maps.members,
                                  settings->cpu_count * settings->event_count);
@@ -121,6 +123,18 @@ static uint64_t identify(const struct kt_sample_program *program, int fd)
     return identity;
 }
 
+bool kt_sample_program_print_kernel(const void *context, uint64_t address,
+                                    char text[KT_KERNEL_NAME_BYTES])
+{
+    const struct sample_bpf *skeleton = ((const struct kt_sample_program *)context)->skeleton;
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof(address));
+
+    if (bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.name_kernel), &run) || !run.retval)
+        return false;
+    memcpy(text, skeleton->bss->kernel_name, KT_KERNEL_NAME_BYTES);
+    return true;
+}
+
 static int check_region_walk(const struct kt_sample_program *program, struct kt_error *err)
 {
     KT_AUTO_CLOSE int one = memfd_create("ktally", MFD_CLOEXEC);
@@ -148,11 +162,14 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
     if (kt_gate_size(skeleton->maps.gate, err) || kt_scope_load(scope, skeleton->obj, err) ||
         kt_gate_open(&program->gate, skeleton->maps.gate, err) ||
         kt_bpf_view_open(&program->cpus, skeleton->maps.cpus, err) ||
-        kt_bpf_view_open(&program->pool, skeleton->maps.pool, err))
+        kt_bpf_view_open(&program->rows, skeleton->maps.rows, err) ||
+        kt_pool_open(&program->pool, skeleton->maps.pool, err) ||
+        kt_pool_reserve(&program->pool, plan->settings.unwind_mode == KT_UNWIND_TABLES, err))
         return -1;
     program->object = skeleton->obj;
     program->control = &skeleton->bss->control;
     program->waits = skeleton->maps.waits;
+    program->bell = skeleton->maps.bell;
     program->files = skeleton->maps.files;
     program->members = skeleton->maps.members;
     program->ring = skeleton->maps.ring;
@@ -232,6 +249,7 @@ void kt_sample_program_close(struct kt_sample_program *program)
 {
     kt_gate_close(&program->gate);
     kt_bpf_view_close(&program->cpus);
-    kt_bpf_view_close(&program->pool);
+    kt_bpf_view_close(&program->rows);
+    kt_pool_close(&program->pool);
     sample_bpf__destroy(KT_TAKE(program->skeleton));
 }

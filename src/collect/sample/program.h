@@ -4,6 +4,7 @@
 
 #include "collect/gate.h"
 #include "collect/sample/plan.h"
+#include "collect/sample/pool.h"
 #include "runtime_format.h"
 
 struct sample_bpf;
@@ -16,8 +17,9 @@ struct kt_sample_program {
     struct kt_sample_settings settings; /* the plan's, completed */
     struct kt_gate gate;
     struct kt_bpf_view cpus; /* of struct kt_sample_cpu */
-    struct kt_bpf_view pool;
-    const struct bpf_map *rows[2], *waits, *files, *members, *ring, *layouts, *foreign_copies;
+    struct kt_bpf_view rows;
+    struct kt_pool pool;
+    const struct bpf_map *bell, *waits, *files, *members, *ring, *layouts, *foreign_copies;
     const struct bpf_program *on_overflow, *on_tracepoint, *on_syscall, *find_syscall,
         *walk_blocked;
     const struct bpf_link *find_blocked;
@@ -35,6 +37,10 @@ void kt_sample_program_close(struct kt_sample_program *program);
 int kt_sample_program_add_stage(const struct kt_sample_program *program, enum kt_runtime_kind kind,
                                 const void *bytes, size_t size, struct bpf_object **object,
                                 struct kt_error *err);
+
+/* A kt_kernel_printer, whose context is the program. One thread at a time. */
+bool kt_sample_program_print_kernel(const void *context, uint64_t address,
+                                    char text[KT_KERNEL_NAME_BYTES]);
 
 static inline struct kt_sample_cpu *kt_sample_program_cpu(const struct kt_sample_program *program,
                                                           int cpu)

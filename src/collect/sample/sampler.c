@@ -83,7 +83,9 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
     if (kt_sample_program_open(program, scope, plan, err))
         return -1;
     made->map_bytes = kt_bpf_object_bytes(program->object) + kt_scope_map_bytes(scope);
-    if (kt_budget_make(&made->budget, plan, made->map_bytes, err))
+    if (kt_budget_make(&made->budget, plan, made->map_bytes + 4ULL * plan->settings.pool_words,
+                       err) ||
+        kt_rows_open(&made->kernel_rows, program, err))
         return -1;
     kt_sampler_renew_shares(made);
     program->control->shares.most_waits = plan->max_waits / 2;
@@ -92,9 +94,12 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
     if (!announced->runtimes)
         return kt_fail_memory(err);
     kt_runtimes_expect(announced->runtimes, options->command);
+    announced->kernel = (struct kt_kernel_names){.print = kt_sample_program_print_kernel,
+                                                 .context = program,
+                                                 .notices = &plan->options.notices};
+    kt_tally_init(&made->tally, plan, scope, announced);
     if (open_readers(made, err) || kt_intake_open(&made->intake, program, announced, err) ||
-        kt_tally_init(&made->tally, plan, scope, announced, err) || find_open_waits(made, err) ||
-        kt_taps_open(plan, program, &made->taps, err))
+        find_open_waits(made, err) || kt_taps_open(plan, program, &made->taps, err))
         return -1;
 
     KT_LOCK(&made->rows_lock);
@@ -116,6 +121,7 @@ void kt_sampler_free(struct kt_sampler *sampler)
     if (announced->sources.readers)
         kt_readers_stop(announced->sources.readers);
     kt_intake_close(&sampler->intake);
+    kt_rows_close(&sampler->kernel_rows);
     kt_late_free(announced->late);
     kt_tally_free(&sampler->tally);
     kt_files_free(announced->files);
@@ -169,7 +175,8 @@ struct kt_sampler_stats kt_sampler_stats(const struct kt_sampler *sampler)
         .rows = sampler->rows,
         .finished_late = kt_late_finished(sampler->announced.late),
         .bytes_crossed = sampler->row_bytes + sampler->intake.bytes,
-        .map_bytes = sampler->map_bytes + kt_runtimes_map_bytes(sampler->announced.runtimes),
+        .map_bytes = sampler->map_bytes + sampler->program.pool.bytes +
+                     kt_runtimes_map_bytes(sampler->announced.runtimes),
         .known_bytes = sampler->known_bytes,
     };
 

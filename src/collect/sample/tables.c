@@ -32,19 +32,20 @@ bool kt_table_is_sound(const uint32_t *words, size_t count)
 
 bool kt_tables_place(struct kt_tables *tables, const uint32_t *words, size_t count, uint32_t *at)
 {
-    /* Even, since a rule is copied in 64-bit words. */
-    const uint32_t size = ((uint32_t)count + 1) & ~1U;
+    const uint32_t size = (uint32_t)count;
+    struct kt_error ignored;
     uint32_t start = 0;
     size_t index = 0;
 
     for (; index < tables->blocks.count && tables->blocks.items[index].at - start < size; index++)
         start = tables->blocks.items[index].at + tables->blocks.items[index].words;
     if (tables->pool_words - start < size ||
-        !kt_vec_reserve(&tables->blocks, tables->blocks.count + 1))
+        !kt_vec_reserve(&tables->blocks, tables->blocks.count + 1) ||
+        kt_pool_reserve(&tables->program->pool, start + size, &ignored))
         return false;
     /* A program that began before an eviction may still be reading these words. */
     kt_gate_wait(&tables->program->gate);
-    memcpy((uint32_t *)tables->program->pool.values + start, words, 4 * count);
+    memcpy(tables->program->pool.words + start, words, 4 * count);
 
     struct kt_table_block *block = &tables->blocks.items[index];
     memmove(block + 1, block, (tables->blocks.count++ - index) * sizeof(*block));

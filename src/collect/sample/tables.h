@@ -10,7 +10,7 @@ struct kt_table_block {
 
 /* Set the first two, and zero the rest. */
 struct kt_tables {
-    const struct kt_sample_program *program;
+    struct kt_sample_program *program;
     uint32_t pool_words;
     KT_VEC(struct kt_table_block) blocks; /* in order of place */
 };

@@ -30,14 +30,13 @@ static const char *const nameless_reasons[KT_NAMELESS_COUNT] = {
     [KT_NAMELESS_REUSED] = "reused_address",
 };
 
-int kt_tally_init(struct kt_tally *tally, const struct kt_sample_plan *plan, struct kt_scope *scope,
-                  struct kt_announced *announced, struct kt_error *err)
+void kt_tally_init(struct kt_tally *tally, const struct kt_sample_plan *plan,
+                   struct kt_scope *scope, struct kt_announced *announced)
 {
     *tally = (struct kt_tally){
         .plan = plan,
         .announced = announced,
-        .namer = {.announced = announced,
-                  .kernel = kt_kernel_symbols_new("/proc/kallsyms", &plan->options.notices)},
+        .namer = {.announced = announced},
         .labeller = {.keys = plan->options.keys,
                      .workload = plan->options.workload_labels,
                      .scope = scope,
@@ -45,7 +44,6 @@ int kt_tally_init(struct kt_tally *tally, const struct kt_sample_plan *plan, str
         .held = {.width = KT_VALUE_READS + plan->settings.read_count},
         .parked = {.width = KT_VALUE_READS + plan->settings.read_count},
     };
-    return tally->namer.kernel ? 0 : kt_fail_memory(err);
 }
 
 void kt_tally_free(struct kt_tally *tally)

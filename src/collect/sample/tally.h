@@ -29,8 +29,8 @@ struct kt_tally {
 };
 
 /* The arguments must outlive it. */
-int kt_tally_init(struct kt_tally *tally, const struct kt_sample_plan *plan, struct kt_scope *scope,
-                  struct kt_announced *announced, struct kt_error *err);
+void kt_tally_init(struct kt_tally *tally, const struct kt_sample_plan *plan,
+                   struct kt_scope *scope, struct kt_announced *announced);
 void kt_tally_free(struct kt_tally *tally);
 
 /*
