@@ -8,6 +8,9 @@
 CREATE TABLE IF NOT EXISTS ktally_samples_v1 AS ktally_shard.ktally_samples_v1
 ENGINE = Distributed(ktally, ktally_shard, ktally_samples_v1, cityHash64(host));
 
+CREATE TABLE IF NOT EXISTS ktally_rollups_v1 AS ktally_shard.ktally_rollups_v1
+ENGINE = Distributed(ktally, ktally_shard, ktally_rollups_v1, id);
+
 CREATE TABLE IF NOT EXISTS ktally_stacks_v1 AS ktally_shard.ktally_stacks_v1
 ENGINE = Distributed(ktally, ktally_shard, ktally_stacks_v1, id);
 

@@ -2,6 +2,9 @@
 #include "cli/sink_options.h"
 
 #include "base/number.h"
+#include "fleet/sinks/clickhouse.h"
+
+#define MAX_TTL_DAYS 10000
 
 enum {
     URL,
@@ -12,12 +15,17 @@ enum {
 enum {
     BATCH = 0xb00,
     CA_FILE,
+    PROFILE_TTL,
+    USAGE_TTL,
     FIRST_SINK_KEY
 };
 
-static struct argp_option options[2 + KT_SINK_COUNT * KIND_COUNT + 1] = {
+static struct argp_option options[FIRST_SINK_KEY - BATCH + KT_SINK_COUNT * KIND_COUNT + 1] = {
     {"batch", BATCH, "N", 0, "Intervals in each ClickHouse insert (default 6)", 0},
     {"ca-file", CA_FILE, "FILE", 0, "Trust these certificates for https", 0},
+    {"clickhouse-profile-ttl", PROFILE_TTL, "DURATION", 0,
+     "Have ClickHouse delete profiles after this many days, or 'none'", 0},
+    {"clickhouse-usage-ttl", USAGE_TTL, "DURATION", 0, "The same for bills", 0},
 };
 
 const struct argp cli_sinks_argp = {.options = options};
@@ -39,6 +47,27 @@ void cli_sinks_list_options(void)
     }
 }
 
+/* The server deletes by the day, and its times end in the year 2106. */
+static int set_ttl(struct kt_agent_options *agent, int key, const char *value, struct kt_error *err)
+{
+    const uint64_t day_ns = KT_SECONDS_PER_DAY * KT_NS_PER_SECOND;
+    uint32_t days = KT_TTL_NONE;
+    uint64_t ns;
+
+    if (strcasecmp(value, "none") != 0) {
+        if (kt_parse_duration(value, day_ns, &ns, err))
+            return -1;
+        if (ns < day_ns || ns > MAX_TTL_DAYS * day_ns)
+            return kt_fail_usage(err, "'%s' is not between 1d and %dd, or 'none'", value,
+                                 MAX_TTL_DAYS);
+        days = (uint32_t)((ns + day_ns - 1) / day_ns);
+    }
+    for (int i = 0; i < KT_SINK_COUNT; i++)
+        *(key == USAGE_TTL ? &agent->sinks[i].usage_ttl_days : &agent->sinks[i].profile_ttl_days) =
+            days;
+    return 0;
+}
+
 int cli_sinks_set(struct kt_agent_options *agent, int key, const char *value, struct kt_error *err)
 {
     if (key == BATCH) {
@@ -50,6 +79,8 @@ int cli_sinks_set(struct kt_agent_options *agent, int key, const char *value, st
     }
     if (!*value)
         return kt_fail_usage(err, "the value is empty");
+    if (key == PROFILE_TTL || key == USAGE_TTL)
+        return set_ttl(agent, key, value, err);
     if (key == CA_FILE) {
         for (int i = 0; i < KT_SINK_COUNT; i++)
             agent->sinks[i].ca_file = value;

@@ -41,7 +41,7 @@ def one(message, number):
 
 
 class Profile:
-    """`samples` holds (function names from the root, values, label keys)."""
+    """`samples` holds (function names from the root, values, labels)."""
 
     def __init__(self, data):
         data = gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data
@@ -54,5 +54,5 @@ class Profile:
         places = {one(place, 1): [names[one(fields(line), 1)] for line in place[4]] for place in map(fields, top[4])}
         self.ids = [*names, *places, *(one(fields(mapping), 1) for mapping in top[3])]
         self.samples = [([name for place in numbers(sample[1]) for name in places[place]][::-1],
-                         numbers(sample[2]), [strings[one(fields(label), 1)] for label in sample[3]])
+                         numbers(sample[2]), {strings[one(label, 1)]: strings[one(label, 2)] for label in map(fields, sample[3])})
                         for sample in map(fields, top[2])]

@@ -1,9 +1,11 @@
 """Servers for the fleet's tests and benchmarks, all on loopback and all ended by their owner."""
 
 import http.server
+import os
 import socket
 import ssl
 import subprocess
+import sys
 import threading
 import time
 import urllib.error
@@ -13,6 +15,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+# With this variable naming libchdb.so, servers run that engine instead of Debian's. See chdb.py.
+CHDB = os.environ.get("KT_CHDB")
 
 CLICKHOUSE_CONFIG = """<yandex>
 <logger><level>warning</level><log>{folder}/log</log></logger>
@@ -83,9 +88,13 @@ class ClickHouse:
         )
 
     def launch(self):
-        self.process = subprocess.Popen(
-            ["/usr/sbin/clickhouse-server", f"--config-file={self.folder}/config.xml"],
-            cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        command = ["/usr/sbin/clickhouse-server"]
+        if CHDB:
+            command = [sys.executable, Path(__file__).with_name("chdb.py"), CHDB, f"--path={self.folder}/data",
+                       "--listen_host=127.0.0.1", f"--http_port={self.http}", f"--tcp_port={self.tcp}"]
+        with open(self.folder / "output", "w") as output:
+            self.process = subprocess.Popen([*command, f"--config-file={self.folder}/config.xml"], cwd=self.folder,
+                                            env={**os.environ, "TZ": "Asia/Kolkata"}, stdout=output, stderr=output)
 
     def wait(self):
         eventually(lambda: fetch(self.url), "ClickHouse answers")
@@ -108,7 +117,7 @@ class ClickHouse:
 
 
 def start_cluster(nodes):
-    """Makes the servers the shards of one cluster, in the way that docs/fleet.md gives."""
+    """Makes the servers the shards of one cluster, in the way that docs/back-ends.md gives."""
     for node in nodes:
         node.configure(nodes)
         node.launch()

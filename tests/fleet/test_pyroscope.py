@@ -10,6 +10,7 @@ import threading
 import time
 
 from agents import FIXTURE, ODD_NAMES, FleetCase, folded, ktally, usages
+from intervals import POD, add_interval
 from pprof import Profile
 from servers import Mock, eventually
 
@@ -47,12 +48,13 @@ class Pyroscope:
             found += [(labels, Profile(base64.b64decode(sample["raw_profile"], validate=True)))
                       for sample in series["samples"]]
         assert sum(profile.size for _, profile in found) <= 2_000_000, "burst"
-        for _, profile in found:
+        for labels, profile in found:
             assert profile.strings[0] == "" and 0 not in profile.ids and len(profile.samples) <= 16000
             assert not any("-" in name for name, _ in profile.types), profile.types
             assert -3600 < profile.time_ns / 1e9 - time.time() < 600, "time window"
             for stack, values, keys in profile.samples:
                 assert len(values) == len(profile.types) and len(stack) <= 1000 and "pid" not in keys
+                assert len(labels) + len(keys) <= 30, "label count"
         return found
 
     def totals(self, name, column, key):
@@ -99,6 +101,30 @@ class Push(FleetCase):
         self.assertEqual(self.server.violations, [])
         self.assertEqual(self.server.totals("samples", 0, "host"), {"a": 20000})
         self.assertGreaterEqual(self.server.times[2] - self.server.times[1], 1)
+
+    def test_a_service_outlives_its_containers(self):
+        unnamed = {key: POD[key] for key in ("pod", "unit", "container")}
+        waits = [{}, {"wait": "lock"}, {"wait": "queued", "behind": "b"}]
+        rows = [({"cgroup": "a", **POD, **wait}, "main", 1) for wait in waits]
+        rows += [({"cgroup": "b", **POD, "container": "b" * 64}, "main", 10), ({"cgroup": "c", **unnamed}, "main", 20),
+                 ({"cgroup": "d", **POD, "namespace": "test"}, "main", 30), ({"cgroup": ""}, "main", 40)]
+        add_interval(self.store, rows, labels={f"own{number}": "x" for number in range(20)})
+        self.agent("--pyroscope", self.serve(), "--interval", "1h").until("ktally_sink_sent_intervals_total")
+        self.assertEqual(self.server.violations, [])
+        self.assertEqual(self.server.totals("process_cpu", 0, "service_name"),
+                         {"shop/web": 13, "unknown_service": 20, "test/web": 30, "/": 40})
+        labels, profile = next(series for series in self.server.taken if series[0]["cgroup"] == "a")
+        self.assertEqual([own for _, _, own in profile.samples], waits)
+        self.assertEqual([labels[key] for key in ("namespace", "pod_name", "container_name", "workload")],
+                         ["shop", POD["pod_name"], "nginx", "web"])
+
+    def test_a_timeout_is_counted_and_not_repeated(self):
+        add_interval(self.store, [({"cgroup": name}, "main", 1) for name in "abc"])
+        broken = b"upstream connect error or disconnect/reset before headers. reset reason: connection termination"
+        agent = self.agent("--pyroscope", self.serve({0: (408, b"", {}), 2: (503, broken, {})}), "--interval", "1h")
+        agent.until("ktally_sink_sent_intervals_total")
+        self.assertEqual(agent.total("ktally_sink_unknown_total"), 2)
+        self.assertEqual(self.server.totals("process_cpu", 0, "cgroup"), {"c": 1})
 
     def record(self, *names):
         """Stores one interval with work in each of these cgroups, and returns their samples."""

@@ -1,6 +1,7 @@
 /*
- * A fleet's profile in five queries. The server sums by numbers alone, and names are fetched only
- * for the sums: the groups of labels, then the stacks, then their frames.
+ * A fleet's profile in a few queries. The server sums by numbers alone, from roll-ups as far as
+ * they serve, and names are fetched only for the sums: the groups of labels, then the stacks, then
+ * their frames.
  */
 #include <inttypes.h>
 
@@ -8,6 +9,7 @@
 #include "fleet/history/query.h"
 #include "fleet/labels.h"
 #include "fleet/sinks/clickhouse.h"
+#include "fleet/sinks/clickhouse_rollups.h"
 
 /*
  * Older servers run a query with FINAL on one thread, so the rows are summed in shares, side by
@@ -35,7 +37,9 @@ struct loader {
     struct kt_query query;
     const struct kt_filter *filter;
     struct kt_profile *profile;
-    struct kt_intern group_ids, stack_ids, frame_ids; /* number the server's ids densely */
+    struct kt_cover cover; /* with no roll-ups in it, all rows are read */
+    enum kt_source source; /* of the query at hand */
+    struct kt_intern pairs, group_ids, stack_ids, frame_ids; /* number the server's ids densely */
     KT_VEC(struct sum) sums;
     KT_VEC(struct kt_label) labels;
     KT_VEC(uint32_t) links; /* all stacks' frames: first dense ids, then the profile's */
@@ -47,6 +51,8 @@ struct loader {
 static void loader_free(struct loader *loader)
 {
     kt_query_free(&loader->query);
+    kt_cover_free(&loader->cover);
+    kt_intern_free(&loader->pairs);
     kt_intern_free(&loader->group_ids);
     kt_intern_free(&loader->stack_ids);
     kt_intern_free(&loader->frame_ids);
@@ -71,12 +77,16 @@ static void put_conditions(struct loader *loader, bool losses)
     FILE *sql = loader->query.sql;
 
     fprintf(sql, " PREWHERE event %s ''", losses ? "=" : "!=");
+    kt_query_where(&loader->query, filter, losses);
+    if (loader->cover.rollups.count)
+        kt_cover_put(sql, &loader->cover, loader->source);
+    if (loader->source == KT_SOURCE_ROLLUPS)
+        return;
     if (filter->since_unix_ns)
         fprintf(sql, " AND start_ns + duration_ns > %" PRIu64, filter->since_unix_ns);
     if (filter->until_unix_ns)
         fprintf(sql, " AND start_ns + duration_ns <= %" PRIu64, filter->until_unix_ns);
     kt_query_ended(&loader->query, filter->since_unix_ns, filter->until_unix_ns);
-    kt_query_where(&loader->query, filter, losses);
 }
 
 static void put_keys(struct loader *loader)
@@ -105,17 +115,36 @@ static void put_sums(struct loader *loader, int share)
     FILE *sql = loader->query.sql;
 
     /* One number as the key is several times faster than two. */
-    fputs("SELECT bitXor(tag, stack) AS pair, any(stack), sum(taken), sum(amount) "
-          "FROM ktally_samples_v1 FINAL ARRAY JOIN stacks AS stack, samples AS taken, totals AS "
-          "amount, arrayResize(emptyArrayUInt64(), length(stacks), cityHash64(",
-          sql);
+    fprintf(sql,
+            "SELECT bitXor(tag, stack) AS pair, any(stack), sum(taken), sum(amount) "
+            "FROM %s ARRAY JOIN stacks AS stack, samples AS taken, totals AS "
+            "amount, arrayResize(emptyArrayUInt64(), length(stacks), cityHash64(",
+            kt_source_table(loader->source));
     put_keys(loader);
     fputs(")) AS tag", sql);
     put_conditions(loader, false);
-    fprintf(sql, " AND cityHash64(cgroup, comm) %% %d = %d GROUP BY pair", SUM_SHARES, share);
+    fprintf(sql, " AND cityHash64(comm, label_values) %% %d = %d GROUP BY pair", SUM_SHARES, share);
 }
 
-/* A pair may come from several shares; the profile adds them up. */
+/* A pair of a group and a stack may come from several shares and sources. */
+static bool add_to_sum(struct loader *loader)
+{
+    struct kt_query *query = &loader->query;
+    const uint64_t pair = kt_query_u64(query), stack = kt_query_u64(query);
+    struct sum sum = {0};
+    uint32_t index;
+
+    if (!number(&loader->pairs, pair, &index))
+        return false;
+    if (index == loader->sums.count &&
+        (!number(&loader->group_ids, pair ^ stack, &sum.group) ||
+         !number(&loader->stack_ids, stack, &sum.stack) || !kt_vec_push(&loader->sums, sum)))
+        return false;
+    loader->sums.items[index].samples += kt_query_u64(query);
+    loader->sums.items[index].total += kt_query_u64(query);
+    return true;
+}
+
 static int load_sums(struct loader *loader, struct kt_error *err)
 {
     struct kt_query *query = &loader->query;
@@ -126,14 +155,9 @@ static int load_sums(struct loader *loader, struct kt_error *err)
     }
     if (kt_query_run(query, NULL, err))
         return -1;
-    while (kt_query_more(query)) {
-        const uint64_t pair = kt_query_u64(query), stack = kt_query_u64(query);
-        struct sum sum = {.samples = kt_query_u64(query)};
-        sum.total = kt_query_u64(query);
-        if (!number(&loader->group_ids, pair ^ stack, &sum.group) ||
-            !number(&loader->stack_ids, stack, &sum.stack) || !kt_vec_push(&loader->sums, sum))
+    while (kt_query_more(query))
+        if (!add_to_sum(loader))
             return kt_fail_memory(err);
-    }
     return kt_query_check(query, err);
 }
 
@@ -181,17 +205,15 @@ static int load_groups(struct loader *loader, struct kt_error *err)
           "toUInt64(max(sampled)), ",
           query->sql);
     put_keys(loader);
-    fputs(" FROM ktally_samples_v1", query->sql);
+    fprintf(query->sql, " FROM %s",
+            loader->source == KT_SOURCE_ROWS ? "ktally_samples_v1"
+                                             : kt_source_table(loader->source));
     put_conditions(loader, false);
     fputs(" GROUP BY ", query->sql);
     put_keys(loader);
     fputs(" ORDER BY min(event_rank), event", query->sql);
     if (kt_query_run(query, NULL, err))
         return -1;
-    if (!(loader->groups = calloc(kt_intern_count(&loader->group_ids), sizeof(struct group))))
-        return kt_fail_memory(err);
-    for (size_t i = 0; i < kt_intern_count(&loader->group_ids); i++)
-        loader->groups[i].columns.total = KT_NO_COLUMN;
     while (kt_query_more(query))
         if (read_group(loader, err))
             return -1;
@@ -319,10 +341,11 @@ static int load_losses(struct loader *loader, struct kt_error *err)
 {
     struct kt_query *query = &loader->query;
 
-    fputs("SELECT kind, reason, sum(amount), min(start_ns), max(start_ns + duration_ns) "
-          "FROM ktally_samples_v1 FINAL ARRAY JOIN arrayPushBack(loss_kinds, '') AS kind, "
-          "arrayPushBack(loss_reasons, '') AS reason, arrayPushBack(loss_counts, 0) AS amount",
-          query->sql);
+    fprintf(query->sql,
+            "SELECT kind, reason, sum(amount), min(start_ns), max(start_ns + duration_ns) "
+            "FROM %s ARRAY JOIN arrayPushBack(loss_kinds, '') AS kind, "
+            "arrayPushBack(loss_reasons, '') AS reason, arrayPushBack(loss_counts, 0) AS amount",
+            kt_source_table(loader->source));
     put_conditions(loader, true);
     fputs(" GROUP BY kind, reason ORDER BY kind, reason", query->sql);
     if (kt_query_run(query, NULL, err))
@@ -337,17 +360,52 @@ static int load_losses(struct loader *loader, struct kt_error *err)
     return kt_query_check(query, err);
 }
 
+/* A server may have no roll-ups, or a reader no right to them. The rows give the same answer. */
+static int find_cover(struct loader *loader, struct kt_error *err)
+{
+    const uint64_t since = loader->filter->since_unix_ns, until = loader->filter->until_unix_ns;
+    KT_CLEANUP(kt_survey_free) struct kt_survey survey = {0};
+
+    if (!kt_rollups_serve(loader->filter))
+        return 0;
+    if (kt_survey_rollups(&loader->query, since, until, &survey, err))
+        return loader->query.reply.status ? 0 : -1;
+    if (!survey.rollups.count)
+        return 0;
+    if (kt_survey_slots(&loader->query, since, until, &survey, err))
+        return -1;
+    return kt_cover_make(&survey, since + 1, until ? until + 1 : UINT64_MAX, &loader->cover, err);
+}
+
+static int for_each_source(struct loader *loader, int (*step)(struct loader *, struct kt_error *),
+                           struct kt_error *err)
+{
+    for (loader->source = 0; loader->source < KT_SOURCE_COUNT; loader->source++) {
+        const bool is_used = loader->cover.rollups.count
+                                 ? kt_cover_uses(&loader->cover, loader->source)
+                                 : loader->source == KT_SOURCE_ROWS;
+        if (is_used && step(loader, err))
+            return -1;
+    }
+    return 0;
+}
+
 static int load(const char *url, const struct kt_filter *filter, struct kt_profile *profile,
                 struct kt_error *err)
 {
     KT_CLEANUP(loader_free) struct loader loader = {.filter = filter, .profile = profile};
 
-    if (kt_query_open(&loader.query, url, err) || load_sums(&loader, err) ||
-        load_losses(&loader, err))
+    if (kt_query_open(&loader.query, url, err) || find_cover(&loader, err) ||
+        for_each_source(&loader, load_sums, err) || for_each_source(&loader, load_losses, err))
         return -1;
     if (!loader.sums.count)
         return 0;
-    if (load_groups(&loader, err) || load_stacks(&loader, err) || load_frames(&loader, err))
+    if (!(loader.groups = calloc(kt_intern_count(&loader.group_ids), sizeof(struct group))))
+        return kt_fail_memory(err);
+    for (size_t i = 0; i < kt_intern_count(&loader.group_ids); i++)
+        loader.groups[i].columns.total = KT_NO_COLUMN;
+    if (for_each_source(&loader, load_groups, err) || load_stacks(&loader, err) ||
+        load_frames(&loader, err))
         return -1;
     link_stacks(&loader);
     KT_VEC_EACH (sum, &loader.sums)

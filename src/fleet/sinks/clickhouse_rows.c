@@ -30,6 +30,13 @@ struct entry {
     int64_t samples, total;
 };
 
+/* The entries that share their labels. */
+struct group {
+    uintptr_t cgroup, comm; /* equal strings of a profile have one address */
+    uint32_t first_row;
+    const struct entry *first, *end;
+};
+
 struct encoder {
     struct kt_map *known;
     struct kt_clickhouse_rows *rows;
@@ -41,6 +48,7 @@ struct encoder {
     uint64_t end; /* in seconds */
     KT_VEC(uint64_t) stack;
     KT_VEC(struct entry) entries, sums;
+    KT_VEC(struct group) groups;
 };
 
 static void encoder_free(struct encoder *encoder)
@@ -50,6 +58,7 @@ static void encoder_free(struct encoder *encoder)
     kt_vec_free(&encoder->stack);
     kt_vec_free(&encoder->entries);
     kt_vec_free(&encoder->sums);
+    kt_vec_free(&encoder->groups);
 }
 
 static void put_number(FILE *out, uint64_t number, size_t size)
@@ -81,9 +90,13 @@ static bool has_own_column(const struct kt_label *label)
            !strcmp(label->key, "comm");
 }
 
-/* The columns in PLACE. `cgroup` is NULL for a row that is about no cgroup. */
+/*
+ * The columns in PLACE. `cgroup` is NULL for a row that is about no cgroup. The table's key has no
+ * labels, so rows that differ only in those, such as `wait`, would replace each other. Each such
+ * variant therefore starts a nanosecond after the one before, and all end together.
+ */
 static void put_place(FILE *out, const struct encoder *encoder, const char *cgroup,
-                      const struct kt_label_set *labels)
+                      const struct kt_label_set *labels, uint64_t variant)
 {
     size_t count = 0;
 
@@ -91,8 +104,8 @@ static void put_place(FILE *out, const struct encoder *encoder, const char *cgro
         count += !has_own_column(&labels->items[i]);
     put_number(out, encoder->end / KT_SECONDS_PER_DAY, 2);
     put_number(out, encoder->end, 4);
-    put_number(out, encoder->usage->span.start_unix_ns, 8);
-    put_number(out, encoder->usage->span.duration_ns, 8);
+    put_number(out, encoder->usage->span.start_unix_ns + variant, 8);
+    put_number(out, encoder->usage->span.duration_ns - variant, 8);
     put_string(out, encoder->usage->identity.host);
     put_string(out, cgroup);
     for (int values = 0; values < 2; values++) {
@@ -104,37 +117,67 @@ static void put_place(FILE *out, const struct encoder *encoder, const char *cgro
     }
 }
 
+/* The four arrays that end a usage row. See KT_CLICKHOUSE_FIGURE. */
+static void put_counts(FILE *out, const struct kt_usage *usage, const struct kt_bill_row *row)
+{
+    const struct {
+        const char *name;
+        double value;
+    } figures[] = {
+        {"__extra_cost", row->extra_cost},
+        {"__unused_cpu_seconds", row->unused.cpu_seconds},
+        {"__unused_gib_hours", row->unused.gib_hours},
+        {"__unused_cost", row->unused.cost},
+        {"__surcharge", row->unused.surcharge},
+        {"__requests", row->unused.requests},
+        {"__reserved", usage->bill.reserved},
+    };
+    const char *names[KT_USAGE_MAX_EVENTS + KT_COUNT_OF(figures)];
+    uint64_t fields[KT_COUNT_OF(names)][3];
+    size_t count = 0;
+
+    for (size_t i = 0; i < usage->bill.event_count; i++) {
+        const struct kt_count *one = &row->counts[i];
+        if (one->state != KT_COUNT_COUNTED)
+            continue;
+        memcpy(fields[count], (uint64_t[]){one->value, one->enabled_ns, one->running_ns},
+               sizeof(*fields));
+        names[count++] = usage->events[i];
+    }
+    for (size_t i = 0; i < KT_COUNT_OF(figures); i++) {
+        if (!figures[i].value)
+            continue;
+        memcpy(fields[count], (double[]){figures[i].value, 0, 0}, sizeof(*fields));
+        names[count++] = figures[i].name;
+    }
+    put_length(out, count);
+    for (size_t i = 0; i < count; i++)
+        put_string(out, names[i]);
+    for (int field = 0; field < 3; field++) {
+        put_length(out, count);
+        for (size_t i = 0; i < count; i++)
+            put_number(out, fields[i][field], 8);
+    }
+}
+
 static void put_usage_row(const struct encoder *encoder, const struct kt_bill_row *row)
 {
     const struct kt_usage *usage = encoder->usage;
     FILE *out = encoder->rows->tables[KT_TABLE_USAGE].out;
-    size_t counted[KT_USAGE_MAX_EVENTS], count = 0;
     struct kt_label_set labels;
 
     kt_label_set_init(&labels, &usage->identity, row->name, row->labels);
     if (usage->memory_priced && !usage->bill.has_memory)
         kt_label_set_add(
             &labels, (struct kt_labels){&(struct kt_label){KT_CLICKHOUSE_MEMORY_UNBILLED, "1"}, 1});
-    for (size_t i = 0; i < usage->bill.event_count; i++)
-        if (row->counts[i].state == KT_COUNT_COUNTED)
-            counted[count++] = i;
-    put_place(out, encoder, row->name, &labels);
+    put_place(out, encoder, row->name, &labels, 0);
     put_number(out, row->is_cgroup, 1);
     put_number(out, kt_usage_cpu_ns(row), 8);
     put_real(out, row->gib_hours);
     put_number(out, usage->bill.has_memory, 1);
     put_real(out, row->cost);
     put_string(out, usage->currency);
-    put_length(out, count);
-    for (size_t i = 0; i < count; i++)
-        put_string(out, usage->events[counted[i]]);
-    for (int field = 0; field < 3; field++) {
-        put_length(out, count);
-        for (size_t i = 0; i < count; i++) {
-            const struct kt_count *one = &row->counts[counted[i]];
-            put_number(out, (uint64_t[]){one->value, one->enabled_ns, one->running_ns}[field], 8);
-        }
-    }
+    put_counts(out, usage, row);
 }
 
 /* Starts a row of frames or stacks, unless the server has it for this day. Days expire alone. */
@@ -241,7 +284,7 @@ static void sum_entries(struct encoder *encoder, const struct kt_event_columns *
 
 /* The row for one event and the entries that share their labels. */
 static void put_samples_row(struct encoder *encoder, size_t rank, const struct entry *first,
-                            const struct entry *end)
+                            const struct entry *end, uint64_t variant)
 {
     const struct kt_profile_event *event = kt_profile_event(encoder->profile, rank);
     const struct kt_row row = kt_profile_row(encoder->profile, first->row);
@@ -253,7 +296,7 @@ static void put_samples_row(struct encoder *encoder, size_t rank, const struct e
         return;
     kt_label_set_init(&labels, &encoder->usage->identity, NULL, (struct kt_labels){0});
     kt_label_set_add(&labels, (struct kt_labels){row.labels, row.label_count});
-    put_place(out, encoder, kt_row_label(&row, "cgroup"), &labels);
+    put_place(out, encoder, kt_row_label(&row, "cgroup"), &labels, variant);
     put_string(out, kt_row_label(&row, "comm"));
     put_string(out, event->name);
     put_number(out, rank, 1);
@@ -277,7 +320,7 @@ static void put_losses_row(const struct encoder *encoder)
     struct kt_label_set labels;
 
     kt_label_set_init(&labels, &encoder->usage->identity, NULL, (struct kt_labels){0});
-    put_place(out, encoder, NULL, &labels);
+    put_place(out, encoder, NULL, &labels, 0);
     fwrite_unlocked(blank, sizeof(blank), 1, out);
     put_length(out, count);
     for (size_t i = 0; i < count; i++)
@@ -305,19 +348,51 @@ static int empty_profile(struct encoder *encoder, uint64_t end, struct kt_error 
     return encoder->profile ? 0 : kt_fail_memory(err);
 }
 
+/* The variants of one key come in the order of the interval's file, whatever the batch. */
+static int by_place(const void *left, const void *right)
+{
+    const struct group *a = left, *b = right;
+
+    if (a->cgroup != b->cgroup || a->comm != b->comm)
+        return a->cgroup != b->cgroup ? KT_COMPARE(a->cgroup, b->cgroup)
+                                      : KT_COMPARE(a->comm, b->comm);
+    return KT_COMPARE(a->first_row, b->first_row);
+}
+
+static bool list_groups(struct encoder *encoder)
+{
+    const struct entry *entry = encoder->entries.items, *last = entry + encoder->entries.count;
+
+    for (encoder->groups.count = 0; entry < last;) {
+        const struct kt_row row = kt_profile_row(encoder->profile, entry->row);
+        struct group group = {(uintptr_t)kt_row_label(&row, "cgroup"),
+                              (uintptr_t)kt_row_label(&row, "comm"), entry->row, .first = entry};
+        for (; entry < last && entry->labels == group.first->labels; entry++)
+            group.first_row = KT_MIN(group.first_row, entry->row);
+        group.end = entry;
+        if (!kt_vec_push(&encoder->groups, group))
+            return false;
+    }
+    if (encoder->groups.count)
+        qsort(encoder->groups.items, encoder->groups.count, sizeof(struct group), by_place);
+    return true;
+}
+
 static int put_profile(struct encoder *encoder, struct kt_error *err)
 {
-    put_losses_row(encoder);
+    uint64_t variant = 0;
 
-    const bool listed = list_entries(encoder);
-    const struct entry *entries = encoder->entries.items;
-    for (size_t first = 0, end = 0; listed && first < encoder->entries.count; first = end) {
-        while (end < encoder->entries.count && entries[end].labels == entries[first].labels)
-            end++;
+    put_losses_row(encoder);
+    if (!list_entries(encoder) || !list_groups(encoder))
+        return kt_fail_memory(err);
+    KT_VEC_EACH (group, &encoder->groups) {
+        const bool same_key = group > encoder->groups.items && group->cgroup == group[-1].cgroup &&
+                              group->comm == group[-1].comm;
+        variant = same_key ? variant + 1 : 0;
         for (size_t rank = 0; rank < kt_profile_event_count(encoder->profile); rank++)
-            put_samples_row(encoder, rank, entries + first, entries + end);
+            put_samples_row(encoder, rank, group->first, group->end, variant);
     }
-    return listed ? 0 : kt_fail_memory(err);
+    return 0;
 }
 
 /* A damaged profile fails a batch, so that its interval is tried alone. Then the usage still goes.

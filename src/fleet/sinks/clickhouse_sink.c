@@ -1,25 +1,15 @@
 /* Inserts a batch's rows into ClickHouse, and creates the tables when they are missing. */
-#include "base/embed.h"
 #include "base/gzip.h"
 #include "base/text.h"
 #include "fleet/sinks/clickhouse.h"
 #include "fleet/sinks/clickhouse_rows.h"
+#include "fleet/sinks/clickhouse_upkeep.h"
 
-KT_EMBED(kt_clickhouse_tables, "packaging/clickhouse/tables.sql");
-
-static enum kt_outcome create_tables(struct kt_http *http, struct kt_error *err)
-{
-    for (const char *start = kt_clickhouse_tables; (start = strstr(start, "CREATE TABLE"));) {
-        const struct kt_request request = {.body = {(void *)start, strcspn(start, ";")}};
-        KT_CLEANUP(kt_reply_free) struct kt_reply reply;
-        if (kt_http_post(http, &request, &reply, err)) {
-            kt_error_prefix(err, "cannot create the tables");
-            return KT_TRY_AGAIN;
-        }
-        start += request.body.size;
-    }
-    return KT_DONE;
-}
+/* What the sink remembers between batches. */
+struct memory {
+    struct kt_map known; /* the stacks and frames that the server has */
+    struct kt_upkeep upkeep;
+};
 
 static enum kt_outcome not_clickhouse(struct kt_error *err)
 {
@@ -43,22 +33,20 @@ static enum kt_outcome insert(struct kt_http *http, enum kt_clickhouse_table tab
                               const struct kt_buffer *rows, bool *table_missing,
                               struct kt_error *err)
 {
-    /* Without the second, a cluster would answer before the shards had the rows. */
     const struct kt_label parameters[] = {{"query", kt_clickhouse_inserts[table]},
-                                          {"insert_distributed_sync", "1"}};
+                                          KT_CLICKHOUSE_AWAIT_SHARDS};
     KT_CLEANUP(kt_bytes_free) struct kt_bytes packed = {0};
 
     if (kt_gzip(&(struct kt_bytes){rows->data, rows->size}, &packed, err))
         return kt_local_failure(err);
     const struct kt_request request = {.parameters = parameters,
                                        .parameter_count = KT_COUNT_OF(parameters),
-                                       .header = "Content-Encoding: gzip",
+                                       .headers = {"Content-Encoding: gzip"},
                                        .body = packed};
     KT_CLEANUP(kt_reply_free) struct kt_reply reply;
     const enum kt_outcome outcome = kt_http_post(http, &request, &reply, err);
 
-    *table_missing =
-        reply.status == 404 && kt_starts_with(reply.body.data, KT_CLICKHOUSE_UNKNOWN_TABLE);
+    *table_missing = kt_clickhouse_said(&reply, KT_CLICKHOUSE_UNKNOWN_TABLE);
     if (outcome != KT_DONE)
         return outcome;
     if (*kt_trim(reply.body.data))
@@ -88,20 +76,32 @@ static enum kt_outcome send_once(struct kt_map *known, struct kt_http *http,
     return KT_REFUSED;
 }
 
-static void forget(void *known)
-{
-    kt_map_free(known, NULL);
-}
-
-static enum kt_outcome send_batch(void *known, struct kt_http *http, const struct kt_batch *batch,
+static enum kt_outcome send_batch(void *state, struct kt_http *http, const struct kt_batch *batch,
                                   struct kt_error *err)
 {
+    struct memory *memory = state;
     bool missing = false;
-    const enum kt_outcome outcome = send_once(known, http, batch, &missing, err);
+    const enum kt_outcome outcome = send_once(&memory->known, http, batch, &missing, err);
 
     if (!missing)
         return outcome;
-    return create_tables(http, err) ? KT_TRY_AGAIN : send_once(known, http, batch, &missing, err);
+    if (kt_clickhouse_create_tables(http, err))
+        return KT_TRY_AGAIN;
+    memory->upkeep.has_ttls = false;
+    return send_once(&memory->known, http, batch, &missing, err);
+}
+
+static void tend(void *state, struct kt_http *http, const struct kt_pause *pause)
+{
+    kt_upkeep_run(&((struct memory *)state)->upkeep, http, pause);
+}
+
+static void forget(void *state)
+{
+    struct memory *memory = state;
+
+    kt_map_free(&memory->known, NULL);
+    kt_upkeep_free(&memory->upkeep);
 }
 
 const struct kt_sink kt_clickhouse_sink = {
@@ -112,7 +112,8 @@ const struct kt_sink kt_clickhouse_sink = {
     .auth_file_variable = "KTALLY_CLICKHOUSE_AUTH_FILE",
     .takes_usage = true,
     .max_batch = SIZE_MAX,
-    .state_size = sizeof(struct kt_map),
+    .state_size = sizeof(struct memory),
     .send = send_batch,
+    .tend = tend,
     .release = forget,
 };

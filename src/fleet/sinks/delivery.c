@@ -121,6 +121,27 @@ static int settle(struct kt_delivery *delivery, size_t count, enum kt_outcome ou
     return kt_store_set_aside(delivery->store, sink, last, err);
 }
 
+static enum kt_urgency urgency_of(void *context)
+{
+    struct kt_delivery *delivery = context;
+    const struct kt_store_stats stats = kt_store_stats(delivery->store);
+    KT_LOCK(&delivery->mutex);
+
+    if (delivery->finishing)
+        return KT_URGENCY_STOPPING;
+    return stats.queues[delivery->options.sink].waiting >= delivery->wanted ? KT_URGENCY_BATCH
+                                                                            : KT_URGENCY_NONE;
+}
+
+static void tend(struct kt_delivery *delivery)
+{
+    const struct kt_pause pause = {&delivery->options.endpoint, kt_store_folder(delivery->store),
+                                   &delivery->options.notices, urgency_of, delivery};
+
+    if (delivery->sink->tend && urgency_of(delivery) != KT_URGENCY_STOPPING)
+        delivery->sink->tend(delivery->state, delivery->http, &pause);
+}
+
 static void *deliver(void *context)
 {
     struct kt_delivery *delivery = context;
@@ -130,7 +151,8 @@ static void *deliver(void *context)
     for (size_t waiting; (waiting = await_batch(delivery, &last_chance));) {
         const struct kt_batch batch = {kt_store_folder(delivery->store), delivery->batch,
                                        fit_batch(delivery, waiting),     delivery->store,
-                                       delivery->options.sink,           &delivery->unknown};
+                                       delivery->options.sink,           &delivery->unknown,
+                                       &delivery->options.notices};
         const enum kt_outcome outcome =
             delivery->sink->send(delivery->state, delivery->http, &batch, &err);
         if (outcome == KT_TRY_AGAIN)
@@ -139,8 +161,10 @@ static void *deliver(void *context)
             kt_notice(&delivery->options.notices, "%s", err.message);
         if (outcome == KT_TRY_AGAIN && last_chance)
             break;
-        delivery->wanted =
-            outcome == KT_DONE && batch.count == waiting ? delivery->options.batch : 1;
+        const bool caught_up = outcome == KT_DONE && batch.count == waiting;
+        delivery->wanted = caught_up ? delivery->options.batch : 1;
+        if (caught_up)
+            tend(delivery);
     }
     return NULL;
 }

@@ -166,6 +166,8 @@ static bool add_credentials(CURL *curl, struct transfer *transfer)
 {
     const char *secret = transfer->secret;
 
+    if (secret && !strncasecmp(secret, "Header ", 7))
+        return add_header(transfer, "", secret + 7);
     if (!secret || !strncasecmp(secret, "Bearer ", 7) || !strncasecmp(secret, "Basic ", 6))
         return add_header(transfer, "Authorization: ", secret);
     if (strchr(secret, ':'))
@@ -245,7 +247,8 @@ static bool prepare(struct kt_http *http, const struct kt_request *request,
             !curl_easy_setopt(curl, CURLOPT_CAINFO, http->endpoint.ca_file)) &&
            add_credentials(curl, transfer) && add_header(transfer, "Expect:", "") &&
            add_header(transfer, "X-Scope-OrgID: ", http->endpoint.tenant) &&
-           add_header(transfer, "", request->header) &&
+           add_header(transfer, "", request->headers[0]) &&
+           add_header(transfer, "", request->headers[1]) &&
            !curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers) &&
            add_body(curl, request, transfer);
 }
@@ -263,8 +266,9 @@ static const char *without_secrets(const struct kt_http *http, struct transfer *
     char *text = transfer->reply.items;
 
     if (transfer->secret) {
-        const char *separator = strpbrk(transfer->secret, ": ");
-        blot_out(text, separator ? separator + 1 : transfer->secret);
+        const char *colon = strchr(transfer->secret, ':'), *space = strrchr(transfer->secret, ' ');
+        blot_out(text, colon ? colon + 1 : transfer->secret);
+        blot_out(text, space ? space + 1 : NULL);
     }
     for (size_t i = 0; i < KT_COUNT_OF(parts); i++) {
         KT_CLEANUP(curl_freep) char *part = NULL;
@@ -274,6 +278,7 @@ static const char *without_secrets(const struct kt_http *http, struct transfer *
     for (char *at = text; (at = strstr(at, "Basic "));)
         for (at += strlen("Basic "); *at > ' '; at++)
             *at = '*';
+    kt_clean_text(text);
     return kt_trim(text);
 }
 
@@ -340,6 +345,8 @@ static enum kt_outcome perform(struct kt_http *http, const struct kt_request *re
     curl_easy_getinfo(http->curl, CURLINFO_RETRY_AFTER, &wait);
     http->retry_after_ns = wait > 0 ? KT_MIN(wait, MAX_RETRY_AFTER_SECONDS) * KT_NS_PER_SECOND : 0;
     transfer->reply.items[transfer->reply.count] = '\0';
+    if (request->unwrap && reply->status / 100 != 2)
+        request->unwrap(transfer->reply.items, transfer->reply.count);
     const enum kt_outcome outcome = judge(http, transfer, reply->status, err);
     reply->body = (struct kt_bytes){KT_TAKE(transfer->reply.items), transfer->reply.count};
     return outcome;

@@ -11,7 +11,10 @@ struct kt_endpoint {
     const char *auth_file; /* else KTALLY_SINK_AUTH_FILE, else the text of KTALLY_SINK_AUTH */
     const char *ca_file;   /* else SSL_CERT_FILE, else the system's certificates */
     const char *tenant;
+    uint32_t profile_ttl_days, usage_ttl_days; /* for ClickHouse; 0 leaves them as they are */
 };
+
+#define KT_TTL_NONE UINT32_MAX
 
 enum kt_outcome {
     KT_DONE,
@@ -23,11 +26,13 @@ struct kt_request {
     const char *path;                  /* added to the URL's own; may be NULL */
     const struct kt_label *parameters; /* added to the URL's query */
     size_t parameter_count;
-    const char *header;    /* one more, or NULL */
-    const char *form_file; /* send the body as a form's file with this name; may be NULL */
+    const char *headers[2]; /* more of them, or NULL */
+    const char *form_file;  /* send the body as a form's file with this name; may be NULL */
     struct kt_bytes body;
     bool is_query;  /* the reply may be slow and long */
     bool only_once; /* the server would count a repeat, so libcurl must not make one */
+    /* Turns the body of a failure into text, in place. May be NULL. */
+    void (*unwrap)(char *body, size_t size);
 };
 
 struct kt_reply {

@@ -4,21 +4,20 @@
  * request alone, and its reply does not say which. So each request holds one series, and a bookmark
  * in the store, written before each is sent, says how many have been made.
  */
-#include <ctype.h>
-#include <errno.h>
 #include <string.h>
 
 #include "base/gzip.h"
 #include "base/text.h"
 #include "fleet/sinks/copier.h"
-#include "fleet/sinks/sink.h"
-#include "fleet/store/usage.h"
+#include "fleet/sinks/series.h"
 #include "format/pprof.h"
 
 /* The server's defaults are 16,000 samples, a burst of 2 MB uncompressed and labels of 2,048. */
 #define MAX_SAMPLES 15000
 #define MAX_REQUEST_BYTES (1 << 20)
 #define MAX_VALUE_BYTES 2047
+/* It allows 30 labels, among which it counts __name__ and a sample's wait and behind. */
+#define MAX_LABELS 27
 
 #define PUSH_PATH "/push.v1.PusherService/Push"
 
@@ -28,29 +27,22 @@ struct memory {
     struct kt_error refusal; /* the latest */
 };
 
-struct entry {
-    const char *cgroup;
-    uint32_t row;
-};
-
 struct pusher {
     struct memory *memory;
     const struct kt_batch *batch;
     struct kt_bookmark bookmark;
     struct kt_http *http;
-    struct kt_profile *profile;
-    struct kt_usage usage;
-    KT_VEC(struct entry) entries; /* the rows that have the event at hand, by cgroup */
+    struct kt_series series;
     const struct kt_profile_event *event;
-    char type[128];
-    uint64_t requests; /* of this interval so far, whether made now or before */
-    bool must_wait;    /* for the server, as opposed to a failure on this side */
+    char type[KT_TYPE_NAME_SIZE];
+    KT_VEC(size_t) entries; /* the rows of the cgroup at hand that have the event */
+    uint64_t requests;      /* of this interval so far, whether made now or before */
+    bool must_wait;         /* for the server, as opposed to a failure on this side */
 };
 
 static void pusher_free(struct pusher *pusher)
 {
-    kt_profile_free(pusher->profile);
-    kt_usage_free(&pusher->usage);
+    kt_series_free(&pusher->series);
     kt_vec_free(&pusher->entries);
 }
 
@@ -60,7 +52,7 @@ static enum kt_outcome post(struct kt_http *http, const char *body, struct kt_re
                             struct kt_error *err)
 {
     const struct kt_request request = {.path = PUSH_PATH,
-                                       .header = "Content-Type: application/json",
+                                       .headers = {"Content-Type: application/json"},
                                        .body = {(void *)body, strlen(body)},
                                        .only_once = true};
     const enum kt_outcome outcome = kt_http_post(http, &request, reply, err);
@@ -74,18 +66,15 @@ static enum kt_outcome post(struct kt_http *http, const char *body, struct kt_re
     return KT_TRY_AGAIN;
 }
 
-/* A gateway's error, or the server's own failure, may come after the series was stored. */
+/*
+ * A timeout, a gateway's error or the server's own failure may come after the series was stored.
+ * A 503 says that it was not, unless a proxy gives it for a connection that broke under it.
+ */
 static bool fate_is_unknown(const struct kt_reply *reply)
 {
-    return reply->was_sent &&
-           (!reply->status || reply->status == 500 || reply->status == 502 || reply->status == 504);
-}
-
-/* It has the status of a limit on the rate, but waiting would hold back every other series. */
-static bool is_series_limit(const struct kt_reply *reply)
-{
-    return reply->status == 429 && (strcasestr(reply->body.data, "series limit") ||
-                                    strcasestr(reply->body.data, "series_limit"));
+    if (reply->status == 503)
+        return strstr(reply->body.data, "connection termination");
+    return reply->was_sent && (!reply->status || reply->status == 408 || reply->status >= 499);
 }
 
 /* A push of nothing costs nothing if it is lost, so no series is risked while that fails. */
@@ -123,7 +112,7 @@ static int send_series(struct pusher *pusher, const char *body, struct kt_error 
         ++*pusher->batch->unknown;
         kt_error_prefix(err, "one series may or may not have arrived, and is not sent again");
         pusher->must_wait = true;
-    } else if (outcome == KT_REFUSED || is_series_limit(&reply)) {
+    } else if (outcome == KT_REFUSED || kt_reply_is_series_limit(&reply)) {
         bookmark->refused = true;
         pusher->memory->refusal = *err;
     } else if (outcome == KT_TRY_AGAIN) {
@@ -156,28 +145,42 @@ static int add_label(json_t *labels, const char *name, const char *value)
 {
     char kept[MAX_VALUE_BYTES + 1];
 
-    snprintf(kept, sizeof(kept), "%s", *value ? value : "/");
+    snprintf(kept, sizeof(kept), "%s", value);
     kt_clean_text(kept);
     return json_array_append_new(labels, json_pack("{ss ss}", "name", name, "value", kept));
 }
 
-static json_t *labels_of(const struct pusher *pusher, const struct entry *entry)
+static bool is_in_cgroup_path(const char *key)
 {
-    const struct kt_row row = kt_profile_row(pusher->profile, entry->row);
+    return !strcmp(key, "unit") || !strcmp(key, "pod") || !strcmp(key, "container");
+}
+
+/* If the labels are too many, those that the cgroup's path repeats give way. */
+static json_t *labels_of(const struct pusher *pusher)
+{
     json_auto_t *labels = json_array();
+    char service[KT_SERVICE_NAME_SIZE];
     struct kt_label_set set;
     int failed = add_label(labels, "__name__",
                            strcmp(pusher->type, "cpu") != 0 ? pusher->type : "process_cpu");
 
-    kt_label_set_init(&set, &pusher->usage.identity, entry->cgroup, (struct kt_labels){0});
-    kt_label_set_add(&set, (struct kt_labels){row.labels, row.label_count});
-    const char *unit = kt_label_set_find(&set, "unit");
-    if (!kt_label_set_find(&set, "service_name"))
-        failed |= add_label(labels, "service_name", unit ? unit : entry->cgroup);
+    kt_series_labels(&pusher->series, pusher->entries.items[0], &set, service);
     for (size_t i = 0; i < set.count; i++)
-        if (strcmp(set.items[i].key, "comm") != 0)
+        if (set.count <= MAX_LABELS || !is_in_cgroup_path(set.items[i].key))
             failed |= add_label(labels, set.items[i].key, set.items[i].value);
     return failed ? NULL : json_incref(labels);
+}
+
+/* The server makes a series of each set of these that a profile's samples have. */
+static size_t labels_of_sample(const struct kt_row *row, struct kt_label *labels)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < row->label_count; i++)
+        if (kt_label_varies_in_cgroup(row->labels[i].key) &&
+            strcmp(row->labels[i].key, "comm") != 0)
+            labels[count++] = row->labels[i];
+    return count;
 }
 
 /* The command's name is the root frame: as a label it would multiply the series. */
@@ -185,10 +188,10 @@ static int encode(const struct pusher *pusher, size_t first, size_t count, struc
                   struct kt_error *err)
 {
     const struct kt_profile_event *event = pusher->event;
-    const struct kt_span span = pusher->usage.span;
+    const struct kt_span span = pusher->series.usage.span;
     const bool sampled = event->columns.samples != KT_NO_COLUMN;
     KT_CLEANUP(kt_profile_freep) struct kt_profile *part = kt_profile_new();
-    KT_CLEANUP(kt_copier_free) struct kt_copier copier = {part, .from = pusher->profile};
+    KT_CLEANUP(kt_copier_free) struct kt_copier copier = {part, .from = pusher->series.profile};
     struct kt_event_columns columns;
     uint8_t *bytes;
 
@@ -200,12 +203,13 @@ static int encode(const struct pusher *pusher, size_t first, size_t count, struc
     /* A series' parts in different requests get different times, so none looks like a repeat. */
     kt_profile_cover(part, span.start_unix_ns + first * 1000, span.duration_ns);
     for (size_t i = first; i < first + count; i++) {
-        const struct kt_row row = kt_profile_row(pusher->profile, pusher->entries.items[i].row);
+        const struct kt_row row = kt_series_row(&pusher->series, pusher->entries.items[i]);
+        struct kt_label labels[KT_PROFILE_MAX_LABELS];
         const struct kt_value values[] = {
             {columns.total, row.values[event->columns.total]},
             {columns.samples, sampled ? row.values[event->columns.samples] : 0}};
-        const struct kt_sample sample = {row.frames, row.depth, .values = values,
-                                         .value_count = 1 + sampled};
+        const struct kt_sample sample = {
+            row.frames, row.depth, labels, labels_of_sample(&row, labels), values, 1 + sampled};
         if (kt_copier_add(&copier, kt_row_label(&row, "comm"), &sample, err))
             return -1;
     }
@@ -215,8 +219,7 @@ static int encode(const struct pusher *pusher, size_t first, size_t count, struc
     return 0;
 }
 
-static int add_series(struct pusher *pusher, const struct entry *first,
-                      const struct kt_bytes *plain, struct kt_error *err)
+static int add_series(struct pusher *pusher, const struct kt_bytes *plain, struct kt_error *err)
 {
     KT_CLEANUP(kt_bytes_free) struct kt_bytes packed = {0};
 
@@ -224,24 +227,25 @@ static int add_series(struct pusher *pusher, const struct entry *first,
         return 0;
     if (kt_gzip(plain, &packed, err))
         return -1;
-    json_auto_t *document =
-        json_pack("{s[{so s[{so}]}]}", "series", "labels", labels_of(pusher, first), "samples",
-                  "raw_profile", base64(&packed));
+    json_auto_t *document = json_pack("{s[{so s[{so}]}]}", "series", "labels", labels_of(pusher),
+                                      "samples", "raw_profile", base64(&packed));
     KT_AUTO_FREE char *body = json_dumps(document, JSON_COMPACT);
     return body ? send_series(pusher, body, err) : kt_fail_memory(err);
 }
 
 /* Takes as many of one cgroup's entries at a time as fit. */
-static int push_cgroup(struct pusher *pusher, size_t first, size_t end, struct kt_error *err)
+static int push_cgroup(struct pusher *pusher, struct kt_error *err)
 {
-    for (size_t count = MAX_SAMPLES; first < end;) {
+    const size_t end = pusher->entries.count;
+
+    for (size_t first = 0, count = MAX_SAMPLES; first < end;) {
         KT_CLEANUP(kt_bytes_free) struct kt_bytes plain = {0};
         count = KT_MIN(count, end - first);
         if (encode(pusher, first, count, &plain, err))
             return -1;
         if (plain.size > MAX_REQUEST_BYTES && count > 1)
             count /= 2;
-        else if (add_series(pusher, &pusher->entries.items[first], &plain, err))
+        else if (add_series(pusher, &plain, err))
             return -1;
         else
             first += count;
@@ -249,53 +253,29 @@ static int push_cgroup(struct pusher *pusher, size_t first, size_t end, struct k
     return 0;
 }
 
-static int by_cgroup(const void *left, const void *right)
-{
-    const struct entry *a = left, *b = right;
-
-    return a->cgroup != b->cgroup ? strcmp(a->cgroup, b->cgroup) : KT_COMPARE(a->row, b->row);
-}
-
 static int push_event(struct pusher *pusher, struct kt_error *err)
 {
-    const char *name = pusher->event->name;
-    struct entry *entries = pusher->entries.items;
-    size_t count = 0;
+    const struct kt_series *series = &pusher->series;
 
-    snprintf(pusher->type, sizeof(pusher->type), "%s",
-             strcmp(name, "cpu-clock") != 0 ? name : "cpu");
-    for (char *at = pusher->type; *at; at++)
-        *at = isascii(*at) && isalnum(*at) ? *at : '_';
-    for (uint32_t i = 0; i < kt_profile_row_count(pusher->profile); i++) {
-        const struct kt_row row = kt_profile_row(pusher->profile, i);
-        const char *cgroup = kt_row_label(&row, "cgroup");
-        if (row.values[pusher->event->columns.total] > 0)
-            entries[count++] = (struct entry){cgroup ? cgroup : KT_BILL_LOST, i};
-    }
-    qsort(entries, count, sizeof(*entries), by_cgroup);
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && !strcmp(entries[end].cgroup, entries[first].cgroup))
-            end++;
-        if (push_cgroup(pusher, first, end, err))
+    kt_series_type(pusher->event, pusher->type);
+    for (size_t at = 0; at < series->rows.count;) {
+        pusher->entries.count = 0;
+        for (const size_t end = kt_series_end(series, at); at < end; at++)
+            if (kt_series_row(series, at).values[pusher->event->columns.total] > 0 &&
+                !kt_vec_push(&pusher->entries, at))
+                return kt_fail_memory(err);
+        if (push_cgroup(pusher, err))
             return -1;
     }
     return 0;
 }
 
-static int push(struct pusher *pusher, const struct kt_batch *batch, struct kt_error *err)
+static int push(struct pusher *pusher, struct kt_error *err)
 {
-    char path[PATH_MAX];
-
-    if (!(pusher->profile = kt_profile_new()))
-        return kt_fail_memory(err);
-    kt_interval_path(path, batch->folder, batch->intervals, KT_PART_USAGE);
-    if (kt_usage_read(path, &pusher->usage, err) ||
-        kt_batch_read_profile(batch, 0, pusher->profile, err))
+    if (kt_series_read(pusher->batch, &pusher->series, err))
         return -1;
-    if (!kt_vec_reserve(&pusher->entries, kt_profile_row_count(pusher->profile) + 1))
-        return kt_fail_memory(err);
-    for (size_t i = 0; i < kt_profile_event_count(pusher->profile); i++) {
-        pusher->event = kt_profile_event(pusher->profile, i);
+    for (size_t i = 0; i < kt_profile_event_count(pusher->series.profile); i++) {
+        pusher->event = kt_profile_event(pusher->series.profile, i);
         if (push_event(pusher, err))
             return -1;
     }
@@ -306,20 +286,17 @@ static enum kt_outcome send_batch(void *state, struct kt_http *http, const struc
                                   struct kt_error *err)
 {
     KT_CLEANUP(pusher_free)
-    struct pusher pusher = {state, batch, kt_store_bookmark(batch->store, batch->queue),
-                            .http = http};
+    struct pusher pusher = {state, batch, kt_batch_bookmark(batch), .http = http};
 
     if (!batch->intervals->blocks[KT_PART_PROFILE])
         return KT_DONE;
-    if (pusher.bookmark.sequence != batch->intervals->sequence)
-        pusher.bookmark = (struct kt_bookmark){.sequence = batch->intervals->sequence};
     /* The last agent was killed while it waited. */
     if (pusher.bookmark.awaits_reply) {
         ++*batch->unknown;
         pusher.bookmark.awaits_reply = false;
         save_bookmark(&pusher, err);
     }
-    if (push(&pusher, batch, err))
+    if (push(&pusher, err))
         return pusher.must_wait ? KT_TRY_AGAIN : kt_local_failure(err);
     if (!pusher.bookmark.refused)
         return KT_DONE;

@@ -4,7 +4,8 @@
 #include "base/infile.h"
 #include "format/pprof.h"
 
-const struct kt_sink *const kt_sinks[KT_SINK_COUNT] = {&kt_clickhouse_sink, &kt_pyroscope_sink};
+const struct kt_sink *const kt_sinks[KT_SINK_COUNT] = {&kt_clickhouse_sink, &kt_pyroscope_sink,
+                                                       &kt_otlp_sink};
 _Static_assert(KT_SINK_COUNT <= KT_MAX_QUEUES, "the store needs a queue for each sink");
 
 bool kt_sinks_describe_queues(const struct kt_endpoint endpoints[KT_SINK_COUNT],
@@ -19,6 +20,14 @@ bool kt_sinks_describe_queues(const struct kt_endpoint endpoints[KT_SINK_COUNT],
         any |= store->queues[i].in_use;
     }
     return any;
+}
+
+struct kt_bookmark kt_batch_bookmark(const struct kt_batch *batch)
+{
+    const struct kt_bookmark bookmark = kt_store_bookmark(batch->store, batch->queue);
+    const uint64_t sequence = batch->intervals->sequence;
+
+    return bookmark.sequence == sequence ? bookmark : (struct kt_bookmark){.sequence = sequence};
 }
 
 int kt_batch_read_profile(const struct kt_batch *batch, size_t index, struct kt_profile *profile,

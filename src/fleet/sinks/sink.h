@@ -16,6 +16,22 @@ struct kt_batch {
     struct kt_store *store; /* with `queue`, for a sink that keeps a bookmark */
     int queue;
     _Atomic uint64_t *unknown; /* counts requests that the server may or may not have taken */
+    const struct kt_notices *notices;
+};
+
+enum kt_urgency {
+    KT_URGENCY_NONE,
+    KT_URGENCY_BATCH, /* one is ready to be sent */
+    KT_URGENCY_STOPPING,
+};
+
+/* The time between two batches, in which a sink may do other work. */
+struct kt_pause {
+    const struct kt_endpoint *endpoint;
+    const char *folder;
+    const struct kt_notices *notices;
+    enum kt_urgency (*urgency)(void *context);
+    void *context;
 };
 
 /* An option of `ktally agent`. A sink that lacks the option leaves it zeroed. */
@@ -35,12 +51,14 @@ struct kt_sink {
     size_t state_size; /* of what it remembers between batches, which starts zeroed */
     enum kt_outcome (*send)(void *state, struct kt_http *http, const struct kt_batch *batch,
                             struct kt_error *err);
+    /* Called whenever the sink has caught up with its queue. May be NULL. */
+    void (*tend)(void *state, struct kt_http *http, const struct kt_pause *pause);
     void (*release)(void *state); /* may be NULL */
 };
 
-#define KT_SINK_COUNT 2
+#define KT_SINK_COUNT 3
 
-extern const struct kt_sink kt_clickhouse_sink, kt_pyroscope_sink;
+extern const struct kt_sink kt_clickhouse_sink, kt_pyroscope_sink, kt_otlp_sink;
 
 /* A sink's place in this list is also the number of its queue in the store. */
 extern const struct kt_sink *const kt_sinks[KT_SINK_COUNT];
@@ -48,6 +66,9 @@ extern const struct kt_sink *const kt_sinks[KT_SINK_COUNT];
 /* Describes each sink's queue, which is in use if its endpoint has a URL. True if any is. */
 bool kt_sinks_describe_queues(const struct kt_endpoint endpoints[KT_SINK_COUNT],
                               struct kt_store_options *store);
+
+/* The queue's bookmark if it is in the batch's first interval, or else one at the start of that. */
+struct kt_bookmark kt_batch_bookmark(const struct kt_batch *batch);
 
 /* Adds one of a batch's profiles to `profile`. */
 int kt_batch_read_profile(const struct kt_batch *batch, size_t index, struct kt_profile *profile,
