@@ -6,14 +6,13 @@
 
 #include <errno.h>
 #include <microhttpd.h>
-#include <netdb.h>
 #include <netinet/tcp.h>
 #include <string.h>
 #include <sys/queue.h>
 
-#include "base/number.h"
 #include "fleet/buffer.h"
 #include "fleet/server/clients.h"
+#include "fleet/server/listen.h"
 #include "format/prometheus.h"
 
 #define IDLE_SECONDS 10U
@@ -38,13 +37,11 @@ struct answer {
 struct kt_server {
     struct kt_pages pages;
     struct MHD_Daemon *daemon;
-    char address[NI_MAXHOST + 16];
+    char address[KT_ADDRESS_SIZE];
     struct kt_clients clients;
     TAILQ_HEAD(, page) editions; /* the newest first */
     struct page *newest;
 };
-
-KT_DEFINE_CLEANUP(struct addrinfo, freeaddrinfo)
 
 static void page_release(struct page *page)
 {
@@ -190,7 +187,6 @@ static void track(void *context, struct MHD_Connection *connection, void **clien
 static bool set_options(int fd)
 {
     static const int options[][3] = {
-        {SOL_SOCKET, SO_REUSEADDR, 1},
         {SOL_SOCKET, SO_SNDBUF, SEND_BUFFER_BYTES},
         {SOL_SOCKET, SO_RCVBUF, (int)CONNECTION_BYTES},
         {IPPROTO_TCP, TCP_DEFER_ACCEPT, IDLE_SECONDS},
@@ -203,44 +199,6 @@ static bool set_options(int fd)
     return true;
 }
 
-static int resolve(const char *address, struct addrinfo **found, struct kt_error *err)
-{
-    const struct addrinfo hints = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
-    const char *colon = strrchr(address, ':');
-    char host[NI_MAXHOST], port[8];
-    uint64_t number;
-
-    if (!colon || kt_parse_u64(colon + 1, 0, UINT16_MAX, &number, err))
-        return kt_fail_usage(err,
-                             "--listen: '%s' is not ADDR:PORT, such as 127.0.0.1:9469, or "
-                             "'none'",
-                             address);
-    const int bracket = *address == '[' && colon[-1] == ']';
-    snprintf(host, sizeof(host), "%.*s", (int)(colon - address) - 2 * bracket, address + bracket);
-    snprintf(port, sizeof(port), "%u", (uint16_t)number);
-    const int problem = getaddrinfo(*host ? host : NULL, port, &hints, found);
-    return problem ? kt_fail(err, "cannot listen on %s: %s", address, gai_strerror(problem)) : 0;
-}
-
-static int listen_on(const char *address, int *fd, struct kt_server *server, struct kt_error *err)
-{
-    KT_CLEANUP(freeaddrinfop) struct addrinfo *found = NULL;
-    char host[NI_MAXHOST], port[8];
-
-    if (resolve(address, &found, err))
-        return -1;
-    *fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (*fd < 0 || !set_options(*fd) || bind(*fd, found->ai_addr, found->ai_addrlen) ||
-        listen(*fd, SOMAXCONN) || getsockname(*fd, found->ai_addr, &found->ai_addrlen) ||
-        getnameinfo(found->ai_addr, found->ai_addrlen, host, sizeof(host), port, sizeof(port),
-                    NI_NUMERICHOST | NI_NUMERICSERV))
-        return kt_fail(err, "cannot listen on %s: %s; give --listen another address, or 'none'",
-                       address, strerror(errno));
-    snprintf(server->address, sizeof(server->address), strchr(host, ':') ? "[%s]:%s" : "%s:%s",
-             host, port);
-    return 0;
-}
-
 int kt_server_start(const char *address, const struct kt_pages *pages, struct kt_server **server,
                     struct kt_error *err)
 {
@@ -249,7 +207,7 @@ int kt_server_start(const char *address, const struct kt_pages *pages, struct kt
 
     if (!made)
         return kt_fail_memory(err);
-    if (listen_on(address, &fd, made, err))
+    if (kt_listen(address, ", or 'none'", set_options, &fd, made->address, err))
         return -1;
     made->pages = *pages;
     TAILQ_INIT(&made->editions);
