@@ -181,10 +181,10 @@ GLOBAL int pass_native_frame(struct scratch *scratch, struct work *work)
            is_in_interpreter(work, scratch->walk.pc);
 }
 
-static long step_next(__u32 index, struct turn *turn)
+static long step_next(__u32 index, struct context *context)
 {
-    struct scratch *scratch = turn->scratch;
-    struct work *work = turn->work;
+    struct scratch *scratch = context->scratch;
+    struct work *work = context->work;
 
     if (!is_in_code_cache(work, scratch->walk.pc))
         return !work->is_ahead || !pass_native_frame(scratch, work);
@@ -199,12 +199,12 @@ static long step_next(__u32 index, struct turn *turn)
 
 static __always_inline void step_all(struct scratch *scratch, struct work *work, bool is_ahead)
 {
-    struct turn turn = {scratch, work};
+    struct context context = {scratch, work};
 
     work->is_ahead = is_ahead;
     work->has_rest = false;
     work->chunk.end = 0;
-    bpf_loop(2 * KT_MAX_FRAMES, step_next, &turn, 0);
+    bpf_loop(2 * KT_MAX_FRAMES, step_next, &context, 0);
 }
 
 static __always_inline void runtime_step(struct scratch *scratch, struct work *work, __u64 bias)
@@ -213,10 +213,10 @@ static __always_inline void runtime_step(struct scratch *scratch, struct work *w
         step_all(scratch, work, false);
 }
 
-static long list_next(__u32 index, struct turn *turn)
+static long list_next(__u32 index, struct context *context)
 {
-    const struct kt_walk *walk = &turn->scratch->walk;
-    struct work *work = turn->work;
+    const struct kt_walk *walk = &context->scratch->walk;
+    struct work *work = context->work;
     __u64 at = work->borrowed.depth + (__u64)index;
 
     WALK_PIN(at);
@@ -227,7 +227,7 @@ static long list_next(__u32 index, struct turn *turn)
         work->borrowed.anchor = walk->sps[at];
     WALK_PIN(at);
     return at >= KT_MAX_FRAMES ||
-           !listing_add(turn->scratch, walk->stack.frames[at], work->borrowed.anchor);
+           !listing_add(context->scratch, walk->stack.frames[at], work->borrowed.anchor);
 }
 
 #define COPY_REGISTERS(to, from)                                                                   \
@@ -238,7 +238,7 @@ static long list_next(__u32 index, struct turn *turn)
 static __always_inline void runtime_list(struct scratch *scratch, struct work *work, __u64 bias)
 {
     struct kt_walk *walk = &scratch->walk;
-    struct turn turn = {scratch, work};
+    struct context context = {scratch, work};
 
     if (!vm_enter(scratch, work, bias))
         return;
@@ -249,7 +249,7 @@ static __always_inline void runtime_list(struct scratch *scratch, struct work *w
     step_all(scratch, work, true);
     /* A failure shows that some library kept other things in the frame pointer. */
     if (walk->stack.end == work->borrowed.end || walk->stack.end == KT_WALK_GOING)
-        bpf_loop(walk->stack.depth - work->borrowed.depth, list_next, &turn, 0);
+        bpf_loop(walk->stack.depth - work->borrowed.depth, list_next, &context, 0);
     COPY_REGISTERS(*walk, work->borrowed);
     walk->stack.depth = work->borrowed.depth;
     walk->stack.end = work->borrowed.end;

@@ -4,6 +4,7 @@
  * context inside it saved.
  */
 #include "runtime/functions.h"
+#include "runtime/shortcuts.h"
 #include "runtime/tls.h"
 #include "runtime/window.h"
 
@@ -19,11 +20,12 @@ enum {
 
 struct work {
     struct kt_perl_layout layout;
+    __u64 interpreter, era;
     __u64 statement;
     __u64 stack, contexts;
     __s64 index;       /* of the next context in `stack` */
     bool call_is_over; /* the last frame was the outermost of one call of the evaluator */
-    __u64 last_sub, last_statement, last_frame;
+    __u64 last_key, last_frame;
     struct window window;
     __u64 body[16];
     struct function_draft draft;
@@ -34,10 +36,7 @@ struct work {
 #define RUNTIME_LISTS
 #include "runtime/stage.h"
 
-struct context {
-    struct scratch *scratch;
-    struct work *work;
-};
+#include "runtime/chain.h"
 
 /* Copies the first `size` bytes of a value's body to work->body. */
 static __always_inline void perl_read_body(struct scratch *scratch, struct work *work, __u64 value,
@@ -109,11 +108,9 @@ GLOBAL __u64 perl_measure(struct scratch *scratch, struct work *work, __u64 text
 }
 
 /* The frame of the statement in work->body. `sub` is 0 unless the type is KT_PERL_IN_SUB. */
-GLOBAL __u64 perl_draft_frame(struct scratch *scratch, struct work *work, __u64 type, __u64 sub)
+static __always_inline __u64 perl_draft_frame(struct scratch *scratch, struct work *work,
+                                              __u64 type, __u64 sub)
 {
-    if (!scratch || !work)
-        return 0;
-
     struct function_draft *draft = &work->draft;
     const __u32 line = FIELD_U32(work->body, KT_PERL_STATEMENT_LINE);
     const __u64 file = FIELD_WORD(work->body, KT_PERL_STATEMENT_FILE);
@@ -129,14 +126,18 @@ GLOBAL __u64 perl_draft_frame(struct scratch *scratch, struct work *work, __u64 
 }
 
 /* The frame at work->statement. Its serial number tells it from any that had its memory before. */
-static __always_inline __u64 perl_find_frame(struct scratch *scratch, struct work *work, __u64 type,
-                                             __u64 sub)
+GLOBAL __u64 perl_find_frame(struct scratch *scratch, struct work *work, __u64 type, __u64 sub,
+                             __u64 shortcut)
 {
+    if (!scratch || !work)
+        return 0;
+    /* Recursion repeats a frame, and no memory is reused during a sample. */
+    if (shortcut == work->last_key)
+        return work->last_frame;
     if (!user_read(scratch, work->body, KT_PERL_STATEMENT_SERIAL + 4, work->statement))
         return runtime_frame(KT_UNKNOWN_FUNCTION, 0);
 
-    __u64 key = walk_mix(walk_mix(work->statement, sub + type),
-                         FIELD_WORD(work->body, KT_PERL_STATEMENT_FILE));
+    __u64 key = walk_mix(shortcut, FIELD_WORD(work->body, KT_PERL_STATEMENT_FILE));
     key = note_key(scratch, NOTE_FRAME,
                    walk_mix(key, (__u64)FIELD_U32(work->body, KT_PERL_STATEMENT_SERIAL) << 32 |
                                      FIELD_U32(work->body, KT_PERL_STATEMENT_LINE)));
@@ -146,19 +147,23 @@ static __always_inline __u64 perl_find_frame(struct scratch *scratch, struct wor
         frame = perl_draft_frame(scratch, work, type, sub);
         frame_remember(scratch, key, frame);
     }
-    return frame;
+    /* The statement that is being compiled lies in the interpreter, and its line moves on. */
+    if (work->statement - work->interpreter >= work->layout.interpreter_serial)
+        shortcut_put(work->era, shortcut, frame);
+    work->last_key = shortcut;
+    return work->last_frame = frame;
 }
 
 /* Lists a frame at work->statement. False if the listing is full. */
 static __always_inline bool perl_add_frame(struct scratch *scratch, struct work *work, __u64 type,
                                            __u64 sub)
 {
-    if (!sub || sub != work->last_sub || work->statement != work->last_statement)
-        work->last_frame = perl_find_frame(scratch, work, type, sub);
-    work->last_sub = sub;
-    work->last_statement = work->statement;
+    const __u64 key = shortcut_key(scratch, work->statement, sub + type);
+    const __u64 frame =
+        shortcut_get(work->era, key) ?: perl_find_frame(scratch, work, type, sub, key);
+
     work->call_is_over = false;
-    return listing_add(scratch, work->last_frame, scratch->listing.calls);
+    return listing_add(scratch, frame, scratch->listing.calls);
 }
 
 static __always_inline void perl_end_call(struct scratch *scratch, struct work *work)
@@ -177,66 +182,71 @@ static __always_inline void perl_enter_stack(struct scratch *scratch, struct wor
     work->index = read ? (__s32)FIELD_U32(work->body, KT_PERL_STACK_TOP) : -1;
 }
 
-/* Takes one context. Returns 1 when there are no more, and then leaves work->statement 0. */
-GLOBAL int perl_step(struct scratch *scratch, struct work *work)
+static __always_inline bool chain_step(struct scratch *scratch, struct work *work)
 {
-    if (!scratch || !work)
-        return 1;
-    if (work->index < 0 && work->stack) {
+    if (work->index < 0) {
+        if (!work->stack)
+            return false;
         /* C began this stack, and the evaluator that runs it, even if only for a sort's block. */
         perl_end_call(scratch, work);
         work->call_is_over = false;
         perl_enter_stack(scratch, work, work->stack);
-        return 0;
-    }
-    if (work->index < 0) {
-        if (perl_add_frame(scratch, work, KT_PERL_IN_MAIN, 0))
-            work->statement = 0;
-        return 1;
+        return true;
     }
 
-    const __u64 context = work->contexts + work->index-- * work->layout.context_size;
-    if (!window_cover(scratch, &work->window, context, KT_PERL_CONTEXT_SUB + 8))
-        return 1;
+    const __u64 context = work->contexts + work->index * work->layout.context_size;
+    if (!window_cover(scratch, &work->window, context, KT_PERL_CONTEXT_SUB + 8, work->contexts))
+        return false;
+    work->index--;
 
-    const __u8 flags = window_word(&work->window, context), type = flags & KT_PERL_TYPE_MASK;
+    const __u64 *words = window_at(&work->window, context);
+    const __u8 flags = words[0], type = flags & KT_PERL_TYPE_MASK;
     const bool is_sub = type == KT_PERL_TYPE_SUB && !(flags & KT_PERL_SUB_IS_FAKE);
     if (!is_sub && (type != KT_PERL_TYPE_EVAL || flags & KT_PERL_EVAL_IS_BLOCK))
-        return 0;
+        return true;
     if (!perl_add_frame(scratch, work, is_sub ? KT_PERL_IN_SUB : KT_PERL_IN_EVAL,
-                        is_sub ? window_word(&work->window, context + KT_PERL_CONTEXT_SUB) : 0))
-        return 1;
-    if (!window_word(&work->window, context + KT_PERL_CONTEXT_RETURN) ||
-        (is_sub && flags & KT_PERL_SUB_IS_MULTICALL))
+                        is_sub ? words[KT_PERL_CONTEXT_SUB / 8] : 0))
+        return false;
+    if (!words[KT_PERL_CONTEXT_RETURN / 8] || (is_sub && flags & KT_PERL_SUB_IS_MULTICALL))
         perl_end_call(scratch, work);
-    work->statement = window_word(&work->window, context + KT_PERL_CONTEXT_CALLER);
-    return 0;
+    work->statement = words[KT_PERL_CONTEXT_CALLER / 8];
+    return true;
 }
 
-static long perl_next_context(__u32 index, struct context *context)
+/*
+ * Only compiling puts a new statement in an old one's memory. Each thread has an interpreter that
+ * counts for itself, and a later thread may get the same address for its own.
+ */
+static __always_inline __u64 perl_era(struct scratch *scratch, const struct work *work)
 {
-    return perl_step(context->scratch, context->work) ? 1 : 0;
+    const __u64 offset = work->layout.interpreter_serial;
+    const __u32 serial = offset ? user_word(scratch, work->interpreter + offset) : 0;
+
+    return serial ? era_of(scratch, walk_mix(work->interpreter, bpf_get_current_pid_tgid()), serial)
+                  : NO_ERA;
 }
 
 static __always_inline void runtime_list(struct scratch *scratch, struct work *work, __u64 bias)
 {
     const struct kt_perl_layout *layout = &work->layout;
     const __u64 block = tls_block(scratch, &layout->tls, bias);
-    const __u64 interpreter = block ? user_word(scratch, block + layout->interpreter_in_tls) : 0;
-    struct context context = {scratch, work};
+    const __u32 stack_at = KT_PERL_INTERPRETER_STACK - KT_PERL_INTERPRETER_STATEMENT;
 
-    if (!interpreter)
+    work->interpreter = block ? user_word(scratch, block + layout->interpreter_in_tls) : 0;
+    if (!work->interpreter || !user_read(scratch, work->body, stack_at + 8,
+                                         work->interpreter + KT_PERL_INTERPRETER_STATEMENT))
         return;
     function_forget_parts(&work->draft);
-    work->last_sub = work->window.size = 0;
+    work->last_key = work->window.size = 0;
     work->call_is_over = false;
-    work->statement = user_word(scratch, interpreter + layout->interpreter_statement);
-    perl_enter_stack(scratch, work, user_word(scratch, interpreter + layout->interpreter_stack));
+    work->statement = work->body[0];
+    perl_enter_stack(scratch, work, FIELD_WORD(work->body, stack_at));
     /* The interpreter is being made or destroyed. */
     if (!work->statement || !work->contexts)
         return;
-    bpf_loop(MAX_STEPS, perl_next_context, &context, 0);
-    perl_end_call(scratch, work);
-    if (work->statement)
+    work->era = perl_era(scratch, work);
+    chain_follow(scratch, work, MAX_STEPS);
+    if (work->index >= 0 || work->stack || !perl_add_frame(scratch, work, KT_PERL_IN_MAIN, 0))
         scratch->listing.cut_short = true;
+    perl_end_call(scratch, work);
 }

@@ -1,5 +1,6 @@
 /* PHP's stage: lists the chain of zend_execute_data, and takes the native walk out of JIT code. */
 #include "runtime/functions.h"
+#include "runtime/shortcuts.h"
 #include "runtime/window.h"
 
 #include "php_format.h"
@@ -8,6 +9,7 @@
 /* In pt_regs: the evaluator keeps its frame in r14, and the frame's instruction in r15. */
 #define FRAME_REGISTER (KT_ARM64 ? 27 : 1)
 #define INSTRUCTION_REGISTER (KT_ARM64 ? 28 : 0)
+#define IS_INTERNAL SHORTCUT_FLAG
 
 enum {
     NOTE_FRAME = NOTE_RUNTIME_OWN,
@@ -20,6 +22,7 @@ struct known_hash {
 
 struct work {
     struct kt_php_layout layout;
+    __u64 era;
     __u64 frame;
     __u64 function_address; /* of the function in `function` */
     __u64 function_key;     /* tells it from any that had its memory before; 0 if nothing does */
@@ -36,10 +39,7 @@ struct work {
 #define RUNTIME_STEPS
 #include "runtime/stage.h"
 
-struct context {
-    struct scratch *scratch;
-    struct work *work;
-};
+#include "runtime/chain.h"
 
 static __always_inline void php_add_string(struct scratch *scratch, struct work *work,
                                            enum kt_php_part part, __u64 string)
@@ -178,77 +178,108 @@ static __always_inline bool php_has_instruction(const struct work *work, __u64 i
                FIELD_U32(work->function, work->layout.function_instruction_count);
 }
 
-/* The instruction that work->frame is at; 0 if that is not known. */
-static __always_inline __u64 php_instruction(const struct scratch *scratch, const struct work *work)
+/* The instruction that a frame is at; 0 if that is not known. */
+static __always_inline __u64 php_instruction(const struct work *work, __u64 saved, __u64 live)
 {
-    const __u64 *registers = scratch->walk.registers;
-    const __u64 saved = window_word(&work->window, work->frame + KT_PHP_FRAME_INSTRUCTION);
-
     if (php_is_internal(work))
         return 0;
     /* The frame's own copy is brought up to date only before something that could fail. */
-    if (registers[FRAME_REGISTER] == work->frame &&
-        php_has_instruction(work, registers[INSTRUCTION_REGISTER]))
-        return registers[INSTRUCTION_REGISTER];
+    if (live && php_has_instruction(work, live))
+        return live;
     return php_has_instruction(work, saved) ? saved : 0;
 }
 
-/* The frame of work->frame, whose function has been read. */
-static __always_inline __u64 php_find_frame(struct scratch *scratch, struct work *work)
+/* A function with a name lasts until its request ends. A file's own code is freed once it has run.
+ */
+static __always_inline bool php_lasts(const struct work *work)
 {
-    const __u64 instruction = php_instruction(scratch, work);
+    return FIELD_WORD(work->function, KT_PHP_FUNCTION_NAME) &&
+           !(FIELD_U32(work->function, KT_PHP_FUNCTION_FLAGS) & KT_PHP_FUNCTION_IS_TEMPORARY);
+}
+
+static __always_inline __u64 php_shortcut_key(const struct scratch *scratch, __u64 function,
+                                              __u64 saved, __u64 live)
+{
+    return shortcut_key(scratch, function, saved ^ live << 16);
+}
+
+/*
+ * Returns the frame, with IS_INTERNAL if it is, or 0 if there is no function at that address.
+ * `saved` is the frame's copy of its instruction, and `live` the one in a register, or 0.
+ */
+GLOBAL __u64 php_find_frame(struct scratch *scratch, struct work *work, __u64 function, __u64 saved,
+                            __u64 live)
+{
+    if (!scratch || !work ||
+        (function != work->function_address && !php_read_function(scratch, work, function)))
+        return 0;
+
+    const __u64 instruction = php_instruction(work, saved, live);
     const __u64 key = note_key(scratch, NOTE_FRAME, walk_mix(work->function_key, instruction));
     __u64 frame = work->function_key ? frame_recall(scratch, key) : 0;
-
-    if (frame)
-        return frame;
-
-    const __u32 first = FIELD_U32(work->function, work->layout.function_first_line);
-    const __u32 line = instruction ? user_word(scratch, instruction + KT_PHP_INSTRUCTION_LINE) : 0;
-    frame = runtime_frame(php_draft_function(scratch, work), line > first ? line - first : 0);
-    if (work->function_key)
-        frame_remember(scratch, key, frame);
+    if (!frame) {
+        const __u32 first = FIELD_U32(work->function, work->layout.function_first_line);
+        const __u32 line =
+            instruction ? user_word(scratch, instruction + KT_PHP_INSTRUCTION_LINE) : 0;
+        frame = runtime_frame(php_draft_function(scratch, work), line > first ? line - first : 0);
+        if (work->function_key)
+            frame_remember(scratch, key, frame);
+    }
+    frame |= php_is_internal(work) ? IS_INTERNAL : 0;
+    if (php_lasts(work))
+        shortcut_put(work->era, php_shortcut_key(scratch, function, saved, live), frame);
     return frame;
 }
 
-/* Takes one frame. Returns 1 when the chain has ended. */
-GLOBAL int php_step(struct scratch *scratch, struct work *work)
+static __always_inline bool chain_step(struct scratch *scratch, struct work *work)
 {
-    if (!scratch || !work ||
-        !window_cover(scratch, &work->window, work->frame, KT_PHP_FRAME_PREVIOUS + 8))
-        return 1;
+    if (!window_cover(scratch, &work->window, work->frame, KT_PHP_FRAME_PREVIOUS + 8, 0))
+        return false;
 
+    const __u64 *words = window_at(&work->window, work->frame);
+    const __u64 function = words[KT_PHP_FRAME_FUNCTION / 8];
     /* A frame with no function only links others, as where one generator yields from another. */
-    const __u64 function = window_word(&work->window, work->frame + KT_PHP_FRAME_FUNCTION);
     if (function) {
-        if (function != work->function_address && !php_read_function(scratch, work, function))
-            return 1;
-        if (!listing_add(scratch, php_find_frame(scratch, work), scratch->listing.calls))
-            return 1;
+        const __u64 *registers = scratch->walk.registers;
+        const __u64 saved = words[KT_PHP_FRAME_INSTRUCTION / 8];
+        const __u64 live =
+            registers[FRAME_REGISTER] == work->frame ? registers[INSTRUCTION_REGISTER] : 0;
+        const __u64 frame =
+            shortcut_get(work->era, php_shortcut_key(scratch, function, saved, live))
+                ?: php_find_frame(scratch, work, function, saved, live);
+        if (!frame || !listing_add(scratch, frame & ~IS_INTERNAL, scratch->listing.calls))
+            return false;
         /* C calls an internal function without the evaluator. */
         work->call_is_open =
-            php_is_internal(work) ||
-            !(window_word(&work->window, work->frame + KT_PHP_FRAME_FLAGS) & KT_PHP_CALLED_FROM_C);
+            frame & IS_INTERNAL || !(words[KT_PHP_FRAME_FLAGS / 8] & KT_PHP_CALLED_FROM_C);
         scratch->listing.calls += !work->call_is_open;
     }
-    work->frame = window_word(&work->window, work->frame + KT_PHP_FRAME_PREVIOUS);
-    return !work->frame;
+    work->frame = words[KT_PHP_FRAME_PREVIOUS / 8];
+    return work->frame;
 }
 
-static long php_next_frame(__u32 index, struct context *context)
+/*
+ * An era is a request, which is told by its time. That is a floating-point number of seconds, and
+ * is 0 until something has asked for it, as opcache and the command line always do.
+ */
+static __always_inline __u64 php_era(struct scratch *scratch, const struct work *work, __u64 bias)
 {
-    return php_step(context->scratch, context->work) ? 1 : 0;
+    const __u64 address = work->layout.request_time;
+    const __u64 time = address ? user_word(scratch, bias + address) : 0;
+    const __u64 exponent = (time >> 52) - 1023;
+
+    return exponent == 30 || exponent == 31 ? era_of(scratch, 0, time) : NO_ERA;
 }
 
 static __always_inline void runtime_list(struct scratch *scratch, struct work *work, __u64 bias)
 {
-    struct context context = {scratch, work};
-
     work->function_address = work->class.owner = work->file.owner = work->window.size = 0;
     work->call_is_open = false;
     work->frame = user_word(scratch, bias + work->layout.current_frame);
-    if (work->frame)
-        bpf_loop(MAX_STEPS, php_next_frame, &context, 0);
+    if (!work->frame)
+        return;
+    work->era = php_era(scratch, work, bias);
+    chain_follow(scratch, work, MAX_STEPS);
     scratch->listing.calls += work->call_is_open;
     if (work->frame)
         scratch->listing.cut_short = true;

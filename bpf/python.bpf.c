@@ -1,5 +1,6 @@
 /* CPython's stage: finds the sampled thread's state in each interpreter, and lists its frames. */
 #include "runtime/functions.h"
+#include "runtime/window.h"
 
 #include "python_format.h"
 
@@ -11,9 +12,13 @@
 #define MAX_STEPS 1536
 /* pthread_self() is the thread pointer, or less than this below it. */
 #define THREAD_ID_SLACK 4096
+/* A frame that lies less than this below the one before is taken to be on the same stack. */
+#define USUAL_FRAME_BYTES 1024
+#define OBJECT_WORDS 32
 
 enum {
     NOTE_THREAD_STATE = NOTE_RUNTIME_OWN,
+    NOTE_FUNCTION,
 };
 
 /* A place in a chain of frames. */
@@ -32,9 +37,12 @@ struct work {
     } nested[MAX_NESTED];
     __u64 unanchored;       /* the first listed frame that has no anchor yet */
     __u64 code_address, id; /* of the code object in `code` */
-    __u64 frame[16];
+    __u64 file, file_hash;  /* of the name of its file */
+    __u64 last_frame;       /* the address of the one in `frame`; 0 at the start of a chain */
+    __u64 frame[WINDOW_FRAME_WORDS];
     __u64 code[32];
-    __u64 string[4]; /* from its length on */
+    __u64 object[OBJECT_WORDS]; /* a thread state; or a string or bytes, from its length on */
+    struct window window;
     struct function_draft draft;
 };
 
@@ -43,10 +51,7 @@ struct work {
 #define RUNTIME_LISTS
 #include "runtime/stage.h"
 
-struct context {
-    struct scratch *scratch;
-    struct work *work;
-};
+#include "runtime/chain.h"
 
 /*
  * Moves work->at to this thread state's innermost frame, if it is the sampled thread's and has one.
@@ -59,13 +64,14 @@ GLOBAL int python_enter_thread(struct scratch *scratch, struct work *work, __u64
         return 0;
 
     const struct kt_python_layout *layout = &work->layout;
-    if (scratch->thread_pointer - user_word(scratch, thread + layout->thread_id) >= THREAD_ID_SLACK)
+    if (!user_read_some(scratch, work->object, layout->thread_id + 8ULL, sizeof(work->object),
+                        thread) ||
+        scratch->thread_pointer - FIELD_WORD(work->object, layout->thread_id) >= THREAD_ID_SLACK)
         return 0;
-    work->at.cframe =
-        layout->thread_cframe ? user_word(scratch, thread + layout->thread_cframe) : 0;
-    work->at.frame =
-        user_word(scratch, layout->thread_frame ? thread + layout->thread_frame
-                                                : work->at.cframe + layout->cframe_frame);
+    work->at.cframe = layout->thread_cframe ? FIELD_WORD(work->object, layout->thread_cframe) : 0;
+    work->at.frame = layout->thread_frame
+                         ? FIELD_WORD(work->object, layout->thread_frame)
+                         : user_word(scratch, work->at.cframe + layout->cframe_frame);
     return work->at.frame != 0;
 }
 
@@ -100,48 +106,125 @@ GLOBAL int python_find_thread(struct scratch *scratch, struct work *work)
     return 1;
 }
 
-static __always_inline void python_add_string(struct scratch *scratch, struct work *work,
-                                              __u64 part, __u64 address)
+/* Where the characters of a string are, and how large each is. */
+struct text {
+    __u64 offset;
+    __u64 unit; /* 0 if they are not in the string itself */
+};
+
+/* Of the string in work->object. */
+static __always_inline struct text python_text(const struct work *work)
 {
     const struct kt_python_layout *layout = &work->layout;
-    const bool read = user_read(scratch, work->string, 24, address + layout->object_length);
-    const __u32 state = FIELD_U32(work->string, layout->string_state - layout->object_length) >>
+    const __u32 state = FIELD_U32(work->object, layout->string_state - layout->object_length) >>
                         layout->string_kind_bit % 32;
     const __u64 unit = state & 7, compact = state & 8, ascii = state & 16;
 
-    if (!read || !compact || (unit != 1 && unit != 2 && unit != 4))
-        work->draft.unreadable = true;
-    else
-        function_part(scratch, &work->draft, FUNCTION_PART(part, unit),
-                      address + (ascii ? layout->ascii_text : layout->wide_text),
-                      work->string[0] * unit);
+    return (struct text){ascii ? layout->ascii_text : layout->wide_text,
+                         compact && (unit == 1 || unit == 2 || unit == 4) ? unit : 0};
 }
 
-/* Reads a code object, and sets its id. Returns 0 if it cannot be read. */
+static __always_inline void python_add_string(struct scratch *scratch, struct work *work,
+                                              __u64 part, __u64 address)
+{
+    user_read(scratch, work->object, 24, address + work->layout.object_length);
+
+    const struct text text = python_text(work);
+    if (text.unit)
+        function_part(scratch, &work->draft, FUNCTION_PART(part, text.unit), address + text.offset,
+                      work->object[0] * text.unit);
+    else
+        work->draft.unreadable = true;
+}
+
+/* The id of the code object in work->code. */
+GLOBAL __u64 python_draft_function(struct scratch *scratch, struct work *work)
+{
+    if (!scratch || !work)
+        return KT_UNKNOWN_FUNCTION;
+
+    const struct kt_python_layout *layout = &work->layout;
+    const __u64 lines = FIELD_WORD(work->code, layout->code_lines);
+    struct function_draft *draft = &work->draft;
+    function_begin(draft);
+    draft->record.numbers[KT_PYTHON_FIRST_LINE] = FIELD_U32(work->code, layout->code_first_line);
+    draft->record.numbers[KT_PYTHON_LINES_VERSION] =
+        layout->minor_version < 11 ? layout->minor_version : 11;
+    python_add_string(scratch, work, KT_PYTHON_FILE, FIELD_WORD(work->code, layout->code_file));
+    python_add_string(scratch, work, KT_PYTHON_NAME, FIELD_WORD(work->code, layout->code_name));
+    function_part(scratch, draft, FUNCTION_PART(KT_PYTHON_LINES, KT_PART_TABLE),
+                  lines + layout->bytes_contents,
+                  user_word(scratch, lines + layout->object_length));
+    return function_finish(scratch, draft, RUNTIME_KIND);
+}
+
+/*
+ * Hashes a string, or else bytes, with its header, which as a rule takes one read. Of long bytes it
+ * takes the place and the start, as function_part does. It is 0 for a long string, or on failure.
+ */
+GLOBAL __u64 python_hash_object(struct scratch *scratch, struct work *work, __u64 object,
+                                __u64 is_string)
+{
+    if (!scratch || !work)
+        return 0;
+
+    const struct kt_python_layout *layout = &work->layout;
+    const __u64 start = object + layout->object_length, room = sizeof(work->object);
+    /* The next page may not be there, and a read that fails is slow. */
+    const __u64 in_page = KT_STACK_PAGE - start % KT_STACK_PAGE, header = is_string ? 24 : 16;
+    const __u64 read = in_page >= room ? room : in_page > header ? in_page : header;
+    if (!user_read_some(scratch, work->object, read, room, start))
+        return 0;
+
+    const struct text text =
+        is_string ? python_text(work) : (struct text){layout->bytes_contents, 1};
+    const __u64 whole =
+        (text.offset - layout->object_length + work->object[0] * text.unit + 7) & -8ULL;
+    const __u64 size = whole < room ? whole : room;
+    if (!text.unit || (is_string && whole > room) ||
+        (size > read && !user_read_some(scratch, work->object, size, room, start)))
+        return 0;
+
+    __u64 hash = object;
+#pragma nounroll
+    for (__u64 i = 0; i < OBJECT_WORDS && 8 * i < size; i++)
+        hash = walk_mix(hash, work->object[i]);
+    return hash;
+}
+
+/*
+ * Reads a code object, and sets its id. Returns 0 if it cannot be read. Python counts nothing that
+ * tells when such memory is reused, so the name, the file and the lines are looked at each time.
+ */
 GLOBAL int python_read_code(struct scratch *scratch, struct work *work, __u64 address)
 {
     if (!scratch || !work)
         return 0;
 
     const struct kt_python_layout *layout = &work->layout;
-    struct function_draft *draft = &work->draft;
     if (!user_read_some(scratch, work->code, layout->code_size, sizeof(work->code), address))
         return 0;
-
-    const __u64 file = FIELD_WORD(work->code, layout->code_file);
-    const __u64 lines = FIELD_WORD(work->code, layout->code_lines);
-    function_begin(draft);
-    draft->record.numbers[KT_PYTHON_FIRST_LINE] = FIELD_U32(work->code, layout->code_first_line);
-    draft->record.numbers[KT_PYTHON_LINES_VERSION] =
-        layout->minor_version < 11 ? layout->minor_version : 11;
-    if (!function_repeat_part(draft, KT_PYTHON_FILE, file))
-        python_add_string(scratch, work, KT_PYTHON_FILE, file);
-    python_add_string(scratch, work, KT_PYTHON_NAME, FIELD_WORD(work->code, layout->code_name));
-    function_part(scratch, draft, FUNCTION_PART(KT_PYTHON_LINES, KT_PART_TABLE),
-                  lines + layout->bytes_contents,
-                  user_word(scratch, lines + layout->object_length));
-    work->id = function_finish(scratch, draft, RUNTIME_KIND);
     work->code_address = address;
+    if (FIELD_WORD(work->code, layout->code_file) != work->file) {
+        work->file = FIELD_WORD(work->code, layout->code_file);
+        work->file_hash = python_hash_object(scratch, work, work->file, true);
+    }
+
+    const __u64 name =
+        python_hash_object(scratch, work, FIELD_WORD(work->code, layout->code_name), true);
+    const __u64 lines =
+        python_hash_object(scratch, work, FIELD_WORD(work->code, layout->code_lines), false);
+    const __u64 key =
+        note_key(scratch, NOTE_FUNCTION,
+                 walk_mix(walk_mix(name, lines),
+                          work->file_hash + FIELD_U32(work->code, layout->code_first_line)));
+    const bool has_key = name && lines && work->file_hash;
+    work->id = has_key ? KT_FRAME_FUNCTION(frame_recall(scratch, key)) : KT_UNKNOWN_FUNCTION;
+    if (work->id != KT_UNKNOWN_FUNCTION)
+        return 1;
+    work->id = python_draft_function(scratch, work);
+    if (has_key)
+        frame_remember(scratch, key, runtime_frame(work->id, 0));
     return 1;
 }
 
@@ -188,10 +271,21 @@ static __always_inline int python_add_frame(struct scratch *scratch, struct work
     return 1;
 }
 
+/*
+ * Fills work->frame. From 3.11 most frames lie one after another, but those of generators, and
+ * those on the C stack, are not worth moving the window for.
+ */
 static __always_inline bool python_read_frame(struct scratch *scratch, struct work *work)
 {
-    return user_read_some(scratch, work->frame, work->layout.frame_size, sizeof(work->frame),
-                          work->at.frame);
+    const __u64 at = work->at.frame, size = work->layout.frame_size, last = work->last_frame;
+    const bool is_stacked = work->layout.frame_owner && (!last || last - at < USUAL_FRAME_BYTES);
+
+    work->last_frame = at;
+    if (!window_holds(&work->window, at, size) &&
+        !(is_stacked && window_fill_down(scratch, &work->window, at, size, 0)))
+        return user_read_some(scratch, work->frame, size, sizeof(work->frame), at);
+    __builtin_memcpy(work->frame, window_at(&work->window, at), sizeof(work->frame));
+    return true;
 }
 
 static __always_inline bool python_is_on_c_stack(const struct work *work)
@@ -207,33 +301,28 @@ static __always_inline void python_anchor(struct scratch *scratch, struct work *
     work->unanchored = scratch->listing.count;
 }
 
-/* Takes one frame. Returns 1 when the chain has ended. */
-GLOBAL int python_step(struct scratch *scratch, struct work *work)
+static __always_inline bool chain_step(struct scratch *scratch, struct work *work)
 {
-    if (!scratch || !work || !python_read_frame(scratch, work))
-        return 1;
+    if (!python_read_frame(scratch, work))
+        return false;
 
     const struct kt_python_layout *layout = &work->layout;
+    const __u64 previous = FIELD_WORD(work->frame, layout->frame_previous);
     if (python_is_on_c_stack(work)) {
         python_anchor(scratch, work, work->at.frame);
     } else if (!python_add_frame(scratch, work)) {
-        return 1;
+        return false;
     } else if (layout->minor_version == 9) {
         /* It keeps nothing on the C stack, but calls the evaluator for every frame. */
         python_anchor(scratch, work, scratch->listing.calls++);
     } else if (layout->minor_version == 10 ||
                (layout->frame_is_entry && FIELD_U8(work->frame, layout->frame_is_entry))) {
         python_anchor(scratch, work, work->at.cframe);
-        work->at.cframe = user_word(scratch, work->at.cframe + layout->cframe_previous);
+        if (previous)
+            work->at.cframe = user_word(scratch, work->at.cframe + layout->cframe_previous);
     }
-    work->at.frame = FIELD_WORD(work->frame, layout->frame_previous);
-    return !work->at.frame ||
-           (scratch->listing.cut_short && work->unanchored == KT_MAX_LISTED_FRAMES);
-}
-
-static long python_next_frame(__u32 index, struct context *context)
-{
-    return python_step(context->scratch, context->work) ? 1 : 0;
+    work->at.frame = previous;
+    return previous && !(scratch->listing.cut_short && work->unanchored == KT_MAX_LISTED_FRAMES);
 }
 
 static long python_seek_c_stack(__u32 index, struct context *context)
@@ -296,13 +385,14 @@ static __always_inline void runtime_list(struct scratch *scratch, struct work *w
 {
     struct context context = {scratch, work};
 
-    function_forget_parts(&work->draft);
-    work->code_address = work->unanchored = work->nested_count = 0;
-    work->interpreter = user_word(scratch, bias + work->layout.interpreters);
+    work->code_address = work->file = work->unanchored = work->nested_count = 0;
+    work->file_hash = work->window.size = 0;
+    user_read(scratch, work->object, 16, bias + work->layout.interpreters);
+    work->interpreter = work->object[0];
     if (!work->interpreter)
         return;
 
-    const bool several = user_word(scratch, work->interpreter + work->layout.interpreter_next);
+    const bool several = work->interpreter != work->object[1];
     if (several)
         bpf_loop(MAX_INTERPRETERS, python_next_interpreter, &context, 0);
     else
@@ -311,7 +401,8 @@ static __always_inline void runtime_list(struct scratch *scratch, struct work *w
     for (__u64 i = 0; i < MAX_NESTED && i < work->nested_count; i++) {
         if (several)
             python_enter_nested(work);
-        bpf_loop(MAX_STEPS, python_next_frame, &context, 0);
+        work->last_frame = 0;
+        chain_follow(scratch, work, MAX_STEPS);
         if (work->at.frame)
             scratch->listing.cut_short = true;
     }

@@ -3,6 +3,7 @@
  * compiled methods too, and it takes the native walk through the JITs' code.
  */
 #include "ruby/names.h"
+#include "runtime/chain.h"
 #include "runtime/tls.h"
 
 /* Frames that are not shown count too. */
@@ -10,52 +11,41 @@
 #define MAX_NESTED_SCOPES 32
 #define USUAL_YJIT_FRAME 24
 #define MAX_YJIT_FRAME 128
-#define NOTE_FRAME NOTE_RUNTIME_OWN
 
-struct context {
-    struct scratch *scratch;
-    struct work *work;
+enum {
+    NOTE_FRAME = NOTE_RUNTIME_OWN,
+    NOTE_HEAP,
 };
 
-static __always_inline bool window_fill(struct scratch *scratch, struct window *window, __u64 start,
-                                        __u64 size)
+/* A scope points to the last of its three words. */
+#define SCOPE_BEHIND 16
+
+static __always_inline __u64 ruby_copy_scope(struct work *work, __u64 scope)
 {
-    window->start = start;
-    window->size =
-        user_read_some(scratch, window->words, size, sizeof(window->words), start) ? size : 0;
-    return window->size;
+    const __u64 *words = window_at(&work->scopes, scope - SCOPE_BEHIND);
+
+    work->scope[0] = words[0];
+    work->scope[1] = words[1];
+    return work->scope[2] = words[2];
 }
 
-static __always_inline bool window_holds(const struct window *window, __u64 address, __u64 size)
-{
-    return address >= window->start && address + size <= window->start + window->size;
-}
-
-static __always_inline __u64 window_word(const struct window *window, __u64 address)
-{
-    return window->words[(address - window->start) / 8 % WINDOW_WORDS];
-}
-
-/* Fills work->scope, and returns its flags. A scope is on the stack until a closure keeps it. */
-GLOBAL __u64 ruby_read_scope(struct scratch *scratch, struct work *work, __u64 scope)
+/*
+ * Fills work->scope, and returns its flags. A scope is on the stack until a closure keeps it. The
+ * window `moves` only for a frame's own scope, since those of the outer frames are just below that.
+ */
+GLOBAL __u64 ruby_read_scope(struct scratch *scratch, struct work *work, __u64 scope, __u64 moves)
 {
     if (!scratch || !work)
         return 0;
 
-    struct window *window = &work->scopes;
-    const __u64 start = scope - 16, end = scope + 8;
-    if (!window_holds(window, start, sizeof(work->scope))) {
-        const __u64 size =
-            end - work->stack < sizeof(window->words) ? end - work->stack : sizeof(window->words);
-        if (start < work->stack || end > work->innermost ||
-            !window_fill(scratch, window, end - size, size)) {
-            user_read(scratch, work->scope, sizeof(work->scope), start);
-            return work->scope[2];
-        }
-    }
-    work->scope[0] = window_word(window, start);
-    work->scope[1] = window_word(window, start + 8);
-    return work->scope[2] = window_word(window, scope);
+    const __u64 start = scope - SCOPE_BEHIND, end = scope + 8;
+    if (window_holds(&work->scopes, start, sizeof(work->scope)) ||
+        (moves && start >= work->stack && end <= work->innermost &&
+         window_fill(scratch, &work->scopes,
+                     end - work->stack < WINDOW_BYTES ? work->stack : end - WINDOW_BYTES, end)))
+        return ruby_copy_scope(work, scope);
+    user_read(scratch, work->scope, sizeof(work->scope), start);
+    return work->scope[2];
 }
 
 /* Copies an object to work->entry, and returns its type among the VM's own. */
@@ -82,7 +72,7 @@ GLOBAL int ruby_search_scope(struct scratch *scratch, struct work *work)
     work->in_eval |= (work->scope[2] & KT_RUBY_SCOPE_TYPE) == KT_RUBY_SCOPE_EVAL;
     work->draft.unreadable |= (type & KT_RUBY_TYPE) == MOVED_OBJECT;
     if (type != KT_RUBY_METHOD_ENTRY)
-        return outermost || !ruby_read_scope(scratch, work, work->scope[1] & ~3ULL);
+        return outermost || !ruby_read_scope(scratch, work, work->scope[1] & ~3ULL, false);
     if (user_read(scratch, work->definition, sizeof(work->definition),
                   FIELD_WORD(work->entry, KT_RUBY_ENTRY_DEFINITION)))
         work->method = method;
@@ -109,10 +99,8 @@ static __always_inline bool ruby_frame_is_made(const struct work *work)
  * used twice, and the definition keeps its bytecode alive, so a note under it cannot go stale. Code
  * outside methods has no such number, and is named anew each time.
  */
-GLOBAL __u64 ruby_frame(struct scratch *scratch, struct work *work)
+static __always_inline __u64 ruby_check_frame(struct scratch *scratch, struct work *work)
 {
-    if (!scratch || !work)
-        return 0;
     work->method = 0;
     work->in_eval = work->draft.unreadable = false;
 #pragma nounroll
@@ -141,50 +129,104 @@ GLOBAL __u64 ruby_frame(struct scratch *scratch, struct work *work)
     return frame;
 }
 
-/* Takes the frame at work->next. Returns 1 when there are no more, or there is no room. */
-GLOBAL int ruby_take_frame(struct scratch *scratch, struct work *work)
+/* The frame that has this scope, and no shortcut under `key`. */
+GLOBAL __u64 ruby_find_frame(struct scratch *scratch, struct work *work, __u64 scope, __u64 key)
 {
-    if (!scratch || !work || work->next >= work->stack_end)
-        return 1;
+    if (!scratch || !work)
+        return 0;
+    /* Recursion repeats a frame, and no memory is reused during a sample. */
+    if (key == work->last_key && work->last_frame)
+        return work->last_frame;
+    if (!(work->flags & KT_RUBY_SCOPE_IS_OUTERMOST))
+        ruby_read_scope(scratch, work, scope, false);
+    work->last_key = key;
+    work->last_frame = ruby_check_frame(scratch, work);
+    shortcut_put(work->era, key, work->last_frame);
+    return work->last_frame;
+}
 
-    struct window *window = &work->frames;
-    const __u64 at = work->next, left = work->stack_end - at;
-    if (!window_holds(window, at, work->layout.frame_size) &&
-        !window_fill(scratch, window, at,
-                     left < sizeof(window->words) ? left : sizeof(window->words)))
-        return 1;
+/* A block's name depends on the method that a scope round it has. This mixes those into a key. */
+GLOBAL __u64 ruby_mix_outer_scopes(struct scratch *scratch, struct work *work, __u64 key)
+{
+    if (!scratch || !work)
+        return 0;
+#pragma nounroll
+    for (int i = 0; i < MAX_NESTED_SCOPES; i++) {
+        const __u64 flags = ruby_read_scope(scratch, work, work->scope[1] & ~3ULL, false);
+        key = walk_mix(key, work->scope[0]);
+        if (!flags || flags & KT_RUBY_SCOPE_IS_OUTERMOST)
+            break;
+    }
+    return key;
+}
+
+static __always_inline bool chain_step(struct scratch *scratch, struct work *work)
+{
+    const __u64 at = work->next, end = work->stack_end;
+
+    if (at >= end || (!window_holds(&work->frames, at, work->layout.frame_size) &&
+                      !window_fill(scratch, &work->frames, at,
+                                   end - at < WINDOW_BYTES ? end : at + WINDOW_BYTES)))
+        return false;
+
+    const __u64 *words = window_at(&work->frames, at), scope = words[KT_RUBY_FRAME_SCOPE / 8];
     work->next += work->layout.frame_size;
-    work->pc = window_word(window, at + KT_RUBY_FRAME_PC);
-    work->sequence = window_word(window, at + KT_RUBY_FRAME_SEQUENCE);
-    work->flags = ruby_read_scope(scratch, work, window_word(window, at + KT_RUBY_FRAME_SCOPE));
+    work->pc = words[KT_RUBY_FRAME_PC / 8];
+    work->sequence = words[KT_RUBY_FRAME_SEQUENCE / 8];
+    work->flags = window_holds(&work->scopes, scope - SCOPE_BEHIND, sizeof(work->scope))
+                      ? ruby_copy_scope(work, scope)
+                      : ruby_read_scope(scratch, work, scope, true);
 
     /* A top frame with no pc stands for an extension that is being loaded. */
     const __u64 type = work->flags & KT_RUBY_SCOPE_TYPE;
     if (type == KT_RUBY_SCOPE_DUMMY || type == KT_RUBY_SCOPE_C_BLOCK ||
         (type == KT_RUBY_SCOPE_TOP && !work->pc))
-        return 0;
+        return true;
     if (type == KT_RUBY_SCOPE_C_METHOD)
         work->pc = work->sequence = 0;
 
-    /* Recursion repeats a frame, and no memory is reused during a sample. */
-    const __u64 key = walk_mix(walk_mix(work->pc, work->sequence), work->scope[0]);
-    if (key != work->last_key || !work->last_frame)
-        work->last_frame = ruby_frame(scratch, work);
-    work->last_key = key;
-    if (!work->last_frame)
-        return 0;
-    if (!listing_add(scratch, work->last_frame, scratch->listing.calls))
-        return 1;
+    const __u64 kind = work->flags & (KT_RUBY_SCOPE_TYPE | KT_RUBY_SCOPE_IS_DEFINED);
+    __u64 key =
+        walk_mix(shortcut_key(scratch, work->pc, work->sequence ^ kind << 32), work->scope[0]);
+    if (!(work->flags & KT_RUBY_SCOPE_IS_OUTERMOST))
+        key = ruby_mix_outer_scopes(scratch, work, key);
+
+    const __u64 frame = shortcut_get(work->era, key) ?: ruby_find_frame(scratch, work, scope, key);
+    if (!frame)
+        return true;
+    if (!listing_add(scratch, frame, scratch->listing.calls))
+        return false;
     if (work->flags & KT_RUBY_SCOPE_ENDS_CALL) {
         scratch->listing.calls++;
         work->may_wait |= scratch->listing.count == 1;
     }
-    return 0;
+    return true;
 }
 
-static long ruby_next_frame(__u32 index, struct context *context)
+/*
+ * What a running frame points to can be freed or moved only by a collection that has yet to finish
+ * its marking. So an era lasts from the end of one marking to the start of the next.
+ */
+GLOBAL __u64 ruby_era(struct scratch *scratch, struct work *work)
 {
-    return ruby_take_frame(context->scratch, context->work) ? 1 : 0;
+    if (!scratch || !work || !work->layout.vm)
+        return NO_ERA;
+
+    const struct kt_ruby_layout *layout = &work->layout;
+    const __u64 key = note_key(scratch, NOTE_HEAP, work->bias);
+    __u64 heap = note_get(key).first;
+    if (!heap) {
+        heap = user_word(scratch, user_word(scratch, work->bias + layout->vm) + layout->vm_heap);
+        note_put(key, heap, 0);
+    }
+
+    /* The window is not in use yet. */
+    struct window *window = &work->frames;
+    if (!heap || !window_fill(scratch, window, heap, heap + layout->heap_collections + 8) ||
+        *window_at(window, heap + layout->heap_flags) >> layout->heap_flags % 8 * 8 &
+            KT_RUBY_HEAP_IS_CHANGING)
+        return NO_ERA;
+    return era_of(scratch, 0, *window_at(window, heap + layout->heap_collections));
 }
 
 static long ruby_count_call(__u32 index, struct context *context)
@@ -227,9 +269,10 @@ static __always_inline void runtime_list(struct scratch *scratch, struct work *w
     if (!work->stack || work->next < work->stack || work->next >= work->stack_end)
         return;
     function_forget_parts(&work->draft);
+    work->era = ruby_era(scratch, work);
     work->frames.size = work->scopes.size = work->last_frame = 0;
     work->may_wait = false;
-    bpf_loop(MAX_STEPS, ruby_next_frame, &context, 0);
+    chain_follow(scratch, work, MAX_STEPS);
     if (work->next < work->stack_end)
         scratch->listing.cut_short = true;
 

@@ -7,6 +7,7 @@
 
 #define MAX_FRAME_SIZE (16U << 20)
 #define MAX_FRAME_TYPE 63
+#define KNOWN_RUN 8
 
 /* Types of frame that are the same in every version. */
 enum {
@@ -103,33 +104,82 @@ GLOBAL int v8_take_regexp(struct scratch *scratch, struct work *work)
                  work->layout.type_info));
 }
 
-/* Takes the frame in work->slots, and enters the next. False when the turn is over. */
-static __always_inline bool take_frame(struct scratch *scratch, struct work *work)
+/* Whether a frame with this marker is a stub's or the like, which gets no frame and ends nothing.
+ */
+static __always_inline bool is_passed_over(const struct work *work, __u64 marker)
 {
-    const __u64 marker = work->slots.marker, type = marker >> 1;
-    const bool is_function = is_object(marker);
+    const __u64 type = marker >> 1;
 
-    if (is_function ? !add_function(scratch, work, work->address)
-                    : type && type == work->layout.frame_regexp)
-        return v8_take_regexp(scratch, work);
-    if (!is_function) {
-        /* A frame without a context has 0 there. */
-        if (marker & 1 || type > MAX_FRAME_TYPE)
-            return false;
-        if (type == FRAME_ENTRY || type == FRAME_CONSTRUCT_ENTRY) {
-            move_to_native(scratch, ENTRY_SAVES);
-            return false;
-        }
-        if (type == FRAME_WEBASSEMBLY && work->address)
-            frame_push(scratch, work->address);
-    }
-    move_to_caller(scratch);
-    return enter_frame(scratch, work);
+    /* A frame without a context has 0 there. */
+    return !marker || (!(marker & 1) && type <= MAX_FRAME_TYPE && type != FRAME_ENTRY &&
+                       type != FRAME_CONSTRUCT_ENTRY && type != FRAME_WEBASSEMBLY &&
+                       type != work->layout.frame_regexp);
 }
 
-static long take_next_frame(__u32 index, struct context *context)
+/* Takes callers for as long as they have shortcuts. Returns 1 if the next may have one too. */
+GLOBAL int v8_take_known_frames(struct scratch *scratch, struct work *work)
 {
-    return take_frame(context->scratch, context->work) ? 0 : 1;
+    if (!scratch || !work || scratch->walk.stack.end != KT_WALK_GOING)
+        return 0;
+
+    struct kt_walk *walk = &scratch->walk;
+#pragma nounroll
+    for (int i = 0; i < KNOWN_RUN; i++) {
+        const __u64 fp = walk->fp;
+        __u64 caller_fp, caller_pc;
+        struct slots slots;
+        if (fp & 7 || fp - walk->sp - 8 > MAX_FRAME_SIZE ||
+            !stack_read(scratch, fp - 40, &slots.offset) ||
+            !stack_read(scratch, fp - 32, &slots.bytecode) ||
+            !stack_read(scratch, fp - 8, &slots.marker) || !stack_read(scratch, fp, &caller_fp) ||
+            !stack_read(scratch, fp + 8, &caller_pc))
+            return 0;
+        if (is_object(slots.marker) ? !era_recall(scratch, work, walk->pc - 1, &slots)
+                                    : !is_passed_over(work, slots.marker))
+            return 0;
+        walk_arrive(walk, caller_pc, fp + 16, caller_fp);
+        walk->by_frame_pointer = true;
+    }
+    return 1;
+}
+
+/* Takes the frame in work->slots, and moves to its caller. False when the turn is over. */
+static __always_inline bool take_frame(struct scratch *scratch, struct work *work)
+{
+    const __u64 marker = work->slots.marker;
+
+    if (is_object(marker)) {
+        const __u64 first = scratch->walk.stack.depth;
+        work->shortcut = 0;
+        if (!add_function(scratch, work, work->address))
+            return v8_take_regexp(scratch, work);
+        if (work->shortcut && work->era != NO_ERA && !work->is_provisional &&
+            !scratch->walk.interrupted && scratch->walk.stack.end == KT_WALK_GOING)
+            v8_era_remember(scratch, work, first);
+    } else if (marker == FRAME_WEBASSEMBLY << 1) {
+        if (work->address)
+            frame_push(scratch, work->address);
+    } else if (marker == FRAME_ENTRY << 1 || marker == FRAME_CONSTRUCT_ENTRY << 1) {
+        move_to_native(scratch, ENTRY_SAVES);
+        return false;
+    } else if (!is_passed_over(work, marker)) {
+        return marker == work->layout.frame_regexp << 1 && v8_take_regexp(scratch, work);
+    }
+    move_to_caller(scratch);
+    return true;
+}
+
+static long take_next_frames(__u32 index, struct context *context)
+{
+    struct scratch *scratch = context->scratch;
+    struct work *work = context->work;
+
+    /* The first frame has been entered already. */
+    if (index && v8_take_known_frames(scratch, work))
+        return 0;
+    if (index && !enter_frame(scratch, work))
+        return 1;
+    return take_frame(scratch, work) ? 0 : 1;
 }
 
 /* Whether work->code is of the function whose frame is in work->slots. */
@@ -275,7 +325,9 @@ static __always_inline void runtime_step(struct scratch *scratch, struct work *w
     work->info_address = work->script_address = work->script_map = NOTHING_READ;
     work->deopt_address = NOTHING_READ;
     work->plain_page = work->code.size = 0;
+    work->era = NO_ERA;
+    work->has_era = false;
     if (enter_frame(scratch, work) &&
         (!scratch->walk.interrupted || v8_enter_interrupted(scratch, work)))
-        bpf_loop(2 * KT_MAX_FRAMES, take_next_frame, &context, 0);
+        bpf_loop(2 * KT_MAX_FRAMES, take_next_frames, &context, 0);
 }

@@ -28,21 +28,16 @@ static __always_inline __u64 method_check(const struct method *method, __u64 key
            ((__u64)method->fingerprint << 32);
 }
 
-struct turn {
-    struct scratch *scratch;
-    struct work *work;
-};
-
-static long lines_pass_byte(__u32 index, struct turn *turn)
+static long lines_pass_byte(__u32 index, struct context *context)
 {
-    struct work *work = turn->work;
+    struct work *work = context->work;
 
     if (index % LINE_CHUNK == 0) {
         /* The table may end just before a page that cannot be read. */
         const __u64 address = work->lines.address + index;
         const __u64 in_page = KT_STACK_PAGE - address % KT_STACK_PAGE;
-        if (!user_read(turn->scratch, work->bytes, LINE_CHUNK, address))
-            user_read_some(turn->scratch, work->bytes, in_page, LINE_CHUNK, address);
+        if (!user_read(context->scratch, work->bytes, LINE_CHUNK, address))
+            user_read_some(context->scratch, work->bytes, in_page, LINE_CHUNK, address);
     }
 
     const __u8 byte = work->bytes[index % LINE_CHUNK];
@@ -62,11 +57,11 @@ static long lines_pass_byte(__u32 index, struct turn *turn)
 /* Adds the line table, which follows the bytecodes. Only reading it tells where it ends. */
 static __always_inline void method_add_lines(struct scratch *scratch, struct work *work)
 {
-    struct turn turn = {scratch, work};
+    struct context context = {scratch, work};
 
     work->lines.address = work->method.code + work->method.code_size;
     work->lines.size = work->lines.numbers_left = work->lines.number_bytes = 0;
-    bpf_loop(KT_MAX_TABLE_PART, lines_pass_byte, &turn, 0);
+    bpf_loop(KT_MAX_TABLE_PART, lines_pass_byte, &context, 0);
     function_part(scratch, &work->draft, FUNCTION_PART(KT_HOTSPOT_LINES, KT_PART_TABLE),
                   work->lines.address, work->lines.size);
 }

@@ -62,13 +62,13 @@ struct stub_descriptor {
     __u64 next, group, name, start, end;
 };
 
-static long stub_look_at_next(__u32 index, struct turn *turn)
+static long stub_look_at_next(__u32 index, struct context *context)
 {
-    struct work *work = turn->work;
-    const __u64 pc = turn->scratch->walk.pc;
+    struct work *work = context->work;
+    const __u64 pc = context->scratch->walk.pc;
     const struct stub_descriptor *stub = (const void *)work->pool;
 
-    if (!user_read(turn->scratch, work->pool, sizeof(*stub), stub->next))
+    if (!user_read(context->scratch, work->pool, sizeof(*stub), stub->next))
         return 1;
     if (pc < stub->start || pc >= stub->end)
         return 0;
@@ -82,7 +82,7 @@ GLOBAL int site_describe_stub(struct scratch *scratch, struct work *work)
         return 0;
 
     struct site *site = &work->site;
-    struct turn turn = {scratch, work};
+    struct context context = {scratch, work};
     const bool is_return = !scratch->walk.interrupted;
     work->stub_name = BLOB_WORD(HS_BLOB_NAME);
 
@@ -93,7 +93,7 @@ GLOBAL int site_describe_stub(struct scratch *scratch, struct work *work)
                         BEGINS('M', 'e', 't', 'h') || BEGINS('I', 'n', 'l', 'i');
     if (BEGINS('S', 't', 'u', 'b')) {
         work->pool[0] = variable_word(scratch, work, HS_STUB_LIST);
-        bpf_loop(MAX_STUBS, stub_look_at_next, &turn, 0);
+        bpf_loop(MAX_STUBS, stub_look_at_next, &context, 0);
     }
     site->kind = passes && !is_return ? SITE_PASSING_STUB : SITE_STUB;
     if (scratch->walk.pc == work->vm.call_stub_return)

@@ -3,20 +3,14 @@
 #define KT_BPF_RUBY_WORK_H
 
 #include "runtime/functions.h"
+#include "runtime/shortcuts.h"
+#include "runtime/window.h"
 
 #include "ruby_format.h"
 
-#define WINDOW_WORDS 128
-
-/* A copy of a part of the VM's stack, so that neighbouring frames cost one read. */
-struct window {
-    __u64 start, size;
-    __u64 words[WINDOW_WORDS];
-};
-
 struct work {
     struct kt_ruby_layout layout;
-    __u64 bias, context;
+    __u64 bias, context, era;
     __u64 stack, stack_end, innermost, next; /* the last two are frames */
 
     /* The frame that is being listed. */

@@ -31,6 +31,12 @@ static __always_inline void runtime_list(struct scratch *scratch, struct work *w
 static __always_inline void runtime_step(struct scratch *scratch, struct work *work, __u64 bias);
 #endif
 
+/* What a callback of bpf_loop is given. */
+struct context {
+    struct scratch *scratch;
+    struct work *work;
+};
+
 struct stage_work {
     __u32 file; /* whose layout `work` holds; a file's id is never used again */
     struct kt_range evaluator[KT_EVALUATOR_PARTS], evaluator_loop;
@@ -79,10 +85,19 @@ struct anchoring {
     __u64 first, anchor;
 };
 
-static long listing_anchor_frame(__u32 index, struct anchoring *anchoring)
+#define ANCHORED_AT_ONCE 4
+
+/* It may run past the last frame, where no anchor is read. */
+static long listing_anchor_frames(__u32 index, struct anchoring *anchoring)
 {
-    anchoring->listing->frames[(anchoring->first + index) % KT_MAX_LISTED_FRAMES].anchor =
-        anchoring->anchor;
+#pragma unroll
+    for (__u64 i = 0; i < ANCHORED_AT_ONCE; i++) {
+        __u64 at = anchoring->first + ANCHORED_AT_ONCE * (__u64)index + i;
+        WALK_PIN(at);
+        if (at >= KT_MAX_LISTED_FRAMES)
+            return 1;
+        anchoring->listing->frames[at].anchor = anchoring->anchor;
+    }
     return 0;
 }
 
@@ -93,7 +108,8 @@ GLOBAL int listing_anchor(struct scratch *scratch, __u64 first, __u64 anchor)
         return 0;
 
     struct anchoring anchoring = {&scratch->listing, first, anchor};
-    bpf_loop(scratch->listing.count - first, listing_anchor_frame, &anchoring, 0);
+    bpf_loop((scratch->listing.count - first + ANCHORED_AT_ONCE - 1) / ANCHORED_AT_ONCE,
+             listing_anchor_frames, &anchoring, 0);
     return 0;
 }
 

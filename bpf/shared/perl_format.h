@@ -8,9 +8,12 @@
 struct kt_perl_layout {
     struct kt_tls_place tls;
     __u32 interpreter_in_tls; /* PL_current_context */
-    __u16 interpreter_statement, interpreter_stack;
+    __u16 interpreter_serial; /* PL_cop_seqmax, which compiling moves on; 0 if it was not found */
     __u16 context_size;
 };
+
+#define KT_PERL_INTERPRETER_STATEMENT 208
+#define KT_PERL_INTERPRETER_STACK 224
 
 /* Perl has a stack of contexts for each time that C calls it, in a list of PERL_SI. */
 #define KT_PERL_STACK_CONTEXTS 8

@@ -7,6 +7,7 @@
 /* What differs between versions. tests/php/layout.c checks this file against the headers. */
 struct kt_php_layout {
     __u64 current_frame; /* the link-time address of EG(current_execute_data) */
+    __u64 request_time;  /* that of SG(global_request_time); 0 if it was not found */
     /* An address amid the evaluator, whose native frame the JIT's code runs in; 0 if it does not.
      */
     __u64 evaluator_body;
@@ -19,6 +20,7 @@ struct kt_php_layout {
 #define KT_PHP_FRAME_FUNCTION 24
 #define KT_PHP_FRAME_FLAGS 40
 #define KT_PHP_FRAME_PREVIOUS 48
+#define KT_PHP_FUNCTION_FLAGS 4
 #define KT_PHP_FUNCTION_NAME 8
 #define KT_PHP_FUNCTION_CLASS 16
 #define KT_PHP_CLASS_NAME 8
@@ -34,6 +36,8 @@ struct kt_php_layout {
 #define KT_PHP_EVAL_CODE 4
 
 #define KT_PHP_CALLED_FROM_C (1 << 17) /* among a frame's flags */
+/* Among a function's: it is a closure, or stands in for a call of __call or the like. */
+#define KT_PHP_FUNCTION_IS_TEMPORARY (1 << 22 | 1 << 18)
 
 /* In a kt_function_record. A frame's position is its line, counted from the function's first. */
 enum kt_php_part {

@@ -6,12 +6,13 @@
 
 /* Offsets in bytes on a 64-bit machine. tests/python/layout.c checks each against the headers. */
 struct kt_python_layout {
-    __u64 interpreters; /* the link-time address of the pointer to the newest interpreter */
+    /* The link-time address of the pointer to the newest interpreter. One to the oldest follows. */
+    __u64 interpreters;
     __u16 minor_version;
     __u16 interpreter_next, interpreter_threads;
-    __u16 thread_next, thread_id;
-    __u16 thread_frame;  /* 0 in 3.11 and 3.12, where the C frame holds it */
-    __u16 thread_cframe; /* a struct in the evaluator's stack, from 3.10 to 3.12; else 0 */
+    __u16 thread_next, thread_id; /* of those that are read, the id comes last */
+    __u16 thread_frame;           /* 0 in 3.11 and 3.12, where the C frame holds it */
+    __u16 thread_cframe;          /* a struct in the evaluator's stack, from 3.10 to 3.12; else 0 */
     __u16 cframe_frame, cframe_previous;
     __u16 frame_size; /* as far as it is read */
     __u16 frame_code, frame_previous;

@@ -17,6 +17,8 @@ struct kt_ruby_layout {
     __u64 symbol_pages; /* ruby_global_symbols.ids */
     __u64 zjit_entry;   /* a variable that is set while ZJIT is on; 0 if there is no ZJIT */
     __u64 code_start, code_size;
+    __u64 vm; /* ruby_current_vm_ptr; 0 unless the collector's fields were found too */
+    __u16 vm_heap, heap_flags, heap_collections;
     __u32 context_in_tls; /* ruby_current_ec */
     __u16 frame_size;
     __u16 body_lines; /* insns_info */
@@ -33,6 +35,9 @@ struct kt_ruby_layout {
 #define KT_RUBY_CONTEXT_FRAME 16
 #define KT_RUBY_CONTEXT_THREAD 48
 #define KT_RUBY_THREAD_VM 32
+
+/* Among the flags of the heap, rb_objspace_t: the collector is marking, or moving objects. */
+#define KT_RUBY_HEAP_IS_CHANGING 1
 
 #define KT_RUBY_FRAME_PC 0
 #define KT_RUBY_FRAME_SEQUENCE 16 /* its bytecode, an rb_iseq_t */

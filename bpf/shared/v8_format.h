@@ -5,6 +5,7 @@
 #include "runtime_format.h"
 
 #define KT_V8_BYTECODES 256
+#define KT_V8_HEAP_SPAN 56 /* heap_collections is less than this after heap_state */
 
 /*
  * Members that begin `type_` are instance types, those that begin `deopt_` are indexes in a Code's
@@ -14,7 +15,11 @@
 struct kt_v8_layout {
     __u32 named_end; /* in the file: built-ins before this have symbols, and are worth a frame */
     __u16 type_info, type_script, type_scope, type_bytecode, type_stream;
-    __u16 type_debug_info;         /* it can stand in an info's place for the script */
+    __u16 type_debug_info; /* it can stand in an info's place for the script */
+    /* In a Heap: whether it is being collected, and how often all of it has been; or both 0. */
+    __u16 heap_state, heap_collections;
+    __u8 page_metadata; /* in a page's header; 0 if that header itself points to the Heap */
+    __u8 page_heap;
     __u8 frame_stub, frame_regexp; /* types of frame; 0 if such a frame has none */
     __u8 kind_baseline;            /* higher kinds of Code are optimised */
     __u8 closure_info;

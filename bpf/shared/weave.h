@@ -19,6 +19,8 @@
 
 /* A longer step between two frames is a change of stacks, and holds no anchor. */
 #define WEAVE_MAX_FRAME (1U << 20)
+/* The most frames that one step moves. In BPF a step costs two calls, and those cost the most. */
+#define WEAVE_RUN 16
 
 /* A precise event names another instruction than the one that was interrupted, maybe far off. */
 WALK_INLINE void weave_precise_leaf(WALKER *walker)
@@ -105,7 +107,29 @@ WALK_INLINE void weave_put(struct kt_weave *weave, __u64 frame)
         weave->frames[depth] = frame;
 }
 
-/* Moves one frame to weave.frames. False when none is left, or there is no more room. */
+/* Moves listed frames for as long as they have this anchor. */
+WALK_INLINE void weave_listed_run(WALKER *walker, __u32 anchor)
+{
+    const struct kt_listing *listing = &walker->listing;
+    struct kt_weave *weave = &walker->weave;
+    const __u64 first = weave->listed, depth = weave->depth, left = listing->count - first;
+    __u64 i = 0;
+
+    for (; i < WEAVE_RUN && i < left; i++) {
+        __u64 from = first + i, to = depth + i;
+        WALK_PIN(from);
+        WALK_PIN(to);
+        if (from >= KT_MAX_LISTED_FRAMES || to >= KT_MAX_FRAMES ||
+            listing->frames[from].anchor != anchor)
+            break;
+        weave->frames[to] = listing->frames[from].frame;
+    }
+    weave->listed = first + i;
+    weave->depth = depth + i;
+    weave->replaced = true;
+}
+
+/* Moves some frames to weave.frames. False when none is left, or there is no more room. */
 WALK_INLINE bool weave_step(WALKER *walker)
 {
     struct kt_stack *stack = &walker->walk.stack;
@@ -131,10 +155,7 @@ WALK_INLINE bool weave_step(WALKER *walker)
         const struct kt_listed_frame *frame = &walker->listing.frames[listed];
         if (!has_native || (native < last && native < KT_MAX_FRAMES - 1 &&
                             weave_belongs(walker, frame->anchor, native))) {
-            weave_put(weave, frame->frame);
-            weave->depth++;
-            weave->listed++;
-            weave->replaced = true;
+            weave_listed_run(walker, frame->anchor);
             return true;
         }
     }

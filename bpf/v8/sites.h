@@ -6,6 +6,7 @@
 #ifndef KT_BPF_V8_SITES_H
 #define KT_BPF_V8_SITES_H
 
+#include "v8/eras.h"
 #include "v8/maglev.h"
 #include "v8/names.h"
 
@@ -190,6 +191,7 @@ GLOBAL int v8_add_optimised(struct scratch *scratch, struct work *work, __u64 ad
         return 0;
 
     const __u64 key = walk_mix(scratch->context.process ^ scratch->context.epoch, address);
+    work->shortcut = optimised_key(scratch, address);
     if (v8_site_recall(scratch, work,
                        walk_mix(walk_mix(key, work->code.data), DEOPT_ITEM(work, deopt_id))))
         return 1;
@@ -207,7 +209,7 @@ static __always_inline bool has_own_bytecode(struct scratch *scratch, struct wor
 {
     const __u64 data = work->info[INFO_DATA], bytecode = work->slots.bytecode;
 
-    return type_of(scratch, bytecode) == work->layout.type_bytecode &&
+    return is_object(bytecode) &&
            (data == bytecode || object_word(scratch, data, work->layout.code_data) == bytecode ||
             object_word(scratch, data, INTERPRETER_DATA_BYTECODE) == bytecode);
 }
@@ -215,7 +217,8 @@ static __always_inline bool has_own_bytecode(struct scratch *scratch, struct wor
 /* The place that a frame in baseline code, or else in the interpreter, has come to; or -1. */
 GLOBAL __s64 v8_unoptimised_place(struct scratch *scratch, struct work *work, __u64 address)
 {
-    if (!scratch || !work || !has_own_bytecode(scratch, work))
+    if (!scratch || !work || type_of(scratch, work->slots.bytecode) != work->layout.type_bytecode ||
+        !has_own_bytecode(scratch, work))
         return -1;
 
     /* The interpreter counts from the tagged pointer to the array. */
@@ -245,6 +248,8 @@ static __always_inline bool add_function(struct scratch *scratch, struct work *w
     if (work->has_script)
         key =
             walk_mix(walk_mix(key, slots->bytecode), is_object(slots->offset) ? 0 : slots->offset);
+    if (work->era != NO_ERA && is_read && work->has_script && has_own_bytecode(scratch, work))
+        work->shortcut = unoptimised_key(scratch, address, slots->bytecode, slots->offset);
     if (v8_site_recall(scratch, work, key))
         return true;
 

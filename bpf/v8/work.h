@@ -3,6 +3,7 @@
 #define KT_BPF_V8_WORK_H
 
 #include "runtime/functions.h"
+#include "runtime/shortcuts.h"
 
 #include "v8_format.h"
 
@@ -69,6 +70,9 @@ struct work {
     bool is_provisional;               /* a later sample may find out more about this site */
     bool is_in_code_page;              /* as v8_code_find last saw */
     __u64 plain_page;                  /* one that is known to hold no compiled code */
+    __u64 era;
+    bool has_era;   /* it has been looked for in this turn */
+    __u64 shortcut; /* the key for the frames that were just added; 0 if they can have none */
     struct slots slots;
     __u64 address; /* that the frame in `slots` is running at; 0 if that is not known */
     struct code code;
@@ -106,11 +110,6 @@ struct work {
 #define RUNTIME_KIND KT_RUNTIME_V8
 #define RUNTIME_STEPS
 #include "runtime/stage.h"
-
-struct context {
-    struct scratch *scratch;
-    struct work *work;
-};
 
 /* A value is a pointer with its lowest bit set, or a small integer in the upper half of a word. */
 #define HEAP_TAG 1

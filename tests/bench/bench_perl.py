@@ -39,7 +39,7 @@ def measure(name: str, perl: Path, folder: Path) -> None:
     made = [(match, count) for stack, count in stacks.items() if (match := re.search(r"made_(\d+) \((\d+)\.pl", stack))]
     report_share("wrong names in reused memory", sum(count for match, count in made if match[1] != match[2]),
                  sum(count for _, count in made), "under 0.1%")
-    report_sample_cost("kernel time a sample", ["env", "-C", folder, perl, SCENES, "varied"], rounds=2)
+    report_sample_cost("kernel time a sample", ["env", "-C", folder, perl, SCENES, "varied"])
 
     ours = self_shares(record("-F", 999, "--", perl, "-e", FORMAT, cwd=folder))
     theirs = Counter({name: int(count) for count, name in map(str.split, (folder / "seen").read_text().splitlines())})

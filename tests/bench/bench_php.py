@@ -41,7 +41,7 @@ def measure(name: str, php: list[object], folder: Path) -> None:
             if (match := re.search(r"made_(\d+)\.php:1\);App.caller_(\d+)", stack))]
     report_share("wrong names in reused memory", sum(count for match, count in made if match[1] != match[2]),
                  sum(count for _, count in made), "under 0.1%")
-    report_sample_cost("kernel time a sample", ["env", "-C", folder, *php, SCENES, "varied"], rounds=2)
+    report_sample_cost("kernel time a sample", ["env", "-C", folder, *php, SCENES, "varied"])
 
 
 def compare_with_excimer(folder: Path) -> None:

@@ -40,7 +40,7 @@ def measure(name: str, ruby: list[object], folder: Path) -> None:
             and "#run" in match[1]]
     report_share("wrong names in reused memory", sum(count for match, count in made if match[1] != f"Made{match[2]}#run"),
                  sum(count for _, count in made), "under 0.1%")
-    report_sample_cost("kernel time a sample", ["env", "-C", folder, *ruby, SCENES, "varied"], rounds=1)
+    report_sample_cost("kernel time a sample", ["env", "-C", folder, *ruby, SCENES, "varied"])
 
 
 def innermost_method(stack: str) -> str:

@@ -4,17 +4,18 @@ import os
 import re
 import signal
 import subprocess
-import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Mapping, Sequence
 
 from harness import KTALLY, WORKLOADS, Figure, alternate, report
-from sampling import QUIET, Recording, bpf_seconds, bpf_statistics, read_folded, running
+from sampling import QUIET, Recording, bpf_seconds, bpf_statistics, record, running
 
 CONDA = Path(os.environ.get("KT_CONDA", "/nonexistent"))
 RUNTIME_FRAME = re.compile(r"(.*) \((.*):(\d+)\)")
+TURN_SECONDS = 0.08
 
 
 def installed(name: str, program: str) -> dict[str, Path]:
@@ -67,50 +68,56 @@ def wait_until_idle(recorder: int) -> None:
         quiet = quiet + 1 if is_idle(recorder) else 0
 
 
-def sample_cost(pid: int, seconds: float = 1.5) -> tuple[float, float]:
-    """Microseconds in BPF for a sample of a busy process, once warm, and its stacks' mean depth."""
-    with tempfile.TemporaryDirectory() as folder, bpf_statistics():
-        output = Path(folder) / "out.folded"
-        command = [KTALLY, "record", "--no-inline", "-F", "999", "-p", pid, "-o", output]
-        with running(command, **QUIET) as recorder:
-            wait_until_idle(recorder.pid)
-            spent, ran = -bpf_seconds(recorder.pid), -cpu_seconds(pid)
-            time.sleep(seconds)
-            spent, ran = spent + bpf_seconds(recorder.pid), ran + cpu_seconds(pid)
-            recorder.send_signal(signal.SIGINT)
-            recorder.wait()
-        stacks = {stack: count for stack, count in read_folded(output).items() if "[truncated]" not in stack}
-    depth = sum(stack.count(";") * count for stack, count in stacks.items()) / sum(stacks.values())
-    return 1e6 * spent / (999 * ran), depth
-
-
-def is_busy(pid: int) -> bool:
-    """Whether any thread of a process, or of its descendants, wants a CPU."""
-    try:
-        return any("State:\tR" in (task / "status").read_text()
-                   or any(is_busy(int(child)) for child in (task / "children").read_text().split())
-                   for task in Path(f"/proc/{pid}/task").iterdir())
-    except (FileNotFoundError, ProcessLookupError):
-        return True
-
-
 def cpu_seconds(pid: int) -> float:
     return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
-def report_sample_cost(measure: str, command: Sequence[object], warm_up: float = 1, rounds: int = 3) -> None:
+def mean_depth(pid: int) -> int:
+    """Of a busy process's whole stacks."""
+    stacks = record("-F", 999, "-p", pid, "-d", 2).stacks
+    whole = {stack: count for stack, count in stacks.items() if "[truncated]" not in stack and functions_of(stack)}
+    return round(sum(stack.count(";") * count for stack, count in whole.items()) / sum(whole.values()))
+
+
+def sample_costs(programs: Mapping[str, subprocess.Popen], turns: int) -> dict[str, Figure]:
+    """Microseconds in BPF for a sample of each busy program. They take short turns under one recorder."""
+    pids = ",".join(str(program.pid) for program in programs.values())
+    command = [KTALLY, "record", "--no-inline", "-F", 999, "-p", pids, "-o", "-"]
+    with bpf_statistics(), running(command, **QUIET) as recorder:
+
+        def clocks(program: subprocess.Popen) -> tuple[float, float, float]:
+            return bpf_seconds(recorder.pid), cpu_seconds(program.pid), time.monotonic()
+
+        def turn(program: subprocess.Popen, least_cpu: float) -> list[float]:
+            """The seconds spent in BPF, in the program and in all."""
+            start = clocks(program)
+            time.sleep(TURN_SECONDS)
+            while cpu_seconds(program.pid) - start[1] < least_cpu:
+                time.sleep(TURN_SECONDS / 4)
+            return [after - before for before, after in zip(start, clocks(program))]
+
+        def alone(program: subprocess.Popen) -> float:
+            # Each CPU that runs something else pays for turning its samples away.
+            wasted, _, pause = turn(program, 0)
+            program.send_signal(signal.SIGCONT)
+            time.sleep(TURN_SECONDS / 5)
+            spent, ran, passed = turn(program, TURN_SECONDS * 0.9)
+            program.send_signal(signal.SIGSTOP)
+            return 1e6 * (spent - wasted / pause * (passed - ran / os.cpu_count())) / (999 * ran)
+
+        wait_until_idle(recorder.pid)
+        for program in programs.values():
+            program.send_signal(signal.SIGSTOP)
+        return alternate({name: partial(alone, program) for name, program in programs.items()}, turns)
+
+
+def report_sample_cost(measure: str, command: Sequence[object], warm_up: float = 1, turns: int = 15) -> None:
     """Compares a command that stays busy for ever with native code at the same depth."""
     with running(command, stdout=subprocess.DEVNULL) as program:
         time.sleep(warm_up)
-        depth = round(sample_cost(program.pid, 0.2)[1])
+        depth = mean_depth(program.pid)
         with running([WORKLOADS / "deep", depth]) as native:
-
-            def alone(busy: subprocess.Popen, idle: subprocess.Popen) -> float:
-                idle.send_signal(signal.SIGSTOP)
-                busy.send_signal(signal.SIGCONT)
-                return sample_cost(busy.pid)[0]
-
-            costs = alternate({"ours": lambda: alone(program, native), "native": lambda: alone(native, program)}, rounds)
+            costs = sample_costs({"ours": program, "native": native}, turns)
     ratio = Figure([ours / theirs for ours, theirs in zip(costs["ours"].values, costs["native"].values)])
     report(f"{measure}, {depth} frames", f"{ratio:.2f}x: {costs['ours'].median:.1f} and {costs['native'].median:.1f} µs",
            "2x or less")

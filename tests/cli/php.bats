@@ -22,7 +22,7 @@ shows_every_scene() {
     local headers
     read -ra headers < <("$2" --includes)
     checks_layout "$ROOT/tests/php/layout.c" "$1" "${headers[@]}"
-    profile --no-inline -- "$1" "$SCENES" chain,callback,generators,fibers,reuse,deep 0.1
+    profile --no-inline -- "$1" "$SCENES" chain,callback,generators,fibers,reuse,closures,deep 0.1
     shows_chain
     share_of "$(at App.spin spin)" 'App.chain .*App.spin ' 0.8
     under callback "$(at App.callback callback);usort$C;zend_call_function$(at App.compare compare)"
@@ -33,6 +33,9 @@ shows_every_scene() {
     grep -o 'made_..\.php:1);App.caller_..' out.folded | sort -u >made
     holds "$(wc -l <made) >= 18"
     run ! grep -v 'made_\(..\).*caller_\1' made
+    grep -o 'closure_..\.php:1);App.callee_..' out.folded | sort -u >made
+    holds "$(wc -l <made) >= 18"
+    run ! grep -v 'closure_\(..\).*callee_\1' made
 
     "$1" "${JIT[@]}" -r 'exit(!opcache_get_status()["jit"]["on"]);'
     profile --no-inline -- "$1" "${JIT[@]}" "$SCENES" chain,callback 0.2
@@ -54,14 +57,34 @@ shows_every_scene() {
     share_of "^php$C$(at '[{]main[}]' main)$(at App.hangs hangs);sleep;" . 0.99
 }
 
-@test "php-fpm's workers show each request's chain" {
-    printf '%s\n' '[global]' "error_log = $PWD/log" '[pool]' "listen = $PWD/socket" 'pm = static' \
-        'pm.max_children = 2' 'pm.max_requests = 1' >fpm.conf
+# start_fpm SETTING...
+start_fpm() {
+    printf '%s\n' '[global]' "error_log = $PWD/log" '[pool]' "listen = $PWD/socket" 'pm = static' "$@" >fpm.conf
     make_cgroup
     background in_cgroup "$CGROUP_DIR" /usr/sbin/php-fpm[0-9]* --nodaemonize --allow-to-run-as-root -y fpm.conf
     eventually test -S socket
+}
+
+@test "php-fpm's workers show each request's chain" {
+    start_fpm 'pm.max_children = 2' 'pm.max_requests = 1'
     profile -G "$CGROUP" -- env SCRIPT_FILENAME="$SCENES" REQUEST_METHOD=GET QUERY_STRING=scene=chain \
         sh -c 'for request in 1 2 3; do cgi-fcgi -bind -connect socket; done'
     shows_chain
     share_of 'App.chain ' . 0.5
+}
+
+@test "a worker's next request puts other functions in the same memory, and they get their own names" {
+    start_fpm 'pm.max_children = 1' 'php_admin_value[opcache.enable] = 0'
+    for number in {10..19}; do
+        # shellcheck disable=SC2016 # PHP expands them
+        printf '<?php function made_%s() { for ($i = 0; $i < 5e6; $i++); }
+            $_SERVER["REQUEST_TIME"]; made_%s(); usleep(%s);' \
+            "$number" "$number" $((number == 10 ? 300000 : 0)) >"$number.php"
+    done
+    # shellcheck disable=SC2016 # the inner shell expands it
+    profile -G "$CGROUP" -- env REQUEST_METHOD=GET sh -c \
+        'for number in $(seq 10 19); do SCRIPT_FILENAME=$PWD/$number.php cgi-fcgi -bind -connect socket; done'
+    grep -o '/..\.php:2);made_..' out.folded | sort -u >made
+    holds "$(wc -l <made) >= 5"
+    run ! grep -v '/\(..\).*made_\1' made
 }

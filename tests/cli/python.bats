@@ -33,7 +33,7 @@ shows_known_chain() {
 shows_every_scene() {
     checks_layout "$ROOT/tests/python/layout.c" "$1" -I "$("$1" -c 'import sysconfig; print(sysconfig.get_path("include"))')"
     profile --no-inline -- "$1" "$SCENES" \
-        chain,compress,callback,generators,coroutines,forks,threads,alphabets,reuse,deep,too_deep 0.06
+        chain,compress,callback,generators,coroutines,forks,threads,alphabets,reuse,twins,deep,too_deep 0.06
     shows_known_chain
     share_of "$(from_start)$(py compress)$C;deflate[; ]" ';deflate[; ]' 0.95
     under callback "$(from_start)$(py callback)$C;ffi_call$C;qsort(_r)?$C$(py 'callback.<locals>.compare')"
@@ -52,6 +52,9 @@ shows_every_scene() {
     grep -o 'made_.. (..\.py' out.folded | sort -u >made
     holds "$(wc -l <made) >= 18"
     run ! grep -v 'made_\(..\) (\1' made
+    sed -En 's/.*;told_(.)(.) .*;twin [(](.)[.]py:(.)[)].*;spin .*/\1 \2 \3 \4/p' out.folded | sort -u >twins
+    holds "$(wc -l <twins) >= 9"
+    is "$(awk '$1 != $3 || $2 + 2 != $4' twins)" ''
 }
 
 # is_understood PACKAGE VERSION

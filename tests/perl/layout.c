@@ -11,8 +11,10 @@ int main(int argc, char **argv)
     struct kt_perl_layout layout;
 
     detect(argc, argv, "PL_version", &layout, sizeof(layout));
-    CHECK(layout.interpreter_statement, offsetof(struct interpreter, Icurcop));
-    CHECK(layout.interpreter_stack, offsetof(struct interpreter, Icurstackinfo));
+    CHECK(KT_PERL_INTERPRETER_STATEMENT, offsetof(struct interpreter, Icurcop));
+    CHECK(KT_PERL_INTERPRETER_STACK, offsetof(struct interpreter, Icurstackinfo));
+    CHECK(layout.interpreter_serial, KT_ARM64 ? 0 : offsetof(struct interpreter, Icop_seqmax));
+    CHECK(offsetof(struct interpreter, Icompiling) < offsetof(struct interpreter, Icop_seqmax), 1);
     CHECK(layout.context_size, sizeof(PERL_CONTEXT));
     CHECK(KT_PERL_STACK_CONTEXTS, offsetof(PERL_SI, si_cxstack));
     CHECK(KT_PERL_STACK_PREVIOUS, offsetof(PERL_SI, si_prev));

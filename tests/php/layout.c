@@ -2,6 +2,8 @@
  */
 #include <php.h>
 
+#include <SAPI.h>
+
 #include "../runtimes/layout.h"
 #include "php_format.h"
 
@@ -9,7 +11,9 @@ int main(int argc, char **argv)
 {
     struct kt_php_layout layout;
     const uint64_t globals = detect(argc, argv, "executor_globals", &layout, sizeof(layout));
+    const uint64_t server = detect(argc, argv, "sapi_globals", &layout, sizeof(layout));
 
+    CHECK(layout.request_time - server, offsetof(sapi_globals_struct, global_request_time));
     CHECK(layout.current_frame - globals, offsetof(zend_executor_globals, current_execute_data));
     CHECK(layout.function_instruction_count, offsetof(zend_op_array, last));
     CHECK(layout.function_instructions, offsetof(zend_op_array, opcodes));
@@ -19,6 +23,8 @@ int main(int argc, char **argv)
     CHECK(KT_PHP_FRAME_FUNCTION, offsetof(zend_execute_data, func));
     CHECK(KT_PHP_FRAME_FLAGS, offsetof(zend_execute_data, This.u1.type_info));
     CHECK(KT_PHP_FRAME_PREVIOUS, offsetof(zend_execute_data, prev_execute_data));
+    CHECK(KT_PHP_FUNCTION_FLAGS, offsetof(zend_function, common.fn_flags));
+    CHECK(KT_PHP_FUNCTION_IS_TEMPORARY, ZEND_ACC_CLOSURE | ZEND_ACC_CALL_VIA_TRAMPOLINE);
     CHECK(KT_PHP_FUNCTION_NAME, offsetof(zend_function, common.function_name));
     CHECK(KT_PHP_FUNCTION_CLASS, offsetof(zend_function, common.scope));
     CHECK(KT_PHP_CLASS_NAME, offsetof(zend_class_entry, name));

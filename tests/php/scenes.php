@@ -71,6 +71,17 @@ function reuse() {
     }
 }
 
+// The same for closures, which differ only in their files.
+function closures() {
+    for ($number = 10; $number < 30; $number++) {
+        file_put_contents("closure_$number.php", "<?php return function () { App\\callee_$number(); };");
+        eval("namespace App; function callee_$number() { spin(SECONDS / 10); }");
+    }
+    for ($number = 10; $number < 30; $number++) {
+        (require getcwd() . "/closure_$number.php")();
+    }
+}
+
 function descend($depth) {
     $depth ? descend($depth - 1) : spin();
 }

@@ -81,6 +81,7 @@ static void check_layout(const struct kt_python_layout *layout, uint64_t runtime
 
     CHECK(layout->minor_version, PY_MINOR_VERSION);
     CHECK(layout->interpreters - runtime, offsetof(_PyRuntimeState, interpreters.head));
+    CHECK(layout->interpreters - runtime + 8, offsetof(_PyRuntimeState, interpreters.main));
     CHECK(layout->interpreter_next, offsetof(PyInterpreterState, next));
     CHECK(layout->thread_next, offsetof(PyThreadState, next));
     CHECK(layout->thread_id, offsetof(PyThreadState, thread_id));

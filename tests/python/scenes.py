@@ -117,6 +117,16 @@ def reuse():
     assert len(addresses) < 18 or "t" in sys.abiflags, "no address was reused"
 
 
+def twins():
+    """Each function has the name, the size and often the memory of the one before."""
+    for file, blank_lines in [(file, lines) for lines in (0, 1, 2, 3) for file in "ab"] + [("b", 4), ("b", 5)]:
+        scope = {"spin": spin}
+        exec(compile(f"def told_{file}{blank_lines}(work): work()", "told.py", "exec"), scope)
+        told = scope[f"told_{file}{blank_lines}"]
+        exec(compile("def twin():" + "\n" * (1 + blank_lines) + f" spin({SECONDS / 6})", f"{file}.py", "exec"), scope)
+        told(scope.pop("twin"))
+
+
 def descend(depth):
     return descend(depth - 1) if depth else spin()
 

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "collect/runtime/detect.h"
+#include "collect/runtime/code.h"
 #include "perl_format.h"
 
 #define OLDEST_VERSION 36
@@ -12,8 +12,29 @@ enum symbol {
     VERSION,
     INTERPRETER,
     EVALUATOR,
+    USES_SERIAL,
     SYMBOL_COUNT,
 };
+
+/*
+ * Its place depends on how Perl was configured. Perl_intro_my loads and stores two fields of 32
+ * bits: that of the statement that is being compiled, and further into the interpreter this one.
+ */
+static uint16_t find_serial(const struct kt_elf *elf, const struct kt_wanted_symbol *function)
+{
+    struct kt_runtime_code code;
+    uint16_t lowest = UINT16_MAX, highest = 0;
+    size_t at = 0;
+
+    kt_runtime_code_read(elf, function, &code);
+    for (uint16_t field; (field = kt_runtime_code_next_field(&code, KT_STORES, &at));) {
+        if (kt_runtime_code_uses_field(&code, KT_LOADS, field)) {
+            lowest = KT_MIN(lowest, field);
+            highest = KT_MAX(highest, field);
+        }
+    }
+    return lowest < highest ? highest : 0;
+}
 
 void kt_perl_detect(const struct kt_elf *elf, struct kt_runtime_finding *finding)
 {
@@ -21,6 +42,7 @@ void kt_perl_detect(const struct kt_elf *elf, struct kt_runtime_finding *finding
         [VERSION] = {.name = "PL_version"},
         [INTERPRETER] = {.name = "PL_current_context"},
         [EVALUATOR] = {.name = "Perl_runops_standard"},
+        [USES_SERIAL] = {.name = "Perl_intro_my"},
     };
     uint8_t version = 0;
 
@@ -31,8 +53,7 @@ void kt_perl_detect(const struct kt_elf *elf, struct kt_runtime_finding *finding
     const struct kt_perl_layout layout = {
         .tls = elf->is_64_bit ? kt_runtime_find_tls(elf) : (struct kt_tls_place){0},
         .interpreter_in_tls = (uint32_t)symbols[INTERPRETER].address,
-        .interpreter_statement = 208,
-        .interpreter_stack = 224,
+        .interpreter_serial = find_serial(elf, &symbols[USES_SERIAL]),
         .context_size = 104,
     };
     /* Odd versions are for Perl's own developers. */

@@ -8,9 +8,12 @@
 #define MAX_CONSTANTS (64U << 20)
 /* An evaluator that holds its instructions' handlers is far longer than one that calls them. */
 #define LEAST_HYBRID_EVALUATOR 8192
+/* In sapi_globals. A struct stat comes before it. */
+#define REQUEST_TIME (KT_ARM64 ? 424 : 440)
 
 enum symbol {
     GLOBALS,
+    SERVER_GLOBALS,
     EVALUATOR,
     COLD_EVALUATOR,
     SYMBOL_COUNT,
@@ -21,10 +24,10 @@ static const struct {
     const char *build;
     struct kt_php_layout layout;
 } versions[] = {
-    {"API20220829,NTS", {488, 0, 80, 88, 152, 160}},  /* 8.2 */
-    {"API20230831,NTS", {488, 0, 76, 80, 144, 152}},  /* 8.3 */
-    {"API20240924,NTS", {488, 0, 96, 104, 168, 176}}, /* 8.4 */
-    {"API20250925,NTS", {512, 0, 96, 104, 168, 176}}, /* 8.5 */
+    {"API20220829,NTS", {488, 0, 0, 80, 88, 152, 160}},  /* 8.2 */
+    {"API20230831,NTS", {488, 0, 0, 76, 80, 144, 152}},  /* 8.3 */
+    {"API20240924,NTS", {488, 0, 0, 96, 104, 168, 176}}, /* 8.4 */
+    {"API20250925,NTS", {512, 0, 0, 96, 104, 168, 176}}, /* 8.5 */
 };
 
 static const struct kt_php_layout *find_layout(const struct kt_elf *elf)
@@ -43,6 +46,7 @@ void kt_php_detect(const struct kt_elf *elf, struct kt_runtime_finding *finding)
 {
     struct kt_wanted_symbol symbols[SYMBOL_COUNT] = {
         [GLOBALS] = {.name = "executor_globals"},
+        [SERVER_GLOBALS] = {.name = "sapi_globals"},
         [EVALUATOR] = {.name = "execute_ex"},
         [COLD_EVALUATOR] = {.name = "execute_ex.cold"},
     };
@@ -59,6 +63,8 @@ void kt_php_detect(const struct kt_elf *elf, struct kt_runtime_finding *finding)
 
     struct kt_php_layout layout = *known;
     layout.current_frame += symbols[GLOBALS].address;
+    if (symbols[SERVER_GLOBALS].found)
+        layout.request_time = symbols[SERVER_GLOBALS].address + REQUEST_TIME;
     if (!KT_ARM64 && symbols[EVALUATOR].size > LEAST_HYBRID_EVALUATOR)
         layout.evaluator_body = symbols[EVALUATOR].address + symbols[EVALUATOR].size / 2;
     finding->runtime = (struct kt_runtime){KT_RUNTIME_PHP, KT_RUNTIME_LISTS | KT_RUNTIME_STEPS};

@@ -6,10 +6,9 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "collect/runtime/detect.h"
+#include "collect/runtime/code.h"
 #include "ruby_format.h"
 
-#define MAX_SCANNED_BYTES 8192
 #define SYMBOLS_TABLE 8 /* in ruby_global_symbols, after the last serial number */
 #define SYMBOLS_PAGES 16
 #define CALL 0xe8
@@ -68,63 +67,67 @@ enum symbol {
     EVALUATOR,
     USES_EVALUATOR,
     ZJIT_ENTRY,
+    VM,
+    USES_COLLECTIONS,
+    USES_HEAP_FLAGS,
     SYMBOL_COUNT,
 };
-
-/* The start of a function. */
-struct code {
-    uint64_t address;
-    size_t size;
-    uint8_t bytes[MAX_SCANNED_BYTES];
-};
-
-static void read_code(const struct kt_elf *elf, const struct kt_wanted_symbol *function,
-                      struct code *code)
-{
-    code->address = function->address;
-    code->size = KT_MIN(function->size, sizeof(code->bytes));
-    if (!function->found || !kt_elf_read_at(elf, code->address, code->bytes, code->size))
-        code->size = 0;
-}
-
-/* What an instruction refers to, if its last four bytes are at `at` and count from its end. */
-static uint64_t target_of(const struct code *code, size_t at)
-{
-    int32_t distance;
-
-    memcpy(&distance, code->bytes + at, sizeof(distance));
-    return code->address + at + sizeof(distance) + (uint64_t)(int64_t)distance;
-}
 
 /* rb_thread_current gives __tls_get_addr a pair of words, of which the second is the offset. */
 static void find_context(const struct kt_elf *elf, struct kt_wanted_symbol *symbols)
 {
     static const uint8_t load_argument[] = {0x66, 0x48, 0x8d, 0x3d};
     struct kt_wanted_symbol *context = &symbols[CONTEXT];
-    struct code code;
+    struct kt_runtime_code code;
 
-    read_code(elf, &symbols[USES_CONTEXT], &code);
+    kt_runtime_code_read(elf, &symbols[USES_CONTEXT], &code);
     for (size_t i = 0; i + 8 <= code.size && !context->found; i++)
         context->found = !memcmp(code.bytes + i, load_argument, sizeof(load_argument)) &&
-                         kt_elf_read_at(elf, target_of(&code, i + 4) + 8, &context->address,
-                                        sizeof(context->address));
+                         kt_elf_read_at(elf, kt_runtime_code_target(&code, i + 4) + 8,
+                                        &context->address, sizeof(context->address));
 }
 
 /* rb_sym_all_symbols loads the table. In the file, only the serial number before that is set. */
 static void find_symbols(const struct kt_elf *elf, struct kt_wanted_symbol *symbols)
 {
     struct kt_wanted_symbol *found = &symbols[SYMBOLS];
-    struct code code;
+    struct kt_runtime_code code;
     uint64_t words[3];
 
-    read_code(elf, &symbols[USES_SYMBOLS], &code);
+    kt_runtime_code_read(elf, &symbols[USES_SYMBOLS], &code);
     for (size_t i = 0; i + 7 <= code.size && !found->found; i++) {
         if ((code.bytes[i] & 0xfb) != 0x48 || code.bytes[i + 1] != 0x8b ||
             (code.bytes[i + 2] & 0xc7) != 5)
             continue;
-        found->address = target_of(&code, i + 3) - SYMBOLS_TABLE;
+        found->address = kt_runtime_code_target(&code, i + 3) - SYMBOLS_TABLE;
         found->found = kt_elf_read_at(elf, found->address, words, sizeof(words)) &&
                        words[0] > 128 && words[0] < 1024 && !words[1] && !words[2];
+    }
+}
+
+/*
+ * rb_gc_count loads the heap from the VM, and the count from that. rb_during_gc loads the first
+ * byte of the heap's flags, and shifts it by five. A build whose collector is a plug-in does
+ * neither.
+ */
+static void find_collector(const struct kt_elf *elf, const struct kt_wanted_symbol *symbols,
+                           struct kt_ruby_layout *layout)
+{
+    struct kt_runtime_code code;
+    size_t at = 0;
+
+    kt_runtime_code_read(elf, &symbols[USES_COLLECTIONS], &code);
+    layout->vm_heap = kt_runtime_code_next_field(&code, KT_LOADS_WORD, &at);
+    layout->heap_collections = kt_runtime_code_next_field(&code, KT_LOADS_WORD, &at);
+    if (!layout->heap_collections || kt_runtime_code_next_field(&code, KT_LOADS_WORD, &at))
+        return;
+    kt_runtime_code_read(elf, &symbols[USES_HEAP_FLAGS], &code);
+    for (const uint8_t *next = code.bytes; next + 7 <= code.bytes + code.size; next++) {
+        if (next[0] == 0x0f && next[1] == 0xb6 && next[2] >> 6 == 1 && (next[4] & 0xfe) == 0xc0 &&
+            next[6] == 5 && kt_runtime_code_uses_field(&code, KT_LOADS_WORD, layout->vm_heap)) {
+            layout->heap_flags = next[3];
+            layout->vm = symbols[VM].address;
+        }
     }
 }
 
@@ -149,11 +152,12 @@ static struct kt_wanted_symbol largest_callee(const struct kt_elf *elf, const st
                                               const struct kt_wanted_symbol *caller, uint8_t opcode)
 {
     struct kt_wanted_symbol largest = {0};
-    struct code code;
+    struct kt_runtime_code code;
 
-    read_code(elf, caller, &code);
+    kt_runtime_code_read(elf, caller, &code);
     for (size_t i = 0; i + 5 <= code.size && starts->count; i++) {
-        const struct start wanted = {.function = (int32_t)(target_of(&code, i + 1) - starts->base)};
+        const struct start wanted = {
+            .function = (int32_t)(kt_runtime_code_target(&code, i + 1) - starts->base)};
         const struct start *start =
             code.bytes[i] == opcode
                 ? bsearch(&wanted, starts->items, starts->count - 1, sizeof(wanted), compare_starts)
@@ -161,7 +165,7 @@ static struct kt_wanted_symbol largest_callee(const struct kt_elf *elf, const st
         const uint32_t size = start ? (uint32_t)start[1].function - (uint32_t)start->function : 0;
         if (size > largest.size)
             largest = (struct kt_wanted_symbol){
-                .found = true, .address = target_of(&code, i + 1), .size = size};
+                .found = true, .address = kt_runtime_code_target(&code, i + 1), .size = size};
     }
     return largest;
 }
@@ -203,6 +207,9 @@ void kt_ruby_detect(const struct kt_elf *elf, struct kt_runtime_finding *finding
         [EVALUATOR] = {.name = "rb_vm_exec"},
         [USES_EVALUATOR] = {.name = "rb_iseq_eval"},
         [ZJIT_ENTRY] = {.name = "rb_zjit_entry"},
+        [VM] = {.name = "ruby_current_vm_ptr"},
+        [USES_COLLECTIONS] = {.name = "rb_gc_count"},
+        [USES_HEAP_FLAGS] = {.name = "rb_during_gc"},
     };
     struct kt_ruby_layout layout = {0};
     uint32_t version[2] = {0};
@@ -220,6 +227,7 @@ void kt_ruby_detect(const struct kt_elf *elf, struct kt_runtime_finding *finding
     find_context(elf, symbols);
     find_symbols(elf, symbols);
     find_evaluator(elf, symbols, &finding->layout);
+    find_collector(elf, symbols, &layout);
     layout.tls = kt_runtime_find_tls(elf);
 
     const struct kt_elf_segment *code = kt_elf_segment_at(elf, symbols[USES_CONTEXT].address);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "collect/runtime/detect.h"
+#include "collect/runtime/code.h"
 #include "v8_format.h"
 
 /* No other code without unwind rules comes near the size of the built-ins, which is over 1 MiB. */
@@ -18,6 +18,8 @@ enum symbol {
     MINOR,
     BYTECODE_SIZES,
     FIRST_HANDLER,
+    COLLECTS,
+    SETS_STATE,
     FIRST_CONSTANT,
     TAGGED_SIZE = FIRST_CONSTANT,
     TYPE_INFO,
@@ -42,6 +44,8 @@ static const char *const symbol_names[SYMBOL_COUNT] = {
     [MINOR] = "_ZN2v88internal7Version6minor_E",
     [BYTECODE_SIZES] = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE",
     [FIRST_HANDLER] = "Builtins_WideHandler",
+    [COLLECTS] = "_ZN2v88internal4Heap11MarkCompactEv",
+    [SETS_STATE] = "_ZN2v88internal4Heap10SetGCStateENS1_9HeapStateE",
     [TAGGED_SIZE] = "v8dbg_TaggedSize",
     [TYPE_INFO] = "v8dbg_type_SharedFunctionInfo__SHARED_FUNCTION_INFO_TYPE",
     [TYPE_SCRIPT] = "v8dbg_type_Script__SCRIPT_TYPE",
@@ -65,11 +69,11 @@ static const char *const symbol_names[SYMBOL_COUNT] = {
 
 #define BEFORE_NODE_22                                                                             \
     .closure_info = 24, .bytecode_positions = 32, .code_data = 16, .code_positions = 24,           \
-    .code_flags = 48
+    .code_flags = 48, .page_heap = 16
 
 #define FROM_NODE_22                                                                               \
     .closure_info = 32, .bytecode_positions = 24, .stream_code = 8, .code_data = 8,                \
-    .code_positions = 16, .code_stream = 32
+    .code_positions = 16, .code_stream = 32, .page_metadata = 8
 
 static const struct version {
     int32_t major, minor;
@@ -77,14 +81,38 @@ static const struct version {
 } versions[] = {
     {10, 2, {BEFORE_NODE_24, BEFORE_NODE_22, .code_size = 40}},
     {11, 3, {BEFORE_NODE_24, BEFORE_NODE_22, .stream_code = 8, .code_stream = 32, .code_size = 56}},
-    {12, 4, {BEFORE_NODE_24, FROM_NODE_22, .code_flags = 48, .code_size = 52}},
+    {12, 4, {BEFORE_NODE_24, FROM_NODE_22, .code_flags = 48, .code_size = 52, .page_heap = 24}},
     {13,
      6,
      {FROM_NODE_22, .code_flags = 52, .code_size = 56, .info_name = 24, .info_script = 40,
       .info_literal = 60, .scope_flags = 8, .scope_start = 32, .scope_variables = 48,
       .deopt_literals = 3, .deopt_id = 6, .deopt_info = 7, .deopt_wraps_info = true,
-      .deopt_inlinings = 8, .deopt_exits = 9, .has_maglev = true}},
+      .deopt_inlinings = 8, .deopt_exits = 9, .has_maglev = true, .page_heap = 64}},
 };
+
+/*
+ * Heap::MarkCompact sets the heap's state, itself or by a call, and adds one to a count that lies a
+ * few words after that. Node 24 has these symbols only if it is not stripped.
+ */
+static void find_collector(const struct kt_elf *elf, const struct kt_wanted_symbol *symbols,
+                           struct kt_v8_layout *layout)
+{
+    struct kt_runtime_code collects, sets_state;
+    size_t at = 0;
+
+    kt_runtime_code_read(elf, &symbols[COLLECTS], &collects);
+    kt_runtime_code_read(elf, &symbols[SETS_STATE], &sets_state);
+
+    const uint16_t count = kt_runtime_code_next_field(&collects, KT_INCREMENTS, &at);
+    at = 0;
+
+    const uint16_t state =
+        kt_runtime_code_next_field(sets_state.size ? &sets_state : &collects, KT_STORES, &at);
+    if (state && count > state && count - state < KT_V8_HEAP_SPAN) {
+        layout->heap_state = state;
+        layout->heap_collections = count;
+    }
+}
 
 /* V8 has a row of sizes for each scale of operands: single, double and quadruple. */
 static void read_bytecode_sizes(const struct kt_elf *elf, const struct kt_wanted_symbol *symbol,
@@ -184,6 +212,7 @@ void kt_v8_detect(const struct kt_elf *elf, struct kt_runtime_finding *finding)
         return;
     }
     read_bytecode_sizes(elf, &symbols[BYTECODE_SIZES], &layout);
+    find_collector(elf, symbols, &layout);
     layout.named_end = kt_runtime_code_range(elf, &symbols[FIRST_HANDLER]).start;
     finding->runtime = (struct kt_runtime){KT_RUNTIME_V8, KT_RUNTIME_STEPS};
     finding->layout.stepped = built_ins;
