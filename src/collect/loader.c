@@ -11,7 +11,6 @@
 #include "base/util.h"
 #include "host/cpus.h"
 
-#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 /* Touched only after a refusal. Before Linux 6.4 a log that overflows loses its end. */
 #define LOG_SIZE (32 << 20)
 #define LOG_TAIL_LINES 4
@@ -121,9 +120,10 @@ int kt_bpf_load(struct bpf_object *object, struct kt_error *err)
     const int errnum = -bpf_object__load(object);
     if (!errnum)
         return share_variables(object, err);
-    if (errnum != EPERM && access(KERNEL_BTF, R_OK))
-        return kt_fail(err, "cannot load BPF programs: " KERNEL_BTF " is missing; mount /sys, or "
-                            "use Linux 6.1 or newer built with CONFIG_DEBUG_INFO_BTF");
+    if (errnum != EPERM && access(KT_KERNEL_BTF, R_OK))
+        return kt_fail(err,
+                       "cannot load BPF programs: " KT_KERNEL_BTF " is missing; mount /sys, or "
+                       "use Linux 6.1 or newer built with CONFIG_DEBUG_INFO_BTF");
     if (errnum == EPERM || !log[0] || kt_starts_with(log, "processed "))
         return kt_bpf_fail(err, errnum, "load BPF programs");
     return kt_fail(err,

@@ -8,6 +8,8 @@
 
 #include "base/error.h"
 
+#define KT_KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
 /* Stops libbpf from printing, in the whole process. Call it before opening a skeleton. */
 void kt_bpf_quiet(void);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "collect/kernel_types.h"
 #include "scope_format.h"
 
 #include "sample.skel.h"
@@ -150,16 +151,18 @@ static int check_region_walk(const struct kt_sample_program *program, struct kt_
 int kt_sample_program_open(struct kt_sample_program *program, const struct kt_scope *scope,
                            const struct kt_sample_plan *plan, struct kt_error *err)
 {
-    kt_bpf_quiet();
+    KT_CLEANUP(kt_kernel_types_close) struct kt_kernel_types types = {0};
 
-    /* Else libbpf seeks a type that this kernel lacks in modules, which takes CAP_SYS_ADMIN. */
-    const struct bpf_object_open_opts options = {.sz = sizeof(options),
-                                                 .btf_custom_path = "/sys/kernel/btf/vmlinux"};
-    struct sample_bpf *skeleton = program->skeleton = sample_bpf__open_opts(&options);
+    kt_bpf_quiet();
+    if (kt_kernel_types_open(&types, err))
+        return -1;
+
+    struct sample_bpf *skeleton = program->skeleton = sample_bpf__open_opts(&types.options);
     if (!skeleton)
         return kt_bpf_fail(err, errno, "open the sampler");
     configure(program, plan);
-    if (kt_gate_size(skeleton->maps.gate, err) || kt_scope_load(scope, skeleton->obj, err) ||
+    if (kt_kernel_types_fill(&types, skeleton->obj, err) ||
+        kt_gate_size(skeleton->maps.gate, err) || kt_scope_load(scope, skeleton->obj, err) ||
         kt_gate_open(&program->gate, skeleton->maps.gate, err) ||
         kt_bpf_view_open(&program->cpus, skeleton->maps.cpus, err) ||
         kt_bpf_view_open(&program->rows, skeleton->maps.rows, err) ||
