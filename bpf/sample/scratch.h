@@ -20,7 +20,7 @@
 #include "sample_format.h"
 #include "verifier.h"
 
-#define RULE_CACHE_SIZE 1024
+#define RULE_CACHE_SIZE 2048
 #define CACHED_PROCESSES 8
 #define CACHED_MAPPINGS 12
 #define OTHER_RANGES 8

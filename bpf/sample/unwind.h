@@ -6,7 +6,7 @@
 #include "sample/regions.h"
 #include "sample/runtimes.h"
 
-#define PLAIN_RUN 32
+#define PLAIN_RUN 12
 /* Added to offsets in a 32-bit vDSO, so that they take no names from the 64-bit one. */
 #define NARROW_VDSO_OFFSET 0x32000000
 
@@ -181,20 +181,38 @@ GLOBAL int rule_fetch(struct kt_unwind_rule *rule, __u32 table, __u32 offset)
     for (__u32 i = 0; i < KT_UNWIND_RULE_WORDS; i++)
         ((volatile __u32 *)rule)[i] = pool_word(at + i);
     barrier();
-    rule->plain = rule_is_plain(rule);
+    rule->plain = rule_is_plain(rule) << (rule->cfa_register == WALK_FP);
     return 0;
 }
 
-/* A file's rules never change, so the cache serves every process and outlives the table. */
-static __always_inline struct cached_rule *cached_rule_at(struct scratch *scratch, __u64 frame)
+/*
+ * A file's rules never change, so the cache serves every process and outlives the table. In a large
+ * program an interrupted instruction seldom comes again, so those keep to a sixteenth of it.
+ */
+static __always_inline struct cached_rule *cached_rule_at(struct scratch *scratch, __u64 frame,
+                                                          __u64 interrupted)
 {
-    return &scratch->rules[frame * 0x9e3779b97f4a7c15ULL >> 40 & (RULE_CACHE_SIZE - 1)];
+    __u64 slot = frame * 0x9e3779b97f4a7c15ULL >> 40 & (RULE_CACHE_SIZE - 1);
+
+    /* Without a branch, which would double the verifier's work. */
+    slot >>= 4 * (interrupted & 1);
+    WALK_PIN(slot);
+    return &scratch->rules[slot & (RULE_CACHE_SIZE - 1)];
+}
+
+/* `plain` is 1 where the CFA comes from the stack pointer, and 2 for the frame pointer after it. */
+static __always_inline __u64 plain_cfa(const struct kt_walk *walk,
+                                       const struct kt_unwind_rule *rule)
+{
+    const __u64 *base = &walk->sp + (rule->plain >> 1 & 1);
+
+    return *base + rule->cfa_offset;
 }
 
 WALK_INLINE const struct kt_unwind_rule *walk_rule(struct scratch *scratch, __u32 offset)
 {
     const __u64 frame = KT_FILE_FRAME(scratch->walk.mapping.file.id, offset);
-    struct cached_rule *cached = cached_rule_at(scratch, frame);
+    struct cached_rule *cached = cached_rule_at(scratch, frame, scratch->walk.interrupted);
 
     if (cached->frame != frame) {
         cached->frame = frame;
@@ -209,61 +227,95 @@ GLOBAL int unwind_frame(struct scratch *scratch)
     return scratch ? walk_step(scratch) : KT_WALK_BAD_ADDRESS;
 }
 
-/*
- * A short cut through the frames that walk_step would take without a single look-up: those of the
- * same file, with a cached and plain rule, inside the block. Most are, and it halves their cost.
- */
-GLOBAL int unwind_plain_frames(struct scratch *scratch)
+/* An answer of unwind_plain_frames: the next frame takes walk_step. */
+#define WALK_NOT_PLAIN (WALK_MOVED + 1)
+
+/* Steps through frames of walk.mapping with a cached and plain rule, inside the block. */
+static __always_inline void unwind_plain_run(struct scratch *scratch)
 {
-    if (!scratch)
-        return 0;
-
     struct kt_walk *walk = &scratch->walk;
-    if (walk->interrupted || walk->by_frame_pointer || walk->doubt || (KT_ARM64 && walk->link) ||
-        walk_word_size(walk) != 8 || walk->mapping.file.state != KT_TABLE_READY)
-        return 0;
+    __u64 address = walk_address(walk), depth = walk->stack.depth;
 
-    const __u64 file = KT_FILE_FRAME(walk->mapping.file.id, 0);
 #pragma nounroll
     for (int i = 0; i < PLAIN_RUN; i++) {
-        const __u64 address = walk->pc - 1, frame = file | (__u32)(address - walk->mapping.base);
-        const struct cached_rule *cached = cached_rule_at(scratch, frame);
+        const __u64 frame = KT_FILE_FRAME(walk->mapping.file.id, address - walk->mapping.base);
+        const struct cached_rule *cached = cached_rule_at(scratch, frame, walk->interrupted);
         barrier_var(cached);
         const struct kt_unwind_rule *rule = &cached->rule;
-        if (address < walk->mapping.start || address >= walk->mapping.end ||
-            cached->frame != frame || !rule->plain)
+        if (cached->frame != frame || !rule->plain)
             break;
 
-        const __u64 cfa = (rule->cfa_register == WALK_SP ? walk->sp : walk->fp) + rule->cfa_offset;
-        const __u64 top = cfa - scratch->block_start;
+        const __u64 cfa = plain_cfa(walk, rule), top = cfa - scratch->block_start;
         const __u64 ra_at = top + rule->saved_offset[KT_SAVED_RA];
         const __u64 fp_at = top + rule->saved_offset[KT_SAVED_FP];
         if (top > scratch->block_size || (ra_at | fp_at) >= 2 * STACK_BLOCK)
             break;
 
         const __u64 pc = block_word(scratch, ra_at);
-        if (!pc || !walk_push(walk, frame))
+        WALK_PIN(depth);
+        if (!pc || depth >= KT_MAX_FRAMES)
             break;
+        walk->stack.frames[depth] = frame;
+        walk->sps[depth] = walk->sp;
+        walk->stack.depth = ++depth;
+        walk->kept[depth % KT_KEPT_FRAMES] = (struct kt_kept){cfa, rule->kept};
         walk->pc = pc & walk->address_mask;
         walk->sp = cfa;
         if (fp_at != top)
             walk->fp = block_word(scratch, fp_at);
-        walk_note_kept(walk, cfa, rule->kept);
+        walk->interrupted = false;
+        address = (pc & walk->address_mask) - 1;
+        if (address < walk->mapping.start || address >= walk->mapping.end)
+            break;
     }
-    return 0;
+}
+
+/*
+ * A short cut for what walk_step does with nearly all frames, so that most walks never run its
+ * code. It fetches the mapping, the rule and the stack for one frame, and takes those that follow
+ * for as long as they need nothing more.
+ */
+GLOBAL int unwind_plain_frames(struct scratch *scratch)
+{
+    if (!scratch)
+        return KT_WALK_BAD_ADDRESS;
+
+    struct kt_walk *walk = &scratch->walk;
+    const __u64 address = walk_address(walk), depth = walk->stack.depth;
+    if (walk->by_frame_pointer || walk->doubt || (KT_ARM64 && walk->link) ||
+        walk_word_size(walk) != 8)
+        return WALK_NOT_PLAIN;
+    if (address < walk->mapping.start || address >= walk->mapping.end) {
+        const int end = walk_locate(scratch, address);
+        if (end != KT_WALK_GOING)
+            return end;
+    }
+    if (walk->mapping.file.state != KT_TABLE_READY)
+        return WALK_NOT_PLAIN;
+
+    const struct kt_unwind_rule *rule = walk_rule(scratch, address - walk->mapping.base);
+    if (rule && rule->cfa_kind == KT_CFA_ROOT && !rule->inferred)
+        return walk_push(walk, walk_frame(walk)) ? KT_WALK_ROOT : KT_WALK_TOO_DEEP;
+    if (!rule || !rule->plain)
+        return WALK_NOT_PLAIN;
+
+    const __u64 return_at = plain_cfa(walk, rule) + rule->saved_offset[KT_SAVED_RA];
+    if (return_at - scratch->block_start >= scratch->block_size)
+        stack_fetch(scratch, return_at);
+    unwind_plain_run(scratch);
+    return walk->stack.depth == depth ? WALK_NOT_PLAIN : KT_WALK_GOING;
 }
 
 static long unwind_step(__u32 index, struct scratch **pointer)
 {
-    const int end = unwind_frame(*pointer);
+    int end = unwind_plain_frames(*pointer);
 
+    if (end == WALK_NOT_PLAIN)
+        end = unwind_frame(*pointer);
     if (end == WALK_MOVED)
         return 0;
     (*pointer)->walk.stack.end = end;
-    if (end != KT_WALK_GOING)
-        return 1;
-    unwind_plain_frames(*pointer);
-    return 0;
+    return end != KT_WALK_GOING;
 }
 
 static __always_inline void unwind_stack(struct scratch *scratch)
