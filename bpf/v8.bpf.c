@@ -154,7 +154,7 @@ static __always_inline bool take_frame(struct scratch *scratch, struct work *wor
         if (!add_function(scratch, work, work->address))
             return v8_take_regexp(scratch, work);
         if (work->shortcut && work->era != NO_ERA && !work->is_provisional &&
-            !scratch->walk.interrupted && scratch->walk.stack.end == KT_WALK_GOING)
+            scratch->walk.stack.end == KT_WALK_GOING)
             v8_era_remember(scratch, work, first);
     } else if (marker == FRAME_WEBASSEMBLY << 1) {
         if (work->address)
@@ -165,6 +165,7 @@ static __always_inline bool take_frame(struct scratch *scratch, struct work *wor
     } else if (!is_passed_over(work, marker)) {
         return marker == work->layout.frame_regexp << 1 && v8_take_regexp(scratch, work);
     }
+    work->interrupted_info = 0;
     move_to_caller(scratch);
     return true;
 }
@@ -174,11 +175,11 @@ static long take_next_frames(__u32 index, struct context *context)
     struct scratch *scratch = context->scratch;
     struct work *work = context->work;
 
-    /* The first frame has been entered already. */
-    if (index && v8_take_known_frames(scratch, work))
+    if (!work->is_entered && v8_take_known_frames(scratch, work))
         return 0;
-    if (index && !enter_frame(scratch, work))
+    if (!work->is_entered && !enter_frame(scratch, work))
         return 1;
+    work->is_entered = false;
     return take_frame(scratch, work) ? 0 : 1;
 }
 
@@ -279,8 +280,9 @@ static __always_inline void take_live_offset(struct scratch *scratch, struct wor
 }
 
 /*
- * Readies an interrupted frame for take_frame. The frame pointer may still, or again, be the
- * caller's, and many built-ins never set it. Returns 0 when the turn is over.
+ * Takes an interrupted frame by its shortcut, or else readies it for take_frame. The frame pointer
+ * may still, or again, be the caller's, and many built-ins never set it. Returns 0 when the turn is
+ * over.
  */
 GLOBAL int v8_enter_interrupted(struct scratch *scratch, struct work *work)
 {
@@ -288,13 +290,27 @@ GLOBAL int v8_enter_interrupted(struct scratch *scratch, struct work *work)
         return 0;
 
     const struct kt_walk *walk = &scratch->walk;
+    __u64 info = 0;
+    if (walk->mapping.file.state == KT_TABLE_NOT_A_FILE && is_object(work->slots.marker) &&
+        is_object(work->slots.closure) && code_was_optimised(scratch, walk->pc)) {
+        v8_find_era(scratch, work, work->slots.marker);
+        info = closure_info(scratch, work, work->slots.closure);
+        if (info && v8_recall_inlined(scratch, work, optimised_key(scratch, walk->pc, info))) {
+            move_to_caller(scratch);
+            return 1;
+        }
+    }
+
     const bool has_code = v8_code_find(scratch, work, walk->pc);
+    work->is_entered = true;
     if (has_code && work->code.kind == CODE_REGEXP)
         return v8_take_regexp(scratch, work);
     if (has_code ? v8_code_has_frame(scratch, work)
                  : work->slots.marker == FRAME_WEBASSEMBLY << 1 &&
-                       walk->mapping.file.state == KT_TABLE_NOT_A_FILE)
+                       walk->mapping.file.state == KT_TABLE_NOT_A_FILE) {
+        work->interrupted_info = info;
         return 1;
+    }
     if (has_code)
         add_frameless(scratch, work);
 
@@ -327,7 +343,9 @@ static __always_inline void runtime_step(struct scratch *scratch, struct work *w
     work->plain_page = work->code.size = 0;
     work->era = NO_ERA;
     work->has_era = false;
-    if (enter_frame(scratch, work) &&
-        (!scratch->walk.interrupted || v8_enter_interrupted(scratch, work)))
+    work->interrupted_info = 0;
+    work->is_entered = false;
+    if (!scratch->walk.interrupted ||
+        (enter_frame(scratch, work) && v8_enter_interrupted(scratch, work)))
         bpf_loop(2 * KT_MAX_FRAMES, take_next_frames, &context, 0);
 }

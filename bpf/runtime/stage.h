@@ -14,6 +14,9 @@
 #define KT_BPF_RUNTIME_STAGE_H
 
 #include "runtime/functions.h"
+#ifdef RUNTIME_LISTS
+#include "runtime/weaving.h"
+#endif
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -142,7 +145,8 @@ static __always_inline void stage_run(void *ctx, struct stages *stages)
     const struct runtime_site site = listing ? scratch->lister : scratch->stepper;
     struct stage_work *stage = stage_work_for(scratch, site.file);
 #ifdef RUNTIME_LISTS
-    if (stage && listing) {
+    /* A listing that is already there was made for a late sample, which then found no room. */
+    if (stage && listing && !scratch->listing.count) {
         TIME_AS(interpreter);
         scratch->listing.calls = 0;
         scratch->listing.cut_short = false;
@@ -151,6 +155,9 @@ static __always_inline void stage_run(void *ctx, struct stages *stages)
         scratch->listing.evaluator_loop = stage->evaluator_loop;
         runtime_list(scratch, &stage->work, site.bias);
     }
+    if (listing && scratch->listing.count && scratch->walk.stack.end != KT_WALK_NEEDS_TABLE &&
+        !scratch->walk.precise_pc)
+        weaving_do(scratch);
 #endif
 #ifdef RUNTIME_STEPS
     if (stage && !listing) {

@@ -1,5 +1,5 @@
 /*
- * Shortcuts for the frames of callers. Code and bytecode lie in V8's old generation, so only a full
+ * V8's shortcuts. Code and bytecode lie in V8's old generation, so only a full
  * collection frees or moves them, and an era lasts from one to the next. A frame is told by its
  * return address if that is in optimised code, and else by its bytecode and offset too.
  */
@@ -41,9 +41,10 @@ GLOBAL int v8_find_era(struct scratch *scratch, struct work *work, __u64 object)
     return 0;
 }
 
-static __always_inline __u64 optimised_key(const struct scratch *scratch, __u64 address)
+/* `info` is 0 for a caller. For an interrupted frame, it shows that the frame is the code's own. */
+static __always_inline __u64 optimised_key(const struct scratch *scratch, __u64 address, __u64 info)
 {
-    return shortcut_key(scratch, address, 0);
+    return shortcut_key(scratch, address, info);
 }
 
 /* Baseline code keeps an object in the offset's slot. */
@@ -53,7 +54,7 @@ static __always_inline __u64 unoptimised_key(const struct scratch *scratch, __u6
     return walk_mix(shortcut_key(scratch, address, bytecode), is_object(offset) ? 0 : offset);
 }
 
-/* Adds the frames of a place where something was inlined. If one is missing, it returns 0. */
+/* Adds all frames of a place in optimised code. If one is missing, it returns 0. */
 GLOBAL int v8_recall_inlined(struct scratch *scratch, struct work *work, __u64 key)
 {
     if (!scratch || !work)
@@ -79,7 +80,7 @@ static __always_inline bool era_recall(struct scratch *scratch, struct work *wor
     if (!work->has_era)
         v8_find_era(scratch, work, slots->marker);
 
-    const __u64 key = optimised_key(scratch, address);
+    const __u64 key = optimised_key(scratch, address, 0);
     const __u64 frame =
         shortcut_get(work->era, key)
             ?: shortcut_get(work->era,

@@ -191,7 +191,7 @@ GLOBAL int v8_add_optimised(struct scratch *scratch, struct work *work, __u64 ad
         return 0;
 
     const __u64 key = walk_mix(scratch->context.process ^ scratch->context.epoch, address);
-    work->shortcut = optimised_key(scratch, address);
+    work->shortcut = optimised_key(scratch, address, work->interrupted_info);
     if (v8_site_recall(scratch, work,
                        walk_mix(walk_mix(key, work->code.data), DEOPT_ITEM(work, deopt_id))))
         return 1;
@@ -248,7 +248,8 @@ static __always_inline bool add_function(struct scratch *scratch, struct work *w
     if (work->has_script)
         key =
             walk_mix(walk_mix(key, slots->bytecode), is_object(slots->offset) ? 0 : slots->offset);
-    if (work->era != NO_ERA && is_read && work->has_script && has_own_bytecode(scratch, work))
+    if (work->era != NO_ERA && !scratch->walk.interrupted && is_read && work->has_script &&
+        has_own_bytecode(scratch, work))
         work->shortcut = unoptimised_key(scratch, address, slots->bytecode, slots->offset);
     if (v8_site_recall(scratch, work, key))
         return true;

@@ -73,6 +73,8 @@ struct work {
     __u64 era;
     bool has_era;   /* it has been looked for in this turn */
     __u64 shortcut; /* the key for the frames that were just added; 0 if they can have none */
+    __u64 interrupted_info; /* of the interrupted frame, while its pc is in its own code; else 0 */
+    bool is_entered;        /* `slots` and `address` are those of the next frame */
     struct slots slots;
     __u64 address; /* that the frame in `slots` is running at; 0 if that is not known */
     struct code code;
