@@ -19,6 +19,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 struct census_row lost[2]; /* for each generation: what found no row */
 __u64 unlisted;            /* times that a task found no room in `tasks` */
+__u64 busy_ns;
 
 static __u64 began_ns; /* at the first visit */
 

@@ -11,7 +11,8 @@
 
 #include <bpf/bpf_tracing.h>
 
-#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
+/* A prime, since tasks often take turns in a fixed order. */
+#define TIMED_ONE_IN 61
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -37,6 +38,11 @@ static __always_inline void pass_time(struct count_cpu *cpu, struct task_struct 
         /* Tracepoints fall silent before a CPU's last switch. Its time offline is nobody's. */
         cpu->went_down = false;
         cpu->settled_ns = bpf_ktime_get_ns();
+    } else if (cpu->task != (__u64)task && settings.only_estimates) {
+        /* A switch went unseen. Nobody is charged for this span, and scaling makes up for it. */
+        cpu->owner = (struct count_key){0};
+        cpu->likeness = (struct count_likeness){0};
+        cpu->unseen++;
     } else if (cpu->task != (__u64)task) {
         /* A switch went unseen, and with it the run time of the tasks on either side. */
         if (cpu->task &&
@@ -100,7 +106,7 @@ static __always_inline bool same_key(const struct count_key *a, const struct cou
 static __always_inline __u64 admitted_cgroup(struct count_cpu *cpu, struct task_struct *task)
 {
     const __u64 id = scope_id_of(scope_cgroup_in(task->cgroups, scope_settings.controller));
-    __u64 *verdict = &cpu->verdicts[(id * GOLDEN_RATIO >> 32) % COUNT_VERDICTS];
+    __u64 *verdict = &cpu->verdicts[scatter(id) % COUNT_VERDICTS];
 
     if (*verdict >> 1 != id) {
         const bool admitted = scope_settings.rule != SCOPE_BY_CGROUP || scope_has_cgroup(task);
@@ -210,12 +216,17 @@ int BPF_PROG(count_switch, bool preempt, struct task_struct *previous, struct ta
         cpu->failed_reads++;
         return 0;
     }
+    const __u64 began = ++cpu->untimed == TIMED_ONE_IN ? bpf_ktime_get_ns() : 0;
     const struct count_likeness likeness = likeness_of(next);
     const bool known = cpu->task;
     cpu->switches++;
     pass_time(cpu, previous, next);
     if (!known || !alike(&likeness, &cpu->likeness))
         hand_over(cpu, next, &likeness, true);
+    if (began) {
+        cpu->untimed = 0;
+        cpu->busy_ns += (bpf_ktime_get_ns() - began) * TIMED_ONE_IN;
+    }
     give_back_unpreemptible(cpu);
     return 0;
 }
@@ -360,5 +371,34 @@ int BPF_PROG(count_flush, __u64 generation)
 
     const struct count_likeness likeness = likeness_of(task);
     hand_over(cpu, task, &likeness, false);
+    return give_back(cpu);
+}
+
+/* User space runs this on each CPU, to end or begin a turn of the estimated events. */
+SEC("raw_tp")
+int BPF_PROG(count_take_turn, __u64 resting)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct count_cpu *cpu = this_cpu();
+
+    if (!cpu)
+        return 0;
+    if (!take(cpu))
+        return COUNT_AGAIN;
+    pass_time(cpu, task, task);
+    /* A running task's total lags by up to a tick, which is much of a turn. Both ends of one
+     * therefore take the wall time instead. */
+    if (settings.only_estimates) {
+        cpu->pending.run_ns = ~0ULL;
+        cpu->joined_running = true;
+    }
+    if (!resting)
+        cpu->turn = COUNT_WAKING;
+    settle(cpu);
+
+    const struct count_likeness likeness = likeness_of(task);
+    hand_over(cpu, task, &likeness, false);
+    cpu->turn = resting ? COUNT_RESTING : COUNT_ON;
+    cpu->joined_running = settings.only_estimates;
     return give_back(cpu);
 }

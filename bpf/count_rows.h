@@ -8,6 +8,7 @@
 #include "verifier.h"
 
 #define MAX_ERRNO 4095
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
 const volatile struct count_settings settings;
 
@@ -47,11 +48,27 @@ struct {
     __uint(value_size, sizeof(struct count_row));
 } spare_rows SEC(".maps");
 
-/* Rows are shared between CPUs. */
-static __always_inline void add(__u64 *total, __u64 amount)
+/* Indexed by (cpu * 2 + generation) * COUNT_SEATS + seat. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct count_seat));
+} seats SEC(".maps");
+
+/* Rows other than seats are shared between CPUs. */
+static __always_inline void add(__u64 *total, __u64 amount, bool shared)
 {
-    if (amount)
+    if (!shared)
+        *total += amount;
+    else if (amount)
         __sync_fetch_and_add(total, amount);
+}
+
+/* Cgroups' ids are evenly spaced, and this scatters them. */
+static __always_inline __u32 scatter(__u64 cgroup)
+{
+    return cgroup * GOLDEN_RATIO >> 32;
 }
 
 static __always_inline struct count_row *spare_row(__u32 index)
@@ -59,7 +76,23 @@ static __always_inline struct count_row *spare_row(__u32 index)
     return bpf_map_lookup_elem(&spare_rows, &index);
 }
 
-static __always_inline struct count_row *owner_row(const struct count_cpu *cpu)
+static __always_inline struct count_row *seated_row(const struct count_cpu *cpu, __u32 number)
+{
+    const struct count_key *owner = &cpu->owner;
+    const __u32 index = (number * 2 + cpu->generation) * COUNT_SEATS +
+                        (scatter(owner->cgroup) + owner->owner) % COUNT_SEATS;
+    struct count_seat *seat = settings.seats ? bpf_map_lookup_elem(&seats, &index) : NULL;
+
+    if (!seat)
+        return NULL;
+    if (seat->owner == COUNT_NOBODY)
+        *seat = (struct count_seat){owner->cgroup, owner->owner};
+    else if (seat->cgroup != owner->cgroup || seat->owner != owner->owner)
+        return NULL;
+    return (struct count_row *)(seat + 1);
+}
+
+static __always_inline struct count_row *shared_row(const struct count_cpu *cpu)
 {
     const struct count_row *zero = spare_row(COUNT_SPARE_ZERO);
 
@@ -86,7 +119,8 @@ static __always_inline bool read_counter(__u32 index, const struct count_baselin
  * Moves one baseline on, and adds what happened during `wall_ns` to `sum`. It is global so that
  * the verifier checks it once rather than once a slot.
  */
-GLOBAL int count_read_slot(__u32 index, __u64 wall_ns, struct count_sum *sum, struct count_cpu *cpu)
+GLOBAL int count_read_slot(__u32 index, __u64 wall_ns, struct count_sum *sum, struct count_cpu *cpu,
+                           __u32 shared)
 {
     struct count_baseline *last = bpf_map_lookup_elem(&baselines, &index);
     struct bpf_perf_event_value now;
@@ -96,25 +130,31 @@ GLOBAL int count_read_slot(__u32 index, __u64 wall_ns, struct count_sum *sum, st
         return 0;
     if (last->mode == COUNT_ABSENT) {
         if (sum)
-            add(&sum->absent_ns, wall_ns);
+            add(&sum->absent_ns, wall_ns, shared);
         return 0;
     }
-    if (last->mode == COUNT_CLOSED || cpu->hotplugs != cpu->opened_at_hotplugs) {
+
+    const enum count_turn turn = last->estimated ? cpu->turn : COUNT_ON;
+    if (turn == COUNT_RESTING) {
+        /* All this time was off. */
+    } else if (last->mode == COUNT_CLOSED || cpu->hotplugs != cpu->opened_at_hotplugs) {
         /* Events die with their CPU, yet still read without an error. All this time was off. */
     } else if (!read_counter(index, last, &now)) {
         cpu->failed_reads++;
     } else {
         const __u64 enabled = now.enabled - last->enabled, running = now.running - last->running;
-        if (running)
-            off_ns = (__s64)(enabled - running) > 0 ? enabled - running : 0;
-        value = now.counter - last->value;
+        if (turn == COUNT_ON) {
+            if (running)
+                off_ns = (__s64)(enabled - running) > 0 ? enabled - running : 0;
+            value = now.counter - last->value;
+        }
         last->value = now.counter;
         last->enabled = now.enabled;
         last->running = now.running;
     }
     if (sum) {
-        add(&sum->value, value);
-        add(&sum->off_ns, off_ns < wall_ns ? off_ns : wall_ns);
+        add(&sum->value, value, shared);
+        add(&sum->off_ns, off_ns < wall_ns ? off_ns : wall_ns, shared);
     }
     return 0;
 }
@@ -123,23 +163,30 @@ GLOBAL int count_read_slot(__u32 index, __u64 wall_ns, struct count_sum *sum, st
 static __always_inline void settle(struct count_cpu *cpu)
 {
     const __u64 now = bpf_ktime_get_ns(), wall_ns = now - cpu->settled_ns;
-    const __u32 first = bpf_get_smp_processor_id() * settings.slots;
-    struct count_row *row = cpu->owner.owner == COUNT_NOBODY ? NULL : owner_row(cpu);
+    const __u32 number = bpf_get_smp_processor_id(), first = number * settings.slots;
+    const bool owned =
+        cpu->owner.owner != COUNT_NOBODY && (!settings.only_estimates || cpu->turn == COUNT_ON);
+    struct count_row *row = owned ? seated_row(cpu, number) : NULL;
+    const bool shared = owned && !row;
 
+    if (shared)
+        row = shared_row(cpu);
     /* The scheduler's total lags, so the first reading after an exec includes time before it. */
     if (cpu->joined_running && cpu->pending.run_ns > wall_ns)
         cpu->pending.run_ns = wall_ns;
     if (!row) {
         for (__u32 slot = 0; slot < settings.slots; slot++)
-            count_read_slot(first + slot, wall_ns, NULL, cpu);
+            count_read_slot(first + slot, wall_ns, NULL, cpu, false);
     } else {
         for (__u32 slot = 0; slot < settings.slots; slot++)
-            count_read_slot(first + slot, wall_ns, &row->sums[slot], cpu);
-        add(&row->wall_ns, wall_ns);
-        add(&row->switches, cpu->switches);
-        add(&row->times.run_ns, cpu->pending.run_ns);
-        add(&row->times.user_ns, cpu->pending.user_ns);
-        add(&row->times.system_ns, cpu->pending.system_ns);
+            count_read_slot(first + slot, wall_ns, &row->sums[slot], cpu, shared);
+        add(&row->wall_ns, wall_ns, shared);
+        add(&row->switches, cpu->switches, shared);
+        add(&row->times.run_ns, cpu->pending.run_ns, shared);
+        if (settings.split_modes) {
+            add(&row->times.user_ns, cpu->pending.user_ns, shared);
+            add(&row->times.system_ns, cpu->pending.system_ns, shared);
+        }
         cpu->unclaimed_ns += wall_ns - cpu->pending.run_ns;
     }
     cpu->pending = (struct count_times){0};

@@ -8,14 +8,18 @@
 
 #define COUNT_MAX_SLOTS 512 /* a slot is one event that is read from a counter */
 #define COUNT_VERDICTS 64
+#define COUNT_SEATS 64
 #define COUNT_AGAIN 1 /* a program that user space ran has interrupted another of these */
 
 struct count_settings {
     __u32 slots;
     __u32 cpu_count; /* possible ones */
+    __u32 seats;     /* COUNT_SEATS, or 0 */
     __u8 by_cgroup, by_pid, by_tid, by_comm, by_cpu;
     __u8 split_modes;  /* user_time or system_time is wanted */
     __u8 reads_timing; /* the kernel has bpf_perf_event_read_value */
+    /* The census has the CPU times, and these programs only events that may be estimated. */
+    __u8 only_estimates;
 };
 
 enum count_owner {
@@ -58,6 +62,16 @@ struct count_row {
     struct count_sum sums[];
 };
 
+/*
+ * Where rows differ only by cgroup, each CPU has some of its own in each generation, which it finds
+ * without a hash map and adds to without atomics. The first owner to need a seat keeps it until the
+ * drain. The seat's row follows this.
+ */
+struct count_seat {
+    __u64 cgroup;
+    __u64 owner; /* COUNT_NOBODY while it is free */
+};
+
 /* Rows that live outside the hash maps. */
 enum count_spare {
     COUNT_SPARE_LOST = 0, /* plus the generation */
@@ -76,7 +90,14 @@ enum count_mode {
 /* One slot on one CPU, as it was last read. */
 struct count_baseline {
     __u64 value, enabled, running;
-    __u64 mode;
+    __u32 mode;
+    __u32 estimated; /* it is not read while the CPU rests */
+};
+
+enum count_turn {
+    COUNT_ON,
+    COUNT_RESTING,
+    COUNT_WAKING, /* for one reading, which only moves the estimated slots' baselines */
 };
 
 /* What can be told about a task without a look-up. While it is the same, so is the key. */
@@ -97,8 +118,12 @@ struct count_cpu {
     __s64 unclaimed_ns; /* wall time that no task was charged for */
     __u64 idle_ns;      /* what the last flush made of that */
     __u64 failed_reads;
+    __u64 unseen;  /* with only_estimates: spans that were left out, as a switch went unseen */
+    __u64 busy_ns; /* in count_switch, estimated by timing some of its runs */
     __u32 hotplugs, opened_at_hotplugs; /* the events are alive while these are equal */
     __u32 generation;
+    __u8 untimed; /* runs since the last that was timed */
+    __u8 turn;
     __u8 went_down;
     __u8 joined_running; /* the owner entered the scope in mid-run */
     volatile __u8 busy;

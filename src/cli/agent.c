@@ -23,12 +23,14 @@
 enum {
     INTERVAL = 0xa00,
     COUNT,
+    ESTIMATE,
     UNWIND,
     OFF_CPU,
     INLINE,
     MAX_STACKS,
     TABLE_BUDGET,
     MAX_MEMORY,
+    MAX_OVERHEAD,
     HOST,
     LABEL,
     LEAST_PRIVILEGE,
@@ -47,6 +49,8 @@ static const struct argp_option own_options[] = {
     {"interval", INTERVAL, "DURATION", 0, "The length of each profile (default 10s)", 0},
     {"freq", 'F', "HZ", 0, "Samples a second on each busy CPU (default 19)", 0},
     {"count", COUNT, "SPEC[,SPEC]", 0, "Count these events without sampling them; repeatable", 0},
+    {"estimate", ESTIMATE, "SPEC[,SPEC]", 0,
+     "The same, but in turns and scaled when --max-overhead needs it; repeatable", 0},
     {"unwind", UNWIND, "auto|fp", 0, "Unwind from tables (default), or by frame pointers", 0},
     {"off-cpu", OFF_CPU, NULL, 0, "Also measure blocked time", 0},
     {"inline", INLINE, NULL, 0, "Show inlined functions; debug info takes much memory", 0},
@@ -54,6 +58,10 @@ static const struct argp_option own_options[] = {
      "Distinct stacks that the kernel holds between drains (default: by the rate)", 0},
     {"table-budget", TABLE_BUDGET, "SIZE", 0, "Kernel memory for unwind tables (default 16M)", 0},
     {"max-memory", MAX_MEMORY, "SIZE", 0, "For all of its processes and maps (default 256M)", 0},
+    {"max-overhead", MAX_OVERHEAD, "PERCENT", 0,
+     "Its budget, as a share of the machine's CPUs (default 0.25). Past it, it samples less and "
+     "counts estimated events in turns",
+     0},
     {"host", HOST, "NAME", 0, "This host's name in the fleet (default: its own)", 0},
     {"label", LABEL, "KEY=VALUE", 0, "A label for all of this host's data; repeatable", 0},
     {"least-privilege", LEAST_PRIVILEGE, NULL, 0,
@@ -76,7 +84,7 @@ static const struct argp_option own_options[] = {
 static const char doc[] =
     "Profile and account all the time. Each interval goes to the store, to /metrics and to any "
     "back end. CPU time is always sampled. Events from -e are sampled too, and counted for each "
-    "cgroup; with neither -e nor --count, the agent counts " DEFAULT_COUNTS ".\v"
+    "cgroup; with no -e, --count or --estimate, the agent estimates " DEFAULT_COUNTS ".\v"
     "Examples:\n"
     "  ktally agent -a --store /var/lib/ktally\n"
     "  ktally report /var/lib/ktally --since 10m -o last.html\n"
@@ -111,7 +119,8 @@ struct options {
     struct kt_agent_options agent;
     struct cli_target target;
     struct cli_events sampled, counted;
-    KT_VEC(const char *) counts;
+    KT_VEC(const char *) counts, estimates;
+    bool estimated[KT_USAGE_MAX_EVENTS];
     struct kt_prices prices;
     struct utsname machine;
     struct cli_supervisor supervisor;
@@ -124,6 +133,7 @@ static void options_free(struct options *options)
     cli_events_free(&options->sampled);
     cli_events_free(&options->counted);
     kt_vec_free(&options->counts);
+    kt_vec_free(&options->estimates);
     kt_prices_free(&options->prices);
 }
 
@@ -133,6 +143,18 @@ static int set_interval(struct kt_agent_options *agent, const char *value, struc
         return -1;
     if (agent->interval_ns < 10 * KT_NS_PER_MS || agent->interval_ns > SECONDS(3600))
         return kt_fail_usage(err, "'%s' is not between 10ms and 1h", value);
+    return 0;
+}
+
+static int set_max_overhead(struct kt_agent_options *agent, const char *value, struct kt_error *err)
+{
+    char *end;
+
+    agent->max_overhead = kt_strtod(value, &end);
+    end += strspn(end, " ");
+    if ((*end && strcmp(end, "%") != 0) || !(agent->max_overhead > 0 && agent->max_overhead <= 100))
+        return kt_fail_usage(err, "'%s' is not a percentage above 0 and up to 100, such as 0.25",
+                             value);
     return 0;
 }
 
@@ -199,6 +221,8 @@ static int set_own(struct options *options, int key, char *value, struct kt_erro
         return kt_parse_u64(value, 1, 100000, &agent->sampler.frequency, err);
     case COUNT:
         return kt_vec_push(&options->counts, value) ? 0 : kt_fail_memory(err);
+    case ESTIMATE:
+        return kt_vec_push(&options->estimates, value) ? 0 : kt_fail_memory(err);
     case UNWIND:
         agent->sampler.frame_pointers_only = !strcmp(value, "fp");
         return agent->sampler.frame_pointers_only || !strcmp(value, "auto")
@@ -216,6 +240,8 @@ static int set_own(struct options *options, int key, char *value, struct kt_erro
         return kt_parse_size(value, &agent->sampler.table_budget, err);
     case MAX_MEMORY:
         return kt_parse_size(value, &agent->max_memory, err);
+    case MAX_OVERHEAD:
+        return set_max_overhead(agent, value, err);
     case LEAST_PRIVILEGE:
         options->least_privilege = true;
         return 0;
@@ -306,6 +332,24 @@ static int read_options(struct options *options, int argc, char **argv, struct k
     return 0;
 }
 
+/* They follow the exact events. One that has a price is exact all the same. */
+static int add_estimates(struct options *options, struct kt_error *err)
+{
+    struct kt_event_list *list = &options->counted.list;
+    const size_t exact = list->events.count;
+
+    if (!exact && !options->estimates.count && !kt_vec_push(&options->estimates, DEFAULT_COUNTS))
+        return kt_fail_memory(err);
+    KT_VEC_EACH (text, &options->estimates)
+        if (kt_event_list_parse(list, options->counted.catalog, *text, err))
+            return -1;
+    for (size_t i = exact; i < KT_MIN(list->events.count, KT_USAGE_MAX_EVENTS); i++) {
+        options->estimated[i] = !kt_prices_find_event(&options->prices, list->events.items[i].name);
+        options->agent.estimated = options->estimated;
+    }
+    return list->events.count > exact ? kt_event_list_check(list, err) : 0;
+}
+
 static int resolve_counted(struct options *options, struct kt_error *err)
 {
     struct cli_events *counted = &options->counted;
@@ -319,7 +363,7 @@ static int resolve_counted(struct options *options, struct kt_error *err)
     KT_VEC_EACH (text, &options->counts)
         if (!kt_vec_push(&counted->specs, (struct cli_event_spec){.text = *text}))
             return kt_fail_memory(err);
-    if (cli_events_resolve(counted, DEFAULT_COUNTS, err) ||
+    if (cli_events_resolve(counted, NULL, err) || add_estimates(options, err) ||
         kt_prices_add_events(&options->prices, &counted->list, counted->catalog, err))
         return -1;
     KT_VEC_EACH (event, &counted->list.events)
@@ -387,7 +431,7 @@ static int measure(struct kt_agent *agent, const struct cli_supervisor *supervis
     cli_supervisor_tell(supervisor, "READY=1");
     while ((wake = cli_run_poll(run, kt_agent_tick_ns(agent), kt_agent_alarm(agent))) !=
            CLI_WAKE_OVER) {
-        if (wake == CLI_WAKE_TICK ? kt_agent_tick(agent, err) : kt_agent_store(agent, err))
+        if (wake == CLI_WAKE_TICK ? kt_agent_tick(agent, err) : kt_agent_wake(agent, err))
             return -1;
         if (wake == CLI_WAKE_TICK && supervisor->watchdog_ns && !kt_agent_is_stuck(agent))
             cli_supervisor_tell(supervisor, "WATCHDOG=1");
@@ -412,6 +456,7 @@ int cli_agent(int argc, char **argv)
         .settings.groups = groups,
         .agent = {.interval_ns = SECONDS(10),
                   .max_memory = 256 << 20,
+                  .max_overhead = 0.25,
                   .sampler = {.frequency = 19, .no_inline = true},
                   .store = {.max_bytes = 1 << 30,
                             .max_age_ns = SECONDS(7 * 86400),

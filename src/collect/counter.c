@@ -1,6 +1,8 @@
 /*
  * Turns what the kernel has summed into a table of counts. The sums come from the programs at
  * switches (count/programs.h) or, where nothing needs those, from the census (count/census.h).
+ * Where only estimated events need the programs there are both, so that the programs can be taken
+ * away for a rest: they give those events, and the census all else.
  */
 #include "collect/counter.h"
 
@@ -23,20 +25,29 @@ struct cpu {
 struct kt_counter {
     struct kt_scope *scope;
     struct kt_counter_options options;
-    struct kt_census *census; /* if there is one, it takes the place of the programs */
-    struct kt_count_programs programs;
+    struct kt_census *census;          /* may be NULL */
+    struct kt_count_programs programs; /* may be zeroed */
     struct kt_count_events events;
     struct kt_count_memory memory;
     struct cpu *cpus;
     struct kt_cpu_set online; /* at the last drain */
     unsigned generation;
     uint64_t drained_ns, drained_unix_ns;
+    uint64_t unseen;      /* the CPUs' sum, at the last drain */
+    bool resting, rested; /* now; at some time since the last drain */
     bool told_shares;
 };
 
 struct drain {
     struct kt_counter *counter;
     struct kt_counts *counts;
+    bool partial; /* the programs missed some of the span, so the census tells how long it was */
+};
+
+/* Where a row of sums comes from. */
+enum origin {
+    FROM_PROGRAMS,
+    FROM_CENSUS,
 };
 
 KT_DEFINE_CLEANUP(struct kt_counter, kt_counter_free)
@@ -94,17 +105,44 @@ static struct kt_count count_of(const struct kt_count_event *state, const struct
     }
 }
 
-static int add_row(const struct drain *drain, const struct kt_count_key *key,
-                   const struct count_row *from, struct kt_error *err)
+/*
+ * One origin's part of an estimated event, where there are both. After a partial span the event
+ * was enabled for the row's CPU time, and ran for as much of that as the programs saw.
+ */
+static struct kt_count part_of(const struct drain *drain, const struct kt_count_event *state,
+                               const struct count_row *row, enum origin origin)
 {
+    if (origin == FROM_CENSUS)
+        return (struct kt_count){.enabled_ns = drain->partial ? row->times.run_ns : 0};
+
+    struct kt_count count = from_slot(state, row);
+    if (drain->partial) {
+        const double off = (double)(count.enabled_ns - count.running_ns);
+        count.running_ns =
+            (uint64_t)((double)row->times.run_ns * (1 - off / (double)KT_MAX(row->wall_ns, 1)));
+        count.enabled_ns = 0;
+    }
+    return count;
+}
+
+static int add_row(const struct drain *drain, const struct kt_count_key *key,
+                   const struct count_row *from, enum origin origin, struct kt_error *err)
+{
+    const bool both = drain->counter->programs.settings.only_estimates;
+    const bool has_times = origin == FROM_CENSUS || !both;
     const struct kt_count_events *events = &drain->counter->events;
     struct kt_count_row *row = kt_counts_row(drain->counts, key);
 
     if (!row)
         return kt_fail_memory(err);
-    row->cpu_ns += from->times.run_ns;
+    row->cpu_ns += has_times ? from->times.run_ns : 0;
     for (size_t i = 0; i < drain->counts->event_count; i++) {
-        const struct kt_count count = count_of(&events->states[i], from);
+        const struct kt_count_event *state = &events->states[i];
+        struct kt_count count = {0};
+        if (both && state->opened)
+            count = part_of(drain, state, from, origin);
+        else if (has_times)
+            count = count_of(state, from);
         kt_count_add(&row->counts[i], &count);
     }
     return 0;
@@ -137,7 +175,7 @@ static int take_row(void *context, const void *key_bytes, const void *value, str
         key.tid = (int)from->tid;
         key.started = from->started;
     }
-    return add_row(drain, &key, value, err);
+    return add_row(drain, &key, value, FROM_PROGRAMS, err);
 }
 
 static int take_rows(struct drain *drain, unsigned generation, struct kt_error *err)
@@ -145,9 +183,10 @@ static int take_rows(struct drain *drain, unsigned generation, struct kt_error *
     const struct kt_count_programs *programs = &drain->counter->programs;
     struct count_row *lost = kt_count_lost_row(programs, generation);
 
-    if (kt_bpf_drain(kt_count_programs_rows(programs, generation), take_row, drain, err))
+    if (kt_count_programs_drain(programs, generation, take_row, drain, err))
         return -1;
-    if (lost->wall_ns && add_row(drain, &(struct kt_count_key){.kind = KT_ROW_LOST}, lost, err))
+    if (lost->wall_ns &&
+        add_row(drain, &(struct kt_count_key){.kind = KT_ROW_LOST}, lost, FROM_PROGRAMS, err))
         return -1;
     memset(lost, 0, programs->row_size);
     return 0;
@@ -213,7 +252,7 @@ static int take_cpus(const struct drain *drain, struct kt_error *err)
         drain->counts->failed_reads += failed_reads - counter->cpus[cpu].failed_reads;
         counter->cpus[cpu].failed_reads = failed_reads;
         const struct kt_count_key key = key_on(counter, KT_ROW_IDLE, cpu);
-        if ((state->idle_ns || kt_cpu_set_has(&counter->online, cpu)) &&
+        if (!counter->census && (state->idle_ns || kt_cpu_set_has(&counter->online, cpu)) &&
             add_idle(drain, &key, state->idle_ns, err))
             return -1;
     }
@@ -303,7 +342,7 @@ static int add_census_row(const struct drain *drain, const struct kt_count_key *
         .switches = totals[CENSUS_SWITCHES],
         .times = {totals[CENSUS_RUN_NS], totals[CENSUS_USER_NS], totals[CENSUS_SYSTEM_NS]}};
 
-    return add_row(drain, key, &row, err);
+    return add_row(drain, key, &row, FROM_CENSUS, err);
 }
 
 static int take_census_row(void *context, const void *id, const void *row, struct kt_error *err)
@@ -329,15 +368,30 @@ static int drain_census(struct drain *drain, struct kt_error *err)
     return add_idle(drain, &(struct kt_count_key){.kind = KT_ROW_IDLE}, rest.idle_ns, err);
 }
 
+/* Call it once for each drain, after the flush. */
+static bool span_is_partial(struct kt_counter *counter)
+{
+    const uint64_t unseen = counter->unseen;
+    const bool rested = counter->rested;
+
+    counter->unseen = 0;
+    for (int cpu = 0; cpu < counter->programs.cpu_limit; cpu++)
+        counter->unseen += kt_count_cpu(&counter->programs, cpu)->unseen;
+    counter->rested = counter->resting;
+    return rested || counter->unseen != unseen;
+}
+
 int kt_counter_drain(struct kt_counter *counter, struct kt_counts *counts, struct kt_error *err)
 {
-    struct drain drain = {counter, counts};
+    struct drain drain = {.counter = counter, .counts = counts};
 
     if (counts->event_count != counter->options.events->events.count)
         return kt_fail(err, "the table of counts was made for other events");
     if (kt_cpus_online(&counter->online, err) ||
-        (counter->census ? kt_census_take(counter->census, err) : flush(counter, err)))
+        (counter->census && kt_census_take(counter->census, err)) ||
+        (counter->programs.bpf && flush(counter, err)))
         return -1;
+    drain.partial = span_is_partial(counter);
 
     const uint64_t now =
         counter->census ? kt_census_taken_ns(counter->census) : flushed_ns(counter);
@@ -349,8 +403,8 @@ int kt_counter_drain(struct kt_counter *counter, struct kt_counts *counts, struc
     counter->drained_ns += span_ns;
     counter->drained_unix_ns = kt_clock_ns(CLOCK_REALTIME);
 
-    if (add_expected_rows(&drain, err) ||
-        (counter->census ? drain_census(&drain, err) : drain_programs(&drain, err)))
+    if (add_expected_rows(&drain, err) || (counter->census && drain_census(&drain, err)) ||
+        (counter->programs.bpf && drain_programs(&drain, err)))
         return -1;
     if (counter->options.memory &&
         kt_count_memory_charge(&counter->memory, counter->scope, span_ns, counts, err))
@@ -377,7 +431,7 @@ static int open_programs(struct kt_counter *counter, struct kt_error *err)
     struct kt_count_programs *programs = &counter->programs;
 
     if (kt_count_programs_load(programs, counter->scope, &counter->options, counter->events.slots,
-                               err))
+                               counter->census, err))
         return -1;
     counter->cpus = calloc(KT_MAX(programs->cpu_limit, 1), sizeof(*counter->cpus));
     if (!counter->cpus)
@@ -388,11 +442,16 @@ static int open_programs(struct kt_counter *counter, struct kt_error *err)
     return kt_count_events_open(&counter->events, programs, &counter->online, err);
 }
 
-static bool census_will_do(const struct kt_counter *counter)
+static int open_sources(struct kt_counter *counter, struct kt_error *err)
 {
-    return counter->options.rare_drains && counter->options.by == KT_BY_CGROUP &&
-           kt_census_suits(counter->scope) &&
-           !kt_count_events_need_switches(&counter->events, &counter->online);
+    const bool census_suits = counter->options.rare_drains && counter->options.by == KT_BY_CGROUP &&
+                              kt_census_suits(counter->scope);
+    const enum kt_count_need need =
+        census_suits ? kt_count_events_need(&counter->events, &counter->online) : KT_NEED_EXACT;
+
+    if (need != KT_NEED_EXACT && kt_census_open(counter->scope, &counter->census, err))
+        return -1;
+    return need == KT_NEED_NONE ? 0 : open_programs(counter, err);
 }
 
 int kt_counter_open(struct kt_scope *scope, const struct kt_counter_options *options,
@@ -408,10 +467,7 @@ int kt_counter_open(struct kt_scope *scope, const struct kt_counter_options *opt
     if (!options->events)
         made->options.events = &no_events;
     if (kt_count_events_plan(&made->events, &made->options, err) ||
-        kt_cpus_online(&made->online, err) ||
-        (census_will_do(made) ? kt_census_open(scope, &made->census, err)
-                              : open_programs(made, err)) ||
-        start(made, err))
+        kt_cpus_online(&made->online, err) || open_sources(made, err) || start(made, err))
         return -1;
     *counter = KT_TAKE(made);
     return 0;
@@ -429,8 +485,35 @@ void kt_counter_free(struct kt_counter *counter)
     free(counter);
 }
 
+bool kt_counter_can_rest(const struct kt_counter *counter)
+{
+    for (size_t i = 0; i < counter->options.events->events.count; i++)
+        if (counter->events.states[i].estimated && counter->events.states[i].opened)
+            return true;
+    return false;
+}
+
+int kt_counter_rest(struct kt_counter *counter, bool resting, struct kt_error *err)
+{
+    if (resting == counter->resting || !kt_counter_can_rest(counter))
+        return 0;
+    counter->resting = resting;
+    counter->rested = true;
+    return kt_count_programs_rest(&counter->programs, resting, err);
+}
+
+struct kt_counter_cost kt_counter_cost(const struct kt_counter *counter)
+{
+    struct kt_counter_cost cost = {.census_ns =
+                                       counter->census ? kt_census_busy_ns(counter->census) : 0};
+
+    for (int cpu = 0; cpu < counter->programs.cpu_limit; cpu++)
+        cost.switches_ns += kt_count_cpu(&counter->programs, cpu)->busy_ns;
+    return cost;
+}
+
 uint64_t kt_counter_map_bytes(const struct kt_counter *counter)
 {
-    return counter->census ? kt_census_map_bytes(counter->census)
-                           : kt_count_programs_bytes(&counter->programs);
+    return (counter->census ? kt_census_map_bytes(counter->census) : 0) +
+           (counter->programs.bpf ? kt_count_programs_bytes(&counter->programs) : 0);
 }

@@ -12,6 +12,7 @@ struct kt_counter_options {
     bool memory;                        /* also measure memory, if the target is made of cgroups */
     bool rare_drains;  /* a visit to every task at each costs less than a program at each switch */
     uint32_t max_rows; /* between two drains; 0 for the default */
+    const bool *estimated; /* for each event: it may be counted in turns. NULL if none may */
     struct kt_notices notices;
 };
 
@@ -29,6 +30,22 @@ void kt_counter_free(struct kt_counter *counter);
  * in rows, since it does not add up across them: it is the table's elapsed_ns.
  */
 int kt_counter_drain(struct kt_counter *counter, struct kt_counts *counts, struct kt_error *err);
+
+/* Whether a rest would save anything: some estimated event is read at switches. */
+bool kt_counter_can_rest(const struct kt_counter *counter);
+
+/*
+ * Begins or ends a rest, in which the estimated events are enabled but not running, as if they were
+ * multiplexed. All else stays exact. Where it can, the counter then runs no program at switches.
+ */
+int kt_counter_rest(struct kt_counter *counter, bool resting, struct kt_error *err);
+
+/* The time so far in the counter's BPF programs, estimated by timing some of their runs. */
+struct kt_counter_cost {
+    uint64_t switches_ns, census_ns;
+};
+
+struct kt_counter_cost kt_counter_cost(const struct kt_counter *counter);
 
 /* The kernel memory of the counter's maps. */
 uint64_t kt_counter_map_bytes(const struct kt_counter *counter);

@@ -5,11 +5,14 @@
  */
 #include "fleet/agent.h"
 
+#include <errno.h>
 #include <poll.h>
+#include <sys/epoll.h>
 
 #include "base/lock.h"
 #include "collect/counter.h"
 #include "fleet/books.h"
+#include "fleet/governor.h"
 
 /* Sets the size of the kernel's maps, however long an interval is. */
 #define LONGEST_TICK_NS (10 * KT_NS_PER_SECOND)
@@ -40,12 +43,19 @@ struct kt_agent {
     struct kt_counter *counter;
     struct kt_server *server;
     struct kt_books books;
+    struct kt_governor governor;
     struct kt_counts counts; /* of the open interval */
     uint64_t ticks, ticks_per_interval;
     uint64_t counter_map_bytes;
     uint64_t flushed_by_ns; /* the sinks' deadline, once the agent finishes */
     bool samples_are_late;  /* the last interval was stored without its own */
-    int alarm_fd;
+    int alarms_fd;          /* an epoll set */
+};
+
+enum alarm {
+    ALARM_PROFILE,
+    ALARM_TURN,
+    ALARM_COUNT,
 };
 
 KT_DEFINE_CLEANUP(struct kt_agent, kt_agent_close)
@@ -72,6 +82,7 @@ static int open_collectors(struct kt_agent *agent, struct kt_error *err)
                                                .by = KT_BY_CGROUP,
                                                .memory = true,
                                                .rare_drains = true,
+                                               .estimated = options->estimated,
                                                .notices = options->notices};
     struct kt_sampler_options sampler = options->sampler;
 
@@ -91,6 +102,18 @@ static int open_collectors(struct kt_agent *agent, struct kt_error *err)
     return kt_profiler_open(agent->scope, &sampler, &agent->profiler, err);
 }
 
+static void publish_overhead(struct kt_agent *agent, double sampling_share)
+{
+    const struct kt_counter_cost cost = kt_counter_cost(agent->counter);
+    struct kt_status *status = &agent->books.status;
+    KT_LOCK(&status->mutex);
+
+    status->counter_ns = cost.switches_ns + cost.census_ns;
+    status->budget_cpus = agent->governor.overhead.budget;
+    status->sampling_share = sampling_share;
+    status->counting_share = agent->governor.overhead.counting_share;
+}
+
 static int store(struct kt_agent *agent, struct kt_profile *profile, struct kt_error *err)
 {
     struct kt_profiler_state totals = kt_profiler_state(agent->profiler);
@@ -98,14 +121,40 @@ static int store(struct kt_agent *agent, struct kt_profile *profile, struct kt_e
     if ((agent->books.status.intervals + 1) % INTERVALS_BETWEEN_SIZES == 0)
         agent->counter_map_bytes = kt_counter_map_bytes(agent->counter);
     totals.map_bytes += agent->counter_map_bytes;
+    publish_overhead(agent, totals.share);
     return kt_books_store(&agent->books, profile, &totals, err);
+}
+
+/* Each alarm wakes the agent once, however long it stays readable. */
+static int watch(const struct kt_agent *agent, int fd, enum alarm alarm, struct kt_error *err)
+{
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.u32 = alarm};
+
+    return epoll_ctl(agent->alarms_fd, EPOLL_CTL_ADD, fd, &event)
+               ? kt_fail_errno(err, errno, "cannot watch a timer")
+               : 0;
+}
+
+static int start_governing(struct kt_agent *agent, struct kt_error *err)
+{
+    struct kt_governor *governor = &agent->governor;
+
+    *governor = (struct kt_governor){
+        .options = agent->options, .counter = agent->counter, .profiler = agent->profiler};
+    if (kt_governor_open(governor, agent->counts.cpu_count, err))
+        return -1;
+    publish_overhead(agent, 1);
+    return governor->has_timer ? watch(agent, governor->timer_fd, ALARM_TURN, err) : 0;
 }
 
 /* The counter has been running while the sampler was loaded, and that time is no interval's. */
 static int begin(struct kt_agent *agent, struct kt_error *err)
 {
     kt_counts_init(&agent->counts, KT_BY_CGROUP, agent->options->tariff.events->events.count);
-    if (kt_counter_drain(agent->counter, &agent->counts, err) || kt_books_begin(&agent->books, err))
+    if (kt_counter_drain(agent->counter, &agent->counts, err) ||
+        kt_books_begin(&agent->books, err) ||
+        watch(agent, kt_profiler_alarm(agent->profiler, 0), ALARM_PROFILE, err) ||
+        start_governing(agent, err))
         return -1;
     kt_counts_free(&agent->counts);
     return agent->books.has_ended ? store(agent, NULL, err) : 0;
@@ -141,6 +190,9 @@ int kt_agent_open(struct kt_scope *scope, const struct kt_agent_options *options
         return kt_fail_memory(err);
     made->options = options;
     made->scope = scope;
+    made->alarms_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (made->alarms_fd < 0)
+        return kt_fail_errno(err, errno, "cannot watch timers");
     made->ticks_per_interval = (options->interval_ns - 1) / longest_tick_ns(options) + 1;
     if (kt_books_open(&made->books, scope, options, err) || open_collectors(made, err) ||
         begin(made, err) || start_deliveries(made, err) || open_server(made, err))
@@ -162,6 +214,8 @@ bool kt_agent_close(struct kt_agent *agent)
     if (!agent)
         return true;
     close_outputs(agent);
+    kt_governor_close(&agent->governor);
+    kt_close_descriptor(&agent->alarms_fd);
     kt_counter_free(agent->counter);
     kt_books_close(&agent->books);
     kt_counts_free(&agent->counts);
@@ -180,10 +234,10 @@ uint64_t kt_agent_tick_ns(const struct kt_agent *agent)
 
 int kt_agent_alarm(const struct kt_agent *agent)
 {
-    return agent->books.has_ended ? agent->alarm_fd : -1;
+    return agent->alarms_fd;
 }
 
-int kt_agent_store(struct kt_agent *agent, struct kt_error *err)
+static int store_ended(struct kt_agent *agent, struct kt_error *err)
 {
     if (!agent->books.has_ended)
         return 0;
@@ -193,6 +247,18 @@ int kt_agent_store(struct kt_agent *agent, struct kt_error *err)
     if (store(agent, profile, err))
         return -1;
     return profile ? kt_profiler_empty(agent->profiler, err) : 0;
+}
+
+int kt_agent_wake(struct kt_agent *agent, struct kt_error *err)
+{
+    struct epoll_event alarms[ALARM_COUNT];
+    const int count = epoll_wait(agent->alarms_fd, alarms, ALARM_COUNT, 0);
+
+    for (int i = 0; i < count; i++)
+        if (alarms[i].data.u32 == ALARM_TURN ? kt_governor_turn(&agent->governor, err)
+                                             : store_ended(agent, err))
+            return -1;
+    return 0;
 }
 
 static int end_interval(struct kt_agent *agent, struct kt_error *err)
@@ -210,12 +276,12 @@ static int drain_counter(struct kt_agent *agent, struct kt_error *err)
 {
     struct kt_error ignored;
 
-    if (kt_agent_store(agent, err))
+    if (store_ended(agent, err))
         return -1;
     if (!kt_counter_drain(agent->counter, &agent->counts, err))
         return 0;
     if (agent->counts.elapsed_ns && !end_interval(agent, &ignored))
-        kt_agent_store(agent, &ignored);
+        store_ended(agent, &ignored);
     return -1;
 }
 
@@ -242,15 +308,18 @@ int kt_agent_tick(struct kt_agent *agent, struct kt_error *err)
 {
     const bool ends = ++agent->ticks % agent->ticks_per_interval == 0;
 
-    if (drain_counter(agent, err) || (ends && end_interval(agent, err)))
+    if (drain_counter(agent, err))
+        return -1;
+    kt_governor_review(&agent->governor, agent->counts.cpu_count);
+    if (ends && end_interval(agent, err))
         return -1;
     check_sampling(agent);
     /* Late samples go now. Were they to wait for another drain, that could be late again. */
-    if (agent->samples_are_late && kt_agent_store(agent, err))
+    if (agent->samples_are_late && store_ended(agent, err))
         return -1;
     kt_profiler_drain(agent->profiler);
     if (agent->books.has_ended)
-        agent->alarm_fd = kt_profiler_alarm(agent->profiler, PROFILE_PATIENCE_NS);
+        kt_profiler_alarm(agent->profiler, PROFILE_PATIENCE_NS);
     return 0;
 }
 
@@ -283,7 +352,7 @@ int kt_agent_finish(struct kt_agent *agent, bool (*is_urgent)(void *context), vo
 
     const uint64_t deadline_ns = await_last_profile(agent, is_urgent, context) + FLUSH_NS;
     agent->flushed_by_ns = deadline_ns;
-    if (kt_agent_store(agent, err))
+    if (store_ended(agent, err))
         return -1;
     if (agent->samples_are_late)
         kt_notice(&agent->options->notices,

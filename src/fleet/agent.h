@@ -18,8 +18,10 @@ struct kt_agent_options {
     uint64_t interval_ns;
     uint64_t longest_tick_ns;          /* 0 for the default */
     uint64_t max_memory;               /* of all its processes and maps */
+    double max_overhead;               /* the same for CPU time, in percent of the online CPUs */
     struct kt_sampler_options sampler; /* the agent sets its keys, drain time, memory and notices */
     struct kt_tariff tariff;           /* its events are the ones to count */
+    const bool *estimated;             /* for each of those: it may be counted in turns */
     struct kt_store_options store;     /* with no folder, there is a store only for sinks */
     struct kt_pod_options pods;
     struct kt_endpoint sinks[KT_SINK_COUNT];
@@ -46,11 +48,14 @@ uint64_t kt_agent_tick_ns(const struct kt_agent *agent);
 /* Drains the kernel's maps, and ends the interval if it is due. It does not block. */
 int kt_agent_tick(struct kt_agent *agent, struct kt_error *err);
 
-/* A descriptor, or -1. Once it is readable, call kt_agent_store. */
+/* A descriptor. Once it is readable, call kt_agent_wake. */
 int kt_agent_alarm(const struct kt_agent *agent);
 
-/* Stores and publishes the interval that has ended. A full disk is no failure. */
-int kt_agent_store(struct kt_agent *agent, struct kt_error *err);
+/*
+ * Does what is due between ticks: it stores and publishes an interval whose samples have come, and
+ * begins or ends a turn of counting. A full disk is no failure.
+ */
+int kt_agent_wake(struct kt_agent *agent, struct kt_error *err);
 
 /* Whether sampling has not worked for so long that a restart is the best cure. */
 bool kt_agent_is_stuck(const struct kt_agent *agent);

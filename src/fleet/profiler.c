@@ -5,11 +5,11 @@
  */
 #include "fleet/profiler.h"
 
-#include <errno.h>
 #include <malloc.h>
-#include <sys/timerfd.h>
+#include <math.h>
 
 #include "base/lock.h"
+#include "fleet/timer.h"
 
 #define MAX_PROFILE_USES 60
 #define MAX_KEPT_FRAMES 16000 /* about 4 MiB */
@@ -22,6 +22,7 @@ struct kt_profiler {
     struct kt_profile *profile;
     unsigned profile_uses;
     bool failing;
+    double earlier_share; /* before the last drain */
     int alarm_fd;
     pthread_t thread;
 
@@ -29,6 +30,7 @@ struct kt_profiler {
     pthread_cond_t asked;
     bool busy, stopping, closing;
     uint64_t owed_since_ns; /* when the first drain that has not succeeded was asked for, or 0 */
+    double wanted_share;
     struct kt_profiler_state state;
 };
 
@@ -43,29 +45,46 @@ static void profiler_free(struct kt_profiler *profiler)
 
 KT_DEFINE_CLEANUP(struct kt_profiler, profiler_free)
 
-static struct timespec timespec_of(uint64_t ns)
-{
-    return (struct timespec){(time_t)(ns / KT_NS_PER_SECOND), (long)(ns % KT_NS_PER_SECOND)};
-}
-
-/* A time of zero would disarm the timer. */
-static void set_alarm(const struct kt_profiler *profiler, uint64_t after_ns)
-{
-    const struct itimerspec time = {.it_value = timespec_of(KT_MAX(after_ns, 1))};
-
-    timerfd_settime(profiler->alarm_fd, 0, &time, NULL);
-}
-
+/* Also puts a new share in force, so that each span between two drains has one. */
 static void note_totals(struct kt_profiler *profiler)
 {
     const struct kt_sampler_stats stats = kt_sampler_stats(profiler->sampler);
+    const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC);
     KT_LOCK(&profiler->mutex);
 
+    profiler->state.sampled_ns +=
+        (uint64_t)((double)(now - profiler->state.drained_ns) * profiler->state.share);
+    profiler->state.drained_ns = now;
+    profiler->earlier_share = profiler->state.share;
+    profiler->state.share = kt_sampler_set_share(profiler->sampler, profiler->wanted_share);
     profiler->state.samples = profiler->earlier.samples + stats.samples;
     profiler->state.kernel_ns = profiler->earlier.kernel_ns + stats.kernel_ns;
     profiler->state.readers_ns = profiler->earlier.readers_ns + stats.readers_ns;
     profiler->state.readers_bytes = stats.readers_bytes;
     profiler->state.map_bytes = stats.map_bytes;
+}
+
+/*
+ * Samples at a lowered rate are worth more than the others, so reports must weigh them by their
+ * totals. The rows of the span before may have waited for their names until now.
+ */
+static int note_lowered_rate(struct kt_profiler *profiler, struct kt_error *err)
+{
+    const double share = profiler->state.share;
+    const uint64_t taken = profiler->earlier.samples + kt_sampler_stats(profiler->sampler).samples -
+                           profiler->state.samples;
+
+    if (share == 1 && profiler->earlier_share == 1)
+        return 0;
+    for (size_t i = 0; i < kt_profile_event_count(profiler->profile); i++) {
+        const struct kt_event_columns columns = kt_profile_event(profiler->profile, i)->columns;
+        if (columns.samples == KT_NO_COLUMN)
+            continue;
+        kt_profile_set_period(profiler->profile, columns.total, 0);
+        kt_profile_mix_rates(profiler->profile, columns.total);
+    }
+    return kt_profile_add_loss(profiler->profile, "unsampled", "max_overhead",
+                               (uint64_t)llround((double)taken * (1 / share - 1)), err);
 }
 
 static int try_drain(struct kt_profiler *profiler, bool last, struct kt_error *err)
@@ -76,9 +95,10 @@ static int try_drain(struct kt_profiler *profiler, bool last, struct kt_error *e
     if (last)
         kt_sampler_stop(profiler->sampler);
 
-    const int result = kt_sampler_drain(profiler->sampler, profiler->profile, err);
+    const bool failed = kt_sampler_drain(profiler->sampler, profiler->profile, err) ||
+                        note_lowered_rate(profiler, err);
     note_totals(profiler);
-    return result;
+    return failed ? -1 : 0;
 }
 
 static void drain(struct kt_profiler *profiler, bool last)
@@ -118,7 +138,7 @@ static void *run(void *argument)
             profiler->owed_since_ns = 0;
         profiler->busy = profiler->stopping && !last;
         if (!profiler->busy)
-            set_alarm(profiler, 0);
+            kt_timer_set(profiler->alarm_fd, 0);
     }
     /* Freeing a sampler waits for its own threads, so that too happens here. */
     pthread_mutex_unlock(&profiler->mutex);
@@ -136,11 +156,13 @@ int kt_profiler_open(struct kt_scope *scope, const struct kt_sampler_options *op
     *made = (struct kt_profiler){.scope = kt_scope_hold(scope),
                                  .options = *options,
                                  .profile = kt_profile_new(),
+                                 .wanted_share = 1,
+                                 .state.share = 1,
                                  .mutex = PTHREAD_MUTEX_INITIALIZER,
                                  .asked = PTHREAD_COND_INITIALIZER};
-    made->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    made->alarm_fd = kt_timer_open(err);
     if (made->alarm_fd < 0)
-        return kt_fail_errno(err, errno, "cannot make a timer");
+        return -1;
     if (!made->profile)
         return kt_fail_memory(err);
     if (kt_sampler_open(scope, &made->options, &made->sampler, err))
@@ -159,7 +181,7 @@ bool kt_profiler_close(struct kt_profiler *profiler, uint64_t deadline_ns)
 {
     const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC);
     const struct timespec deadline =
-        timespec_of(kt_clock_ns(CLOCK_REALTIME) + (deadline_ns > now ? deadline_ns - now : 0));
+        kt_timespec_of(kt_clock_ns(CLOCK_REALTIME) + (deadline_ns > now ? deadline_ns - now : 0));
 
     if (!profiler)
         return true;
@@ -196,11 +218,18 @@ void kt_profiler_stop(struct kt_profiler *profiler)
     ask(profiler, true);
 }
 
+void kt_profiler_set_share(struct kt_profiler *profiler, double share)
+{
+    KT_LOCK(&profiler->mutex);
+
+    profiler->wanted_share = share;
+}
+
 int kt_profiler_alarm(struct kt_profiler *profiler, uint64_t patience_ns)
 {
     KT_LOCK(&profiler->mutex);
 
-    set_alarm(profiler, profiler->busy ? patience_ns : 0);
+    kt_timer_set(profiler->alarm_fd, profiler->busy ? patience_ns : 0);
     return profiler->alarm_fd;
 }
 

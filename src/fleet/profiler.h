@@ -26,6 +26,9 @@ void kt_profiler_drain(struct kt_profiler *profiler);
 /* Has sampling stopped, and one last drain made, after any that is under way. */
 void kt_profiler_stop(struct kt_profiler *profiler);
 
+/* As kt_sampler_set_share does, from the end of the next drain on. */
+void kt_profiler_set_share(struct kt_profiler *profiler, double share);
+
 /*
  * A descriptor that becomes readable once no drain is under way, or after `patience_ns`. It stays
  * so until the next call.
@@ -41,6 +44,9 @@ int kt_profiler_empty(struct kt_profiler *profiler, struct kt_error *err);
 struct kt_profiler_state {
     uint64_t samples, kernel_ns, map_bytes; /* as in kt_sampler_stats, at the last drain */
     uint64_t readers_ns, readers_bytes;     /* the same */
+    uint64_t drained_ns;                    /* when that was, on CLOCK_MONOTONIC */
+    uint64_t sampled_ns;                    /* that clock again, but running at the share */
+    double share;                           /* of the sample rate, since then */
     uint64_t troubled_ns; /* for how long drains have been asked for, and none has succeeded */
 };
 

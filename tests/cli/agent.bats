@@ -26,6 +26,10 @@ usage_of() {
     fleet test_census
 }
 
+@test "past its budget the agent saves, and the bill stays exact" {
+    fleet test_overhead
+}
+
 @test "bills survive restarts, a stuck sampler and a tenant's names" {
     fleet test_billing
 }
@@ -55,6 +59,8 @@ usage_of() {
 @test "wrong options are named" {
     refused "-a" --store store
     refused "between 10ms and 1h" --interval 2h -- true
+    refused "not a percentage" --max-overhead 0 -- true
+    refused "not a percentage" --max-overhead 0,25 -- true
     refused "not KEY=VALUE" --label zone -- true
     refused "cannot be a key" --label a-b=c -- true
     refused "sets the label 'pid' itself" --label pid=1 -- true

@@ -154,4 +154,5 @@ class FleetCase(unittest.TestCase):
 
     def agent(self, *words, cgroup=None, store=None, env=None):
         return self.own(Agent("-G", (cgroup or self.cgroup).name, "--store", store or self.store,
-                              "--interval", "100ms", "-F", 999, *words, env=env)).ready()
+                              "--interval", "100ms", "-F", 999, "--max-overhead", 100, *words,
+                              env=env)).ready()

@@ -21,7 +21,7 @@ teardown() {
 start_agent() {
     make_cgroup
     mkdir "$CGROUP_DIR"/{good,odd}
-    background "${WRAPPER[@]}" ktally agent -G "$CGROUP" --store store --listen 127.0.0.1:0 -F 499 "$@" 2>log
+    background "${WRAPPER[@]}" ktally agent -G "$CGROUP" --max-overhead 100 --store store --listen 127.0.0.1:0 -F 499 "$@" 2>log
     AGENT=$PID
     eventually grep -qs serving log
 }

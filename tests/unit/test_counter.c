@@ -122,6 +122,70 @@ static void tiny_maps_keep_their_weight(void **state)
     assert_true(counts_of(run, (struct kt_count_key){.kind = KT_ROW_LOST})->value >= 16 * 2000);
 }
 
+/* Counts a child that takes faults in a cgroup of its own, with rests for most of the time. */
+static void count_in_turns(struct run *run, const char *pages)
+{
+    char folder[PATH_MAX];
+    struct kt_scope *scope;
+    struct kt_counter *counter;
+    struct kt_error err;
+    KT_AUTO_CLOSE int release = -1;
+    int status;
+
+    snprintf(folder, sizeof(folder), "/sys/fs/cgroup/%sktally-test-XXXXXX",
+             access("/sys/fs/cgroup/unified", F_OK) ? "" : "unified/");
+    require(mkdtemp(folder), "cannot make a cgroup");
+    const pid_t pid = fork_held(STEPS("join", folder, "touch", pages), &release);
+    const struct kt_target target = {KT_TARGET_CGROUPS, NULL, 0, (const char *[]){folder}, 1};
+    assert_ok(kt_scope_open(&target, NULL, &scope, &err));
+    run->options.rare_drains = true;
+    assert_ok(kt_counter_open(scope, &run->options, &counter, &err));
+    assert_int_equal(write(release, "1", 1), 1);
+    for (bool resting = true; waitpid(pid, &status, WNOHANG) != pid; resting = !resting) {
+        assert_ok(kt_counter_rest(counter, resting, &err));
+        usleep(resting ? 20000 : 4000);
+    }
+    assert_ok(kt_counter_drain(counter, &run->counts, &err));
+    kt_counter_free(counter);
+    kt_scope_free(scope);
+    rmdir(folder);
+    assert_int_equal(status, 0);
+    assert_int_equal(run->counts.rows.count, 1);
+}
+
+/* The margin is wide, since the machine's speed varies. Unscaled, it would be about a sixth. */
+static void assert_scaled(const struct kt_count *count, uint64_t truth)
+{
+    assert_true(count->value < truth && count->running_ns < count->enabled_ns);
+    assert_in_range(kt_count_scaled(count), truth / 2, truth * 2);
+}
+
+static void an_estimated_event_is_scaled_by_the_census(void **state)
+{
+    struct run *run = prepare(state, "faults,cs", KT_BY_CGROUP);
+
+    run->options.estimated = (const bool[]){true, true};
+    count_in_turns(run, "600000");
+
+    const struct kt_count_row *row = run->counts.rows.items;
+    assert_scaled(&row->counts[0], 600000);
+    assert_int_equal(row->counts[0].enabled_ns, row->cpu_ns);
+    assert_int_equal(row->counts[1].running_ns, row->cpu_ns);
+}
+
+static void an_exact_event_takes_no_rest(void **state)
+{
+    struct run *run = prepare(state, "faults,faults", KT_BY_CGROUP);
+
+    run->options.estimated = (const bool[]){true, false};
+    count_in_turns(run, "600000");
+
+    const struct kt_count *counts = run->counts.rows.items->counts;
+    assert_scaled(&counts[0], 600000);
+    assert_in_range(counts[1].value, 600000, 600020);
+    assert_int_equal(counts[1].running_ns, counts[1].enabled_ns);
+}
+
 static void confine(struct kt_event *event, int cpu)
 {
     struct kt_cpu_set *cpus = calloc(1, sizeof(*cpus));
@@ -187,6 +251,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(restless_draining_leaves_no_gap),
         TEST(tiny_maps_keep_their_weight),
+        TEST(an_estimated_event_is_scaled_by_the_census),
+        TEST(an_exact_event_takes_no_rest),
         TEST(an_event_of_one_core_type_is_not_scaled_by_time_on_the_other),
         TEST(an_uncore_event_has_its_own_row),
         TEST(a_group_survives_a_leader_that_the_machine_lacks),

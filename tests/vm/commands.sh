@@ -124,7 +124,8 @@ has_sampled() {
 # stacks.
 agent_stores() {
     local tries
-    background "${LOGGED[@]}" ktally agent -F 99 --interval 1s --store store --listen none "$@"
+    background "${LOGGED[@]}" ktally agent -F 99 --interval 1s --store store --listen none \
+        --max-overhead 100 "$@"
     until has_stored; do
         kill -0 "$PID"
         sleep 0.2
@@ -153,6 +154,13 @@ test_agent_takes_a_census() {
 test_agent_counts_at_each_switch() {
     make_cgroup
     agent_stores -G "$CGROUP" --count faults
+}
+
+test_agent_counts_in_turns() {
+    make_cgroup
+    "${LOGGED[@]}" ktally agent -G "$CGROUP" --estimate faults --max-overhead 0.001 --interval 200ms \
+        --listen none -- "$STEPS" sleep 600 2>log
+    grep -q 'counted in turns' log
 }
 
 # What cannot run in this guest: with one CPU nothing is plugged, and sched_exit_tp is newer than 6.12.

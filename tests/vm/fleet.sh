@@ -19,7 +19,7 @@ unit_capabilities() {
 # Runs the sample config beside a program of root's, private and in a container. Prints its stacks.
 profile_with() {
     rm -rf own/store
-    as_nobody "$1" ktally agent --config agent.ini --store own/store -F 49 -d 1s >&2 &&
+    as_nobody "$1" ktally agent --config agent.ini --store own/store -F 49 -d 1s --max-overhead 100 >&2 &&
         ktally report own/store --where comm=secret -o -
 }
 

@@ -23,7 +23,7 @@ test_a_job_that_wakes_each_second_is_sampled_evenly() {
 
 test_the_agent_samples_such_a_job_evenly_too() {
     make_cgroup
-    background ktally agent -G "$CGROUP" --store store
+    background ktally agent -G "$CGROUP" --max-overhead 100 --store store
     eventually compgen -G 'store/*.pb.gz'
     (in_cgroup "$CGROUP_DIR" "$WORKLOADS/beat" 1000000 8000 80)
     kill "$PID"

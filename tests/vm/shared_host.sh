@@ -31,7 +31,7 @@ check_neighbours() {
     local name
     make_cgroup
     mkdir "$CGROUP_DIR"/{early,late.service}
-    background ktally agent -G "$CGROUP" --store store --interval 1h "$@" 2>log
+    background ktally agent -G "$CGROUP" --max-overhead 100 --store store --interval 1h "$@" 2>log
     patiently grep -q serving log
     run_in early "$WORKLOADS/tally_steps" spin 2000
     as_tenant deep nest 300

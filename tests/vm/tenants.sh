@@ -30,7 +30,7 @@ test_a_hung_mount_costs_a_neighbour_nothing() {
     touch hang
     note 'the mount hangs'
 
-    background ktally agent -G "$CGROUP" --store store --interval 4s --listen none
+    background ktally agent -G "$CGROUP" --max-overhead 100 --store store --interval 4s --listen none
     AGENT=$PID
     await_intervals 1
     note 'the agent runs'

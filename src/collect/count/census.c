@@ -146,6 +146,11 @@ int kt_census_drain(struct kt_census *census, kt_bpf_visitor *visit, void *conte
     return 0;
 }
 
+uint64_t kt_census_busy_ns(const struct kt_census *census)
+{
+    return census->bpf->bss->busy_ns;
+}
+
 uint64_t kt_census_map_bytes(const struct kt_census *census)
 {
     return kt_bpf_object_bytes(census->bpf->obj);

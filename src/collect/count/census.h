@@ -32,6 +32,9 @@ uint64_t kt_census_taken_ns(const struct kt_census *census);
 int kt_census_drain(struct kt_census *census, kt_bpf_visitor *visit, void *context,
                     struct kt_census_rest *rest, struct kt_error *err);
 
+/* In its programs at tracepoints. A visit to every task is in the calling thread's own time. */
+uint64_t kt_census_busy_ns(const struct kt_census *census);
+
 uint64_t kt_census_map_bytes(const struct kt_census *census);
 
 #endif

@@ -53,6 +53,7 @@ int kt_count_events_plan(struct kt_count_events *events, const struct kt_counter
         struct kt_count_event *state = &events->states[i];
         state->source = source_of(&list->events.items[i]);
         state->slot = state->source == KT_SOURCE_SLOT ? (int)events->slots++ : -1;
+        state->estimated = state->slot >= 0 && options->estimated && options->estimated[i];
     }
     if (events->slots > COUNT_MAX_SLOTS)
         return kt_fail_usage(err, "%u events are too many; count at most %d in one run",
@@ -98,16 +99,18 @@ static bool opens_anywhere(const struct kt_event *event, const struct kt_cpu_set
     return false;
 }
 
-bool kt_count_events_need_switches(const struct kt_count_events *events,
-                                   const struct kt_cpu_set *online)
+enum kt_count_need kt_count_events_need(const struct kt_count_events *events,
+                                        const struct kt_cpu_set *online)
 {
+    enum kt_count_need need = KT_NEED_NONE;
+
     for (size_t i = 0; i < events->list->events.count; i++) {
         const enum kt_count_source source = events->states[i].source;
         if (source == KT_SOURCE_WALL_TIME || source == KT_SOURCE_UNCORE ||
             (source == KT_SOURCE_SLOT && opens_anywhere(&events->list->events.items[i], online)))
-            return true;
+            need = KT_MAX(need, events->states[i].estimated ? KT_NEED_ESTIMATED : KT_NEED_EXACT);
     }
-    return false;
+    return need;
 }
 
 static bool needs_no_counter(const struct perf_event_attr *attr)
@@ -160,7 +163,7 @@ static int install(struct kt_count_events *events, struct kt_count_handle *handl
     if (kt_count_programs_install(events->programs, handle->cpu, state->slot, handle->fd, err))
         return -1;
     ioctl(handle->fd, PERF_EVENT_IOC_ENABLE, 0);
-    *baseline = (struct count_baseline){0};
+    *baseline = (struct count_baseline){.estimated = state->estimated};
     __atomic_store_n(&baseline->mode, timed ? COUNT_TIMED : COUNT_UNTIMED, __ATOMIC_RELEASE);
     state->opened = true;
     if (!timed || events->programs->settings.reads_timing)

@@ -19,6 +19,7 @@ struct kt_count_event {
     enum kt_count_source source;
     int slot;       /* -1 unless BPF reads it */
     bool opened;    /* on some CPU */
+    bool estimated; /* BPF reads it, but not during a rest */
     bool ungrouped; /* of a leader: its weak group did not fit */
     /* Since the timing was last read, on all CPUs; only on kernels where BPF cannot read the
      * timing. */
@@ -52,9 +53,15 @@ struct kt_count_events {
 int kt_count_events_plan(struct kt_count_events *events, const struct kt_counter_options *options,
                          struct kt_error *err);
 
-/* False if each event is either one that the scheduler adds up for a task, or unsupported. */
-bool kt_count_events_need_switches(const struct kt_count_events *events,
-                                   const struct kt_cpu_set *online);
+/* Which events need a program at switches: not those that are unsupported or in the census. */
+enum kt_count_need {
+    KT_NEED_NONE,
+    KT_NEED_ESTIMATED, /* only estimated ones */
+    KT_NEED_EXACT,
+};
+
+enum kt_count_need kt_count_events_need(const struct kt_count_events *events,
+                                        const struct kt_cpu_set *online);
 
 int kt_count_events_open(struct kt_count_events *events, const struct kt_count_programs *programs,
                          const struct kt_cpu_set *online, struct kt_error *err);

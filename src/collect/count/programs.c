@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <string.h>
 
 #include "base/util.h"
 #include "scope_format.h"
@@ -10,6 +11,7 @@
 #include "count.skel.h"
 
 #define DEFAULT_ROWS 16384
+#define MAX_SEATED_SLOTS 16   /* with more, reading them costs far more than finding the row */
 #define RENAME_US 100         /* a new name is announced before it is stored */
 #define ROW_BUDGET (64 << 20) /* bytes of values in one generation, unless max_rows says more */
 
@@ -35,8 +37,18 @@ static uint32_t row_count(const struct kt_count_programs *programs, uint32_t ask
     return KT_MIN((size_t)DEFAULT_ROWS * (1 + growth), ROW_BUDGET / programs->row_size);
 }
 
+static size_t seat_size(const struct kt_count_programs *programs)
+{
+    return sizeof(struct count_seat) + programs->row_size;
+}
+
+static uint32_t seat_count(const struct count_settings *settings, uint32_t asked_rows)
+{
+    return settings->by_comm || settings->slots > MAX_SEATED_SLOTS || asked_rows ? 0 : COUNT_SEATS;
+}
+
 static int try_load(struct kt_count_programs *programs, const struct kt_scope *scope, uint32_t rows,
-                    struct kt_error *err)
+                    bool takes_turns, struct kt_error *err)
 {
     const uint32_t counters = KT_MAX(programs->cpu_limit * programs->settings.slots, 1);
 
@@ -53,13 +65,18 @@ static int try_load(struct kt_count_programs *programs, const struct kt_scope *s
     bpf_map__set_value_size(bpf->maps.rows_0, programs->row_size);
     bpf_map__set_value_size(bpf->maps.rows_1, programs->row_size);
     bpf_map__set_value_size(bpf->maps.spare_rows, programs->row_size);
+    bpf_map__set_max_entries(bpf->maps.seats,
+                             KT_MAX(programs->cpu_limit * 2 * programs->settings.seats, 1));
+    bpf_map__set_value_size(bpf->maps.seats, seat_size(programs));
+    bpf_program__set_autoload(bpf->progs.count_take_turn, takes_turns);
+    bpf_program__set_autoload(bpf->progs.count_arrival, !programs->settings.only_estimates);
     bpf_program__set_autoload(bpf->progs.count_rename, programs->settings.by_comm);
     return kt_scope_load(scope, bpf->obj, err);
 }
 
 int kt_count_programs_load(struct kt_count_programs *programs, const struct kt_scope *scope,
                            const struct kt_counter_options *options, uint32_t slots,
-                           struct kt_error *err)
+                           bool only_estimates, struct kt_error *err)
 {
     const unsigned by = options->by;
 
@@ -72,7 +89,9 @@ int kt_count_programs_load(struct kt_count_programs *programs, const struct kt_s
         .by_cpu = !!(by & (KT_BY_CPU | KT_BY_CORE | KT_BY_SOCKET)),
         .split_modes = wants_modes(options->events),
         .reads_timing = true,
+        .only_estimates = only_estimates,
     };
+    programs->settings.seats = seat_count(&programs->settings, options->max_rows);
     programs->row_size = sizeof(struct count_row) + slots * sizeof(struct count_sum);
     programs->cpu_limit = kt_bpf_possible_cpus(err);
     if (programs->cpu_limit < 0)
@@ -80,14 +99,15 @@ int kt_count_programs_load(struct kt_count_programs *programs, const struct kt_s
     programs->settings.cpu_count = programs->cpu_limit;
 
     const uint32_t rows = row_count(programs, options->max_rows);
-    if (try_load(programs, scope, rows, err)) {
+    if (try_load(programs, scope, rows, options->estimated, err)) {
         /* Linux 6.12.122 refuses bpf_perf_event_read_value, and only the verifier can tell. */
         programs->settings.reads_timing = false;
-        if (try_load(programs, scope, rows, err))
+        if (try_load(programs, scope, rows, options->estimated, err))
             return -1;
     }
     if (kt_bpf_view_open(&programs->cpus, programs->bpf->maps.cpus, err) ||
-        kt_bpf_view_open(&programs->baselines, programs->bpf->maps.baselines, err))
+        kt_bpf_view_open(&programs->baselines, programs->bpf->maps.baselines, err) ||
+        kt_bpf_view_open(&programs->seats, programs->bpf->maps.seats, err))
         return -1;
     return kt_bpf_view_open(&programs->spare_rows, programs->bpf->maps.spare_rows, err);
 }
@@ -124,6 +144,13 @@ static int check_stale_cpus(void *context, void *record, size_t size)
     return 0;
 }
 
+static int attach_to_switches(struct kt_count_programs *programs, struct kt_error *err)
+{
+    if (!programs->switches)
+        programs->switches = bpf_program__attach(programs->bpf->progs.count_switch);
+    return programs->switches ? 0 : kt_bpf_fail(err, errno, "attach to the scheduler's switches");
+}
+
 int kt_count_programs_attach(struct kt_count_programs *programs, const struct kt_scope *scope,
                              struct kt_error *err)
 {
@@ -136,9 +163,8 @@ int kt_count_programs_attach(struct kt_count_programs *programs, const struct kt
         const struct bpf_program *program;
         const char *tracepoint; /* NULL for the one in its section's name */
     } hooks[KT_COUNT_HOOKS] = {
-        {true, bpf->progs.count_switch, NULL},
         {true, bpf->progs.count_hotplug, NULL},
-        {true, bpf->progs.count_arrival, NULL},
+        {!programs->settings.only_estimates, bpf->progs.count_arrival, NULL},
         {names, bpf->progs.count_rename, NULL},
         {kind == KT_TARGET_COMMAND || names, bpf->progs.count_check, "sched_process_exec"},
         {cgroups, bpf->progs.count_move, NULL},
@@ -146,6 +172,8 @@ int kt_count_programs_attach(struct kt_count_programs *programs, const struct kt
 
     if ((cgroups || names) &&
         kt_listener_open(bpf->maps.bell, check_stale_cpus, programs, &programs->listener, err))
+        return -1;
+    if (attach_to_switches(programs, err))
         return -1;
     for (size_t i = 0; i < KT_COUNT_HOOKS; i++) {
         if (!hooks[i].needed)
@@ -164,12 +192,14 @@ int kt_count_programs_attach(struct kt_count_programs *programs, const struct kt
 
 void kt_count_programs_close(struct kt_count_programs *programs)
 {
+    bpf_link__destroy(programs->switches);
     for (size_t i = 0; i < KT_COUNT_HOOKS; i++)
         bpf_link__destroy(programs->links[i]);
     kt_listener_free(programs->listener);
     kt_bpf_view_close(&programs->cpus);
     kt_bpf_view_close(&programs->baselines);
     kt_bpf_view_close(&programs->spare_rows);
+    kt_bpf_view_close(&programs->seats);
     count_bpf__destroy(programs->bpf);
 }
 
@@ -179,6 +209,23 @@ int kt_count_programs_flush(const struct kt_count_programs *programs, int cpu, u
     if (!run_on(programs->bpf->progs.count_flush, cpu, generation))
         return 1;
     return errno == ENXIO ? 0 : kt_bpf_fail(err, errno, "read the counters of a CPU");
+}
+
+int kt_count_programs_rest(struct kt_count_programs *programs, bool resting, struct kt_error *err)
+{
+    if (attach_to_switches(programs, err))
+        return -1;
+    for (int cpu = 0; cpu < programs->cpu_limit; cpu++) {
+        if (!run_on(programs->bpf->progs.count_take_turn, cpu, resting))
+            continue;
+        if (errno != ENXIO)
+            return kt_bpf_fail(err, errno, "read the counters of a CPU");
+        /* It is offline, and its events will be opened afresh. */
+        kt_count_cpu(programs, cpu)->turn = resting ? COUNT_RESTING : COUNT_ON;
+    }
+    if (resting && programs->settings.only_estimates)
+        bpf_link__destroy(KT_TAKE(programs->switches));
+    return 0;
 }
 
 int kt_count_programs_install(const struct kt_count_programs *programs, int cpu, uint32_t slot,
@@ -191,10 +238,27 @@ int kt_count_programs_install(const struct kt_count_programs *programs, int cpu,
     return 0;
 }
 
-const struct bpf_map *kt_count_programs_rows(const struct kt_count_programs *programs,
-                                             unsigned generation)
+int kt_count_programs_drain(const struct kt_count_programs *programs, unsigned generation,
+                            kt_bpf_visitor *visit, void *context, struct kt_error *err)
 {
-    return generation ? programs->bpf->maps.rows_1 : programs->bpf->maps.rows_0;
+    const size_t size = seat_size(programs), seats = programs->settings.seats;
+
+    for (size_t cpu = 0; cpu < (size_t)programs->cpu_limit; cpu++) {
+        char *const first = (char *)programs->seats.values + (cpu * 2 + generation) * seats * size;
+        for (size_t i = 0; i < seats; i++) {
+            struct count_seat *seat = (struct count_seat *)(first + i * size);
+            if (seat->owner == COUNT_NOBODY)
+                continue;
+            const struct count_key key = {.cgroup = seat->cgroup,
+                                          .cpu = programs->settings.by_cpu ? cpu : 0,
+                                          .owner = seat->owner};
+            if (visit(context, &key, seat + 1, err))
+                return -1;
+            memset(seat, 0, size);
+        }
+    }
+    return kt_bpf_drain(generation ? programs->bpf->maps.rows_1 : programs->bpf->maps.rows_0, visit,
+                        context, err);
 }
 
 uint64_t kt_count_programs_bytes(const struct kt_count_programs *programs)

@@ -6,22 +6,23 @@
 #include "collect/listener.h"
 #include "count_format.h"
 
-#define KT_COUNT_HOOKS 6
+#define KT_COUNT_HOOKS 5
 
 /* A zeroed one may be closed. */
 struct kt_count_programs {
     struct count_bpf *bpf;
-    struct bpf_link *links[KT_COUNT_HOOKS];
+    struct bpf_link *switches, *links[KT_COUNT_HOOKS];
     struct kt_listener *listener;
     struct count_settings settings;
     int cpu_limit; /* above every possible CPU's number */
     size_t row_size;
-    struct kt_bpf_view cpus, baselines, spare_rows;
+    struct kt_bpf_view cpus, baselines, spare_rows, seats;
 };
 
+/* `only_estimates` is as in count_settings. */
 int kt_count_programs_load(struct kt_count_programs *programs, const struct kt_scope *scope,
                            const struct kt_counter_options *options, uint32_t slots,
-                           struct kt_error *err);
+                           bool only_estimates, struct kt_error *err);
 int kt_count_programs_attach(struct kt_count_programs *programs, const struct kt_scope *scope,
                              struct kt_error *err);
 void kt_count_programs_close(struct kt_count_programs *programs);
@@ -33,12 +34,16 @@ void kt_count_programs_close(struct kt_count_programs *programs);
 int kt_count_programs_flush(const struct kt_count_programs *programs, int cpu, uint64_t generation,
                             struct kt_error *err);
 
+/* Begins or ends a rest on every CPU. With only_estimates, none has a program at switches then. */
+int kt_count_programs_rest(struct kt_count_programs *programs, bool resting, struct kt_error *err);
+
 /* Makes an open event the counter of this slot. Its descriptor may be closed afterwards. */
 int kt_count_programs_install(const struct kt_count_programs *programs, int cpu, uint32_t slot,
                               int fd, struct kt_error *err);
 
-const struct bpf_map *kt_count_programs_rows(const struct kt_count_programs *programs,
-                                             unsigned generation);
+/* Empties a generation that no CPU writes. `visit` gets each count_key and its count_row. */
+int kt_count_programs_drain(const struct kt_count_programs *programs, unsigned generation,
+                            kt_bpf_visitor *visit, void *context, struct kt_error *err);
 uint64_t kt_count_programs_bytes(const struct kt_count_programs *programs);
 
 static inline struct count_cpu *kt_count_cpu(const struct kt_count_programs *programs, int cpu)

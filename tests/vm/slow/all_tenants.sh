@@ -39,7 +39,7 @@ test_a_neighbour_keeps_its_bill_samples_and_names() {
     echo 1 >"$CGROUP_DIR/fuse/cgroup.freeze"
     touch hang
 
-    background prlimit --nofile=1024:1024 ktally agent -G "$CGROUP" --store store --off-cpu -F 99 \
+    background prlimit --nofile=1024:1024 ktally agent -G "$CGROUP" --max-overhead 100 --store store --off-cpu -F 99 \
         --listen 127.0.0.1:0 2>log
     agent=$PID
     patiently grep -q serving log
