@@ -172,7 +172,7 @@ scope_admit(struct scope_scratch *walk, struct kernfs_node *node, const __u64 *i
     const __u32 path_bytes = walk->levels ? walk->path_bytes + length : 0;
 
     walk->claims += (__u64)share_size(path_bytes) * walk->weights;
-    if (!share_admits(walk->claims, walk->levels, path_bytes))
+    if (!share_admits(walk->claims * (1 + scope_settings.crowding), walk->levels, path_bytes))
         return NULL;
     entry->parent = walk->named;
     entry->tenant = walk->tenant ? walk->tenant : *id;

@@ -27,6 +27,7 @@ struct scope_settings {
     __u32 pid_level;
     __u32 rule;
     __s32 controller; /* the kernel's index of a v1 controller, or SCOPE_UNIFIED */
+    __u32 crowding; /* how many times smaller than its full size the table of names is, less one */
     __u32 level_count;
     __u32 levels[SCOPE_MAX_LEVELS];
 };
