@@ -7,6 +7,7 @@
  * Java frames that it comes to.
  */
 #include "hotspot/interpreter.h"
+#include "hotspot/known.h"
 #include "hotspot/sites.h"
 #include "hotspot/vm.h"
 
@@ -186,6 +187,9 @@ static long step_next(__u32 index, struct context *context)
     struct scratch *scratch = context->scratch;
     struct work *work = context->work;
 
+    if (!scratch->walk.interrupted && !work->has_rest && !work->chunk.end &&
+        known_frames_take(scratch, work))
+        return 0;
     if (!is_in_code_cache(work, scratch->walk.pc))
         return !work->is_ahead || !pass_native_frame(scratch, work);
 

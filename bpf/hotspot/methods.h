@@ -141,19 +141,30 @@ GLOBAL int method_read(struct scratch *scratch, struct work *work, __u64 address
     return 0;
 }
 
+static __always_inline struct method *method_slot(__u64 key)
+{
+    const __u32 slot = (key >> 32) % CACHED_METHODS;
+
+    return bpf_map_lookup_elem(&hotspot_methods, &slot);
+}
+
+static __always_inline bool method_load(struct work *work, const struct method *slot, __u64 key)
+{
+    work->method = *slot;
+    barrier();
+    return work->method.check == method_check(&work->method, key);
+}
+
 /* Sets work->method, whose id may be unknown. False if there is no method at the address. */
 static __always_inline bool method_find(struct scratch *scratch, struct work *work, __u64 address)
 {
     struct method *method = &work->method;
     const __u64 key = walk_mix(work->salt, address);
-    const __u32 slot = (key >> 32) % CACHED_METHODS;
-    struct method *cached = bpf_map_lookup_elem(&hotspot_methods, &slot);
+    struct method *cached = method_slot(key);
 
     if (!cached)
         return false;
-    *method = *cached;
-    barrier();
-    if (method->check != method_check(method, key))
+    if (!method_load(work, cached, key))
         method->id = KT_UNKNOWN_FUNCTION;
     else if (method->stamp == work->stamp)
         return true;

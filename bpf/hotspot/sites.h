@@ -1,8 +1,9 @@
 /*
  * Describes an address in the code cache as a struct site, and remembers that.
  *
- * Code memory is reused, so a site is checked against its blob's header before it is believed. From
- * Java 21 only a garbage collection frees an nmethod, and the check is needed once after each.
+ * Code memory is reused, so a site is checked against its blob's header before it is believed. An
+ * nmethod that is running can be freed only after a later garbage collection, or in Java 17 after a
+ * later sweep of the stacks, so the check is needed once after each.
  */
 #ifndef KT_BPF_HOTSPOT_SITES_H
 #define KT_BPF_HOTSPOT_SITES_H
@@ -196,8 +197,7 @@ static __always_inline bool site_find(struct scratch *scratch, struct work *work
         return false;
     work->is_unsure = false;
     if (site_load(work, slot, key)) {
-        if (site->stamp == work->stamp &&
-            (work->layout.version >= 21 || site->kind == SITE_FRAMED_STUB))
+        if (site->stamp == work->stamp)
             return true;
         if (blob_read_header(scratch, work, scratch->walk.pc - site->into_block) ==
             site->identity) {

@@ -59,6 +59,7 @@ GLOBAL int vm_read(struct scratch *scratch, struct work *work)
     vm->collections = variable_word(scratch, work, HS_JAVA_HEAP) + OFFSET(HS_COLLECTIONS);
     /* Shenandoah leaves its cycles uncounted, and without symbols any JVM may be using it. */
     if (!work->layout.variables[HS_STUB_LIST] ||
+        (work->layout.version < 21 && !work->layout.variables[HS_SWEEPS]) ||
         variable_word(scratch, work, HS_USES_SHENANDOAH) & 1)
         vm->collections = 0;
 
@@ -94,9 +95,14 @@ static __always_inline bool vm_enter(struct scratch *scratch, struct work *work,
             return false;
     }
     work->salt = walk_mix(process, scratch->context.epoch);
-    if (work->vm.collections)
-        return user_read(scratch, &work->stamp, sizeof(work->stamp), work->vm.collections);
-    work->stamp = bpf_get_prandom_u32();
+    if (!work->vm.collections) {
+        work->stamp = bpf_get_prandom_u32();
+        return true;
+    }
+    if (!user_read(scratch, &work->stamp, sizeof(work->stamp), work->vm.collections))
+        return false;
+    /* Both counts only grow, so their sum changes when either does. */
+    work->stamp += variable_word(scratch, work, HS_SWEEPS);
     return true;
 }
 

@@ -102,7 +102,7 @@ struct work {
     struct kt_hotspot_layout layout;
     __u64 bias;
     __u64 salt;  /* of cache keys: the process, and the epoch in which functions were announced */
-    __u32 stamp; /* changes when a garbage collection begins, or else at each turn */
+    __u32 stamp; /* changes when a garbage collection or a sweep begins, or else at each turn */
     struct vm vm;
     struct site site;
     struct method method;

@@ -62,6 +62,7 @@ enum kt_hotspot_variable {
     HS_VERSION,
     HS_STUB_LIST,
     HS_USES_SHENANDOAH,
+    HS_SWEEPS,
     HS_RETURN_BARRIER, /* from here on they serve virtual threads */
     HS_ENTRY_RETURN,
     HS_NARROW_REFERENCES,

@@ -90,6 +90,7 @@ static const char *const variables[HS_VARIABLE_COUNT] = {
     [HS_VERSION] = "Abstract_VM_Version::_vm_major_version",
     [HS_STUB_LIST] = "_ZN12StubCodeDesc5_listE",
     [HS_USES_SHENANDOAH] = "UseShenandoahGC",
+    [HS_SWEEPS] = "_ZN14NMethodSweeper11_traversalsE",
     [HS_RETURN_BARRIER] = "_ZN12StubRoutines19_cont_returnBarrierE",
     [HS_ENTRY_RETURN] = "_ZN17ContinuationEntry10_return_pcE",
     [HS_NARROW_REFERENCES] = "UseCompressedOops",
