@@ -110,6 +110,20 @@ static __always_inline void sample_go_on(void *ctx, struct stages *stages)
     sample_end(ctx, cpu, scratch, &cpu->busy_ns, TIMED_ONE_IN);
 }
 
+/* A program that is in scope stays so, as does a cgroup, and most overflows meet the last one. */
+static __always_inline bool is_still_measured(struct kt_sample_cpu *cpu, struct task_struct *task)
+{
+    if (scope_settings.rule == SCOPE_EVERYONE || !task->pid)
+        return task->pid;
+
+    const __u64 hash =
+        scope_settings.rule == SCOPE_BY_PROCESS ? process_id_of(task) : cgroup_id_of(task);
+    if (hash != cpu->last_measured && !is_measured(task))
+        return false;
+    cpu->last_measured = hash;
+    return true;
+}
+
 SEC("perf_event")
 int on_overflow(struct bpf_perf_event_data *ctx)
 {
@@ -123,7 +137,7 @@ int on_overflow(struct bpf_perf_event_data *ctx)
     /* The kernel never runs this program inside itself, so its counts need no atomics. */
     const __u64 period =
         overflow_amount(&cpu->overflows[event], &settings.events[event], ctx->sample_period);
-    if (period && is_measured(task)) {
+    if (period && is_still_measured(cpu, task)) {
         cpu->overflows[event].measured += period;
         struct occasion occasion = {.event = event, .pc = ctx->pc};
         occasion.has_user_registers =

@@ -48,6 +48,14 @@ static __always_inline __u64 *seen_slot(__u64 id)
     return bpf_map_lookup_elem(&seen, &slot);
 }
 
+static __always_inline void warm_seen(__u64 id)
+{
+    const __u64 *slot = seen_slot(id);
+
+    if (slot)
+        warm(slot);
+}
+
 /* `id` is a well mixed hash. */
 static __always_inline bool was_announced(const struct scratch *scratch, __u64 id)
 {

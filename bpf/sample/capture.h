@@ -27,16 +27,22 @@ static __always_inline bool has_user_stack(struct task_struct *task)
     return !BPF_CORE_READ_BITFIELD(TASK_USER(task), in_execve);
 }
 
+static __always_inline __u64 capture_owner(const struct scratch *scratch, __u64 version)
+{
+    return walk_mix(walk_mix(scratch->context.process, version), control.files_version);
+}
+
 /* Readies the walk of the user's half, from walk.registers. */
 static __always_inline void capture_prepare_walk(struct scratch *scratch, __u64 mappings_version)
 {
     struct kt_walk *walk = &scratch->walk;
 
+    unwind_warm_rules(scratch);
     walk_begin(scratch);
     /* A worker that the kernel runs for the process has no pc. */
     scratch->phase = walk->pc ? PHASE_WALKING : PHASE_KERNEL_ONLY;
-    scratch->mappings_owner =
-        walk_mix(walk_mix(scratch->context.process, mappings_version), control.files_version);
+    scratch->mappings_owner = capture_owner(scratch, mappings_version);
+    scratch->flushes_owner = scratch->mappings_owner;
     scratch->block_size = 0;
     scratch->lister.kind = scratch->stepper.kind = KT_RUNTIME_NONE;
     scratch->declined_pc = 0;
@@ -60,25 +66,51 @@ static __always_inline void capture_kernel(struct scratch *scratch, long bytes)
     scratch->key.kernel = stack->id;
 }
 
+static __always_inline __u64 process_id_of(struct task_struct *task)
+{
+    const struct scope_process process = scope_process_of(task);
+
+    return walk_mix(walk_mix(0, process.start_time), task->self_exec_id << 32 | process.tgid);
+}
+
+static __always_inline __u64 cgroup_id_of(struct task_struct *task)
+{
+    return scope_id_of(scope_cgroup_in(task->cgroups, scope_settings.controller));
+}
+
+/* The scope is asked once for each generation of rows, which tells it that the name is in use. */
+static __always_inline const struct cached_cgroup *capture_cgroup(struct scratch *scratch,
+                                                                  struct task_struct *task)
+{
+    const __u64 hash = walk_mix(0, cgroup_id_of(task)), key = hash ^ control.flips;
+    struct cached_cgroup *cached = &scratch->cgroups[hash >> 32 & (CACHED_CGROUPS - 1)];
+
+    barrier_var(cached);
+    if (cached->key != key) {
+        cached->key = key;
+        cached->charged = scope_cgroup(task);
+        if (settings.by_tenant)
+            cached->tenant = scope_tenant_of(cached->charged);
+    }
+    return cached;
+}
+
 /* Starts a key with all of the context that its id depends on, but the data address. */
 static __always_inline void capture_context(struct scratch *scratch, struct task_struct *task,
                                             __u32 event)
 {
     struct kt_context *context = &scratch->context;
-    const struct scope_process process = scope_process_of(task);
 
     context->epoch = control.epochs[scratch->generation & 1];
     context->event = event;
     if (settings.by_tenant)
-        context->tenant = scope_tenant_of(scope_cgroup(task));
-    context->start_time = process.start_time;
-    context->process =
-        walk_mix(walk_mix(0, process.start_time), task->self_exec_id << 32 | process.tgid);
+        context->tenant = capture_cgroup(scratch, task)->tenant;
+    context->start_time = scope_process_of(task).start_time;
+    context->process = process_id_of(task);
     context->cpu = settings.by_cpu ? bpf_get_smp_processor_id() : 0;
     __builtin_memcpy(context->comm, task->comm, sizeof(context->comm));
 
-    __u64 id = walk_mix(context->process,
-                        scope_id_of(scope_cgroup_in(task->cgroups, scope_settings.controller)));
+    __u64 id = walk_mix(context->process, cgroup_id_of(task));
     id = walk_mix(walk_mix(id, context->comm[0]), context->comm[1]);
     id = walk_mix(id, (__u64)(settings.by_tid ? task->pid : 0) << 32 | context->cpu);
     context->id = kt_context_id(id, event);
@@ -98,6 +130,10 @@ static __always_inline void capture_begin(void *ctx, struct task_struct *task,
     const bool in_kernel = KT_FRAME_TAG(occasion->pc) == KT_TAG_KERNEL;
 
     capture_context(scratch, task, occasion->event);
+    warm_seen(scratch->context.id);
+    warm(mapping_cache_of(scratch));
+    warm(&scratch->listing);
+    warm(scratch->page.words);
     if (settings.by_data)
         scratch->context.data = occasion->data_address;
     if (in_kernel) {
@@ -115,7 +151,10 @@ static __always_inline void capture_begin(void *ctx, struct task_struct *task,
         bpf_probe_read_kernel(walk->registers, sizeof(walk->registers),
                               (void *)bpf_task_pt_regs(task));
     }
-    capture_prepare_walk(scratch, regions_version(TASK_USER(task)->mm));
+
+    const __u64 version = regions_version(TASK_USER(task)->mm);
+    capture_prepare_walk(scratch, version);
+    scratch->flushes_owner = capture_owner(scratch, regions_flushes(TASK_USER(task)->mm, version));
     if (settings.precise && !in_kernel && occasion->pc != walk->pc)
         walk->precise_pc = occasion->pc;
 }
@@ -260,7 +299,7 @@ static __always_inline bool capture_announce_of(struct scratch *scratch, struct 
 {
     struct kt_context *context = &scratch->context;
 
-    context->cgroup = scope_cgroup(task);
+    context->cgroup = capture_cgroup(scratch, task)->charged;
     if (!was_announced(scratch, context->id)) {
         context->type = KT_RECORD_CONTEXT;
         context->pid = visible_pid(task);

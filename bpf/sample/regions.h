@@ -100,7 +100,17 @@ static __always_inline bool region_find_home_of_moved_code(struct scratch *scrat
            (region->flags & VM_EXEC || region->start - region->offset == base);
 }
 
-/* A number that changes whenever code may have been unmapped. */
+/*
+ * A number that changes whenever code may have been unmapped, since code that has run cannot go
+ * without a flush of the TLB. A growing heap leaves it alone. Only x86-64 has one; elsewhere this
+ * is `otherwise`.
+ */
+static __always_inline __u64 regions_flushes(struct mm_struct *mm, __u64 otherwise)
+{
+    return bpf_core_field_exists(mm->context.tlb_gen) ? mm->context.tlb_gen.counter : otherwise;
+}
+
+/* Another such number. It changes with any mapping, but not as pages are copied or given back. */
 static __always_inline __u64 regions_version(struct mm_struct *mm)
 {
     struct mm_struct___seqcount *newer = (void *)mm;
@@ -109,7 +119,6 @@ static __always_inline __u64 regions_version(struct mm_struct *mm)
         return newer->mm_lock_seq.sequence;
     if (bpf_core_field_exists(mm->mm_lock_seq))
         return mm->mm_lock_seq;
-    /* Code that has run cannot go without a TLB flush. */
     if (bpf_core_field_exists(mm->context.tlb_gen))
         return mm->context.tlb_gen.counter;
     return bpf_ktime_get_ns();

@@ -20,9 +20,11 @@
 #include "sample_format.h"
 #include "verifier.h"
 
-#define RULE_CACHE_SIZE 2048
+#define RULE_CACHE_BITS 11
+#define RULE_CACHE_SIZE (1 << RULE_CACHE_BITS)
 #define CACHED_PROCESSES 8
 #define CACHED_MAPPINGS 12
+#define CACHED_CGROUPS 4
 #define OTHER_RANGES 8
 
 const volatile struct kt_sample_settings settings SEC(KT_SAMPLE_SETTINGS_SECTION);
@@ -35,7 +37,8 @@ struct region {
 };
 
 struct mapping_cache {
-    __u64 owner; /* a process, at one version of its mappings */
+    __u64 owner;   /* a process, at one version of its mappings */
+    __u64 flushes; /* the same, by regions_flushes. The cache holds while either is the same */
     __u32 count, next;
     struct kt_mapping mappings[CACHED_MAPPINGS];
 };
@@ -43,6 +46,12 @@ struct mapping_cache {
 struct cached_rule {
     __u64 frame;
     struct kt_unwind_rule rule;
+};
+
+/* What the scope has said about a cgroup. */
+struct cached_cgroup {
+    __u64 key; /* its id, and the generation of rows */
+    __u64 charged, tenant;
 };
 
 /* Where a process has a runtime. */
@@ -74,7 +83,9 @@ struct scratch {
     __u8 turns;   /* that the stepper has had */
     __u8 foreign; /* the task is not the current one: see sample/memory.h */
     struct runtime_site lister, stepper;
+    __u64 flushes_owner;
     __u64 declined_pc; /* where the stepper last gave the walk back */
+    struct cached_cgroup cgroups[CACHED_CGROUPS];
     __u64 values[KT_VALUE_COUNT];
 
     struct kt_late_header walk_header;
@@ -140,6 +151,15 @@ struct {
     __type(key, __u32);
     __type(value, struct kt_runtime_layout);
 } layouts SEC(".maps");
+
+/*
+ * Most of a sample's time goes into waiting for memory, since the program that ran in between has
+ * taken the caches. BPF has no prefetch, but the processor goes on past a load that nothing uses.
+ */
+static __always_inline void warm(const void *address)
+{
+    (void)*(const volatile __u8 *)address;
+}
 
 static __always_inline struct scratch *scratch_at(__u32 slot)
 {

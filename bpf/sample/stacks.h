@@ -5,6 +5,7 @@
 #include "sample/state.h"
 
 #define STACK_HEADER_SIZE __builtin_offsetof(struct kt_stack, frames)
+#define WARMED_BRANCHES 4
 
 enum stack_half {
     USER_HALF,
@@ -18,24 +19,37 @@ static __always_inline struct kt_stack *stack_of(struct scratch *scratch, __u64 
 }
 
 /* The hash stays in a register for this many frames, and they share one call. */
-#define HASHED_AT_ONCE 4
+#define HASHED_AT_ONCE 32
 
 static long stack_hash_frames(__u32 index, struct kt_stack **pointer)
 {
     struct kt_stack *stack = *pointer;
-    const __u64 left = stack->depth - stack->skip - HASHED_AT_ONCE * (__u64)index;
-    __u64 id = stack->id;
+    const __u64 skip = stack->skip & 1, *frames = &stack->frames[skip];
+    __u64 at = stack->depth - skip - HASHED_AT_ONCE * (__u64)index, id = stack->id;
 
-#pragma unroll
-    for (__u64 i = 0; i < HASHED_AT_ONCE; i++) {
-        __u64 at = stack->skip + left - 1 - i;
+#pragma nounroll
+    for (int i = 0; i < HASHED_AT_ONCE; i++) {
+        at--;
         WALK_PIN(at);
-        if (i >= left || at >= KT_MAX_FRAMES)
+        if (at >= KT_MAX_FRAMES)
             break;
-        id = walk_mix(id, stack->frames[at]);
+        id = walk_mix(id, frames[at]);
     }
     stack->id = id;
     return 0;
+}
+
+/* Starts to fetch what stack_announce will look at first. */
+static __always_inline void stack_warm_seen(const struct kt_stack *stack)
+{
+    const __u64 *frames = &stack->frames[stack->skip & 1];
+    __u64 id = stack->id;
+
+#pragma nounroll
+    for (__u64 i = 0; i < WARMED_BRANCHES; i++) {
+        warm_seen(id);
+        id = kt_stack_retract(id, frames[i]);
+    }
 }
 
 GLOBAL int stack_hash(struct scratch *scratch, __u64 half)
@@ -47,6 +61,7 @@ GLOBAL int stack_hash(struct scratch *scratch, __u64 half)
     stack->id = kt_stack_root(stack->end);
     bpf_loop((__u32)(stack->depth - stack->skip + HASHED_AT_ONCE - 1) / HASHED_AT_ONCE,
              stack_hash_frames, &stack, 0);
+    stack_warm_seen(stack);
     return 0;
 }
 

@@ -6,7 +6,8 @@
 #include "sample/regions.h"
 #include "sample/runtimes.h"
 
-#define PLAIN_RUN 12
+#define PLAIN_RUN 32
+#define WARMED_FRAMES 24
 /* Added to offsets in a 32-bit vDSO, so that they take no names from the 64-bit one. */
 #define NARROW_VDSO_OFFSET 0x32000000
 
@@ -37,6 +38,7 @@ static __always_inline __u32 pool_word(__u32 index)
 }
 
 #define TABLE_WORD(words, index) pool_word(index)
+#define TABLE_WARM(index) __asm__ volatile("" : : "r"(pool_word(index)))
 #include "unwind_search.h"
 
 WALK_INLINE bool walk_read(struct scratch *scratch, __u64 address, __u64 *word)
@@ -128,8 +130,9 @@ GLOBAL int mapping_locate(struct scratch *scratch, __u64 address)
     struct mapping_cache *cache = mapping_cache_of(scratch);
     int end = -1;
 
-    if (cache->owner != scratch->mappings_owner) {
+    if (cache->owner != scratch->mappings_owner && cache->flushes != scratch->flushes_owner) {
         cache->owner = scratch->mappings_owner;
+        cache->flushes = scratch->flushes_owner;
         cache->count = 0;
     }
 #pragma nounroll
@@ -156,7 +159,7 @@ WALK_INLINE enum kt_walk_end walk_locate(struct scratch *scratch, __u64 address)
 /* Whether the frame has a fixed size, and saves registers only below its CFA. */
 static __always_inline bool rule_is_plain(const struct kt_unwind_rule *rule)
 {
-    bool plain = rule->cfa_kind == KT_CFA_REGISTER && !rule->inferred &&
+    bool plain = rule->cfa_kind == KT_CFA_REGISTER && !rule->inferred && rule->cfa_offset >= 0 &&
                  rule->saved_kind[KT_SAVED_RA] == KT_SAVED_AT_CFA &&
                  (rule->cfa_register == WALK_SP || rule->cfa_register == WALK_FP);
 
@@ -181,7 +184,7 @@ GLOBAL int rule_fetch(struct kt_unwind_rule *rule, __u32 table, __u32 offset)
     for (__u32 i = 0; i < KT_UNWIND_RULE_WORDS; i++)
         ((volatile __u32 *)rule)[i] = pool_word(at + i);
     barrier();
-    rule->plain = rule_is_plain(rule) << (rule->cfa_register == WALK_FP);
+    rule->plain = rule_is_plain(rule);
     return 0;
 }
 
@@ -192,7 +195,8 @@ GLOBAL int rule_fetch(struct kt_unwind_rule *rule, __u32 table, __u32 offset)
 static __always_inline struct cached_rule *cached_rule_at(struct scratch *scratch, __u64 frame,
                                                           __u64 interrupted)
 {
-    __u64 slot = frame * 0x9e3779b97f4a7c15ULL >> 40 & (RULE_CACHE_SIZE - 1);
+    __u64 slot =
+        ((__u32)frame + (__u32)(frame >> 32) * 4099) * 0x9e3779b1U >> (32 - RULE_CACHE_BITS);
 
     /* Without a branch, which would double the verifier's work. */
     slot >>= 4 * (interrupted & 1);
@@ -200,13 +204,10 @@ static __always_inline struct cached_rule *cached_rule_at(struct scratch *scratc
     return &scratch->rules[slot & (RULE_CACHE_SIZE - 1)];
 }
 
-/* `plain` is 1 where the CFA comes from the stack pointer, and 2 for the frame pointer after it. */
-static __always_inline __u64 plain_cfa(const struct kt_walk *walk,
-                                       const struct kt_unwind_rule *rule)
+static __always_inline __u64 plain_cfa(const struct kt_unwind_rule *rule, __u64 sp,
+                                       const struct kt_walk *walk)
 {
-    const __u64 *base = &walk->sp + (rule->plain >> 1 & 1);
-
-    return *base + rule->cfa_offset;
+    return (rule->cfa_register == WALK_SP ? sp : walk->fp) + (__u32)rule->cfa_offset;
 }
 
 WALK_INLINE const struct kt_unwind_rule *walk_rule(struct scratch *scratch, __u32 offset)
@@ -230,44 +231,62 @@ GLOBAL int unwind_frame(struct scratch *scratch)
 /* An answer of unwind_plain_frames: the next frame takes walk_step. */
 #define WALK_NOT_PLAIN (WALK_MOVED + 1)
 
-/* Steps through frames of walk.mapping with a cached and plain rule, inside the block. */
-static __always_inline void unwind_plain_run(struct scratch *scratch)
+/* What a run of plain frames changes at each step, apart so that it stays in registers. */
+struct plain_run {
+    __u64 pc, sp, depth;
+};
+
+/* Pushes a frame with a plain rule, and moves to its caller. False if it takes more than that. */
+static __always_inline bool plain_step(struct scratch *scratch, struct plain_run *run, __u64 frame,
+                                       const struct kt_unwind_rule *rule)
 {
     struct kt_walk *walk = &scratch->walk;
-    __u64 address = walk_address(walk), depth = walk->stack.depth;
+    const __u64 cfa = plain_cfa(rule, run->sp, walk), top = cfa - scratch->block_start;
 
+    if (top > scratch->block_size)
+        return false;
+
+    const __u32 ra_at = (__u32)top + rule->saved_offset[KT_SAVED_RA];
+    const __u32 fp_at = (__u32)top + rule->saved_offset[KT_SAVED_FP];
+    const __u64 pc = block_word(scratch, ra_at);
+    WALK_PIN(run->depth);
+    if ((ra_at | fp_at) >= 2 * STACK_BLOCK || !pc || run->depth >= KT_MAX_FRAMES)
+        return false;
+    walk->stack.frames[run->depth] = frame;
+    walk->sps[run->depth++] = run->sp;
+    walk->kept[run->depth % KT_KEPT_FRAMES] = (struct kt_kept){cfa, rule->kept};
+    if (rule->saved_offset[KT_SAVED_FP])
+        walk->fp = block_word(scratch, fp_at);
+    run->pc = KT_ARM64 ? pc & walk->address_mask : pc;
+    run->sp = cfa;
+    return true;
+}
+
+/* Takes a frame with this rule; then those of the same mapping whose rules are cached and plain. */
+static __always_inline bool plain_steps(struct scratch *scratch, const struct kt_unwind_rule *first)
+{
+    struct kt_walk *walk = &scratch->walk;
+    struct plain_run run = {.sp = walk->sp, .depth = walk->stack.depth};
+
+    if (!plain_step(scratch, &run, walk_frame(walk), first))
+        return false;
 #pragma nounroll
     for (int i = 0; i < PLAIN_RUN; i++) {
-        const __u64 frame = KT_FILE_FRAME(walk->mapping.file.id, address - walk->mapping.base);
-        const struct cached_rule *cached = cached_rule_at(scratch, frame, walk->interrupted);
+        if (run.pc <= walk->mapping.start || run.pc > walk->mapping.end)
+            break;
+
+        const __u64 frame = KT_FILE_FRAME(walk->mapping.file.id, run.pc - 1 - walk->mapping.base);
+        const struct cached_rule *cached = cached_rule_at(scratch, frame, false);
         barrier_var(cached);
-        const struct kt_unwind_rule *rule = &cached->rule;
-        if (cached->frame != frame || !rule->plain)
-            break;
-
-        const __u64 cfa = plain_cfa(walk, rule), top = cfa - scratch->block_start;
-        const __u64 ra_at = top + rule->saved_offset[KT_SAVED_RA];
-        const __u64 fp_at = top + rule->saved_offset[KT_SAVED_FP];
-        if (top > scratch->block_size || (ra_at | fp_at) >= 2 * STACK_BLOCK)
-            break;
-
-        const __u64 pc = block_word(scratch, ra_at);
-        WALK_PIN(depth);
-        if (!pc || depth >= KT_MAX_FRAMES)
-            break;
-        walk->stack.frames[depth] = frame;
-        walk->sps[depth] = walk->sp;
-        walk->stack.depth = ++depth;
-        walk->kept[depth % KT_KEPT_FRAMES] = (struct kt_kept){cfa, rule->kept};
-        walk->pc = pc & walk->address_mask;
-        walk->sp = cfa;
-        if (fp_at != top)
-            walk->fp = block_word(scratch, fp_at);
-        walk->interrupted = false;
-        address = (pc & walk->address_mask) - 1;
-        if (address < walk->mapping.start || address >= walk->mapping.end)
+        if (cached->frame != frame || !cached->rule.plain ||
+            !plain_step(scratch, &run, frame, &cached->rule))
             break;
     }
+    walk->pc = run.pc;
+    walk->sp = run.sp;
+    walk->stack.depth = run.depth;
+    walk->interrupted = false;
+    return true;
 }
 
 /*
@@ -281,7 +300,7 @@ GLOBAL int unwind_plain_frames(struct scratch *scratch)
         return KT_WALK_BAD_ADDRESS;
 
     struct kt_walk *walk = &scratch->walk;
-    const __u64 address = walk_address(walk), depth = walk->stack.depth;
+    const __u64 address = walk_address(walk);
     if (walk->by_frame_pointer || walk->doubt || (KT_ARM64 && walk->link) ||
         walk_word_size(walk) != 8)
         return WALK_NOT_PLAIN;
@@ -299,11 +318,10 @@ GLOBAL int unwind_plain_frames(struct scratch *scratch)
     if (!rule || !rule->plain)
         return WALK_NOT_PLAIN;
 
-    const __u64 return_at = plain_cfa(walk, rule) + rule->saved_offset[KT_SAVED_RA];
+    const __u64 return_at = plain_cfa(rule, walk->sp, walk) + rule->saved_offset[KT_SAVED_RA];
     if (return_at - scratch->block_start >= scratch->block_size)
         stack_fetch(scratch, return_at);
-    unwind_plain_run(scratch);
-    return walk->stack.depth == depth ? WALK_NOT_PLAIN : KT_WALK_GOING;
+    return plain_steps(scratch, rule) ? KT_WALK_GOING : WALK_NOT_PLAIN;
 }
 
 static long unwind_step(__u32 index, struct scratch **pointer)
@@ -316,6 +334,24 @@ static long unwind_step(__u32 index, struct scratch **pointer)
         return 0;
     (*pointer)->walk.stack.end = end;
     return end != KT_WALK_GOING;
+}
+
+/*
+ * The outer frames of a stack are often those of the one before. Their rules are asked for all at
+ * once here, where the walk would wait for one after the other.
+ */
+static __always_inline void unwind_warm_rules(struct scratch *scratch)
+{
+    __u64 at = scratch->walk.stack.depth;
+
+#pragma nounroll
+    for (int i = 0; i < WARMED_FRAMES; i++) {
+        at--;
+        WALK_PIN(at);
+        if (at >= KT_MAX_FRAMES)
+            break;
+        warm(cached_rule_at(scratch, scratch->walk.stack.frames[at], false));
+    }
 }
 
 static __always_inline void unwind_stack(struct scratch *scratch)

@@ -173,6 +173,7 @@ struct kt_share_counts {
 struct kt_sample_control {
     __u64 epochs[2];     /* for each generation; a new value has everything announced again */
     __u64 files_version; /* a new value empties the caches of mappings */
+    __u64 flips;         /* of the gate */
     __u64 stopped;
     __u64 thinning;      /* above 1, one sample is taken in so many, and stands for them all */
     __u64 follows_waits; /* set a little before the run, to see every wait that reaches into it */
@@ -202,12 +203,13 @@ struct kt_sample_cpu {
     __u64 busy_ns;
     __u64 switches_busy_ns; /* in the scheduler's programs, which a sample can interrupt */
     __u64 switches_untimed;
+    __u64 last_measured; /* a hash of what put a task in scope, or 0 */
     struct kt_overflows overflows[KT_MAX_SAMPLED_EVENTS];
     __u64 baselines[KT_MAX_SAMPLED_EVENTS]; /* of group members: the count at the last read */
     __u64 owed[KT_MAX_SAMPLED_EVENTS];      /* counted in scope, and not yet given to a sample */
     __u64 reading;
     __u64 arrived, left; /* the stays that the last switch began and ended; see sample/groups.h */
-    __u64 rest_of_cache_line[3];
+    __u64 rest_of_cache_line[2];
 };
 
 enum kt_record_type {

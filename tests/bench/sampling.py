@@ -53,8 +53,8 @@ def ring_bytes(pid: int) -> int:
 
 @contextlib.contextmanager
 def running(command: Sequence[object], **options) -> Iterator[subprocess.Popen]:
-    """A command in a session of its own, which is ended afterwards."""
-    process = subprocess.Popen([str(word) for word in command], start_new_session=True, **options)
+    """A command in a process group of its own, which is ended afterwards."""
+    process = subprocess.Popen([str(word) for word in command], process_group=0, **options)
     try:
         yield process
     finally:

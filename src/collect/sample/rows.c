@@ -23,6 +23,7 @@ static bool set_aside(struct kt_rows *rows)
     if (!kt_vec_reserve(&rows->aside, rows->aside.count + settings->row_slots * words))
         return false;
     program->control->epochs[program->gate.generation ^ 1] = rows->epoch;
+    __atomic_add_fetch(&program->control->flips, 1, __ATOMIC_RELAXED);
 
     const unsigned generation = kt_gate_flip(&program->gate);
     uint64_t *row = (uint64_t *)program->rows.values +
