@@ -203,47 +203,18 @@ static __always_inline enum kt_runtime_kind capture_walk(void *ctx, struct scrat
     return scratch->lister.kind;
 }
 
-static long capture_count_call(__u32 index, struct scratch **pointer)
+static __always_inline void capture_precise_leaf(struct scratch *scratch)
 {
-    weave_count_call(*pointer, index);
-    return 0;
-}
-
-GLOBAL int capture_weave_frame(struct scratch *scratch)
-{
-    return scratch && weave_step(scratch);
-}
-
-static long capture_weave_next(__u32 index, struct scratch **pointer)
-{
-    return capture_weave_frame(*pointer) ? 0 : 1;
-}
-
-GLOBAL int capture_weave(struct scratch *scratch)
-{
-    if (!scratch)
-        return 0;
-
-    struct scratch *pointer = scratch;
-    weave_begin(scratch);
-    if (scratch->listing.calls) {
-        bpf_loop(scratch->walk.stack.depth, capture_count_call, &pointer, 0);
-        weave_align(scratch);
-    }
-    bpf_loop(KT_MAX_FRAMES + KT_MAX_LISTED_FRAMES + 1, capture_weave_next, &pointer, 0);
-    weave_end(scratch);
-
-    __u64 size = 8 * (__u64)scratch->weave.depth;
-    WALK_PIN(size);
-    if (size <= sizeof(scratch->walk.stack.frames))
-        bpf_probe_read_kernel(scratch->walk.stack.frames, size, scratch->weave.frames);
-    return 0;
+    if (!settings.precise)
+        return;
+    weave_precise_leaf(scratch);
+    scratch->walk.precise_pc = 0;
 }
 
 /* Sets key.user, and key.leaf unless the kernel's half has. */
-static __always_inline void capture_finish_walk(struct scratch *scratch)
+static __always_inline void capture_finish_walk(void *ctx, struct scratch *scratch,
+                                                struct stages *stages)
 {
-    TIME_AS(frames);
     struct kt_walk *walk = &scratch->walk;
 
     if (walk->stack.end == KT_WALK_NEEDS_TABLE) {
@@ -252,12 +223,13 @@ static __always_inline void capture_finish_walk(struct scratch *scratch)
             return;
         }
         walk_give_up(walk, KT_WALK_LATE_BUDGET);
+        capture_precise_leaf(scratch);
+        /* The lister left its frames for user space to weave in, and must now do so itself. */
+        if (scratch->listing.count)
+            bpf_tail_call(ctx, stages, scratch->lister.kind);
     }
-    if (settings.precise)
-        weave_precise_leaf(scratch);
-    if (scratch->listing.count)
-        capture_weave(scratch);
 
+    TIME_AS(frames);
     walk->stack.skip = walk->stack.depth && !scratch->key.leaf;
     if (walk->stack.skip)
         scratch->key.leaf = walk->stack.frames[0];
@@ -286,11 +258,14 @@ static __always_inline void capture_go_on(void *ctx, struct scratch *scratch, st
 {
     if (scratch->phase == PHASE_WALKING || scratch->phase == PHASE_STEPPING) {
         const enum kt_runtime_kind due = capture_walk(ctx, scratch);
+        if (scratch->walk.stack.end != KT_WALK_GOING &&
+            scratch->walk.stack.end != KT_WALK_NEEDS_TABLE)
+            capture_precise_leaf(scratch);
         if (due)
             bpf_tail_call(ctx, stages, due);
     }
     if (scratch->phase != PHASE_KERNEL_ONLY)
-        capture_finish_walk(scratch);
+        capture_finish_walk(ctx, scratch, stages);
     if (settings.by_data)
         capture_data(scratch);
 }

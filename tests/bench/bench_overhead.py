@@ -1,13 +1,18 @@
-"""What sampling costs, beside bpftrace and perf."""
+"""What sampling costs, beside bpftrace and perf. PARTS="kernel_time maps" runs only those."""
 
+import os
 import subprocess
 import tempfile
 import time
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
-from harness import KTALLY, WORKLOADS, Figure, alternate, heading, report, usage_of
+from harness import KTALLY, ROUNDS, WORKLOADS, Figure, alternate, heading, report, usage_of
 from sampling import (QUIET, Recording, bpf_seconds, bpf_statistics, record, ring_bytes, running,
                       stock_programs)
+from agents import Cgroup
+from kernel import MIB, bpf_objects
 from servers import eventually
 
 HZ = 999
@@ -16,36 +21,116 @@ ROW_BYTES = 48
 WARM_SECONDS = 20
 
 
-def cpu_seconds(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+def ratios_of(ours: Figure, theirs: Figure) -> Figure:
+    return Figure([one / other for one, other in zip(ours.values, theirs.values)])
 
 
-def microseconds_a_sample(program: str, tool: list[str]) -> float:
-    """All of the tool's BPF time, over the samples that the program's CPU time calls for."""
-    with running([WORKLOADS / program, 60000, "frames_32"]) as target:
-        with running([word.replace("PID", str(target.pid)) for word in tool], **QUIET) as profiler:
-            eventually(lambda: bpf_seconds(profiler.pid) > 0.001, "the tool samples")
-            time.sleep(0.3)
-            before = bpf_seconds(profiler.pid), cpu_seconds(target.pid)
-            time.sleep(2)
-            spent = bpf_seconds(profiler.pid) - before[0]
-            return 1e6 * spent / ((cpu_seconds(target.pid) - before[1]) * HZ)
+def microseconds_a_sample(command: str, tool: list[str], folder: Path) -> float:
+    """All of the tool's BPF time, over the samples that the command's CPU time calls for.
+
+    A copy of the command runs for each CPU, so that hardly a tick meets a task that is filtered out.
+    """
+    with closing(Cgroup()) as cgroup:
+        inside = cgroup.child("work")
+
+        def reading() -> tuple[float, float]:
+            return bpf_seconds(profiler.pid), int((inside / "cpu.stat").read_text().split()[1]) / 1e6
+
+        for _ in os.sched_getaffinity(0):
+            cgroup.start("work", "sh", "-c", f"while :; do {command}; done", cwd=folder, **QUIET)
+        words = [word.format(name=cgroup.name, id=inside.stat().st_ino) for word in tool]
+        with running(words, **QUIET) as profiler:
+            eventually(lambda: bpf_seconds(profiler.pid) > 0.002, "the tool samples")
+            time.sleep(0.5)
+            before = reading()
+            time.sleep(1.5)
+            spent, worked = (now - then for now, then in zip(reading(), before))
+    return 1e6 * spent / (worked * HZ)
 
 
-def kernel_time() -> None:
+KTALLY_SAMPLES = [KTALLY, "record", "--no-inline", "-F", str(HZ), "-G", "{name}", "-o", "-"]
+BPFTRACE_SAMPLES = ["bpftrace", "-e", f"profile:hz:{HZ} /cgroup=={{id}}/ {{{{ @[ustack,kstack]=count(); }}}}"]
+
+
+def kernel_time(folder: Path) -> None:
     heading(f"Kernel time a sample, 32 frames at {HZ} Hz (microseconds)")
-    ktally = [KTALLY, "record", "-F", str(HZ), "-p", "PID", "-o", "-"]
-    bpftrace = ["bpftrace", "-e", f"profile:hz:{HZ} /pid==PID/ {{ @[ustack,kstack]=count(); }}"]
+    bare, framed = (f"{WORKLOADS / name} 60000 frames_32" for name in ("chains", "chains-fp"))
     with bpf_statistics():
         figures = alternate({
-            "bpftrace, frame pointers": lambda: microseconds_a_sample("chains-fp", bpftrace),
-            "ktally, no frame pointers": lambda: microseconds_a_sample("chains", ktally),
-            "ktally --unwind fp": lambda: microseconds_a_sample("chains-fp", ktally + ["--unwind", "fp"]),
+            "bpftrace, frame pointers": partial(microseconds_a_sample, framed, BPFTRACE_SAMPLES, folder),
+            "ktally, no frame pointers": partial(microseconds_a_sample, bare, KTALLY_SAMPLES, folder),
+            "ktally --unwind fp": partial(microseconds_a_sample, framed, KTALLY_SAMPLES + ["--unwind", "fp"], folder),
         })
-    peer = figures["bpftrace, frame pointers"]
+    peer = figures.pop("bpftrace, frame pointers")
+    report("bpftrace, frame pointers", f"{peer:.2f}")
     for name, figure in figures.items():
-        ratios = Figure([ours / theirs for ours, theirs in zip(figure.values, peer.values)])
-        report(name, f"{figure:.2f}, ratio {ratios:.2f}", "" if figure is peer else "1.0x, at most 1.25x")
+        report(name, f"{figure:.2f}, ratio {ratios_of(figure, peer):.2f}", "0.5, at most 0.7")
+
+
+def real_kernel_time(folder: Path) -> None:
+    """These programs have no frame pointers, so bpftrace's user stacks are a frame or two."""
+    heading(f"Kernel time a sample, real programs at {HZ} Hz (microseconds: ktally; bpftrace; ratio)")
+    programs, names, products = stock_programs(folder), ("cc1", "python3", "sqlite3"), [1.0] * ROUNDS
+    for name in names:
+        with bpf_statistics():
+            ours, theirs = alternate({tool[0]: partial(microseconds_a_sample, programs[name], tool, folder)
+                                      for tool in (KTALLY_SAMPLES, BPFTRACE_SAMPLES)}).values()
+        ratios = ratios_of(ours, theirs)
+        products = [product * ratio for product, ratio in zip(products, ratios.values)]
+        report(name, f"{ours:.1f}; {theirs:.1f}; {ratios:.2f}")
+    report("geometric mean of the ratios", f"{Figure([each ** (1 / len(names)) for each in products]):.2f}",
+           "1.0, at most 1.2")
+
+
+def compare_cpu(perf, ktally, peer: str, rounds: int, target: str) -> None:
+    theirs, ours = alternate({"perf": perf, "ktally": ktally}, rounds).values()
+    report(peer, f"{theirs:.3f}")
+    report("ktally record", f"{ours:.3f}")
+    report("ratio", f"{ratios_of(ours, theirs):.2f}", target)
+
+
+def short_command(folder: Path) -> None:
+    heading("CPU to profile a command of 50 ms at the defaults, less the command's own (seconds)")
+    data, command = folder / "perf.data", [WORKLOADS / "chains", 50, "plain"]
+    alone = usage_of(command, **QUIET).cpu
+
+    def perf() -> float:
+        recording = usage_of(["perf", "record", "-g", "-o", data, "--", *command], env={**os.environ, "HOME": folder},
+                             **QUIET)
+        return recording.cpu + usage_of(["perf", "script", "-i", data], **QUIET).cpu - alone
+
+    def ktally() -> float:
+        return usage_of([KTALLY, "record", "-o", folder / "out.folded", "--", *command], **QUIET).cpu - alone
+
+    compare_cpu(perf, ktally, "perf record -g, perf script", 9, "0.2, at most 0.35")
+
+
+def maps(folder: Path) -> None:
+    heading("Maps of record, by the kernel's account, after 2 s (MiB)")
+    programs = stock_programs(folder)
+
+    def mib(command: str, *options: object) -> float:
+        with running([KTALLY, "record", *options, "-o", "-", "--", "sh", "-c", f"echo; while :; do {command}; done"],
+                     cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as profiler, profiler.stdout:
+            profiler.stdout.readline()
+            time.sleep(2)
+            return sum(int(fields["memlock"]) for (kind, _), fields in bpf_objects(profiler.pid).items()
+                       if kind == "map") / MIB
+
+    figures = alternate({"xz": partial(mib, programs["xz"] + " >/dev/null"), "gcc": partial(mib, programs["cc1"]),
+                         f"gcc at {HZ} Hz with --off-cpu": partial(mib, programs["cc1"], "-F", HZ, "--off-cpu")}, 3)
+    for name, figure in figures.items():
+        report(name, f"{figure:.1f}", "" if "off-cpu" in name else "12, at most 20")
+
+
+def distinct_stacks(folder: Path) -> None:
+    heading("500,000 distinct stacks, as fast as they come, at the defaults")
+    runs = [record("-e", "page-faults", "-c", 1, "--", WORKLOADS / "loads", "paths", 500_000, 0, cwd=folder)
+            for _ in range(3)]
+    assert all(run.weight() == run.figure("samples") > 490_000 for run in runs)
+    report("% lost", f"{Figure([100 * run.figure('lost') / run.figure('samples') for run in runs]):.2f}",
+           "none, at most 1")
+    report("ktally's CPU (seconds)", f"{Figure([run.figure('s of CPU') for run in runs]):.1f}")
 
 
 def real_programs(folder: Path) -> None:
@@ -82,11 +167,7 @@ def process_cpu(folder: Path) -> None:
                                   "-p", target.pid, "-o", data, "sleep", 15], **QUIET)
             return recording.cpu + usage_of(["perf", "script", "--no-inline", "-i", data], **QUIET).cpu
 
-    figures = alternate({"perf record --call-graph dwarf, perf script": perf, "ktally record": ktally}, 3)
-    for name, figure in figures.items():
-        report(name, f"{figure:.2f}")
-    theirs, ours = figures.values()
-    report("ratio", f"{ours.median / theirs.median:.2f}", "at most 0.33")
+    compare_cpu(perf, ktally, "perf record --call-graph dwarf, perf script", 3, "0.1, at most 0.15")
 
 
 def steady_bytes(folder: Path) -> None:
@@ -107,7 +188,7 @@ def steady_bytes(folder: Path) -> None:
         report(name, f"{rows + announced:.0f}: {rows:.0f} of rows, {announced:.0f} of new stacks and names", "under 84")
 
 
-def first_sample() -> None:
+def first_sample(_: Path) -> None:
     heading("Start-up (seconds)")
 
     def until_command_runs() -> float:
@@ -149,11 +230,10 @@ def slowdown(folder: Path) -> None:
                "under 0.5, or the noise" if name == "at 99 Hz" else "")
 
 
+PARTS = (kernel_time, real_kernel_time, short_command, process_cpu, maps, distinct_stacks, real_programs,
+         steady_bytes, first_sample, slowdown)
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        kernel_time()
-        real_programs(Path(name))
-        process_cpu(Path(name))
-        steady_bytes(Path(name))
-        first_sample()
-        slowdown(Path(name))
+        for part in os.environ.get("PARTS", "").split() or [each.__name__ for each in PARTS]:
+            globals()[part](Path(name))

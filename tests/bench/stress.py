@@ -42,7 +42,7 @@ def strains(scale: int) -> list[Strain]:
         Strain("ms with drains every 10 ms", 1000 * scale,
                lambda n, _: ["-F", 999, "--drain", "10ms", "--", CHAINS, n, "frames_32"]),
         Strain("distinct stacks", 500_000 * scale,
-               lambda n, _: ["-e", "page-faults", "-c", 1, "--drain", "100ms", "--", LOADS, "paths", n, 5]),
+               lambda n, _: ["-e", "page-faults", "-c", 1, "--", LOADS, "paths", n, 0]),
         Strain("threads", min(5000 * scale, most_threads),
                lambda n, _: ["-F", 999, "--by", "tid", "--", LOADS, "threads", n, 1]),
         Strain("forks", 10_000 * scale, lambda n, _: ["-F", 999, "--", LOADS, "forks", n, 0]),
