@@ -60,6 +60,31 @@ static void put_usage(struct page *page, const struct kt_bill_row *row)
         put_text(page, "currency", NULL, currency);
 }
 
+static const char *source_of(unsigned requests)
+{
+    static const char *const words[] = {"", "exact", "estimated", "mixed"};
+
+    return words[requests & (KT_REQUESTS_EXACT | KT_REQUESTS_ESTIMATED)];
+}
+
+static void put_unused(struct page *page, const struct kt_bill_row *row)
+{
+    const struct kt_bill_row *total = &page->total;
+
+    put_real(page, (struct kt_column){"unused_cpu_seconds", "UNUSED CPU", .decimals = 3},
+             row->unused.cpu_seconds);
+    if (page->bill->has_memory || !page->for_people)
+        put_real(page,
+                 (struct kt_column){"unused_gib_hours", "UNUSED GiB HOURS",
+                                    .decimals = cli_bill_decimals(total->unused.gib_hours)},
+                 page->bill->has_memory ? row->unused.gib_hours : NAN);
+    put_real(page,
+             (struct kt_column){"unused_cost", "UNUSED COST",
+                                .decimals = cli_bill_decimals(total->cost)},
+             row->unused.cost);
+    put_text(page, "requests", "REQUESTS", source_of(row->unused.requests));
+}
+
 static void put_events(struct page *page, const struct kt_bill_row *row)
 {
     const struct cli_meter *meter = page->style->meter;
@@ -118,29 +143,49 @@ static void put_workload(struct page *page, const struct kt_bill_row *row)
         put_text(page, names[i], NULL, kt_labels_text(row->labels, names[i]));
 }
 
+static void put_keys(struct page *page, const struct kt_bill_row *row)
+{
+    const struct kt_bill_keys *by = page->style->by;
+
+    for (size_t i = 0; i < by->count; i++)
+        put_text(page, by->items[i], NULL,
+                 row != &page->total ? row->labels.items[i].value
+                 : i                 ? ""
+                                     : row->name);
+}
+
 static void put_row(struct page *page, const struct kt_bill_row *row)
 {
     const struct cli_bill_style *style = page->style;
+    const bool by_cgroup = !style->by->count;
 
     if (style->interval_end_ns)
         put_real(page, (struct kt_column){"interval", "TIME", .decimals = 3},
                  (double)style->interval_end_ns / KT_NS_PER_SECOND);
-    if (!page->for_people && !style->by)
+    if (style->start)
+        put_text(page, "start", "START", style->start);
+    if (style->end && !page->for_people)
+        put_text(page, "end", NULL, style->end);
+    if (!page->for_people && by_cgroup)
         put_text(page, "cgroup", NULL, kt_bill_row_label(row));
     put_usage(page, row);
-    /* It comes later, so that a label called "cost" does not take that field's name. */
-    if (!page->for_people && style->by)
-        put_text(page, style->by, NULL, kt_bill_row_label(row));
+    if (page->bill->reserved)
+        put_unused(page, row);
+    /* They come later, so that a label called "cost" does not take that field's name. */
+    if (!page->for_people)
+        put_keys(page, row);
     if (style->meter && !page->for_people)
         put_real(page, (struct kt_column){.name = "elapsed_seconds"},
                  (double)page->bill->elapsed_ns / KT_NS_PER_SECOND);
     if (style->meter)
         put_events(page, row);
-    if (!style->by)
+    if (by_cgroup)
         put_workload(page, row);
     /* A container's path can be longer than a terminal is wide. */
+    if (page->for_people && by_cgroup)
+        put_text(page, "name", "CGROUP", kt_bill_row_label(row));
     if (page->for_people)
-        put_text(page, "name", style->by ? style->by : "CGROUP", kt_bill_row_label(row));
+        put_keys(page, row);
 }
 
 static void survey(struct page *page, const struct kt_bill_row *row)
@@ -151,9 +196,7 @@ static void survey(struct page *page, const struct kt_bill_row *row)
     page->has_name |= kt_workload_full_name(row->labels, (char[2]){0}, 2);
     page->has_scaled |=
         page->style->meter && cli_meter_counted_pct(page->style->meter, row) < 99.95;
-    page->total.cpu_seconds += row->cpu_seconds;
-    page->total.gib_hours += row->gib_hours;
-    page->total.cost += row->cost;
+    kt_bill_row_add(&page->total, row, 0);
 }
 
 static int compare_rows(const void *left, const void *right)

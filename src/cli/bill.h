@@ -4,13 +4,15 @@
 
 #include "cli/meter.h"
 #include "format/table.h"
+#include "metric/group.h"
 
 struct cli_bill_style {
     enum kt_table_format format;
     const char *currency;          /* may be "" */
     const struct cli_meter *meter; /* for events and ratios; NULL for a bill from stored usage */
-    const char *by;                /* the label that names the rows; NULL for cgroups */
+    const struct kt_bill_keys *by; /* the labels that name the rows; with none, cgroups do */
     uint64_t interval_end_ns;      /* with -I, the time since the start; otherwise 0 */
+    const char *start, *end;       /* of a step of past usage; otherwise NULL */
     bool continues;                /* an earlier interval has been written */
 };
 

@@ -122,12 +122,19 @@ static int find_ratios(struct cli_meter *meter, struct kt_error *err)
 static int follow_pods(struct cli_meter *meter, const struct kt_pod_options *options,
                        struct kt_error *err)
 {
+    struct kt_scope *scope = cli_run_scope(meter->run);
     struct kt_directory *directory;
 
     uname(&meter->machine);
-    if (kt_directory_open(options, meter->machine.nodename, &cli_notices, &directory, err))
+    if (options->kubelet.url && !meter->tariff.reserved)
+        return kt_fail_usage(err, "--kubelet gives requests, which only --charge reserved bills");
+    if (kt_pod_options_check(options, scope, err) ||
+        kt_directory_open(options, meter->machine.nodename, &cli_notices, &directory, err) ||
+        kt_scope_set_directory(scope, directory, err))
         return -1;
-    return kt_scope_set_directory(cli_run_scope(meter->run), directory, err);
+    return meter->tariff.reserved ? kt_reservations_open(scope, &options->kubelet, &cli_notices,
+                                                         &meter->reservations, err)
+                                  : 0;
 }
 
 int cli_meter_open(struct cli_meter *meter, struct cli_meter_options *options, unsigned by,
@@ -139,6 +146,7 @@ int cli_meter_open(struct cli_meter *meter, struct cli_meter_options *options, u
     *meter = (struct cli_meter){.tariff = {.prices = &options->prices,
                                            .events = counting.events,
                                            .whole_machine = options->target.machine,
+                                           .reserved = options->pods.charge == KT_CHARGE_RESERVED,
                                            .memory_bytes = kt_machine_memory_bytes()}};
     if (choose_events(meter, options, err) || find_ratios(meter, err) ||
         kt_tariff_check(&meter->tariff, err) || cli_run_open(&options->target, &meter->run, err) ||
@@ -146,6 +154,8 @@ int cli_meter_open(struct cli_meter *meter, struct cli_meter_options *options, u
         kt_counter_open(cli_run_scope(meter->run), &counting, &meter->counter, err))
         return -1;
     kt_counts_init(&meter->span, by, counting.events->events.count);
+    if (meter->reservations)
+        kt_reservations_begin(meter->reservations);
     meter->idle_ns = kt_machine_idle_ns();
     return 0;
 }
@@ -158,7 +168,8 @@ int cli_meter_charge(struct cli_meter *meter, struct kt_bill *bill, struct kt_er
     meter->idle_ns = KT_MAX(idle_before, idle_now);
     kt_counts_free(&meter->span);
     kt_counts_init(&meter->span, by, bill->event_count);
-    if (kt_counter_drain(meter->counter, &meter->span, err))
+    if (kt_counter_drain(meter->counter, &meter->span, err) ||
+        (meter->reservations && kt_reservations_charge(meter->reservations, &meter->span, err)))
         return -1;
     meter->failed_reads += meter->span.failed_reads;
     return kt_bill_charge(bill, &meter->tariff, &meter->span, meter->idle_ns - idle_before, err);
@@ -224,6 +235,7 @@ int cli_meter_close(struct cli_meter *meter)
                 meter->failed_reads);
     if (meter->counter)
         kt_counter_free(meter->counter);
+    kt_reservations_free(meter->reservations);
     kt_counts_free(&meter->span);
     kt_vec_free(&meter->ratios);
     free(meter->roles);

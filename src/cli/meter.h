@@ -7,7 +7,7 @@
 #include "cli/event_options.h"
 #include "cli/run.h"
 #include "collect/counter.h"
-#include "fleet/pods/options.h"
+#include "fleet/pods/reservations.h"
 #include "metric/cost.h"
 #include "metric/ratio.h"
 
@@ -35,6 +35,7 @@ struct cli_meter {
     struct cli_run *run;
     struct utsname machine;
     struct kt_counter *counter;
+    struct kt_reservations *reservations; /* NULL unless they are charged */
     struct kt_tariff tariff;
     size_t own_event_count; /* the first events, which are there only for their ratios */
     KT_VEC(struct cli_ratio) ratios;

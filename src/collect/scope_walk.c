@@ -80,7 +80,8 @@ static bool visit(struct walk *walk, int fd, const struct lineage *lineage)
                                  .id = status.st_ino,
                                  .path = walk->here.path,
                                  .labels = kt_workload_labels(&walk->here.workload),
-                                 .of_tenant = lineage->of_tenant};
+                                 .of_tenant = lineage->of_tenant,
+                                 .is_sealed = walk->here.workload.sealed};
     if (!visitor->read(visitor->context, &step))
         return true;
     if (status.st_nlink > 2) {

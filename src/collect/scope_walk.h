@@ -16,6 +16,7 @@ struct kt_scope_step {
     const char *path;
     struct kt_labels labels;
     bool of_tenant; /* it lies inside a delegated cgroup */
+    bool is_sealed; /* a tenant chooses the names below it */
     uint64_t total; /* the figure, which `read` sets */
     uint64_t below; /* the figures of its children so far */
 };

@@ -56,15 +56,27 @@ static int open_store(struct kt_books *books, struct kt_error *err)
     return 0;
 }
 
-static int follow_pods(const struct kt_books *books, struct kt_error *err)
+static int open_reservations(struct kt_books *books, struct kt_error *err)
+{
+    return kt_reservations_open(books->scope, &books->options->pods.kubelet,
+                                &books->options->notices, &books->reservations, err);
+}
+
+/* Requests are recorded under either rule, so that past usage can be billed by both. */
+static int follow_pods(struct kt_books *books, struct kt_error *err)
 {
     const struct kt_agent_options *options = books->options;
+    const struct kt_pod_options *pods = &options->pods;
     struct kt_directory *directory;
 
-    if (kt_directory_open(&(struct kt_pod_options){0}, options->identity.host, &options->notices,
-                          &directory, err))
+    if (kt_pod_options_check(pods, books->scope, err) ||
+        kt_directory_open(pods, options->identity.host, &options->notices, &directory, err) ||
+        kt_scope_set_directory(books->scope, directory, err))
         return -1;
-    return kt_scope_set_directory(books->scope, directory, err);
+    return pods->charge == KT_CHARGE_RESERVED || pods->kubelet.url || pods->pod_logs ||
+                   !access(KT_POD_LOGS, F_OK)
+               ? open_reservations(books, err)
+               : 0;
 }
 
 int kt_books_open(struct kt_books *books, struct kt_scope *scope,
@@ -77,6 +89,7 @@ int kt_books_open(struct kt_books *books, struct kt_scope *scope,
 
 void kt_books_close(struct kt_books *books)
 {
+    kt_reservations_free(books->reservations);
     kt_store_free(books->status.store);
     kt_ledger_free(&books->status.ledger);
     kt_profile_free(books->status.losses);
@@ -90,11 +103,13 @@ static int make_bill(struct kt_books *books, const struct kt_counts *counts, uin
                      struct kt_error *err)
 {
     const uint64_t now = kt_clock_ns(CLOCK_REALTIME), duration = KT_MIN(now, counts->elapsed_ns);
+    struct kt_tariff tariff = books->options->tariff;
 
+    tariff.reserved = books->options->pods.charge == KT_CHARGE_RESERVED;
     kt_bill_init(&books->bill, KT_BILL_ANY_DEPTH, counts->event_count);
     books->span = (struct kt_span){now - duration, duration};
     books->failed_reads = counts->failed_reads;
-    if (kt_bill_charge(&books->bill, &books->options->tariff, counts, idle_ns, err))
+    if (kt_bill_charge(&books->bill, &tariff, counts, idle_ns, err))
         return -1;
     books->has_ended = true;
     return 0;
@@ -139,17 +154,30 @@ int kt_books_begin(struct kt_books *books, struct kt_error *err)
     if (books->options->store.folder && kt_scope_walk_root(books->scope, 0) &&
         bill_restart(books, err))
         return -1;
+    if (books->reservations)
+        kt_reservations_begin(books->reservations);
     books->idle_ns = kt_machine_idle_ns();
     books->status.closed_ns = kt_clock_ns(CLOCK_MONOTONIC);
     return 0;
 }
 
-int kt_books_end_interval(struct kt_books *books, const struct kt_counts *counts,
-                          struct kt_error *err)
+/* A kubelet may start after the agent. Its pods' requests then count from the next interval. */
+static int add_reservations(struct kt_books *books, struct kt_counts *counts, struct kt_error *err)
+{
+    if (books->reservations)
+        return kt_reservations_charge(books->reservations, counts, err);
+    KT_VEC_EACH (row, &counts->rows)
+        if (kt_labels_find(row->key.labels, "pod"))
+            return open_reservations(books, err);
+    return 0;
+}
+
+int kt_books_end_interval(struct kt_books *books, struct kt_counts *counts, struct kt_error *err)
 {
     const uint64_t reading = kt_machine_idle_ns(), idle_ns = KT_MAX(reading, books->idle_ns);
 
-    if (make_bill(books, counts, idle_ns - books->idle_ns, err) ||
+    if (add_reservations(books, counts, err) ||
+        make_bill(books, counts, idle_ns - books->idle_ns, err) ||
         (books->marks.folder && kt_marks_advance(&books->marks, counts, idle_ns, err)))
         return -1;
     if (books->journal.usage.memory_priced && !counts->has_memory && !books->told_memory)

@@ -7,6 +7,7 @@
 
 #include "fleet/agent.h"
 #include "fleet/marks.h"
+#include "fleet/pods/reservations.h"
 #include "fleet/profiler.h"
 #include "fleet/server/status.h"
 #include "fleet/store/journal.h"
@@ -17,9 +18,10 @@ struct kt_books {
     struct kt_scope *scope;
     struct kt_status status; /* the books own its store */
     struct kt_journal journal;
-    struct kt_marks marks; /* with no folder, none are kept */
-    uint64_t idle_ns;      /* the machine's, when the last interval ended */
-    uint64_t overflows;    /* the scope's, as far as they are published */
+    struct kt_reservations *reservations; /* NULL until there is a sign of pods */
+    struct kt_marks marks;                /* with no folder, none are kept */
+    uint64_t idle_ns;                     /* the machine's, when the last interval ended */
+    uint64_t overflows;                   /* the scope's, as far as they are published */
     bool told_marks, told_memory;
 
     bool has_ended; /* an interval has, and is not stored yet; the rest describes it */
@@ -38,9 +40,8 @@ void kt_books_close(struct kt_books *books);
  */
 int kt_books_begin(struct kt_books *books, struct kt_error *err);
 
-/* Ends an interval. The one before it must have been stored. */
-int kt_books_end_interval(struct kt_books *books, const struct kt_counts *counts,
-                          struct kt_error *err);
+/* Ends an interval. The one before it must have been stored. Pods get their unused requests. */
+int kt_books_end_interval(struct kt_books *books, struct kt_counts *counts, struct kt_error *err);
 
 /*
  * Stores and publishes the interval that has ended, with no samples if `profile` is NULL. The map

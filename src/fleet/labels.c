@@ -8,13 +8,13 @@
 
 bool kt_label_varies_on_host(const char *key)
 {
-    static const char *const keys[] = {"cgroup", "comm", "unit", "container", "pod",   "pid",
-                                       "tid",    "cpu",  "data", "wait",      "behind"};
+    static const char *const keys[] = {"cgroup", "comm", "pid",  "tid",
+                                       "cpu",    "data", "wait", "behind"};
 
     for (size_t i = 0; i < KT_COUNT_OF(keys); i++)
         if (!strcmp(key, keys[i]))
             return true;
-    return kt_workload_key_is_name(key);
+    return kt_workload_has_key(key);
 }
 
 int kt_check_label_value(const char *value, struct kt_error *err)

@@ -104,6 +104,13 @@ void kt_workload_add(struct kt_workload *workload, const char *key, const char *
     workload->items[workload->count++] = (struct kt_label){key_copy, value_copy};
 }
 
+static void add_with_names(struct kt_workload *workload, const char *key, const char *value)
+{
+    kt_workload_add(workload, key, value);
+    if (workload->directory && (!strcmp(key, keys[POD]) || !strcmp(key, keys[CONTAINER])))
+        workload->directory->name(workload->directory, workload);
+}
+
 /* Runtimes put containers inside a unit of their own under these two forms of name only. */
 static bool belongs_in_unit(const char *name)
 {
@@ -118,13 +125,9 @@ void kt_workload_enter(struct kt_workload *workload, const char *name, bool dele
     workload->sealed |= delegated || (in_unit && !belongs_in_unit(name));
     if (workload->sealed)
         return;
-    for (int kind = 0; kind < KIND_COUNT; kind++) {
-        if (!recognisers[kind](name, value))
-            continue;
-        kt_workload_add(workload, keys[kind], value);
-        if (kind != UNIT && workload->directory)
-            workload->directory->name(workload->directory, workload);
-    }
+    for (int kind = 0; kind < KIND_COUNT; kind++)
+        if (recognisers[kind](name, value))
+            add_with_names(workload, keys[kind], value);
     /* LXC's containers have no id to show, but each has a systemd of its own. */
     workload->sealed = kt_labels_find(kt_workload_labels(workload), keys[CONTAINER]) ||
                        kt_starts_with(name, "lxc.payload.");
@@ -170,6 +173,15 @@ void kt_workload_of_folder(struct kt_workload *workload, struct kt_directory *di
     }
 }
 
+void kt_workload_of_ids(struct kt_workload *workload, struct kt_directory *directory,
+                        struct kt_labels labels)
+{
+    kt_workload_init(workload, directory);
+    for (size_t i = 0; i < labels.count; i++)
+        if (!kt_workload_key_is_name(labels.items[i].key))
+            add_with_names(workload, labels.items[i].key, labels.items[i].value);
+}
+
 /* A label that no name gives, such as a pod's own name, goes with the one before it. */
 static bool is_given_by(const struct kt_label *label, const char *path, const char *end)
 {
@@ -207,6 +219,22 @@ bool kt_workload_key_is_name(const char *key)
 {
     return !strcmp(key, "namespace") || !strcmp(key, "pod_name") ||
            !strcmp(key, "container_name") || !strcmp(key, "workload");
+}
+
+bool kt_workload_has_key(const char *key)
+{
+    for (int kind = 0; kind < KIND_COUNT; kind++)
+        if (!strcmp(key, keys[kind]))
+            return true;
+    return kt_workload_key_is_name(key);
+}
+
+struct kt_labels kt_workload_without_strays(struct kt_labels labels)
+{
+    if (!kt_labels_find(labels, keys[POD]) && !kt_labels_find(labels, keys[CONTAINER]))
+        while (labels.count && kt_workload_key_is_name(labels.items[labels.count - 1].key))
+            labels.count--;
+    return labels;
 }
 
 bool kt_workload_full_name(struct kt_labels labels, char *text, size_t size)

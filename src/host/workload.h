@@ -51,6 +51,11 @@ void kt_workload_of_folder(struct kt_workload *workload, struct kt_directory *di
 /* For a path from a file that has no labels. It cannot tell which cgroups were delegated. */
 void kt_workload_of_path(struct kt_workload *workload, const char *path);
 
+/* For the labels that a cgroup had earlier: their ids, with the names that the directory has now.
+ */
+void kt_workload_of_ids(struct kt_workload *workload, struct kt_directory *directory,
+                        struct kt_labels labels);
+
 static inline struct kt_labels kt_workload_labels(const struct kt_workload *workload)
 {
     return (struct kt_labels){workload->items, workload->count};
@@ -59,8 +64,14 @@ static inline struct kt_labels kt_workload_labels(const struct kt_workload *work
 /* Those of a cgroup's labels that its ancestor has too: the first `length` bytes of its path. */
 struct kt_labels kt_workload_of_ancestor(struct kt_labels labels, const char *path, size_t length);
 
+/* Whether a cgroup can have a label with this key. */
+bool kt_workload_has_key(const char *key);
+
 /* Whether the label with this key comes from a directory. It follows the id that it goes with. */
 bool kt_workload_key_is_name(const char *key);
+
+/* Leaves out names that go with no id, as those of pods whose rows were folded into an ancestor. */
+struct kt_labels kt_workload_without_strays(struct kt_labels labels);
 
 /* Writes NAMESPACE/POD/CONTAINER, as far as the labels have those names. False if they have none.
  */

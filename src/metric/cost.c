@@ -95,6 +95,26 @@ bool kt_bill_row_is_usage(const struct kt_bill_row *row)
     return row->is_cgroup || !strcmp(row->name, KT_BILL_LOST);
 }
 
+void kt_unused_add(struct kt_unused *sum, const struct kt_unused *part)
+{
+    sum->cpu_seconds += part->cpu_seconds;
+    sum->gib_hours += part->gib_hours;
+    sum->cost += part->cost;
+    sum->surcharge += part->surcharge;
+    sum->requests |= part->requests;
+}
+
+void kt_bill_row_add(struct kt_bill_row *sum, const struct kt_bill_row *row, size_t event_count)
+{
+    sum->cpu_seconds += row->cpu_seconds;
+    sum->gib_hours += row->gib_hours;
+    sum->cost += row->cost;
+    sum->extra_cost += row->extra_cost;
+    kt_unused_add(&sum->unused, &row->unused);
+    for (size_t i = 0; i < event_count; i++)
+        kt_count_add(&sum->counts[i], &row->counts[i]);
+}
+
 void kt_bill_free(struct kt_bill *bill)
 {
     KT_VEC_EACH (row, &bill->rows)
@@ -201,20 +221,9 @@ static int set_event_rates(struct rates *rates, const struct kt_tariff *tariff,
     return 0;
 }
 
-static double gib_hours_of(const struct kt_count_row *row)
+static double to_gib_hours(double byte_seconds)
 {
-    return row->memory_byte_seconds / BYTES_PER_GIB / SECONDS_PER_HOUR;
-}
-
-static double cost_of(const struct kt_count_row *row, const struct rates *rates, size_t event_count)
-{
-    double cost = kt_usage_cost(&rates->hourly, to_seconds(row->cpu_ns), gib_hours_of(row));
-
-    for (size_t i = 0; i < event_count; i++) {
-        const double count = kt_count_scaled(&row->counts[i]);
-        cost += isnan(count) ? 0 : count * rates->events[i];
-    }
-    return cost;
+    return byte_seconds / BYTES_PER_GIB / SECONDS_PER_HOUR;
 }
 
 static bool is_usage(const struct kt_count_row *row)
@@ -222,52 +231,99 @@ static bool is_usage(const struct kt_count_row *row)
     return row->key.kind == KT_ROW_TASKS || row->key.kind == KT_ROW_LOST;
 }
 
-static bool add_usage(struct kt_bill *bill, const struct kt_count_row *usage, double cost)
+/* The row at full prices. Its cost is that of its usage alone, and it borrows the counts. */
+static struct kt_bill_row price(const struct kt_count_row *usage, const struct rates *rates,
+                                size_t event_count)
 {
-    const bool lost = usage->key.kind == KT_ROW_LOST;
-    struct kt_bill_row *row = lost ? kt_bill_row(bill, KT_BILL_LOST, false)
-                                   : kt_bill_cgroup(bill, usage->key.cgroup, usage->key.labels);
+    struct kt_bill_row row = {.cpu_seconds = to_seconds(usage->cpu_ns),
+                              .gib_hours = to_gib_hours(usage->memory_byte_seconds),
+                              .unused = {usage->unused_cpu_seconds,
+                                         to_gib_hours(usage->unused_byte_seconds),
+                                         .requests = usage->requests},
+                              .counts = usage->counts};
 
-    if (!row)
-        return false;
-    row->cpu_seconds += to_seconds(usage->cpu_ns);
-    row->gib_hours += gib_hours_of(usage);
-    row->cost += cost;
-    for (size_t i = 0; i < bill->event_count; i++)
-        kt_count_add(&row->counts[i], &usage->counts[i]);
-    return true;
-}
-
-static bool add_plain(struct kt_bill *bill, const char *name, double cpu_seconds, double cost)
-{
-    struct kt_bill_row *row = kt_bill_row(bill, name, false);
-
-    if (row) {
-        row->cpu_seconds += cpu_seconds;
-        row->cost += cost;
+    row.extra_cost = kt_usage_cost(&rates->hourly, 0, row.gib_hours);
+    for (size_t i = 0; i < event_count; i++) {
+        const double count = kt_count_scaled(&usage->counts[i]);
+        row.extra_cost += isnan(count) ? 0 : count * rates->events[i];
     }
+    row.cost = kt_usage_cost(&rates->hourly, row.cpu_seconds, 0) + row.extra_cost;
+    row.unused.cost = kt_usage_cost(&rates->hourly, row.unused.cpu_seconds, row.unused.gib_hours);
     return row;
 }
 
-/* Charges `rest`, the part of the host's price that the target did not use. */
+/* Every span is priced by both rules, so that past usage can be billed by either. */
+struct both {
+    double by_usage, by_reservation;
+};
+
+static void charge(const struct kt_bill *bill, struct kt_bill_row *row, struct both cost)
+{
+    row->cost = bill->reserved ? cost.by_reservation : cost.by_usage;
+    row->unused.surcharge = cost.by_reservation - cost.by_usage;
+}
+
+/* `share` is how much of the full prices is charged. */
+static bool add_usage(struct kt_bill *bill, const struct kt_count_row *usage,
+                      const struct rates *rates, struct both share)
+{
+    struct kt_bill_row *sum = usage->key.kind == KT_ROW_LOST
+                                  ? kt_bill_row(bill, KT_BILL_LOST, false)
+                                  : kt_bill_cgroup(bill, usage->key.cgroup, usage->key.labels);
+    struct kt_bill_row row = price(usage, rates, bill->event_count);
+
+    if (!sum)
+        return false;
+    charge(bill, &row,
+           (struct both){share.by_usage * row.cost,
+                         share.by_reservation * (row.cost + row.unused.cost)});
+    row.unused.cost *= share.by_reservation;
+    row.extra_cost = bill->reserved ? share.by_reservation * row.extra_cost + row.unused.cost
+                                    : share.by_usage * row.extra_cost;
+    kt_bill_row_add(sum, &row, bill->event_count);
+    return true;
+}
+
+static bool add_plain(struct kt_bill *bill, const char *name, double cpu_seconds, struct both cost)
+{
+    struct kt_bill_row *sum = kt_bill_row(bill, name, false), row = {.cpu_seconds = cpu_seconds};
+
+    charge(bill, &row, cost);
+    if (sum)
+        kt_bill_row_add(sum, &row, 0);
+    return sum;
+}
+
+static double idle_share(double idle, double other)
+{
+    return other > 0 ? idle / (idle + other) : 1;
+}
+
+/* Charges `rest`, the part of the host's price that the target did not pay. */
 static bool add_rest(struct kt_bill *bill, const struct kt_tariff *tariff,
-                     const struct kt_counts *span, uint64_t idle_ns, double rest)
+                     const struct kt_counts *span, uint64_t idle_ns, struct both rest)
 {
     uint64_t used_ns = 0, counted_idle_ns = 0;
+    double unused = 0;
 
     KT_VEC_EACH (row, &span->rows) {
         used_ns += is_usage(row) ? row->cpu_ns : 0;
         counted_idle_ns += row->key.kind == KT_ROW_IDLE ? row->cpu_ns : 0;
+        unused += row->unused_cpu_seconds;
     }
     if (tariff->whole_machine)
         return add_plain(bill, KT_BILL_IDLE, to_seconds(counted_idle_ns), rest);
 
     const double spare =
         fmax(to_seconds(span->elapsed_ns) * span->cpu_count - to_seconds(used_ns), 0);
-    const double idle = fmin(to_seconds(idle_ns), spare);
-    const double idle_cost = spare > 0 ? rest * (idle / spare) : rest;
-    return add_plain(bill, KT_BILL_IDLE, idle, idle_cost) &&
-           add_plain(bill, KT_BILL_OTHER, spare - idle, rest - idle_cost);
+    const double idle = fmin(to_seconds(idle_ns), spare), other = spare - idle;
+    /* Idle time that a pod has paid for is no longer the machine's to bear. */
+    const struct both of_idle = {rest.by_usage * idle_share(idle, other),
+                                 rest.by_reservation * idle_share(fmax(idle - unused, 0), other)};
+    return add_plain(bill, KT_BILL_IDLE, idle, of_idle) &&
+           add_plain(bill, KT_BILL_OTHER, other,
+                     (struct both){rest.by_usage - of_idle.by_usage,
+                                   rest.by_reservation - of_idle.by_reservation});
 }
 
 int kt_bill_charge(struct kt_bill *bill, const struct kt_tariff *tariff,
@@ -276,24 +332,34 @@ int kt_bill_charge(struct kt_bill *bill, const struct kt_tariff *tariff,
     KT_AUTO_FREE double *event_rates = calloc(span->event_count + 1, sizeof(*event_rates));
     struct rates rates = {hourly_rates(tariff, span->cpu_count), event_rates};
     const struct kt_price host_hour = tariff->prices->host_hour;
-    const double host = host_hour.amount * to_seconds(span->elapsed_ns) / SECONDS_PER_HOUR;
-    double asked = 0;
+    const double host = host_hour.given
+                            ? host_hour.amount * to_seconds(span->elapsed_ns) / SECONDS_PER_HOUR
+                            : INFINITY;
+    struct both asked = {0};
 
     if (!event_rates)
         return kt_fail_memory(err);
     if (kt_tariff_check(tariff, err) || set_event_rates(&rates, tariff, span, err))
         return -1;
-    KT_VEC_EACH (row, &span->rows)
-        asked += is_usage(row) ? cost_of(row, &rates, span->event_count) : 0;
+    KT_VEC_EACH (usage, &span->rows) {
+        if (!is_usage(usage))
+            continue;
+        const struct kt_bill_row row = price(usage, &rates, span->event_count);
+        asked.by_usage += row.cost;
+        asked.by_reservation += row.cost + row.unused.cost;
+    }
 
-    const double share = host_hour.given && asked > host ? host / asked : 1;
+    const struct both share = {asked.by_usage > host ? host / asked.by_usage : 1,
+                               asked.by_reservation > host ? host / asked.by_reservation : 1};
+    const struct both rest = {fmax(host - asked.by_usage, 0), fmax(host - asked.by_reservation, 0)};
+    bill->reserved = tariff->reserved;
     KT_VEC_EACH (row, &span->rows) {
-        if (is_usage(row) && !add_usage(bill, row, share * cost_of(row, &rates, span->event_count)))
+        if (is_usage(row) && !add_usage(bill, row, &rates, share))
             return kt_fail_memory(err);
     }
-    if (host_hour.given && !add_rest(bill, tariff, span, idle_ns, fmax(host - asked, 0)))
+    if (host_hour.given && !add_rest(bill, tariff, span, idle_ns, rest))
         return kt_fail_memory(err);
-    bill->discount += asked * (1 - share);
+    bill->discount += fmax((bill->reserved ? asked.by_reservation : asked.by_usage) - host, 0);
     bill->elapsed_ns += span->elapsed_ns;
     bill->has_memory |= span->has_memory;
     return 0;

@@ -13,10 +13,10 @@
 
 #define KT_BILL_ANY_DEPTH (~0U)
 
-/* Where the requests of a row's pods came from; a set of these. */
-enum kt_requests {
-    KT_REQUESTS_EXACT = 1 << 0,     /* the kubelet */
-    KT_REQUESTS_ESTIMATED = 1 << 1, /* the cgroup's files */
+enum kt_charge_rule {
+    KT_CHARGE_DEFAULT, /* usage; for past usage, whatever the agent charged */
+    KT_CHARGE_USAGE,
+    KT_CHARGE_RESERVED, /* the larger of request and usage */
 };
 
 /* What was requested and not used, and what a bill by reservation makes of that. */
@@ -25,7 +25,7 @@ struct kt_unused {
     double cost; /* their part of the row's cost by reservation */
     double
         surcharge; /* the row's cost by reservation, less its cost by usage; [idle]'s is negative */
-    unsigned requests;
+    unsigned requests; /* a set of enum kt_requests */
 };
 
 struct kt_bill_row {
@@ -56,6 +56,7 @@ struct kt_tariff {
     const struct kt_prices *prices;
     const struct kt_event_list *events; /* the ones that were counted */
     bool whole_machine;                 /* the target is -a */
+    bool reserved;                      /* it charges by KT_CHARGE_RESERVED */
     uint64_t memory_bytes;              /* the machine's, from kt_machine_memory_bytes */
 };
 
@@ -79,6 +80,10 @@ struct kt_bill_row *kt_bill_row(struct kt_bill *bill, const char *name, bool is_
 
 /* The same for a cgroup. The row copies the labels that apply at its depth, if it has fewer. */
 struct kt_bill_row *kt_bill_cgroup(struct kt_bill *bill, const char *path, struct kt_labels labels);
+
+/* Adds all of a row's amounts. */
+void kt_bill_row_add(struct kt_bill_row *sum, const struct kt_bill_row *row, size_t event_count);
+void kt_unused_add(struct kt_unused *sum, const struct kt_unused *part);
 
 /* The row's name as it is shown: the root is "/". */
 const char *kt_bill_row_label(const struct kt_bill_row *row);

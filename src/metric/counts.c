@@ -106,6 +106,9 @@ static int add_row(struct kt_counts *counts, const struct kt_count_key *key,
         return kt_fail_memory(err);
     sum->cpu_ns += part->cpu_ns;
     sum->memory_byte_seconds += part->memory_byte_seconds;
+    sum->unused_cpu_seconds += part->unused_cpu_seconds;
+    sum->unused_byte_seconds += part->unused_byte_seconds;
+    sum->requests |= part->requests;
     for (size_t i = 0; i < counts->event_count; i++)
         kt_count_add(&sum->counts[i], &part->counts[i]);
     return 0;

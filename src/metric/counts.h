@@ -47,10 +47,19 @@ struct kt_count_key {
     int pid, tid, cpu, socket, die, core;
 };
 
+/* Where the requests of a row's pods came from; a set of these. */
+enum kt_requests {
+    KT_REQUESTS_EXACT = 1 << 0,     /* the kubelet */
+    KT_REQUESTS_ESTIMATED = 1 << 1, /* the cgroup's files */
+    KT_REQUESTS_UNKNOWN = 1 << 2,   /* in past usage: none were recorded */
+};
+
 struct kt_count_row {
     struct kt_count_key key; /* its strings belong to the table */
     uint64_t cpu_ns;         /* the scheduler's time, as in cpu.stat */
     double memory_byte_seconds;
+    double unused_cpu_seconds, unused_byte_seconds; /* of what a pod or a container requested */
+    unsigned requests;
     struct kt_count *counts; /* one an event, in the event list's order */
 };
 

@@ -65,3 +65,131 @@ END
     run -0 --separate-stderr ktally cost -G "$POD" --pod-logs missing -- "$STEPS" "${work[@]}"
     [[ $stderr == *"some pods have no names: cannot read 'missing'"* ]]
 }
+
+# Waits until the agent has begun to measure. Its arguments come after the usual ones.
+start_agent() {
+    background ktally agent -G "$CGROUP" "${FOLDERS[@]}" --store store --listen 127.0.0.1:0 \
+        --cpu-hour 3600 "$@" 2>agent.log
+    AGENT=$PID
+    eventually grep -q serving agent.log
+}
+
+stop_agent() {
+    kill "$AGENT"
+    wait "$AGENT"
+}
+
+# Serves pods.json as a kubelet would, and sets KUBELET to the options for it.
+start_kubelet() {
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=node-1 \
+        -addext subjectAltName=DNS:node-1 -keyout kubelet.key -out kubelet.crt 2>/dev/null
+    echo right >token
+    background /usr/bin/python3 "$ROOT/tests/fleet/kubelet.py" >port
+    eventually test -s port
+    KUBELET=(--kubelet "https://127.0.0.1:$(cat port)" --kubelet-name node-1
+        --kubelet-ca-file kubelet.crt --kubelet-token-file token)
+}
+
+# list_pod N CONTAINER CPU
+list_pod() {
+    jq -n --arg uid "$(pod_id "$1")" --arg name "$2" --arg cpu "$3" '{kind: "PodList", items: [{
+        metadata: {uid: $uid},
+        spec: {containers: [{name: $name, resources: {requests: {cpu: $cpu}}}]}}]}' >pods.json
+}
+
+@test "what lives between two drains keeps its names, and pays for its own life" {
+    needs_bpf
+    make_cgroup
+    list_pod 2 other 1
+    start_kubelet
+    start_agent --interval 1h "${KUBELET[@]}"
+    local before=$EPOCHREALTIME born died
+    eventually rm asked
+    list_pod 1 job 500m
+    add_pod 1 batch report-29012345-b7x4q job
+    eventually test -e asked
+    born=$EPOCHREALTIME
+    "$STEPS" join "$CONTAINER" spin 5
+    add_docker_container once
+    "$STEPS" join "$CONTAINER" spin 5
+    sleep 2
+    died=$EPOCHREALTIME
+    rm -r log docker
+    find "$CGROUP_DIR" -mindepth 1 -depth -type d -delete
+    stop_agent
+
+    ktally cost --store store --by 'namespace, workload' --by container_name --charge reserved \
+        --format json >bill.json
+    jq -es 'any(.workload == "once" and .namespace == "[none]" and .cpu_seconds > 0)' bill.json
+    jq -es 'map(select(.namespace == "batch")) | all(.workload == "report" and .requests == "exact")
+        and any(.container_name == "job" and .cpu_seconds > 0)' bill.json
+    local cost
+    cost=$(jq -s 'map(select(.namespace == "batch").cost) | add' bill.json)
+    holds "$cost > 0.5 * ($died - $born) / 2 && $cost < 0.5 * ($EPOCHREALTIME - $before)"
+    ktally cost --store store --where namespace=batch --by pod_name --format json |
+        jq -e '.pod_name == "report-29012345-b7x4q" and (.cost - .cpu_seconds | fabs) < 1e-9'
+}
+
+@test "--charge reserved bills the larger of request and usage, and the rows still add up" {
+    needs_bpf
+    make_cgroup
+    add_pod 2 busy web-0 app
+    local busy=$CONTAINER
+    add_pod 1 lazy db-0 postgres
+    list_pod 1 postgres 250m
+    jq --arg uid "$(pod_id 2)" '.items += [.items[0] | .metadata.uid = $uid |
+        .spec.containers[0] = {name: "app", resources: {requests: {cpu: "1u"}}}]' pods.json >both.json
+    mv both.json pods.json
+    start_kubelet
+    start_agent --interval 200ms --charge reserved --host-hour 36000 "${KUBELET[@]}"
+    "$STEPS" join "$busy" spin 100
+    eventually sh -c 'ktally cost --store store --by namespace | grep -q "exact *lazy"'
+    stop_agent
+
+    ktally cost --store store --by namespace --format json >reserved.json
+    ktally cost --store store --by namespace --charge usage --format json >usage.json
+    ktally cost --store store --by namespace -I 1s --format json >trend.json
+    local cost
+    cost=$(jq -s 'map(.cost) | add' reserved.json)
+    near "$(jq -s 'map(.cost) | add' usage.json)" "$cost" 1e-6
+    near "$(jq -s 'map(.cost) | add' trend.json)" "$cost" 1e-6
+    jq -es 'map(.start) | . == sort' trend.json
+    jq -es 'all(.cost >= 0) and any(.namespace == "lazy" and .cost == 0)' usage.json
+    jq -es 'any(.namespace == "lazy" and .cost > 0 and .cost == .unused_cost)' reserved.json
+    jq -es 'any(.namespace == "busy" and .unused_cost < 1e-4 and .cost > 0.05)' reserved.json
+
+    ktally cost -G "$CGROUP" "${FOLDERS[@]}" "${KUBELET[@]}" --charge reserved --cpu-hour 3600 \
+        --by namespace --format json -I 50 -- sh -c 'until grep -q exact live.json; do sleep 0.05; done' \
+        >live.json
+    jq -es 'map(select(.namespace == "lazy" and .requests == "exact")) | length > 0 and
+        all((.cost / .elapsed_seconds - 0.25 | fabs) < 1e-6)' live.json
+}
+
+@test "a kubelet that refuses, or is not the one named, leaves estimates and a reason" {
+    needs_bpf
+    make_cgroup
+    add_pod 1 lazy db-0 postgres
+    list_pod 1 postgres 250m
+    start_kubelet
+    local cost=(ktally cost -G "$CGROUP" "${FOLDERS[@]}" "${KUBELET[@]}" --charge reserved)
+    local until_told=(-- sh -c "$STEPS join $CONTAINER spin 1
+        until grep -q 'can be read' log.txt; do sleep 0.05; done")
+
+    "${cost[@]}" --kubelet-name node-2 "${until_told[@]}" 2>log.txt
+    grep -q 'requests are estimated until .*node-2' log.txt
+    [ ! -e asked ]
+    echo wrong >token
+    "${cost[@]}" "${until_told[@]}" 2>log.txt
+    grep -q 'HTTP 401' log.txt
+    grep -q 'some requests are estimates' log.txt
+    run -2 "${cost[@]}" --kubelet "http://127.0.0.1:$(cat port)" -- true
+    [[ $output == *"only over TLS"* ]]
+    run -2 ktally cost --charge reserved -- true
+    [[ $output == *"need -G or -a"* ]]
+}
+
+@test "ClickHouse gives the store's bills by several keys, by either rule and in steps" {
+    needs_bpf
+    [ -x /usr/sbin/clickhouse-server ] || skip 'needs ClickHouse'
+    PYTHONPATH=$ROOT/tests/fleet python_tests test_chargeback
+}

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "metric/cost.h"
+#include "metric/group.h"
 
 #define HOUR_NS (3600 * KT_NS_PER_SECOND)
 #define GIB_HOUR (0x1p30 * 3600)
@@ -195,6 +195,57 @@ static void a_host_price_is_split_by_cpu_time_and_memory(void **state)
     assert_fails_with(kt_tariff_check(&tariff, &err), "memory alone costs 16");
 }
 
+static void a_reservation_is_paid_for_out_of_idle_time(void **state)
+{
+    const struct kt_prices prices = {.host_hour = {true, 12}, .gib_hour = {true, 0.5}};
+    const struct kt_tariff tariff = {&prices, &no_events, .reserved = true,
+                                     .memory_bytes = 8ULL << 30};
+    AUTO_COUNTS span;
+    AUTO_BILL bill;
+    struct kt_error err;
+
+    (void)state;
+    start_hour(&span, 0);
+    struct kt_count_row *pod = use(&span, KT_ROW_TASKS, "pod", 1, 2);
+    pod->unused_cpu_seconds = 3600;
+    pod->unused_byte_seconds = 2 * GIB_HOUR;
+    kt_bill_init(&bill, KT_BILL_ANY_DEPTH, 0);
+    assert_ok(kt_bill_charge(&bill, &tariff, &span, 2 * HOUR_NS, &err));
+    const struct kt_bill_row *row = kt_bill_row(&bill, "pod", true);
+    assert_near(row->cost, 6);
+    assert_near(row->unused.cost, 3);
+    assert_near(row->extra_cost, 4);
+    assert_near(cost_of(&bill, KT_BILL_IDLE, false), 3);
+    assert_near(cost_of(&bill, KT_BILL_OTHER, false), 3);
+}
+
+static void rows_are_grouped_by_several_keys(void **state)
+{
+    static const struct kt_label labels[][2] = {{{"namespace", "a"}, {"workload", "b\tc"}},
+                                                {{"namespace", "a\tb"}, {"workload", "c"}}};
+    struct kt_bill_keys keys;
+    AUTO_BILL bill;
+    AUTO_BILL grouped;
+    struct kt_error err;
+
+    (void)state;
+    kt_bill_init(&bill, KT_BILL_ANY_DEPTH, 0);
+    kt_bill_cgroup(&bill, "1", (struct kt_labels){labels[0], 2})->cost = 1;
+    kt_bill_cgroup(&bill, "2", (struct kt_labels){labels[0], 2})->cost = 2;
+    kt_bill_cgroup(&bill, "3", (struct kt_labels){labels[1], 2})->cost = 4;
+    kt_bill_cgroup(&bill, "4", (struct kt_labels){labels[0], 1})->cost = 8;
+    kt_bill_row(&bill, "5", true)->cost = 16;
+    kt_bill_row(&bill, KT_BILL_IDLE, false)->cost = 32;
+    assert_ok(kt_bill_keys_parse(&keys, "namespace, workload,namespace", &err));
+    assert_ok(kt_bill_regroup(&bill, &keys, &grouped, &err));
+    assert_near(cost_of(&grouped, "a\tb c", true), 3);
+    assert_near(cost_of(&grouped, "a b\tc", true), 4);
+    assert_near(cost_of(&grouped, "a\t[none]", true), 8);
+    assert_near(cost_of(&grouped, "[none]\t[none]", false), 16);
+    assert_near(cost_of(&grouped, "[idle]\t[idle]", false), 32);
+    assert_fails_with(kt_bill_keys_parse(&keys, "namespace,", &err), "a key is empty");
+}
+
 static void rows_always_add_up_to_the_host_price(void **state)
 {
     static const char *const cgroups[] = {"", "a", "a/b", "c"};
@@ -205,24 +256,29 @@ static void rows_always_add_up_to_the_host_price(void **state)
         const struct kt_prices prices = {.host_hour = {true, 8},
                                          .cpu_hour = {round % 3 == 0, round % 3 ? 0 : 5},
                                          .gib_hour = {true, 0.25}};
-        const struct kt_tariff tariff = {&prices, &no_events, round % 2, 16ULL << 30};
+        const struct kt_tariff tariff = {&prices, &no_events, round % 2, round % 5 < 2,
+                                         16ULL << 30};
         AUTO_COUNTS span;
         AUTO_BILL bill;
         struct kt_error err;
-        double sum = 0;
+        double sum = 0, by_other_rule = 0;
         start_hour(&span, 0);
         kt_bill_init(&bill, (unsigned)round % 4, 0);
         for (uint64_t left = test_random(&seed) % 6; left; left--)
             use(&span, KT_ROW_TASKS, cgroups[test_random(&seed) % 4],
-                (double)(test_random(&seed) % 200) / 100, (double)(test_random(&seed) % 8));
+                (double)(test_random(&seed) % 200) / 100, (double)(test_random(&seed) % 8))
+                ->unused_cpu_seconds += (double)(test_random(&seed) % 3) * 2500;
         for (int twice = 0; twice < 2; twice++)
             assert_ok(
                 kt_bill_charge(&bill, &tariff, &span, test_random(&seed) % (5 * HOUR_NS), &err));
         KT_VEC_EACH (row, &bill.rows) {
-            assert_true(row->cost >= 0 && row->cpu_seconds >= 0);
+            const double other = row->cost + (bill.reserved ? -1 : 1) * row->unused.surcharge;
+            assert_true(row->cost >= 0 && other >= -1e-12 && row->cpu_seconds >= 0);
+            by_other_rule += other;
             sum += row->cost;
         }
         assert_near(sum, 16);
+        assert_near(by_other_rule, 16);
     }
 }
 
@@ -258,6 +314,8 @@ int main(void)
         cmocka_unit_test(any_sheet_gives_usable_prices_or_none),
         cmocka_unit_test(depth_charges_descendants_to_an_ancestor),
         cmocka_unit_test(a_host_price_is_split_by_cpu_time_and_memory),
+        cmocka_unit_test(a_reservation_is_paid_for_out_of_idle_time),
+        cmocka_unit_test(rows_are_grouped_by_several_keys),
         cmocka_unit_test(rows_always_add_up_to_the_host_price),
         cmocka_unit_test(a_multiplexed_event_is_priced_at_its_estimate),
     };

@@ -402,6 +402,64 @@ static void a_crowded_tenant_is_folded_and_its_neighbours_are_not(void **state)
     assert_int_equal(neighbours, 40);
 }
 
+static void folded_pods_stay_in_their_namespaces(void **state)
+{
+    KT_CLEANUP(kt_summary_free) struct kt_summary summary = {0};
+    uint64_t flood = 0, neighbour = 0;
+    char path[128], workload[32];
+
+    (void)state;
+    for (int i = 0; i < 1000; i++) {
+        const bool floods = i % 100;
+        snprintf(path, sizeof(path), "kubepods/pod%032x", i);
+        snprintf(workload, sizeof(workload), "job%d", floods ? i : 0);
+        const struct kt_label labels[] = {{"pod", path + strlen("kubepods/pod")},
+                                          {"namespace", floods ? "flood" : "neighbour"},
+                                          {"workload", workload}};
+        const struct kt_charge one = {path, "", .labels = {labels, 3}, .is_cgroup = true,
+                                      .cpu_ns = floods ? 2 : 1};
+        assert_ok(kt_summary_add(&summary, &one, &err));
+    }
+    /* As an hour is folded, and then its day. */
+    assert_ok(kt_summary_fold(&summary, 50, &err) || kt_summary_fold(&summary, 20, &err));
+    assert_in_range(summary.charges.count, 20, 200);
+    KT_VEC_EACH (kept, &summary.charges) {
+        flood += strcmp(kt_labels_text(kept->labels, "namespace"), "flood") ? 0 : kept->cpu_ns;
+        neighbour += strcmp(kt_labels_text(kept->labels, "workload"), "job0") ? 0 : kept->cpu_ns;
+        if (!strcmp(kept->name, "kubepods"))
+            assert_int_equal(kt_workload_without_strays(kept->labels).count, 0);
+    }
+    assert_int_equal(flood, 1980);
+    assert_int_equal(neighbour, 10);
+}
+
+static void a_trend_takes_each_step_from_files_that_fit_it(void **state)
+{
+    static const int steps[] = {STEP, HOUR, 5 * HOUR, DAY};
+    const time_t start = days_ago(3);
+
+    (void)state;
+    add_hours("trend", start, 26);
+    for (size_t i = 0; i < KT_COUNT_OF(steps); i++) {
+        KT_CLEANUP(kt_bill_free) struct kt_bill bill;
+        KT_CLEANUP(kt_past_bill_free)
+        struct kt_past_bill past = {&bill, "unit", &no_prices, .step_ns = NS(steps[i])};
+        int total = 0;
+        *said = '\0';
+        kt_bill_init(&bill, KT_BILL_ANY_DEPTH, 0);
+        assert_ok(
+            kt_store_load_bill(test_path("trend"), &(struct kt_filter){0}, &notices, &past, &err));
+        assert_string_equal(said, "");
+        KT_VEC_EACH (step, &past.steps) {
+            const time_t from = (time_t)(step->start_ns / KT_NS_PER_SECOND);
+            const int seconds = (int)step->bill.rows.items[0].cpu_seconds;
+            assert_int_equal(seconds, billed("trend", from, from + steps[i]));
+            total += seconds;
+        }
+        assert_int_equal(total, billed("trend", 0, 0));
+    }
+}
+
 static void a_damaged_rollup_is_an_error_and_never_a_crash(void **state)
 {
     KT_CLEANUP(kt_summary_free) struct kt_summary summary = {0};
@@ -446,6 +504,8 @@ int main(void)
         cmocka_unit_test(an_hour_that_is_lost_whole_is_named),
         cmocka_unit_test(stores_in_one_folder_add_up_or_are_refused),
         cmocka_unit_test(a_crowded_tenant_is_folded_and_its_neighbours_are_not),
+        cmocka_unit_test(folded_pods_stay_in_their_namespaces),
+        cmocka_unit_test(a_trend_takes_each_step_from_files_that_fit_it),
         cmocka_unit_test(a_damaged_rollup_is_an_error_and_never_a_crash),
     };
 

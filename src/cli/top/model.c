@@ -20,7 +20,8 @@ static int add_columns(struct cli_top *top, struct kt_error *err)
     const struct kt_event_list *events = top->meter.tariff.events;
     bool added =
         add_column(top, "cpu", CLI_TOP_CPU, 0) && add_column(top, "memory", CLI_TOP_MEMORY, 0) &&
-        (!kt_prices_given(&top->options->prices) || add_column(top, "cost", CLI_TOP_COST, 0));
+        (!kt_prices_given(&top->options->prices) || add_column(top, "cost", CLI_TOP_COST, 0)) &&
+        (!top->meter.tariff.reserved || add_column(top, "unused", CLI_TOP_UNUSED, 0));
 
     for (size_t i = 0; i < top->meter.ratios.count; i++)
         added = added && add_column(top, top->meter.ratios.items[i].key, CLI_TOP_RATIO, i);
@@ -72,6 +73,8 @@ double cli_top_value(const struct cli_top *top, const struct cli_top_column *col
         return row->is_cgroup ? 1024 * row->gib_hours / hours : NAN;
     case CLI_TOP_COST:
         return row->cost / hours;
+    case CLI_TOP_UNUSED:
+        return row->unused.requests ? 100 * row->unused.cpu_seconds / seconds : NAN;
     case CLI_TOP_RATIO:
         return cli_meter_ratio(&top->meter, &top->bill, row, column->index);
     default:

@@ -10,6 +10,7 @@ enum cli_top_quantity {
     CLI_TOP_CPU,
     CLI_TOP_MEMORY,
     CLI_TOP_COST,
+    CLI_TOP_UNUSED,
     CLI_TOP_RATIO,
     CLI_TOP_EVENT,
 };

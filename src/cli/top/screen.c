@@ -129,7 +129,7 @@ static void add_heading(const struct cli_top *top, const struct cli_top_column *
     } looks[] = {
         [CLI_TOP_CPU] = {"CPU", "%", 1},    [CLI_TOP_MEMORY] = {"MEM", " MiB", 1},
         [CLI_TOP_COST] = {"COST", "/h", 0}, [CLI_TOP_RATIO] = {NULL, "", 2},
-        [CLI_TOP_EVENT] = {NULL, "/s", 1},
+        [CLI_TOP_EVENT] = {NULL, "/s", 1},  [CLI_TOP_UNUSED] = {"UNUSED", "%", 1},
     };
     const char *name = looks[column->quantity].name;
     const bool sorted = column == &top->columns.items[top->sort];

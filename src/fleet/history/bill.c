@@ -1,13 +1,18 @@
 /* Adds recorded usage to a bill: it chooses each charge's row, and prices it anew if asked. */
 #include "fleet/history/bill.h"
 
+#include <math.h>
 #include <string.h>
 
-int kt_past_bill_check_keys(const struct kt_past_bill *past, const struct kt_filter *filter,
-                            struct kt_error *err)
+int kt_past_bill_read_keys(const struct kt_past_bill *past, const struct kt_filter *filter,
+                           struct kt_bill_keys *keys, struct kt_error *err)
 {
-    bool by_comm = past->by && !strcmp(past->by, "comm");
+    bool by_comm = false;
 
+    if (kt_bill_keys_parse(keys, past->by, err))
+        return -1;
+    for (size_t i = 0; i < keys->count; i++)
+        by_comm |= !strcmp(keys->items[i], "comm");
     for (size_t i = 0; i < filter->where_count; i++)
         by_comm |= !strcmp(filter->where[i].key, "comm");
     return by_comm ? kt_fail_usage(err, "usage is kept for each cgroup, not for each comm") : 0;
@@ -25,42 +30,98 @@ static int note_currency(struct kt_past_bill *past, const char *currency, struct
     return 0;
 }
 
-/* Without the label, [idle] and its like keep their own rows rather than hide among cgroups. */
-static struct kt_bill_row *row_for(const struct kt_past_bill *past, const struct kt_charge *charge,
-                                   const char *label)
+void kt_past_bill_free(struct kt_past_bill *past)
 {
-    if (label && *label)
-        return kt_bill_row(past->bill, label, true);
-    if (!charge->is_cgroup)
-        return kt_bill_row(past->bill, charge->name, false);
-    return past->by ? kt_bill_row(past->bill, KT_BILL_NO_LABEL, false)
-                    : kt_bill_cgroup(past->bill, charge->name, charge->labels);
+    KT_VEC_EACH (step, &past->steps)
+        kt_bill_free(&step->bill);
+    kt_vec_free(&past->steps);
 }
 
-int kt_past_bill_add(struct kt_past_bill *past, const struct kt_charge *charge, const char *label,
+uint64_t kt_past_bill_step(const struct kt_past_bill *past, uint64_t end_ns)
+{
+    return past->step_ns && end_ns ? (end_ns - 1) / past->step_ns * past->step_ns : 0;
+}
+
+/* Usage comes in order of time unless a clock has stepped, so the search begins at the end. */
+static int find_step(struct kt_past_bill *past, uint64_t start_ns, struct kt_bill **bill,
                      struct kt_error *err)
+{
+    size_t index = past->steps.count;
+
+    while (index && past->steps.items[index - 1].start_ns >= start_ns)
+        index--;
+    if (index == past->steps.count || past->steps.items[index].start_ns != start_ns) {
+        if (past->steps.count == KT_MAX_BILL_STEPS)
+            return kt_fail_usage(err, "the trend has more than %d steps; choose longer ones",
+                                 KT_MAX_BILL_STEPS);
+        if (!kt_vec_reserve(&past->steps, past->steps.count + 1))
+            return kt_fail_memory(err);
+        struct kt_bill_step *step = &past->steps.items[index];
+        memmove(step + 1, step, (past->steps.count++ - index) * sizeof(*step));
+        step->start_ns = start_ns;
+        kt_bill_init(&step->bill, past->bill->depth, 0);
+    }
+    *bill = &past->steps.items[index].bill;
+    return 0;
+}
+
+static struct kt_bill_row *row_for(struct kt_bill *bill, const struct kt_bill_keys *keys,
+                                   const struct kt_charge *charge, struct kt_labels labels)
+{
+    if (keys->count)
+        return kt_bill_group(
+            bill, keys, &(struct kt_bill_row){charge->name, charge->is_cgroup, .labels = labels});
+    return charge->is_cgroup
+               ? kt_bill_cgroup(bill, charge->name, kt_workload_without_strays(charge->labels))
+               : kt_bill_row(bill, charge->name, false);
+}
+
+/* All amounts but the CPU time, by the rule that is wanted. */
+static struct kt_bill_row price(const struct kt_past_bill *past, const struct kt_charge *charge,
+                                bool used, bool reserved)
+{
+    struct kt_bill_row row = {.gib_hours = charge->gib_hours};
+    const int change = reserved - charge->reserved;
+
+    if (reserved)
+        row.unused = charge->unused;
+    if (!kt_prices_given(past->prices)) {
+        row.cost = fmax(charge->cost + change * charge->unused.surcharge, 0);
+        row.extra_cost = fmax(charge->extra_cost + change * charge->unused.cost, 0);
+    } else if (used) {
+        row.unused.cost = kt_usage_cost(past->prices, row.unused.cpu_seconds, row.unused.gib_hours);
+        row.extra_cost = kt_usage_cost(past->prices, 0, row.gib_hours) + row.unused.cost;
+        row.cost = kt_usage_cost(past->prices, (double)charge->cpu_ns / KT_NS_PER_SECOND, 0) +
+                   row.extra_cost;
+    }
+    return row;
+}
+
+int kt_past_bill_add(struct kt_past_bill *past, const struct kt_bill_keys *keys,
+                     const struct kt_charge *charge, struct kt_labels labels, struct kt_error *err)
 {
     const bool anew = kt_prices_given(past->prices);
     const bool used = kt_bill_row_is_usage(
         &(struct kt_bill_row){.name = charge->name, .is_cgroup = charge->is_cgroup});
+    const bool reserved = past->charge ? past->charge == KT_CHARGE_RESERVED : charge->reserved;
+    const struct kt_bill_row amounts = price(past, charge, used, reserved);
+    struct kt_bill *bill = past->bill;
 
-    if (note_currency(past, anew ? past->prices->currency : charge->currency, err))
+    if (note_currency(past, anew ? past->prices->currency : charge->currency, err) ||
+        (past->step_ns && find_step(past, kt_past_bill_step(past, charge->end_ns), &bill, err)))
         return -1;
-    struct kt_bill_row *row = row_for(past, charge, label);
+    struct kt_bill_row *row = row_for(bill, keys, charge, labels);
     if (!row)
         return kt_fail_memory(err);
+    kt_bill_row_add(row, &amounts, 0);
     /* A host's row bears the cost of its idle time, which is still no CPU time that it used. */
     const uint64_t cpu_ns = used || !row->is_cgroup ? charge->cpu_ns : 0;
     /* Through whole nanoseconds, so that the order of adding does not matter. */
     row->cpu_seconds = (double)(kt_usage_cpu_ns(row) + cpu_ns) / KT_NS_PER_SECOND;
-    row->gib_hours += charge->gib_hours;
-    if (!anew)
-        row->cost += charge->cost;
-    else if (used)
-        row->cost += kt_usage_cost(past->prices, (double)charge->cpu_ns / KT_NS_PER_SECOND,
-                                   charge->gib_hours);
 
     past->bill->has_memory |= charge->has_memory;
+    past->bill->reserved |= reserved;
+    past->requests |= amounts.unused.requests;
     past->memory_unbilled |=
         anew ? past->prices->gib_hour.given && charge->lacks_memory : charge->memory_unbilled;
     past->unpriced_ns += used && !anew ? charge->unpriced_ns : 0;

@@ -5,31 +5,61 @@
 #include "fleet/history/query.h"
 #include "fleet/sinks/clickhouse.h"
 
-static void put_query(struct kt_query *query, const struct kt_filter *filter, const char *by)
+#define REQUESTS "toUInt8(" KT_CLICKHOUSE_FIGURE("requests") ")"
+
+/* In the order in which add_row reads them. */
+static void put_figures(FILE *sql)
+{
+    static const char *const figures[] = {
+        KT_CLICKHOUSE_FIGURE("extra_cost"), KT_CLICKHOUSE_FIGURE("unused_cpu_seconds"),
+        KT_CLICKHOUSE_FIGURE("unused_gib_hours"), KT_CLICKHOUSE_FIGURE("unused_cost"),
+        KT_CLICKHOUSE_FIGURE("surcharge")};
+
+    for (size_t i = 0; i < KT_COUNT_OF(figures); i++)
+        fprintf(sql, ", sum(%s)", figures[i]);
+    fprintf(sql,
+            ", groupBitOr(toUInt8(if(" REQUESTS " = 0 AND has(label_keys, 'pod'), %d, " REQUESTS
+            ")))",
+            KT_REQUESTS_UNKNOWN);
+}
+
+static void put_query(struct kt_query *query, const struct kt_filter *filter,
+                      const struct kt_bill_keys *keys, uint64_t step_ns)
 {
     FILE *sql = query->sql;
+    bool by_cgroup = !keys->count;
 
     fputs("SELECT ", sql);
-    if (by) {
-        kt_query_label(query, by);
-        fputs(" AS label, if(is_cgroup, '', cgroup) AS name, emptyArrayString()", sql);
-    } else {
-        fputs("materialize('') AS label, cgroup AS name, "
-              "argMax(arrayConcat(label_keys, label_values), length(label_keys))",
-              sql);
+    for (size_t i = 0; i < keys->count; i++) {
+        by_cgroup |= !strcmp(keys->items[i], "cgroup");
+        fputs("toString(", sql);
+        kt_query_label(query, keys->items[i]);
+        fprintf(sql, ") AS key%zu, ", i);
     }
     fprintf(sql,
-            ", currency, is_cgroup, max(has_memory), min(has_memory), "
-            "max(has(label_keys, '" KT_CLICKHOUSE_MEMORY_UNBILLED "')), sum(cpu_ns), "
-            "sum(gib_hours), sum(cost), min(start_ns), max(start_ns + duration_ns), "
-            "sumIf(cpu_ns, cost = 0) FROM ktally_usage_v1 FINAL "
-            "WHERE start_ns + duration_ns > %" PRIu64,
+            "%s AS name, %s, currency, is_cgroup, " KT_CLICKHOUSE_FIGURE(
+                "reserved") " > 0 AS reserved, max(has_memory), min(has_memory), "
+                            "max(has(label_keys, '" KT_CLICKHOUSE_MEMORY_UNBILLED
+                            "')), sum(cpu_ns), "
+                            "sum(gib_hours), sum(cost), min(start_ns), max(start_ns + duration_ns) "
+                            "AS end_ns, "
+                            "sumIf(cpu_ns, cost = 0)",
+            by_cgroup ? "cgroup" : "if(is_cgroup, '', cgroup)",
+            keys->count ? "emptyArrayString()"
+                        : "argMax(arrayConcat(label_keys, label_values), length(label_keys))");
+    put_figures(sql);
+    fprintf(sql, " FROM ktally_usage_v1 FINAL WHERE start_ns + duration_ns > %" PRIu64,
             filter->since_unix_ns);
     if (filter->until_unix_ns)
         fprintf(sql, " AND start_ns + duration_ns <= %" PRIu64, filter->until_unix_ns);
     kt_query_ended(query, filter->since_unix_ns, filter->until_unix_ns);
     kt_query_where(query, filter, false);
-    fputs(" GROUP BY label, name, currency, is_cgroup ORDER BY label, name", sql);
+    fputs(" GROUP BY name, currency, is_cgroup, reserved", sql);
+    for (size_t i = 0; i < keys->count; i++)
+        fprintf(sql, ", key%zu", i);
+    if (step_ns)
+        fprintf(sql, ", intDiv(start_ns + duration_ns - 1, %" PRIu64 ")", step_ns);
+    fputs(" ORDER BY end_ns, name", sql);
 }
 
 /*
@@ -62,15 +92,19 @@ static struct kt_labels read_labels(struct kt_query *query, const struct kt_bill
     return (struct kt_labels){own, kept};
 }
 
-static int add_row(struct kt_query *query, struct kt_past_bill *past, struct kt_error *err)
+static int add_row(struct kt_query *query, const struct kt_bill_keys *keys,
+                   struct kt_past_bill *past, struct kt_error *err)
 {
-    const char *label = kt_query_string(query);
-    struct kt_charge charge = {.name = kt_query_string(query)};
-    struct kt_label own[KT_MAX_WORKLOAD_LABELS];
+    struct kt_label wanted[KT_MAX_BILL_KEYS], own[KT_MAX_WORKLOAD_LABELS];
+    struct kt_charge charge = {0};
 
+    for (size_t i = 0; i < keys->count; i++)
+        wanted[i] = (struct kt_label){keys->items[i], kt_query_string(query)};
+    charge.name = kt_query_string(query);
     charge.labels = read_labels(query, past->bill, charge.name, own);
     charge.currency = kt_query_string(query);
     charge.is_cgroup = kt_cursor_unsigned(&query->rows, 1);
+    charge.reserved = kt_cursor_unsigned(&query->rows, 1);
     charge.has_memory = kt_cursor_unsigned(&query->rows, 1);
     charge.lacks_memory = !kt_cursor_unsigned(&query->rows, 1);
     charge.memory_unbilled = kt_cursor_unsigned(&query->rows, 1);
@@ -80,21 +114,30 @@ static int add_row(struct kt_query *query, struct kt_past_bill *past, struct kt_
     charge.start_ns = kt_query_u64(query);
     charge.end_ns = kt_query_u64(query);
     charge.unpriced_ns = kt_query_u64(query);
-    return kt_query_check(query, err) ? -1 : kt_past_bill_add(past, &charge, label, err);
+    charge.extra_cost = kt_query_real(query);
+    charge.unused.cpu_seconds = kt_query_real(query);
+    charge.unused.gib_hours = kt_query_real(query);
+    charge.unused.cost = kt_query_real(query);
+    charge.unused.surcharge = kt_query_real(query);
+    charge.unused.requests = kt_cursor_unsigned(&query->rows, 1);
+    if (kt_query_check(query, err))
+        return -1;
+    return kt_past_bill_add(past, keys, &charge, (struct kt_labels){wanted, keys->count}, err);
 }
 
 int kt_clickhouse_load_bill(const char *url, const struct kt_filter *filter,
                             struct kt_past_bill *past, struct kt_error *err)
 {
     KT_CLEANUP(kt_query_free) struct kt_query query = {0};
+    struct kt_bill_keys keys;
 
-    if (kt_past_bill_check_keys(past, filter, err) || kt_query_open(&query, url, err))
+    if (kt_past_bill_read_keys(past, filter, &keys, err) || kt_query_open(&query, url, err))
         return -1;
-    put_query(&query, filter, past->by);
+    put_query(&query, filter, &keys, past->step_ns);
     if (kt_query_run(&query, NULL, err))
         return -1;
     while (kt_query_more(&query))
-        if (add_row(&query, past, err))
+        if (add_row(&query, &keys, past, err))
             return -1;
     return 0;
 }

@@ -6,7 +6,7 @@
 #ifndef KT_FLEET_HISTORY_H
 #define KT_FLEET_HISTORY_H
 
-#include "metric/cost.h"
+#include "metric/group.h"
 #include "profile/merge.h"
 
 #define KT_TIME_TEXT_SIZE 32
@@ -30,18 +30,33 @@ int kt_store_visit_profiles(const char *folder, const struct kt_filter *filter,
 int kt_clickhouse_load_profile(const char *url, const struct kt_filter *filter,
                                struct kt_profile *profile, struct kt_error *err);
 
-#define KT_BILL_NO_LABEL "[none]"
+#define KT_MAX_BILL_STEPS 10000
 
-/* What a loader adds to. Set the first three fields and zero the rest. */
+/* The bill of the intervals that ended after `start_ns`, and within one step of it. */
+struct kt_bill_step {
+    uint64_t start_ns;
+    struct kt_bill bill;
+};
+
+/* What a loader adds to. Set the fields up to `keys`, and zero the rest. */
 struct kt_past_bill {
-    struct kt_bill *bill;           /* made by kt_bill_init, for no events */
-    const char *by;                 /* NULL for a row a cgroup, or else a label such as "pod" */
+    struct kt_bill *bill; /* made by kt_bill_init, for no events */
+    const char *by;       /* NULL for a row a cgroup, or else as kt_bill_keys_parse takes */
     const struct kt_prices *prices; /* if it has any, they replace the costs that agents charged */
-    char currency[16];              /* two currencies in one bill are an error */
+    enum kt_charge_rule charge;
+    uint64_t step_ns;       /* unless 0, the rows go into `steps`, which are counted from 1970 */
+    struct kt_intern *keys; /* unless NULL, a store adds the keys of the labels that it meets */
+
+    KT_VEC(struct kt_bill_step) steps;    /* those that have usage, the oldest first */
+    char currency[16];                    /* two currencies in one bill are an error */
     uint64_t first_unix_ns, last_unix_ns; /* the time that the usage spans */
     uint64_t unpriced_ns;                 /* CPU time for which the agents charged nothing */
     bool memory_unbilled;                 /* memory has a price, but was not always measured */
+    unsigned requests; /* a set of enum kt_requests, for what was charged by reservation */
 };
+
+/* Frees the steps. */
+void kt_past_bill_free(struct kt_past_bill *past);
 
 /* Both use the filter's labels and time bounds. */
 int kt_store_load_bill(const char *folder, const struct kt_filter *filter,

@@ -14,7 +14,8 @@
 struct pass {
     struct kt_reading reading;
     struct kt_past_bill *past;
-    bool may_restart, must_restart;
+    const struct kt_bill_keys *keys;
+    bool may_restart, must_restart, has_straddled;
     struct kt_entry previous; /* the last that was dealt with; `last` is 0 at first */
 };
 
@@ -23,8 +24,15 @@ static void pass_free(struct pass *pass)
     kt_reading_free(&pass->reading);
 }
 
-static int add_charges(const struct pass *pass, const struct kt_summary *summary,
-                       struct kt_error *err)
+static int note_keys(struct kt_intern *keys, struct kt_labels labels, struct kt_error *err)
+{
+    for (size_t i = 0; keys && i < labels.count; i++)
+        if (!kt_intern_string(keys, labels.items[i].key))
+            return kt_fail_memory(err);
+    return 0;
+}
+
+static int add_charges(const struct pass *pass, struct kt_summary *summary, struct kt_error *err)
 {
     struct kt_past_bill *past = pass->past;
 
@@ -33,9 +41,13 @@ static int add_charges(const struct pass *pass, const struct kt_summary *summary
         kt_label_set_add(&all, (struct kt_labels){&(struct kt_label){"cgroup", charge->name}, 1});
         kt_label_set_add(&all, charge->labels);
         kt_label_set_add(&all, charge->host);
-        if (kt_filter_passes_labels(pass->reading.filter, all.items, all.count) &&
-            kt_past_bill_add(past, charge, past->by ? kt_label_set_find(&all, past->by) : NULL,
-                             err))
+        const struct kt_labels labels = {all.items, all.count};
+        if (!kt_filter_passes_labels(pass->reading.filter, all.items, all.count))
+            continue;
+        if (!charge->unused.requests && kt_labels_find(charge->labels, "pod"))
+            charge->unused.requests = KT_REQUESTS_UNKNOWN;
+        if (note_keys(past->keys, labels, err) ||
+            kt_past_bill_add(past, pass->keys, charge, labels, err))
             return -1;
     }
     return 0;
@@ -100,8 +112,11 @@ static int take(struct pass *pass, const struct kt_entry *entry, struct kt_error
                       filter->since_unix_ns < summary.last_end_ns) ||
                      (filter->until_unix_ns && summary.first_end_ns <= filter->until_unix_ns &&
                       filter->until_unix_ns < summary.last_end_ns);
+    const bool straddles = kt_past_bill_step(pass->past, summary.first_end_ns) !=
+                           kt_past_bill_step(pass->past, summary.last_end_ns);
     /* The sources can name what is missing, and a day's hours were folded less than the day. */
-    if (has_finer && (cut || summary.intervals < intervals_within(&reading->catalog, entry) ||
+    if (has_finer && (cut || (wanted && straddles) ||
+                      summary.intervals < intervals_within(&reading->catalog, entry) ||
                       (summary.folded && entry->level == KT_LEVEL_DAY)))
         return 1;
     if (cut)
@@ -111,6 +126,12 @@ static int take(struct pass *pass, const struct kt_entry *entry, struct kt_error
                           kt_spell_time(from, summary.first_end_ns),
                           kt_spell_time(to, summary.last_end_ns),
                           wanted ? "all in this bill" : "left out");
+    if (wanted && straddles && !pass->has_straddled)
+        kt_reading_remark(reading,
+                          "some usage, the first of it from %s, is kept only in sums that span "
+                          "several steps; each part is in the step in which it ended",
+                          kt_spell_time(from, summary.first_end_ns));
+    pass->has_straddled |= wanted && straddles;
     /* A roll-up none of whose intervals could be read has no times but those in its name. */
     if (!wanted && summary.intervals)
         return 0;
@@ -190,18 +211,20 @@ int kt_store_load_bill(const char *folder, const struct kt_filter *filter,
                        struct kt_error *err)
 {
     const struct kt_past_bill empty = *past;
+    struct kt_bill_keys keys;
 
-    if (kt_past_bill_check_keys(past, filter, err))
+    if (kt_past_bill_read_keys(past, filter, &keys, err))
         return -1;
     for (int number = 1;; number++) {
         KT_CLEANUP(pass_free)
         struct pass pass = {
-            {.folder = folder, .filter = filter}, past, .may_restart = number < MAX_PASSES};
+            {.folder = folder, .filter = filter}, past, &keys, .may_restart = number < MAX_PASSES};
         if (!run_pass(&pass, err))
             return kt_reading_finish(&pass.reading, notices, err);
         if (!pass.must_restart)
             return -1;
         kt_bill_free(past->bill);
+        kt_past_bill_free(past);
         *past = empty;
     }
 }

@@ -11,7 +11,6 @@
 #include "format/rocm/json_walk.h"
 #include "host/workload.h"
 
-#define POD_LOGS "/var/log/pods"
 #define DOCKER_ROOT "/var/lib/docker"
 #define PODMAN_ROOT "/var/lib/containers/storage"
 #define ARRIVALS (IN_CREATE | IN_MOVED_TO)
@@ -93,7 +92,7 @@ static void read_link(const struct kt_name_reading *reading, const char *path, c
 
 static void read_kubelet(struct kt_name_reading *reading)
 {
-    const char *logs = reading->options->pod_logs ? reading->options->pod_logs : POD_LOGS;
+    const char *logs = reading->options->pod_logs ? reading->options->pod_logs : KT_POD_LOGS;
     KT_AUTO_FOLDER struct kt_folder pods, links;
     char copy[PATH_MAX], beside[PATH_MAX];
 

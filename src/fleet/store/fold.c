@@ -3,10 +3,62 @@
  * so that each cgroup's subtree is one run. Going down from the root, a cgroup shares its allowance
  * of charges equally among its children, and what a small child does not need goes to the others.
  * If there are more children than charges, those that used the least are folded into their parent.
+ * A folded charge keeps its namespace, or a tenant could shed its bill by running many pods.
  */
 #include <string.h>
 
 #include "fleet/store/summary.h"
+
+/* The workloads of one namespace whose folded charges keep their name. */
+#define MAX_WORKLOADS 100
+
+struct folding {
+    struct kt_summary summary;
+    struct kt_intern namespaces, workloads; /* of their addresses, the second in pairs */
+    KT_VEC(size_t) workload_counts;         /* by the namespace's id */
+};
+
+static void folding_free(struct folding *folding)
+{
+    kt_summary_free(&folding->summary);
+    kt_intern_free(&folding->namespaces);
+    kt_intern_free(&folding->workloads);
+    kt_vec_free(&folding->workload_counts);
+}
+
+/* Within a summary, equal texts have equal addresses. Without memory the answer is no. */
+static bool admits(struct folding *folding, const char *namespace, const char *workload)
+{
+    const char *const pair[] = {namespace, workload};
+    uint32_t id, pair_id;
+
+    if (kt_intern_find(&folding->workloads, pair, sizeof(pair), &pair_id))
+        return true;
+    if (kt_intern_add(&folding->namespaces, pair, sizeof(*pair), &id) < 0 ||
+        (id >= folding->workload_counts.count && !kt_vec_push(&folding->workload_counts, 0)))
+        return false;
+    return id < folding->workload_counts.count &&
+           folding->workload_counts.items[id]++ < MAX_WORKLOADS &&
+           kt_intern_add(&folding->workloads, pair, sizeof(pair), &pair_id) >= 0;
+}
+
+/* Fills `kept` with the labels that a charge has under the first `length` bytes of its path. */
+static void keep_labels(struct folding *folding, const struct kt_charge *charge, size_t length,
+                        struct kt_workload *kept)
+{
+    const struct kt_labels own =
+        kt_workload_of_ancestor(kt_workload_without_strays(charge->labels), charge->name, length);
+    const char *namespace = kt_labels_find(charge->labels, "namespace");
+    const char *workload = kt_labels_find(charge->labels, "workload");
+
+    kt_workload_init(kept, NULL);
+    for (size_t i = 0; i < own.count; i++)
+        kt_workload_add(kept, own.items[i].key, own.items[i].value);
+    if (namespace)
+        kt_workload_add(kept, "namespace", namespace);
+    if (workload && !kt_labels_find(own, "workload") && admits(folding, namespace, workload))
+        kt_workload_add(kept, "workload", workload);
+}
 
 /* A run of the sorted charges: all of one child cgroup's. */
 struct subtree {
@@ -44,7 +96,7 @@ static int smallest_first(const void *left, const void *right)
 }
 
 /* Adds a subtree's charges to `into`, under the first `length` bytes of their paths. */
-static int move_up(struct kt_summary *into, const struct subtree *tree, size_t length,
+static int move_up(struct folding *folding, const struct subtree *tree, size_t length,
                    struct kt_error *err)
 {
     KT_AUTO_FREE char *ancestor = strndup(tree->first->name, length);
@@ -53,10 +105,12 @@ static int move_up(struct kt_summary *into, const struct subtree *tree, size_t l
         return kt_fail_memory(err);
     for (size_t i = 0; i < tree->count; i++) {
         struct kt_charge charge = tree->first[i];
-        into->folded += charge.name[length] != '\0';
-        charge.labels = kt_workload_of_ancestor(charge.labels, charge.name, length);
+        struct kt_workload kept;
+        folding->summary.folded += charge.name[length] != '\0';
+        keep_labels(folding, &charge, length, &kept);
+        charge.labels = kt_workload_labels(&kept);
         charge.name = ancestor;
-        if (kt_summary_add(into, &charge, err))
+        if (kt_summary_add(&folding->summary, &charge, err))
             return -1;
     }
     return 0;
@@ -88,10 +142,11 @@ static struct subtree child_at(const struct kt_charge *first, const struct kt_ch
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): each call takes one from an allowance of a few thousand.
-static int fold(struct kt_summary *into, const struct subtree *tree, size_t allowance,
+static int fold(struct folding *folding, const struct subtree *tree, size_t allowance,
                 struct kt_error *err)
 {
     KT_AUTO_VEC KT_VEC(struct subtree) children = {0};
+    struct kt_summary *into = &folding->summary;
     const struct kt_charge *at = tree->first, *end = at + tree->count;
 
     if (tree->count <= allowance)
@@ -108,12 +163,12 @@ static int fold(struct kt_summary *into, const struct subtree *tree, size_t allo
     allowance--; /* for the cgroup's own charge */
     qsort(children.items, children.count, sizeof(*children.items), busiest_first);
     for (; children.count > allowance; children.count--)
-        if (move_up(into, &children.items[children.count - 1], tree->path_length, err))
+        if (move_up(folding, &children.items[children.count - 1], tree->path_length, err))
             return -1;
     qsort(children.items, children.count, sizeof(*children.items), smallest_first);
     for (size_t i = 0; i < children.count; i++) {
         const size_t share = KT_MIN(children.items[i].count, allowance / (children.count - i));
-        if (fold(into, &children.items[i], share, err))
+        if (fold(folding, &children.items[i], share, err))
             return -1;
         allowance -= share;
     }
@@ -129,22 +184,22 @@ int kt_summary_fold(struct kt_summary *summary, size_t limit, struct kt_error *e
         return 0;
 
     KT_AUTO_FREE struct kt_charge *sorted = malloc(count * sizeof(*sorted));
-    KT_CLEANUP(kt_summary_free)
-    struct kt_summary folded = {.intervals = summary->intervals,
-                                .first_end_ns = summary->first_end_ns,
-                                .last_end_ns = summary->last_end_ns,
-                                .folded = summary->folded};
+    KT_CLEANUP(folding_free)
+    struct folding folding = {.summary = {.intervals = summary->intervals,
+                                          .first_end_ns = summary->first_end_ns,
+                                          .last_end_ns = summary->last_end_ns,
+                                          .folded = summary->folded}};
     if (!sorted)
         return kt_fail_memory(err);
     memcpy(sorted, summary->charges.items, count * sizeof(*sorted));
     qsort(sorted, count, sizeof(*sorted), by_path);
     while (plain < count && !sorted[plain].is_cgroup)
         plain++;
-    if (copy(&folded, sorted, plain, err) ||
-        fold(&folded, &(struct subtree){sorted + plain, .count = count - plain}, limit, err))
+    if (copy(&folding.summary, sorted, plain, err) ||
+        fold(&folding, &(struct subtree){sorted + plain, .count = count - plain}, limit, err))
         return -1;
     kt_summary_free(summary);
-    *summary = folded;
-    folded = (struct kt_summary){0};
+    *summary = folding.summary;
+    folding.summary = (struct kt_summary){0};
     return 0;
 }

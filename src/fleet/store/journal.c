@@ -39,15 +39,12 @@ static int carry(struct kt_bill *total, const struct kt_bill *bill, struct kt_er
     const bool full = total->rows.count >= MAX_CARRIED_ROWS;
 
     total->has_memory |= bill->has_memory;
+    total->reserved = bill->reserved;
     KT_VEC_EACH (row, &bill->rows) {
         struct kt_bill_row *sum = row_to_carry(total, row, full);
         if (!sum)
             return kt_fail_memory(err);
-        sum->cpu_seconds += row->cpu_seconds;
-        sum->gib_hours += row->gib_hours;
-        sum->cost += row->cost;
-        for (size_t i = 0; i < total->event_count; i++)
-            kt_count_add(&sum->counts[i], &row->counts[i]);
+        kt_bill_row_add(sum, row, total->event_count);
     }
     return 0;
 }

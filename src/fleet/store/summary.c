@@ -31,6 +31,8 @@ static void add_amounts(struct kt_charge *sum, const struct kt_charge *charge)
     sum->unpriced_ns += charge->unpriced_ns;
     sum->gib_hours += charge->gib_hours;
     sum->cost += charge->cost;
+    sum->extra_cost += charge->extra_cost;
+    kt_unused_add(&sum->unused, &charge->unused);
     sum->start_ns = KT_MIN(sum->start_ns, charge->start_ns);
     sum->end_ns = KT_MAX(sum->end_ns, charge->end_ns);
 }
@@ -48,8 +50,9 @@ int kt_summary_add(struct kt_summary *summary, const struct kt_charge *charge, s
         return kt_fail_memory(err);
 
     /* Equal texts and lists of labels are now at equal addresses. */
-    const uintptr_t key[] = {(uintptr_t)own.name, (uintptr_t)own.currency,
-                             (uintptr_t)own.host.items, (uintptr_t)own.labels.items, own.is_cgroup};
+    const uintptr_t key[] = {
+        (uintptr_t)own.name,         (uintptr_t)own.currency, (uintptr_t)own.host.items,
+        (uintptr_t)own.labels.items, own.is_cgroup,           own.reserved};
     const int added = kt_intern_add(&summary->keys, key, sizeof(key), &id);
     if (added < 0)
         return kt_fail_memory(err);
@@ -94,6 +97,7 @@ static int read_interval(const char *path, struct kt_summary *summary, struct kt
             .host = {host.items, host.count},
             .labels = row->labels,
             .is_cgroup = row->is_cgroup,
+            .reserved = usage.bill.reserved,
             .has_memory = usage.bill.has_memory,
             .lacks_memory = !usage.bill.has_memory,
             .memory_unbilled = usage.memory_priced && !usage.bill.has_memory,
@@ -101,6 +105,8 @@ static int read_interval(const char *path, struct kt_summary *summary, struct kt
             .unpriced_ns = row->cost ? 0 : kt_usage_cpu_ns(row),
             .gib_hours = row->gib_hours,
             .cost = row->cost,
+            .extra_cost = row->extra_cost,
+            .unused = row->unused,
             .start_ns = usage.span.start_unix_ns,
             .end_ns = summary->last_end_ns,
         };
@@ -119,14 +125,16 @@ static bool put_line(FILE *out, json_t *made)
 
 static json_t *encode_charge(const struct kt_charge *charge)
 {
-    return json_pack("{ss sb so so sI sI sf sf ss sb sb sb sI sI}", "cgroup", charge->name,
-                     "is_cgroup", charge->is_cgroup, "host", kt_labels_encode(charge->host),
-                     "labels", kt_labels_encode(charge->labels), "cpu_ns",
-                     (json_int_t)charge->cpu_ns, "unpriced_ns", (json_int_t)charge->unpriced_ns,
-                     "gib_hours", charge->gib_hours, "cost", charge->cost, "currency",
-                     charge->currency, "has_memory", charge->has_memory, "lacks_memory",
-                     charge->lacks_memory, "memory_unbilled", charge->memory_unbilled, "start_ns",
-                     (json_int_t)charge->start_ns, "end_ns", (json_int_t)charge->end_ns);
+    return kt_extras_encode(
+        json_pack("{ss sb so so sI sI sf sf ss sb sb sb sb sI sI}", "cgroup", charge->name,
+                  "is_cgroup", charge->is_cgroup, "host", kt_labels_encode(charge->host), "labels",
+                  kt_labels_encode(charge->labels), "cpu_ns", (json_int_t)charge->cpu_ns,
+                  "unpriced_ns", (json_int_t)charge->unpriced_ns, "gib_hours", charge->gib_hours,
+                  "cost", charge->cost, "currency", charge->currency, "has_memory",
+                  charge->has_memory, "lacks_memory", charge->lacks_memory, "memory_unbilled",
+                  charge->memory_unbilled, "reserved", charge->reserved, "start_ns",
+                  (json_int_t)charge->start_ns, "end_ns", (json_int_t)charge->end_ns),
+        charge->extra_cost, &charge->unused);
 }
 
 int kt_summary_pack(const struct kt_summary *summary, struct kt_bytes *packed, struct kt_error *err)
@@ -183,9 +191,11 @@ static int decode_charge(json_t *line, struct kt_summary *summary, struct kt_err
                        &memory_unbilled, "start_ns", &start_ns, "end_ns", &end_ns))
         return kt_fail(err, "%s", problem.text);
     if (kt_labels_decode(host_labels, host, KT_COUNT_OF(host), &charge.host.count, err) ||
-        kt_labels_decode(own_labels, own, KT_COUNT_OF(own), &charge.labels.count, err))
+        kt_labels_decode(own_labels, own, KT_COUNT_OF(own), &charge.labels.count, err) ||
+        kt_extras_decode(line, &charge.extra_cost, &charge.unused, err))
         return -1;
     charge.is_cgroup = is_cgroup;
+    charge.reserved = json_is_true(json_object_get(line, "reserved"));
     charge.has_memory = has_memory;
     charge.lacks_memory = lacks_memory;
     charge.memory_unbilled = memory_unbilled;

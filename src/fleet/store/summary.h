@@ -12,19 +12,21 @@
 /* A roll-up holds at most this many charges, so that no tenant can crowd out older bills. */
 #define KT_SUMMARY_MAX_CHARGES 5000
 
-/* All that one cgroup used under one set of labels and in one currency. */
+/* All that one cgroup used under one set of labels, in one currency and by one rule. */
 struct kt_charge {
     const char *name; /* as in a bill's row */
     const char *currency;
     struct kt_labels host;   /* `host` itself, then the host's labels */
     struct kt_labels labels; /* the cgroup's own */
     bool is_cgroup;
+    bool reserved; /* the cost is for the larger of request and usage */
     /* Each of these holds if it did in any interval: */
     bool has_memory, lacks_memory;
     bool memory_unbilled; /* memory had a price, but was not measured */
     uint64_t cpu_ns;
     uint64_t unpriced_ns; /* CPU time for which the agent charged nothing */
-    double gib_hours, cost;
+    double gib_hours, cost, extra_cost;
+    struct kt_unused unused;
     uint64_t start_ns, end_ns;
 };
 
@@ -39,7 +41,7 @@ struct kt_summary {
 
 void kt_summary_free(struct kt_summary *summary);
 
-/* Adds a copy of the charge to the one with the same name, labels and currency, if there is one. */
+/* Adds a copy of the charge to the one with the same name, labels, currency and rule, if any. */
 int kt_summary_add(struct kt_summary *summary, const struct kt_charge *charge,
                    struct kt_error *err);
 int kt_summary_merge(struct kt_summary *summary, const struct kt_summary *from,
@@ -47,7 +49,8 @@ int kt_summary_merge(struct kt_summary *summary, const struct kt_summary *from,
 
 /*
  * Moves charges to their cgroups' ancestors until about `limit` are left. Siblings get equal
- * shares of the limit, so only a cgroup with more than its share loses detail. Totals stay.
+ * shares of the limit, so only a cgroup with more than its share loses detail. Totals stay, and
+ * so do namespaces and, up to a number, workloads.
  */
 int kt_summary_fold(struct kt_summary *summary, size_t limit, struct kt_error *err);
 

@@ -42,6 +42,37 @@ int kt_labels_decode(json_t *object, struct kt_label *items, size_t limit, size_
     return 0;
 }
 
+json_t *kt_extras_encode(json_t *row, double extra_cost, const struct kt_unused *unused)
+{
+    json_auto_t *whole = row;
+
+    if (extra_cost && json_object_set_new(whole, "extra_cost", json_real(extra_cost)))
+        return NULL;
+    if ((unused->requests || unused->surcharge) &&
+        json_object_set_new(whole, "unused",
+                            json_pack("{sf sf sf sf si}", "cpu_seconds", unused->cpu_seconds,
+                                      "gib_hours", unused->gib_hours, "cost", unused->cost,
+                                      "surcharge", unused->surcharge, "requests",
+                                      (int)unused->requests)))
+        return NULL;
+    return json_incref(whole);
+}
+
+int kt_extras_decode(json_t *row, double *extra_cost, struct kt_unused *unused,
+                     struct kt_error *err)
+{
+    json_error_t problem;
+    int requests = 0;
+
+    if (json_unpack_ex(row, &problem, 0, "{s?F s?{sF sF sF sF si}}", "extra_cost", extra_cost,
+                       "unused", "cpu_seconds", &unused->cpu_seconds, "gib_hours",
+                       &unused->gib_hours, "cost", &unused->cost, "surcharge", &unused->surcharge,
+                       "requests", &requests))
+        return kt_fail(err, "%s", problem.text);
+    unused->requests |= requests;
+    return 0;
+}
+
 static json_t *encode_row(const struct kt_usage *usage, const struct kt_bill_row *row)
 {
     json_auto_t *counts = json_object();
@@ -55,10 +86,11 @@ static json_t *encode_row(const struct kt_usage *usage, const struct kt_bill_row
                                           (json_int_t)count->running_ns)))
             return NULL;
     }
-    return json_pack("{ss sb so sI sf sf sO}", "cgroup", row->name, "is_cgroup", row->is_cgroup,
-                     "labels", kt_labels_encode(row->labels), "cpu_ns",
-                     (json_int_t)kt_usage_cpu_ns(row), "gib_hours", row->gib_hours, "cost",
-                     row->cost, "counts", counts);
+    return kt_extras_encode(json_pack("{ss sb so sI sf sf sO}", "cgroup", row->name, "is_cgroup",
+                                      row->is_cgroup, "labels", kt_labels_encode(row->labels),
+                                      "cpu_ns", (json_int_t)kt_usage_cpu_ns(row), "gib_hours",
+                                      row->gib_hours, "cost", row->cost, "counts", counts),
+                            row->extra_cost, &row->unused);
 }
 
 int kt_usage_encode(const struct kt_usage *usage, struct kt_bytes *json, struct kt_error *err)
@@ -73,11 +105,11 @@ int kt_usage_encode(const struct kt_usage *usage, struct kt_bytes *json, struct 
     KT_VEC_EACH (row, &usage->bill.rows)
         failed |= json_array_append_new(rows, encode_row(usage, row));
     json_auto_t *document = json_pack(
-        "{si ss sO sI sI ss sb sb sO sO}", "version", KT_USAGE_VERSION, "host",
+        "{si ss sO sI sI ss sb sb sb sO sO}", "version", KT_USAGE_VERSION, "host",
         usage->identity.host, "labels", labels, "start_ns", (json_int_t)usage->span.start_unix_ns,
         "duration_ns", (json_int_t)usage->span.duration_ns, "currency", usage->currency,
-        "has_memory", usage->bill.has_memory, "memory_priced", usage->memory_priced, "events",
-        events, "rows", rows);
+        "has_memory", usage->bill.has_memory, "memory_priced", usage->memory_priced, "reserved",
+        usage->bill.reserved, "events", events, "rows", rows);
     json->data = failed ? NULL : json_dumps(document, JSON_COMPACT);
     if (!json->data)
         return kt_fail_memory(err);
@@ -127,7 +159,9 @@ static int decode_row(struct kt_usage *usage, json_t *item, struct kt_error *err
     row->cpu_seconds = (double)cpu_ns / KT_NS_PER_SECOND;
     row->gib_hours = gib_hours;
     row->cost = cost;
-    return decode_counts(usage, counts, row, err);
+    return kt_extras_decode(item, &row->extra_cost, &row->unused, err)
+               ? -1
+               : decode_counts(usage, counts, row, err);
 }
 
 static int decode_names(struct kt_usage *usage, json_t *labels, json_t *events,
@@ -180,6 +214,7 @@ static int decode(struct kt_usage *usage, struct kt_error *err)
     usage->span = (struct kt_span){start, duration};
     kt_bill_init(&usage->bill, KT_BILL_ANY_DEPTH, json_array_size(events));
     usage->bill.has_memory = has_memory;
+    usage->bill.reserved = json_is_true(json_object_get(usage->document, "reserved"));
     json_array_foreach (rows, index, item)
         if (decode_row(usage, item, err))
             return kt_fail_within(err, "row %zu", index + 1);
