@@ -9,6 +9,7 @@
 
 #include "base/lock.h"
 #include "base/text.h"
+#include "collect/kernel_types.h"
 #include "collect/loader.h"
 #include "collect/scope_names.h"
 #include "host/cgroup.h"
@@ -85,9 +86,13 @@ static int load_own_programs(struct kt_scope *scope, const struct kt_target *tar
 {
     const bool follows = scope->settings.rule == SCOPE_BY_PROCESS;
     const struct kt_cgroup_mount *mount = naming_mount(scope);
+    KT_CLEANUP(kt_kernel_types_close) struct kt_kernel_types types = {0};
 
     kt_bpf_quiet();
-    struct scope_bpf *bpf = scope->bpf = scope_bpf__open();
+    if (kt_kernel_types_open(&types, err))
+        return -1;
+
+    struct scope_bpf *bpf = scope->bpf = scope_bpf__open_opts(&types.options);
     if (!bpf)
         return kt_bpf_fail(err, errno, "open BPF programs");
     bpf->rodata->hierarchy_id = mount ? mount->hierarchy_id : 0;
@@ -99,13 +104,16 @@ static int load_own_programs(struct kt_scope *scope, const struct kt_target *tar
     bpf_program__set_autoattach(bpf->progs.find_wanted, false);
     if (follows) {
         bpf_map__set_max_entries(bpf->maps.wanted, target->pid_count);
-        bpf_map__set_max_entries(bpf->maps.scope_processes, MAX_PROCESSES + target->pid_count);
+        bpf_map__set_max_entries(bpf->maps.scope_processes,
+                                 KT_MAX(MAX_PROCESSES, 2 * target->pid_count));
+        /* Entries are made only at a fork, where the kernel can allocate. */
+        bpf_map__set_map_flags(bpf->maps.scope_processes, BPF_F_NO_PREALLOC);
     }
     bpf_map__set_max_entries(bpf->maps.scope_targets, KT_MAX(scope->cgroups.count, 1));
     bpf_map__set_max_entries(bpf->maps.target_paths, KT_MAX(scope->cgroups.count, 1));
     bpf_map__set_max_entries(bpf->maps.scope_names, SCOPE_MAX_NAMES);
     scope->names.recorded = bpf->maps.scope_names;
-    return kt_bpf_load(bpf->obj, err);
+    return kt_kernel_types_fill(&types, bpf->obj, err) ? -1 : kt_bpf_load(bpf->obj, err);
 }
 
 static int learn_namespaces(struct kt_scope *scope, struct kt_error *err)
