@@ -111,7 +111,8 @@ static int load_own_programs(struct kt_scope *scope, const struct kt_target *tar
     }
     bpf_map__set_max_entries(bpf->maps.scope_targets, KT_MAX(scope->cgroups.count, 1));
     bpf_map__set_max_entries(bpf->maps.target_paths, KT_MAX(scope->cgroups.count, 1));
-    bpf_map__set_max_entries(bpf->maps.scope_names, SCOPE_MAX_NAMES);
+    bpf_map__set_max_entries(bpf->maps.scope_names,
+                             SCOPE_MAX_NAMES / (1 + scope->settings.crowding));
     scope->names.recorded = bpf->maps.scope_names;
     return kt_kernel_types_fill(&types, bpf->obj, err) ? -1 : kt_bpf_load(bpf->obj, err);
 }
@@ -246,6 +247,8 @@ int kt_scope_open(const struct kt_target *target, const struct kt_notices *notic
     pthread_mutex_init(&made->lock, NULL);
     made->kind = target->kind;
     made->settings.rule = rules[target->kind];
+    /* A few processes and their children get by with a quarter of the room for cgroups' names. */
+    made->settings.crowding = made->settings.rule == SCOPE_BY_PROCESS ? 3 : 0;
     if (notices)
         made->notices = *notices;
     if (kt_cgroup_mounts_read(&made->mounts, err) || find_target(made, target, err) ||
