@@ -5,10 +5,10 @@
 #include "maps.h"
 
 #include "count_format.h"
+#include "count_scatter.h"
 #include "verifier.h"
 
 #define MAX_ERRNO 4095
-#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
 const volatile struct count_settings settings;
 
@@ -63,12 +63,6 @@ static __always_inline void add(__u64 *total, __u64 amount, bool shared)
         *total += amount;
     else if (amount)
         __sync_fetch_and_add(total, amount);
-}
-
-/* Cgroups' ids are evenly spaced, and this scatters them. */
-static __always_inline __u32 scatter(__u64 cgroup)
-{
-    return cgroup * GOLDEN_RATIO >> 32;
 }
 
 static __always_inline struct count_row *spare_row(__u32 index)

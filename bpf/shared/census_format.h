@@ -7,6 +7,7 @@
 #endif
 
 #define CENSUS_MAX_TASKS 262144
+#define CENSUS_BERTHS 4096
 #define CENSUS_MAX_ROWS 16384
 
 /* What the scheduler adds up for each task. */

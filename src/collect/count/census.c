@@ -5,6 +5,7 @@
 
 #include "base/util.h"
 #include "collect/gate.h"
+#include "collect/kernel_types.h"
 #include "host/cpus.h"
 #include "scope_format.h"
 
@@ -67,18 +68,21 @@ static int mark_offline_cpus(const struct kt_census *census, struct kt_error *er
 int kt_census_open(const struct kt_scope *scope, struct kt_census **census, struct kt_error *err)
 {
     KT_CLEANUP(kt_census_freep) struct kt_census *made = calloc(1, sizeof(*made));
+    KT_CLEANUP(kt_kernel_types_close) struct kt_kernel_types types = {0};
     const int cpus = kt_bpf_possible_cpus(err);
 
     if (cpus < 0)
         return -1;
     if (!made)
         return kt_fail_memory(err);
-    struct census_bpf *bpf = made->bpf = census_bpf__open();
+    if (kt_kernel_types_open(&types, err))
+        return -1;
+    struct census_bpf *bpf = made->bpf = census_bpf__open_opts(&types.options);
     if (!bpf)
         return kt_bpf_fail(err, errno, "open BPF programs");
     bpf_map__set_max_entries(bpf->maps.offline, cpus);
-    if (kt_gate_size(bpf->maps.gate, err) || kt_scope_load(scope, bpf->obj, err) ||
-        kt_gate_open(&made->gate, bpf->maps.gate, err) ||
+    if (kt_kernel_types_fill(&types, bpf->obj, err) || kt_gate_size(bpf->maps.gate, err) ||
+        kt_scope_load(scope, bpf->obj, err) || kt_gate_open(&made->gate, bpf->maps.gate, err) ||
         kt_bpf_view_open(&made->offline, bpf->maps.offline, err) || mark_offline_cpus(made, err))
         return -1;
     if (census_bpf__attach(bpf))
@@ -110,6 +114,7 @@ static int claim_row(void *context, const void *key, const void *value, struct k
 
 int kt_census_take(struct kt_census *census, struct kt_error *err)
 {
+    census->bpf->bss->memo_id = 0;
     if (kt_bpf_iterate(census->bpf->links.census_task, err))
         return -1;
     kt_gate_flip(&census->gate);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "collect/kernel_types.h"
 #include "scope_format.h"
 
 #include "count.skel.h"
@@ -51,9 +52,12 @@ static int try_load(struct kt_count_programs *programs, const struct kt_scope *s
                     bool takes_turns, struct kt_error *err)
 {
     const uint32_t counters = KT_MAX(programs->cpu_limit * programs->settings.slots, 1);
+    KT_CLEANUP(kt_kernel_types_close) struct kt_kernel_types types = {0};
 
+    if (kt_kernel_types_open(&types, err))
+        return -1;
     count_bpf__destroy(programs->bpf);
-    struct count_bpf *bpf = programs->bpf = count_bpf__open();
+    struct count_bpf *bpf = programs->bpf = count_bpf__open_opts(&types.options);
     if (!bpf)
         return kt_bpf_fail(err, errno, "open BPF programs");
     bpf->rodata->settings = programs->settings;
@@ -71,6 +75,8 @@ static int try_load(struct kt_count_programs *programs, const struct kt_scope *s
     bpf_program__set_autoload(bpf->progs.count_take_turn, takes_turns);
     bpf_program__set_autoload(bpf->progs.count_arrival, !programs->settings.only_estimates);
     bpf_program__set_autoload(bpf->progs.count_rename, programs->settings.by_comm);
+    if (kt_kernel_types_fill(&types, bpf->obj, err))
+        return -1;
     return kt_scope_load(scope, bpf->obj, err);
 }
 
