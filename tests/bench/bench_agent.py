@@ -25,6 +25,8 @@ WARM_INTERVALS = int(os.environ.get("WARM_INTERVALS", "2"))
 INTERVALS = int(os.environ.get("INTERVALS", "6"))
 BASELINE = BUILD / "baseline/build/ktally"
 PROCESSES = "ktally_agent_cpu_seconds_total"
+# These run in a system call of the agent, so their time is in its processes already.
+IN_SYSTEM_CALLS = {"census_task", "identify", "name_kernel"}
 CASES = {
     "defaults": ("The agent at its defaults", "0.35"),
     "counter": ("The agent with a counter to read at each switch", "0.3", "--count", "context-switches,page-faults"),
@@ -51,8 +53,7 @@ def program_name(number: int) -> str:
 def reading(agent: Agent) -> Reading:
     values = {"wall": time.monotonic(), **agent.metrics()}
     for (kind, number), fields in bpf_objects(agent.process.pid).items():
-        # The iterator runs in a system call of the agent's, so its time is in the process's already.
-        if kind == "prog" and (name := program_name(number)) != "census_task":
+        if kind == "prog" and (name := program_name(number)) not in IN_SYSTEM_CALLS:
             values[f"bpf {name}:{number}"] = int(fields["run_time_ns"]) / 1e9
             values[f"runs {name}:{number}"] = int(fields["run_cnt"])
     return values
