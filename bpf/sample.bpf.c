@@ -2,59 +2,19 @@
  * The sampler's entry programs and its native stage; sample/scratch.h tells how they follow each
  * other. The loader loads only those that a run needs.
  */
-#include "gate.h"
 #include "sample/beat.h"
-#include "sample/blocked.h"
 #include "sample/groups.h"
 #include "sample/syscalls.h"
-
-#include <bpf/bpf_tracing.h>
+#include "sample/wait_programs.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 /* Reading the clock twice would be a tenth of a sample's cost. */
 #define TIMED_ONE_IN 8
-/* Odd, since switches into and out of a target take turns. */
-#define SWITCHES_TIMED_ONE_IN 31
-
-static __always_inline bool is_measured(struct task_struct *task)
-{
-    return task->pid && scope_contains(task);
-}
 
 static __always_inline __u64 event_of(void *ctx)
 {
     return settings.event_count > 1 ? bpf_get_attach_cookie(ctx) % KT_MAX_SAMPLED_EVENTS : 0;
-}
-
-/* A sample is inside the gate from its entry program to the end of its last stage. */
-static __always_inline void enter_gate(struct scratch *scratch)
-{
-    __u32 generation = 0;
-
-    gate_enter(&generation);
-    scratch->generation = generation;
-}
-
-static __always_inline void leave_gate(void)
-{
-    const __u32 cpu = bpf_get_smp_processor_id();
-    struct gate_slot *inside = bpf_map_lookup_elem(&gate, &cpu);
-
-    if (inside)
-        gate_leave(inside);
-}
-
-/* Gives back what a sample held, and charges its time to `busy_ns`. */
-static __always_inline void sample_end(void *ctx, struct kt_sample_cpu *cpu,
-                                       const struct scratch *scratch, __u64 *busy_ns, __u64 one_in)
-{
-    const __u64 began = scratch->began_ns;
-
-    leave_gate();
-    scratch_release(cpu, ctx);
-    if (began)
-        __sync_fetch_and_add(busy_ns, (bpf_ktime_get_ns() - began) * one_in);
 }
 
 static __always_inline void sample_begin(void *ctx, struct task_struct *task,
@@ -83,6 +43,15 @@ static __always_inline void sample_begin(void *ctx, struct task_struct *task,
     if (!*(volatile __u64 *)&control.stopped) {
         {
             TIME_AS(task);
+            if (is_wall_event(occasion->event))
+                period = thread_take_running(scratch, task, cpu, period);
+            if (settings.off_cpu) {
+                __builtin_memset(scratch->values, 0, 8 * KT_WAIT_PART_COUNT);
+                scratch->details = (struct kt_row_details){0};
+            }
+            if (settings.timed)
+                scratch->details.first_slice = scratch->details.last_slice =
+                    (bpf_ktime_get_ns() - control.began_ns) / KT_SLICE_NS;
             scratch->values[KT_VALUE_SAMPLES] = 1;
             scratch->values[KT_VALUE_TOTAL] = period;
             if (settings.read_count)
@@ -103,7 +72,9 @@ static __always_inline void sample_go_on(void *ctx, struct stages *stages)
     if (!cpu || !scratch)
         return;
     capture_go_on(ctx, scratch, stages);
-    row_add(scratch, scratch->generation, scratch->context.event % KT_MAX_SAMPLED_EVENTS);
+    if (row_add(scratch, scratch->context.event % KT_MAX_SAMPLED_EVENTS, false) &&
+        is_wall_event(scratch->context.event))
+        thread_note_sample(scratch);
     {
         TIME_AS(nothing);
     }
@@ -194,24 +165,6 @@ int trace_stage(void *ctx)
     return 1;
 }
 
-/*
- * The scheduler's programs run with interrupts off, and never inside each other. Returns 0 for a
- * run that is not timed.
- */
-static __always_inline __u64 switch_timing_begin(struct kt_sample_cpu *cpu)
-{
-    if (++cpu->switches_untimed < SWITCHES_TIMED_ONE_IN)
-        return 0;
-    cpu->switches_untimed = 0;
-    return bpf_ktime_get_ns();
-}
-
-static __always_inline void switch_timing_end(struct kt_sample_cpu *cpu, __u64 began)
-{
-    if (began)
-        cpu->switches_busy_ns += (bpf_ktime_get_ns() - began) * SWITCHES_TIMED_ONE_IN;
-}
-
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_scope_switch, bool preempted, struct task_struct *previous,
              struct task_struct *next)
@@ -233,116 +186,29 @@ int BPF_PROG(on_scope_exec, struct task_struct *task)
     struct kt_sample_cpu *cpu = this_cpu();
 
     if (cpu && is_measured(task))
-        groups_exec(cpu, task);
+        groups_join(cpu, task);
     return 0;
 }
 
-/* A raw tracepoint, since user space can run the stages of that type itself, for blocked tasks. */
-SEC("raw_tp/sched_switch")
-int BPF_PROG(on_switch, bool preempted, void *leaving, struct task_struct *next, unsigned int state)
+/* Some kernels skip on_scope_switch now and then. This runs in the task that has just arrived. */
+SEC("raw_tp/sched_exit_tp")
+int on_scope_arrival(void *ctx)
 {
-    struct task_struct *previous = bpf_get_current_task_btf();
+    struct task_struct *task = bpf_get_current_task_btf();
+
+    preempt_hold();
     struct kt_sample_cpu *cpu = this_cpu();
-
-    if (!cpu || !control.follows_waits)
-        return 0;
-
-    const __u64 began = switch_timing_begin(cpu);
-    const __u32 next_tid = BPF_CORE_READ(next, pid);
-    const bool leaves = is_measured(previous);
-    if (!leaves && !bpf_map_lookup_elem(&waits, &next_tid)) {
-        switch_timing_end(cpu, began);
-        return 0;
-    }
-
-    const __u64 now = bpf_ktime_get_ns();
-    struct scratch *scratch = scratch_claim(cpu, ctx);
-    if (!scratch) {
-        count_drop(KT_DROP_WAITS_FULL);
-        return 0;
-    }
-    scratch->began_ns = began;
-    enter_gate(scratch);
-    if (*(volatile __u64 *)&control.follows_waits) {
-        if (leaves)
-            wait_end(scratch, previous, now);
-        wait_end(scratch, next, now);
-        if (leaves && !(state & TASK_DEAD)) {
-            const struct occasion occasion = {.event = KT_OFF_CPU_EVENT, .pc = ~0ULL};
-            wait_prepare(scratch, previous, now, preempted || !state);
-            capture_begin(ctx, previous, scratch, &occasion);
-            bpf_tail_call(ctx, &wait_stages, KT_RUNTIME_NONE);
-        }
-    }
-    sample_end(ctx, cpu, scratch, &cpu->switches_busy_ns, SWITCHES_TIMED_ONE_IN);
+    if (cpu && cpu->arrived == OUTSIDERS_STAY && is_measured(task))
+        groups_join(cpu, task);
+    preempt_release();
     return 0;
 }
 
-SEC("raw_tp")
-int wait_stage(void *ctx)
-{
-    struct kt_sample_cpu *cpu = this_cpu();
-    struct scratch *scratch = scratch_of(ctx);
-
-    if (!cpu || !scratch)
-        return 0;
-    capture_go_on(ctx, scratch, &wait_stages);
-    if (scratch->foreign)
-        blocked_end_walk(scratch);
-    else
-        wait_begin(scratch, row_announce(scratch), BPF_ANY);
-    sample_end(ctx, cpu, scratch, &cpu->switches_busy_ns, SWITCHES_TIMED_ONE_IN);
-    return 0;
-}
-
-SEC("tp_btf/sched_wakeup")
-int BPF_PROG(on_wakeup, struct task_struct *task)
-{
-    const __u32 tid = task->pid;
-    struct kt_sample_cpu *cpu = this_cpu();
-
-    if (!cpu)
-        return 0;
-
-    const __u64 began = switch_timing_begin(cpu);
-    struct kt_wait *wait = bpf_map_lookup_elem(&waits, &tid);
-    if (wait && !wait->woken_ns && control.follows_waits)
-        wait->woken_ns = bpf_ktime_get_ns();
-    switch_timing_end(cpu, began);
-    return 0;
-}
-
-/* The loader runs the remaining programs itself. This one lists struct kt_blocked_task. */
-SEC("iter/task")
-int find_blocked(struct bpf_iter__task *ctx)
-{
-    struct task_struct *task = ctx->task;
-    struct scratch *scratch = spare_scratch(KT_SLOT_BLOCKED);
-
-    if (task && scratch && !is_on_cpu(task) && !(task->flags & PF_EXITING) && is_measured(task))
-        blocked_open_wait(ctx->meta->seq, scratch, task);
-    return 0;
-}
-
+/* The loader runs the remaining programs itself. */
 SEC("raw_tp")
 int find_syscall(struct bpf_raw_tracepoint_args *ctx)
 {
     return syscall_of_descriptor(ctx->args[0]);
-}
-
-/* Walks control.blocked, and answers in control.missed and control.unsettled. */
-SEC("raw_tp")
-int walk_blocked(void *ctx)
-{
-    struct scratch *scratch = spare_scratch(KT_SLOT_BLOCKED);
-
-    if (!scratch)
-        return 0;
-    enter_gate(scratch);
-    if (blocked_begin_walk(scratch))
-        bpf_tail_call(ctx, &wait_stages, KT_RUNTIME_NONE);
-    leave_gate();
-    return 0;
 }
 
 /* The answer of `identify`. */

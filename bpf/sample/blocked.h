@@ -1,7 +1,8 @@
 /*
- * Waits that began before the run. An iterator opens one for each task that is off its CPU, under
- * its kernel stack alone, and lists those tasks. User space then has each one's user stack walked,
- * as sample/memory.h describes, and the wait gets that stack if the task has not run meanwhile.
+ * Waits that are open and have no stack: those that began before the run and, where waits are
+ * sampled, those that have lasted long. An iterator gives each its kernel stack, and lists the
+ * tasks. User space then has each one's user stack walked, as sample/memory.h describes, and the
+ * wait gets that stack if the task has not run meanwhile.
  */
 #ifndef KT_BPF_SAMPLE_BLOCKED_H
 #define KT_BPF_SAMPLE_BLOCKED_H
@@ -14,11 +15,18 @@ static __always_inline bool is_on_cpu(struct task_struct *task)
     return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
 }
 
-static __always_inline void blocked_open_wait(struct seq_file *list, struct scratch *scratch,
-                                              struct task_struct *task)
+static __always_inline enum kt_thread_state blocked_state(struct task_struct *task)
+{
+    return is_on_cpu(task) ? KT_THREAD_RUNNING
+           : task->__state ? KT_THREAD_ASLEEP
+                           : KT_THREAD_RUNNABLE;
+}
+
+static __always_inline void blocked_list(struct seq_file *list, struct scratch *scratch,
+                                         struct task_struct *task, struct kt_thread *thread)
 {
     struct kt_stack *user = &scratch->walk.stack;
-    const __u64 now = bpf_ktime_get_ns();
+    const __u32 returns = thread->returns;
 
     capture_context(scratch, task, KT_OFF_CPU_EVENT);
     capture_kernel(scratch, bpf_get_task_stack(task, stack_of(scratch, KERNEL_HALF)->frames,
@@ -28,8 +36,13 @@ static __always_inline void blocked_open_wait(struct seq_file *list, struct scra
         user->end = KT_WALK_UNREADABLE;
         scratch->key.user = user->id = kt_stack_root(user->end);
     }
-    wait_prepare(scratch, task, now, !task->__state);
-    if (!wait_begin(scratch, capture_announce_of(scratch, task), BPF_NOEXIST) || !scratch->key.user)
+    if (!capture_announce_of(scratch, task) || is_on_cpu(task) || thread->returns != returns)
+        return;
+    if (thread->state == KT_THREAD_RUNNING)
+        thread->state = blocked_state(task);
+    thread->on_disk = waits_for_disk(task);
+    thread->wait = scratch->key;
+    if (!scratch->key.user)
         return;
 
     const struct kt_blocked_task blocked = {
@@ -38,28 +51,28 @@ static __always_inline void blocked_open_wait(struct seq_file *list, struct scra
         .registers = bpf_task_pt_regs(task),
         .thread_pointer = scratch->thread_pointer,
         .process = scratch->context.process,
-        .left_ns = now,
+        .returns = returns,
         .tid = task->pid,
         .visible_tid = visible_tid(task),
     };
     bpf_seq_write(list, &blocked, sizeof(blocked));
 }
 
-/* The wait of control.blocked, unless the task has run since it was listed. */
-static __always_inline struct kt_wait *blocked_wait(void)
+/* The thread of control.blocked, unless it has run since it was listed. */
+static __always_inline struct kt_thread *blocked_thread(void)
 {
-    const __u32 tid = control.blocked.tid;
-    struct kt_wait *wait = bpf_map_lookup_elem(&waits, &tid);
+    struct kt_thread *thread = thread_of(control.blocked.tid);
 
-    return wait && wait->left_ns == control.blocked.left_ns ? wait : NULL;
+    return thread && thread->returns == control.blocked.returns && thread->wait.context ? thread
+                                                                                        : NULL;
 }
 
 /* False if there is nothing left to walk. */
 static __always_inline bool blocked_begin_walk(struct scratch *scratch)
 {
-    const struct kt_wait *wait = blocked_wait();
+    const struct kt_thread *thread = blocked_thread();
 
-    if (!wait)
+    if (!thread)
         return false;
     scratch->slot = settings.cpu_count * settings.slots_per_cpu + KT_SLOT_BLOCKED;
     scratch->foreign = true;
@@ -71,8 +84,8 @@ static __always_inline bool blocked_begin_walk(struct scratch *scratch)
     scratch->context.process = control.blocked.process;
     scratch->context.epoch = control.epochs[scratch->generation & 1];
     scratch->context.data = 0;
-    scratch->key = wait->key;
-    scratch->context.tenant = wait->tenant;
+    scratch->key = thread->wait;
+    scratch->context.tenant = thread->tenant;
     scratch->key.user = scratch->walk.stack.id = 0;
     bpf_probe_read_kernel(scratch->walk.registers, sizeof(scratch->walk.registers),
                           (void *)control.blocked.registers);
@@ -83,16 +96,16 @@ static __always_inline bool blocked_begin_walk(struct scratch *scratch)
 
 static __always_inline void blocked_end_walk(struct scratch *scratch)
 {
-    struct kt_wait *wait = blocked_wait();
+    struct kt_thread *thread = blocked_thread();
 
-    if (!wait)
+    if (!thread)
         return;
     control.missed = scratch->missed;
     control.unsettled = scratch->unsettled;
     if (scratch->missed.end || (scratch->walk.stack.id && !stack_announce(scratch, USER_HALF)))
         return;
-    wait->key.leaf = scratch->key.leaf;
-    wait->key.user = scratch->key.user;
+    thread->wait.leaf = scratch->key.leaf;
+    thread->wait.user = scratch->key.user;
 }
 
 #endif

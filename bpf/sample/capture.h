@@ -16,6 +16,7 @@ struct occasion {
     __u64 pc; /* where the event happened; any kernel address will do for one in the kernel */
     __u64 data_address;
     bool has_user_registers; /* at the start of the program's context, which saves two calls */
+    bool kernel_only;
 };
 
 static __always_inline bool has_user_stack(struct task_struct *task)
@@ -141,7 +142,7 @@ static __always_inline void capture_begin(void *ctx, struct task_struct *task,
         capture_kernel(scratch, bpf_get_stack(ctx, stack_of(scratch, KERNEL_HALF)->frames,
                                               8 * KT_MAX_KERNEL_FRAMES, 0));
     }
-    if (!has_user_stack(task))
+    if (occasion->kernel_only || !has_user_stack(task))
         return;
     if (occasion->has_user_registers) {
 #pragma unroll
@@ -270,20 +271,25 @@ static __always_inline void capture_go_on(void *ctx, struct scratch *scratch, st
         capture_data(scratch);
 }
 
-static __always_inline bool capture_announce_of(struct scratch *scratch, struct task_struct *task)
+static __always_inline bool capture_announce_context(struct scratch *scratch,
+                                                     struct task_struct *task)
 {
     struct kt_context *context = &scratch->context;
 
     context->cgroup = capture_cgroup(scratch, task)->charged;
-    if (!was_announced(scratch, context->id)) {
-        context->type = KT_RECORD_CONTEXT;
-        context->pid = visible_pid(task);
-        context->tid = visible_tid(task);
-        if (!announce(scratch, context->id, context, sizeof(*context), sizeof(*context), false))
-            return false;
-    }
+    if (was_announced(scratch, context->id))
+        return true;
+    context->type = KT_RECORD_CONTEXT;
+    context->pid = visible_pid(task);
+    context->tid = visible_tid(task);
+    return announce(scratch, context->id, context, sizeof(*context), sizeof(*context), false);
+}
+
+static __always_inline bool capture_announce_of(struct scratch *scratch, struct task_struct *task)
+{
     /* A late stack has an id of its own, and user space defines it. */
-    return (!scratch->walk.stack.id || stack_announce(scratch, USER_HALF)) &&
+    return capture_announce_context(scratch, task) &&
+           (!scratch->walk.stack.id || stack_announce(scratch, USER_HALF)) &&
            (!scratch->key.kernel || stack_announce(scratch, KERNEL_HALF));
 }
 

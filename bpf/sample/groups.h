@@ -38,12 +38,6 @@ GLOBAL int member_read(struct kt_sample_cpu *cpu, __u64 event, __u32 in_scope)
 /* No task in scope has it, since their stays are odd. */
 #define OUTSIDERS_STAY 2
 
-/* Tells one stay of a task on a CPU from all others. A task that is leaving has counted that. */
-static __always_inline __u64 stay_of(struct task_struct *task, bool leaving)
-{
-    return walk_mix(task->pid, task->nvcsw + task->nivcsw - leaving) | 1;
-}
-
 /*
  * Some kernels do not report every switch. Unless this very stay was seen to begin, others may have
  * run since the last read, and the counts are dropped.
@@ -78,8 +72,8 @@ static __always_inline void groups_switch(struct kt_sample_cpu *cpu, struct task
     *(volatile __u64 *)&cpu->reading = false;
 }
 
-/* A command comes into scope by its exec, in the middle of a stay. */
-static __always_inline void groups_exec(struct kt_sample_cpu *cpu, struct task_struct *task)
+/* For a stay that was not seen to begin, as when a command comes into scope by its exec. */
+static __always_inline void groups_join(struct kt_sample_cpu *cpu, struct task_struct *task)
 {
     if (cpu->arrived == stay_of(task, false))
         return;

@@ -42,7 +42,7 @@ static __always_inline bool row_announce(struct scratch *scratch)
     return true;
 }
 
-#define ROW_KEY_WORDS (sizeof(struct kt_row_key) / 8)
+#define ROW_KEY_WORDS (sizeof(struct kt_whole_key) / 8)
 
 /* Keys are told apart by this alone, as stacks are. It is never 0. */
 static __always_inline __u64 row_hash(const struct scratch *scratch)
@@ -119,12 +119,11 @@ GLOBAL int row_seek(struct scratch *scratch, __u64 may_claim)
 }
 
 /* Returns 0, or 1 + why the values found no row. */
-static __always_inline int row_place(struct scratch *scratch, __u64 event)
+static __always_inline int row_place(struct scratch *scratch, __u64 event, bool announced)
 {
     if (row_seek(scratch, false))
         return 0;
-    /* A wait was announced when it began. */
-    if (event != KT_OFF_CPU_EVENT && !row_announce(scratch))
+    if (!announced && !row_announce(scratch))
         return 1 + KT_DROP_RING_FULL;
     if (!share_allows_row(scratch, event))
         share_overflow(scratch, event);
@@ -132,24 +131,25 @@ static __always_inline int row_place(struct scratch *scratch, __u64 event)
 }
 
 /*
- * Adds scratch->values to the row scratch->key, in scratch->generation. A key with no context could
- * not be announced.
+ * Adds scratch->values to the row scratch->key, in scratch->generation, and returns whether that
+ * row took them. A key that was to be `announced` earlier has no context if that failed.
  */
-static __noinline int row_add(struct scratch *scratch, __u32 generation, __u64 event)
+static __noinline bool row_add(struct scratch *scratch, __u64 event, bool announced)
 {
     TIME_AS(row);
     WALK_PIN(event);
     if (event > KT_OFF_CPU_EVENT)
-        return 0;
+        return false;
 
-    const int failure = scratch->key.context ? row_place(scratch, event) : 1 + KT_DROP_RING_FULL;
+    const int failure =
+        scratch->key.context ? row_place(scratch, event, announced) : 1 + KT_DROP_RING_FULL;
     if (failure) {
         count_drop(failure == 1 + KT_DROP_RING_FULL ? KT_DROP_RING_FULL : KT_DROP_ROWS_FULL);
         row_add_values(control.lost[event], scratch);
     } else if (scratch->key.user == KT_OVER_SHARE) {
         count_drop(KT_DROP_OVER_SHARE);
     }
-    return 0;
+    return !failure && scratch->key.user != KT_OVER_SHARE;
 }
 
 #endif

@@ -73,6 +73,7 @@ enum phase {
 struct scratch {
     struct kt_context context;
     struct kt_row_key key;
+    struct kt_row_details details; /* with the key, a struct kt_whole_key */
     __u64 task, mm, mappings_owner;
     __u64 thread_pointer;
     __u64 began_ns;                /* 0 unless this sample is timed */
@@ -97,6 +98,8 @@ struct scratch {
 
     struct mapping_cache mapping_caches[CACHED_PROCESSES];
 
+    __u32 waiter; /* the thread that is to get this stack, as its own or as its waker's */
+    bool is_waker;
     struct region region;
     __u64 node[32];
     struct kt_mapping found;

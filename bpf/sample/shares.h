@@ -75,6 +75,7 @@ static __always_inline void share_overflow(struct scratch *scratch, __u64 event)
 {
     scratch->key = (struct kt_row_key){
         .context = kt_context_id(0, event), .leaf = scratch->context.tenant, .user = KT_OVER_SHARE};
+    scratch->details = (struct kt_row_details){0};
 }
 
 static __always_inline __s32 *share_of_waits(__u64 tenant)

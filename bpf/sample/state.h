@@ -34,6 +34,12 @@ static __always_inline __u32 visible_pid(struct task_struct *task)
     return visible_tid(BPF_CORE_READ(task, group_leader));
 }
 
+/* Tells one stay of a task on a CPU from all others. A task that is leaving has counted that. */
+static __always_inline __u64 stay_of(struct task_struct *task, bool leaving)
+{
+    return walk_mix(task->pid, task->nvcsw + task->nivcsw - leaving) | 1;
+}
+
 #define WALKER struct scratch
 #define WALK_APART GLOBAL
 #include "weave.h"

@@ -5,7 +5,7 @@
 #ifndef KT_SHARED_SAMPLE_FORMAT_H
 #define KT_SHARED_SAMPLE_FORMAT_H
 
-#include "walk_format.h"
+#include "wait_format.h"
 
 #define KT_MAX_SAMPLED_EVENTS 32
 #define KT_OFF_CPU_EVENT KT_MAX_SAMPLED_EVENTS
@@ -53,13 +53,17 @@ struct kt_sample_settings {
     __u32 bell_rows;              /* so many make user space take them early; 0 for never */
     __u32 event_count;
     __u32 read_count;      /* the most that any event has */
+    __u32 wall_event;      /* with weighs_clock: the first CPU clock */
     __u32 cpu_count;       /* possible CPUs */
     __u32 slots_per_cpu;   /* samples that can be under way on one CPU at once */
     __u32 late_ring_bytes; /* stack bytes are sent only while the ring is emptier than this */
     __u32 wake_ring_bytes;
     __u8 precise; /* some event reports another instruction than the one that it interrupted */
     __u8 by_tid, by_cpu, by_data, off_cpu;
-    __u8 by_tenant; /* each tenant is held to its share; see sample/shares.h */
+    __u8 timed;         /* rows are kept apart by their slices of time */
+    __u8 samples_waits; /* see sample/wait_sampled.h */
+    __u8 weighs_clock;  /* see sample/waits.h */
+    __u8 by_tenant;     /* each tenant is held to its share; see sample/shares.h */
     struct kt_sampled_event events[KT_MAX_SAMPLED_EVENTS];
 };
 
@@ -71,57 +75,12 @@ WALK_INLINE __u64 kt_context_id(__u64 hash, __u64 event)
     return (walk_mix(hash, event) & ~KT_CONTEXT_EVENT_MASK) | event;
 }
 
-/* In place of a user stack: the row takes all that was over the share of the tenant in `leaf`. */
-#define KT_OVER_SHARE 1
-
-struct kt_row_key {
-    __u64 context;
-    __u64 leaf;   /* a frame, kept apart because most leaves are new while their callers are not */
-    __u64 user;   /* a stack's id, or 0 */
-    __u64 kernel; /* the same */
-};
-
-/* A row holds the first 2 + read_count of these. */
+/* A row holds the first settings.value_words of these, or of enum kt_wait_part. */
 enum kt_row_value {
     KT_VALUE_SAMPLES,
     KT_VALUE_TOTAL,
     KT_VALUE_READS,
     KT_VALUE_COUNT = KT_VALUE_READS + KT_MAX_GROUP_READS,
-    KT_VALUE_ASLEEP = 0, /* nanoseconds, for KT_OFF_CPU_EVENT */
-    KT_VALUE_RUNNABLE = 1,
-};
-
-/* A task that is off its CPU. */
-struct kt_wait {
-    struct kt_row_key key; /* a context of 0 if its stack could not be announced */
-    __u64 ran_ns;          /* its CPU time until then */
-    __u64 left_ns;
-    __u64 woken_ns; /* 0 while it sleeps */
-    __u64 tenant;
-};
-
-/* Sets a row's values to the part of a wait that lies between two times. */
-WALK_INLINE void kt_wait_measure(const struct kt_wait *wait, __u64 from_ns, __u64 to_ns,
-                                 __u64 *values)
-{
-    const __u64 start = wait->left_ns > from_ns ? wait->left_ns : from_ns;
-    const __u64 end = to_ns > start ? to_ns : start;
-    const __u64 woken = !wait->woken_ns || wait->woken_ns > end ? end
-                        : wait->woken_ns > start                ? wait->woken_ns
-                                                                : start;
-
-    values[KT_VALUE_ASLEEP] = woken - start;
-    values[KT_VALUE_RUNNABLE] = end - woken;
-}
-
-/* A task that was off its CPU when the run began. The first three are kernel addresses. */
-struct kt_blocked_task {
-    __u64 task, mm, registers;
-    __u64 thread_pointer;
-    __u64 process;
-    __u64 left_ns;
-    __u32 tid;         /* as the kernel numbers it */
-    __u32 visible_tid; /* as ktally's pid namespace does; 0 if that cannot see it */
 };
 
 /* Why a later walk of a blocked task may get further. */
@@ -142,6 +101,7 @@ enum kt_drop {
     KT_DROP_FAILED_READ,
     KT_DROP_NESTED,
     KT_DROP_OVER_SHARE,
+    KT_DROP_MISSED_SWITCH,
     KT_DROP_COUNT,
 };
 
@@ -165,7 +125,7 @@ struct kt_share_counts {
         __u32 total;
         __u32 by_slot[KT_SHARE_SLOTS];
     } parts[KT_SHARE_PART_COUNT];
-    __s32 most_waits; /* that one tenant may have open */
+    __s32 most_waits; /* threads that one tenant may have followed */
     __s32 waits[KT_SHARE_SLOTS];
 };
 
@@ -175,9 +135,9 @@ struct kt_sample_control {
     __u64 files_version; /* a new value empties the caches of mappings */
     __u64 flips;         /* of the gate */
     __u64 stopped;
-    __u64 thinning;      /* above 1, one sample is taken in so many, and stands for them all */
-    __u64 follows_waits; /* set a little before the run, to see every wait that reaches into it */
-    __u64 began_ns;
+    __u64 thinning; /* above 1, one sample is taken in so many, and stands for them all */
+    __u64 began_ns; /* all ones until the run begins */
+    struct kt_wait_control waits;
     struct kt_blocked_task blocked; /* the question for walk_blocked; then its answers */
     struct kt_foreign_range missed; /* pages that the walk needs, or zeros */
     __u64 unsettled;                /* a set of enum kt_unsettled */
@@ -203,13 +163,13 @@ struct kt_sample_cpu {
     __u64 busy_ns;
     __u64 switches_busy_ns; /* in the scheduler's programs, which a sample can interrupt */
     __u64 switches_untimed;
-    __u64 last_measured; /* a hash of what put a task in scope, or 0 */
+    __u64 last_measured;            /* a hash of what put a task in scope, or 0 */
+    __u64 switched_ns, running_tid; /* for --off-cpu: the last switch that was seen */
     struct kt_overflows overflows[KT_MAX_SAMPLED_EVENTS];
     __u64 baselines[KT_MAX_SAMPLED_EVENTS]; /* of group members: the count at the last read */
     __u64 owed[KT_MAX_SAMPLED_EVENTS];      /* counted in scope, and not yet given to a sample */
     __u64 reading;
     __u64 arrived, left; /* the stays that the last switch began and ended; see sample/groups.h */
-    __u64 rest_of_cache_line[2];
 };
 
 enum kt_record_type {

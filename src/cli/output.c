@@ -7,6 +7,7 @@
 #include "cli/cli.h"
 #include "format/function_table.h"
 #include "format/save.h"
+#include "format/wait_table.h"
 #include "profile/wall.h"
 
 #define HOTTEST_COUNT 15
@@ -87,7 +88,9 @@ static const struct argp_option options[] = {
      "Write FILE.folded, FILE.pb.gz, FILE.html or FILE.svg; '-' prints folded stacks. Repeatable",
      0},
     {"by", OPTION_BY, "KEY[,KEY]", 0,
-     "Tell stacks apart by comm (the default), pid, tid, cgroup, cpu or data; or 'none'", 0},
+     "Tell stacks apart by comm (the default), pid, tid, cgroup, cpu, data, wait or behind; or "
+     "'none'",
+     0},
     {"value", OPTION_VALUE, "EVENT", 0,
      "Weigh stacks by this event's total, not by the first event's samples", 0},
     {0},
@@ -157,19 +160,33 @@ void cli_say_scaling(const struct kt_profile *profile)
     }
 }
 
+static int print_waits(const struct job *job, FILE *out, struct kt_error *err)
+{
+    const struct kt_wait_table table = {job->profile, &job->view, .limit = HOTTEST_COUNT};
+
+    if (kt_wait_table_write(out, &table, err) || cli_flush(err))
+        return -1;
+    cli_say("wrote " CLI_USUAL_PROFILE "; 'ktally report " CLI_USUAL_PROFILE
+            " --waits --ignore FUNCTION' leaves out an idle pool, and '--value wall -o wall.html' "
+            "draws it all");
+    return 0;
+}
+
 static int print_hottest(const struct job *job, struct kt_error *err)
 {
     struct kt_function_table table = {.profile = job->profile,
                                       .view = job->view,
                                       .formulas = &job->builtin_ratios,
                                       .limit = HOTTEST_COUNT};
+    FILE *out = job->output->beside_command ? stderr : stdout;
 
+    if (kt_profile_has_waits(job->profile) && !job->output->value)
+        return print_waits(job, out, err);
     if (!job->output->by_given)
         table.view.key_count = 0;
     table.order = kt_function_table_usual_order(&table);
     table.needs_self = table.order == KT_ORDER_SELF;
-    if (kt_function_table_write(job->output->beside_command ? stderr : stdout, &table, err) ||
-        cli_flush(err))
+    if (kt_function_table_write(out, &table, err) || cli_flush(err))
         return -1;
     cli_say("wrote " CLI_USUAL_PROFILE "; 'ktally report " CLI_USUAL_PROFILE
             " -o flame.html' draws it");

@@ -13,6 +13,7 @@
 
 enum {
     OPTION_OFF_CPU = 0x5200,
+    OPTION_WAKERS,
     OPTION_UNWIND,
     OPTION_NO_INLINE,
     OPTION_DEBUGINFOD,
@@ -32,7 +33,10 @@ struct record {
 static const struct argp_option options[] = {
     {"freq", 'F', "HZ", 0, "Samples a second of each event on each CPU (default 99)", 0},
     {"count", 'c', "PERIOD", 0, "One sample every PERIOD events, or nanoseconds of a clock", 0},
-    {"off-cpu", OPTION_OFF_CPU, NULL, 0, "Add time asleep (off-cpu) and time runnable", 0},
+    {"off-cpu", OPTION_OFF_CPU, NULL, 0, "Add time asleep (off-cpu) and runnable, with its reasons",
+     0},
+    {"wakers", OPTION_WAKERS, NULL, 0,
+     "The same, and put the stack that ended a sleep on top of it", 0},
     {"unwind", OPTION_UNWIND, "auto|fp", 0, "Use unwind tables (default), or frame pointers only",
      0},
     {"no-inline", OPTION_NO_INLINE, NULL, 0, "Read no DWARF: no inlined frames, files or lines", 0},
@@ -69,6 +73,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         return 0;
     case OPTION_OFF_CPU:
         sampling->off_cpu = true;
+        return 0;
+    case OPTION_WAKERS:
+        sampling->off_cpu = sampling->wakers = true;
         return 0;
     case OPTION_UNWIND:
         sampling->frame_pointers_only = !strcmp(text, "fp");
@@ -122,7 +129,7 @@ static const struct argp parser = {
            "  ktally record -o flame.html -- xz -k big.tar\n"
            "  ktally record -p 1234 -d 10s -F 999 -o - | flamegraph.pl > flame.svg\n"
            "  ktally record -G system.slice -d 1m --by cgroup,comm -o services.pb.gz\n"
-           "  ktally record --off-cpu --value off-cpu -o waits.html -- make\n"
+           "  ktally record --wakers --value wall -o waits.html -- make\n"
            "  ktally record -e page-faults -c 1 --by data -o - -- ./program",
     .children = children,
 };
@@ -139,6 +146,8 @@ static int choose_keys(struct record *record, struct kt_error *err)
     KT_VEC_EACH (name, &record->output.by)
         if (kt_keys_add(&record->sampling.keys, *name, err))
             return kt_fail_within(err, "--by");
+    if (record->sampling.keys & KT_KEY_WAIT && !record->sampling.off_cpu)
+        return kt_fail_usage(err, "--by: 'wait' and 'behind' need --off-cpu");
     record->sampling.keeps_pids = record->sampling.keys & KT_KEY_PID;
     record->sampling.keys |= KT_KEY_COMM | KT_KEY_PID | KT_KEY_CGROUP;
     return 0;
@@ -184,6 +193,7 @@ int cli_record(int argc, char **argv)
                                          .profile_budget = 64 << 20,
                                          .drain_ns = 2 * KT_NS_PER_SECOND,
                                          .one_profile = true,
+                                         .timed = true,
                                          .notices = cli_notices}};
     struct cli_run *run = NULL;
     struct kt_error err;

@@ -7,6 +7,7 @@
 #include "cli/report_options.h"
 #include "cli/report_sources.h"
 #include "format/function_source.h"
+#include "format/wait_table.h"
 #include "profile/growth.h"
 #include "profile/wall.h"
 
@@ -210,6 +211,11 @@ static int print_table(const struct report *report, struct kt_error *err)
     const struct kt_function_source source = {report->profile, report->view.column, table->pivot,
                                               report->options.source_folder, &cli_notices};
 
+    if (report->options.lists_waits)
+        return kt_wait_table_write(
+            stdout,
+            &(struct kt_wait_table){report->profile, &report->view, table->format, table->limit},
+            err);
     if (table->scope == KT_FUNCTIONS_PIVOT && table->format == KT_TABLE_TEXT)
         return kt_function_source_write(stdout, &source, err);
     return kt_function_table_write(stdout, table, err);

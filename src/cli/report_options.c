@@ -30,6 +30,7 @@ enum {
     OPTION_SLICE,
     OPTION_FAIL_OVER,
     OPTION_LINES,
+    OPTION_WAITS,
     OPTION_SOURCE,
     OPTION_SOURCE_DIR,
     OPTION_STDIO,
@@ -60,6 +61,7 @@ static const struct argp_option report_options[] = {
     {"callers", OPTION_CALLERS, "FUNCTION", 0, "List what calls this function", 0},
     {"callees", OPTION_CALLEES, "FUNCTION", 0, "List what this function calls", 0},
     {"lines", OPTION_LINES, NULL, 0, "Give each source line a row", 0},
+    {"waits", OPTION_WAITS, NULL, 0, "List the waits instead, with their reasons and causes", 0},
     {"source", OPTION_SOURCE, "FUNCTION", 0, "Print this function's source, with its weights", 0},
     {"source-dir", OPTION_SOURCE_DIR, "DIR", 0, "Look for its source files in this folder", 0},
     {"stdio", OPTION_STDIO, NULL, 0, "Print the table, also beside -o", 0},
@@ -161,6 +163,9 @@ static error_t parse_table_option(struct cli_report_options *options, int key, c
         break;
     case OPTION_LINES:
         table->grain = KT_GRAIN_LINE;
+        break;
+    case OPTION_WAITS:
+        options->lists_waits = true;
         break;
     case OPTION_SOURCE_DIR:
         options->source_folder = text;
@@ -328,6 +333,9 @@ static void check_options(const struct cli_report_options *options)
         cli_usage_error("--fail-over needs --diff");
     if (options->table.grain == KT_GRAIN_LINE && options->compares)
         cli_usage_error("lines move between versions, so --lines and --source take no --diff");
+    if (options->lists_waits &&
+        (options->compares || options->table.pivot || options->table.grain != KT_GRAIN_FUNCTION))
+        cli_usage_error("--waits takes no --diff, --callers, --callees, --lines or --source");
     if (options->source_folder && options->table.scope != KT_FUNCTIONS_PIVOT)
         cli_usage_error("--source-dir needs --source");
     KT_VEC_EACH (path, &options->output.paths) {

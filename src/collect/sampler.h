@@ -14,6 +14,9 @@ struct kt_sampler_options {
     unsigned keys;                      /* a set of enum kt_key: the labels that samples carry */
     bool workload_labels;               /* with KT_KEY_CGROUP: also its unit, container and pod */
     bool off_cpu;
+    bool wakers;        /* with off_cpu: each sleep also gets the stack that ended it */
+    bool samples_waits; /* with off_cpu and no wakers: take short waits by their length, cheaply */
+    bool timed;         /* with one_profile: keep when each sample fell */
     bool frame_pointers_only;
     bool no_inline;
     bool debuginfod;
@@ -56,8 +59,8 @@ KT_DEFINE_CLEANUP(struct kt_sampler, kt_sampler_free)
 /*
  * From now on takes at most this share of the samples that the options ask for, and returns the
  * share in force: 1, 1/2, 1/3 and so on, down to 1/1024. Each sample then stands for that much
- * more, so events' totals stay right, while counts of samples are those taken. Waits are not
- * affected. Any thread may call it, at any time.
+ * more, so events' totals stay right, while counts of samples are those taken. Exact waits are
+ * not affected. Any thread may call it, at any time.
  */
 double kt_sampler_set_share(struct kt_sampler *sampler, double share);
 

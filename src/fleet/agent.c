@@ -97,6 +97,7 @@ static int open_collectors(struct kt_agent *agent, struct kt_error *err)
     sampler.max_memory = options->max_memory - counting;
     sampler.keys = KT_KEY_COMM | KT_KEY_CGROUP;
     sampler.workload_labels = true;
+    sampler.samples_waits = true;
     sampler.drain_ns = kt_agent_tick_ns(agent);
     sampler.notices = options->notices;
     return kt_profiler_open(agent->scope, &sampler, &agent->profiler, err);

@@ -75,8 +75,9 @@ static void greedy_tenants_leave_room_for_the_next(void **state)
 
 static void a_wait_with_an_unknown_context_is_not_taken_for_samples(void **state)
 {
-    const struct kt_sample_plan plan = {.options = {.off_cpu = true}};
-    const struct kt_row_key key = {.context = kt_context_id(1, KT_OFF_CPU_EVENT)};
+    const struct kt_sample_plan plan = {.options = {.off_cpu = true},
+                                        .settings.value_words = KT_WAIT_PART_COUNT};
+    const struct kt_whole_key key = {.row.context = kt_context_id(1, KT_OFF_CPU_EVENT)};
     KT_CLEANUP(kt_profile_freep) struct kt_profile *profile = kt_profile_new();
     struct kt_announced announced = {0};
     struct kt_tally tally;
@@ -84,7 +85,7 @@ static void a_wait_with_an_unknown_context_is_not_taken_for_samples(void **state
     (void)state;
     assert_ok(kt_late_open(&announced.sources, NULL, &announced.dictionary, &announced.late, &err));
     assert_ok(kt_tally_init(&tally, &plan, NULL, &announced, &err));
-    assert_ok(kt_tally_take(&tally, &key, (const uint64_t[]){5000000, 7000}, 1, &err));
+    assert_ok(kt_tally_take(&tally, &key, (const uint64_t[]){5000000, 7000, 0, 0}, 1, &err));
     assert_ok(kt_tally_begin(&tally, profile, &err));
     assert_ok(kt_tally_add_rows(&tally, true, &err));
     assert_int_equal(tally.lost, 0);

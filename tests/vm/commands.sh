@@ -33,7 +33,7 @@ test_record_finds_whole_stacks_on_and_off_the_cpu() {
     local ticks=150 cpu_ns asleep_ns samples
     "${LOGGED[@]}" ktally record -F 199 -e '{cpu-clock,page-faults}:S' --off-cpu -o out.pb.gz \
         -o on.folded -- "$WORKLOADS/own_clocks" 199 $ticks >clocks
-    ktally report out.pb.gz --value off-cpu -o off.folded
+    ktally report out.pb.gz --value wall -o off.folded
     grep -hE ';main;(work|rest)' on.folded off.folded
     read -r cpu_ns asleep_ns <clocks
     samples=$(weight_of ';_start;.*;main;work' on.folded)
@@ -52,6 +52,15 @@ test_record_finds_a_wait_that_began_before_the_run() {
     kill -KILL "$PID"
     cat out.folded
     holds "$(weight_of '^deep;_start;.*;main;descend;.*_.k.' out.folded) >= 0.2e9"
+}
+
+test_record_finds_who_ended_a_wait() {
+    "${LOGGED[@]}" ktally record --wakers --by wait --value off-cpu -o out.folded -- "$WORKLOADS/waiting" pipe 1500
+    cat out.folded
+    holds "$(weight_of '^poll;.*;consume;.*;.woken by producer.;_start;.*;main' out.folded) > \
+        0.9 * $(weight_of ';consume;.*pipe_read' out.folded)"
+    holds "$(weight_of '^sleep;.*;produce;.*;.woken by a timer interrupt. ' out.folded) > \
+        0.9 * $(weight_of ';produce;.*nanosleep' out.folded)"
 }
 
 with_tracefs() {
@@ -163,11 +172,29 @@ test_agent_counts_in_turns() {
     grep -q 'counted in turns' log
 }
 
+has_sampled_a_wait() {
+    "$STEPS" join "$CGROUP_DIR" nap 200
+    ktally report store --by wait --value off-cpu -o out.folded 2>/dev/null &&
+        grep '^sleep;_start;.*;main;take_steps;.*usleep.*nanosleep_.k.' out.folded
+}
+
+test_agent_samples_waits() {
+    make_cgroup
+    background "${LOGGED[@]}" ktally agent -G "$CGROUP" --off-cpu --max-overhead 100 --interval 1s --store store --listen none
+    until has_stored; do
+        kill -0 "$PID"
+        sleep 0.2
+    done
+    eventually has_sampled_a_wait
+    kill "$PID"
+    wait "$PID"
+}
+
 # What cannot run in this guest: with one CPU nothing is plugged, and sched_exit_tp is newer than 6.12.
 idle_programs() {
     echo -n none
     [[ $GUEST == x86* ]] || echo -n '|.*_hotplug'
-    [[ $GUEST == *-7* ]] || echo -n '|count/count_arrival'
+    [[ $GUEST == *-7* ]] || echo -n '|count/count_arrival|sample/on_scope_arriva'
 }
 
 # Reads what the tests above logged.

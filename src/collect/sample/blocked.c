@@ -17,9 +17,6 @@
 #include "base/vec.h"
 #include "collect/read/child.h"
 
-/* A walk may have to wait for a file to be opened and its table compiled, for each file in turn. */
-#define PATIENCE_NS (4 * KT_NS_PER_SECOND)
-#define PATIENCE_FOR_TABLES_NS (20 * KT_NS_PER_SECOND)
 #define RETRY_US 5000
 /* A child that sleeps, this long after its last task, is given up, and that task's process too. */
 #define HUNG_MS 1000
@@ -31,6 +28,7 @@ struct search {
     size_t count;
     size_t current; /* the task that the child is at */
     uint64_t files_deadline_ns, deadline_ns;
+    pid_t abandoned;
     struct entry {
         struct kt_blocked_task task;
         bool done;
@@ -133,9 +131,14 @@ static void close_all_but(const int kept[3])
     close_range((unsigned)last + 1, ~0U, 0);
 }
 
-static bool is_over(const struct search *search)
+/* The time until the next look at the child; 0 to give up. A signal cuts only a long search short.
+ */
+static int next_look_ms(const struct search *search)
 {
-    return kt_clock_ns(CLOCK_MONOTONIC) > search->deadline_ns || kt_is_told_to_end();
+    const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC);
+    const uint64_t left_ms = (KT_MAX(search->deadline_ns, now) - now) / KT_NS_PER_MS;
+
+    return left_ms <= HUNG_MS ? (int)left_ms : kt_is_told_to_end() ? 0 : HUNG_MS;
 }
 
 /* Sets `hung` if the child had to be abandoned, at search->current. */
@@ -162,22 +165,24 @@ static int run_child(const struct kt_sample_program *program, struct search *sea
 
     char bytes[4096];
     do
-        *hung = (!poll(&(struct pollfd){.fd = reader, .events = POLLIN}, 1, HUNG_MS) &&
+        *hung = (!poll(&(struct pollfd){.fd = reader, .events = POLLIN}, 1, next_look_ms(search)) &&
                  !kt_child_is_runnable(&(struct kt_child){.pid = child})) ||
-                is_over(search);
+                !next_look_ms(search);
     while (!*hung && read(reader, bytes, sizeof(bytes)));
     if (*hung)
         kill(child, SIGKILL);
     /* Its end closes the pipe, unless even SIGKILL cannot end it. */
     if (!*hung || poll(&(struct pollfd){.fd = reader}, 1, KILL_MS) > 0)
         waitpid(child, NULL, 0);
+    else
+        search->abandoned = child;
     return 0;
 }
 
 static int walk_listed(const struct kt_sample_program *program, struct search *search,
                        struct kt_error *err)
 {
-    for (bool hung = true; hung && !is_over(search);) {
+    for (bool hung = true; hung && next_look_ms(search);) {
         if (run_child(program, search, &hung, err))
             return -1;
         for (size_t i = 0; hung && i < search->count; i++)
@@ -187,7 +192,8 @@ static int walk_listed(const struct kt_sample_program *program, struct search *s
     return 0;
 }
 
-int kt_blocked_find(const struct kt_sample_program *program, bool patient, struct kt_error *err)
+int kt_blocked_find(const struct kt_sample_program *program, struct kt_blocked_patience patience,
+                    pid_t *abandoned, struct kt_error *err)
 {
     KT_AUTO_VEC KT_VEC(struct kt_blocked_task) tasks = {0};
     KT_AUTO_CLOSE int list = bpf_iter_create(bpf_link__fd(program->find_blocked));
@@ -216,10 +222,11 @@ int kt_blocked_find(const struct kt_sample_program *program, bool patient, struc
         search->entries[search->count++].task = *task;
 
     const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC);
-    search->files_deadline_ns = now + PATIENCE_NS;
-    search->deadline_ns = now + (patient ? PATIENCE_FOR_TABLES_NS : PATIENCE_NS);
+    search->files_deadline_ns = now + patience.for_files_ns;
+    search->deadline_ns = now + patience.in_all_ns;
 
     const int status = walk_listed(program, search, err);
+    *abandoned = search->abandoned;
     munmap(search, size);
     return status;
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/lock.h"
+#include "profile/wall.h"
 
 /* Past this, stacks are forgotten, and the kernel announces afresh those that still occur. */
 #define DICTIONARY_BYTES_FOR_A_ROW 512
@@ -101,35 +102,6 @@ uint64_t kt_sampler_on_turn(void *context, bool holder_ended)
     return wanted ? look(sampler) : UINT64_MAX;
 }
 
-static int take_open_wait(void *context, const void *tid, const void *value, struct kt_error *err)
-{
-    struct kt_sampler *sampler = context;
-    const struct kt_wait *wait = value;
-    uint64_t values[KT_VALUE_COUNT] = {0};
-
-    (void)tid;
-    kt_wait_measure(wait, sampler->program.control->began_ns, sampler->stopped_ns, (__u64 *)values);
-    if (wait->key.user == KT_OVER_SHARE &&
-        kt_tally_loss(&sampler->tally, "lost", "over_share", 1, err))
-        return -1;
-    if (wait->key.context)
-        return kt_tally_take(&sampler->tally, &wait->key, values, sampler->collected_ns, err);
-    if (kt_tally_loss(&sampler->tally, "lost", "ring_full", 1, err))
-        return -1;
-    return kt_tally_lost(&sampler->tally, KT_OFF_CPU_EVENT, values, err);
-}
-
-/* A wait can last for ever, and its stack is named only at its end. */
-static int await_open_wait(void *context, const void *tid, const void *value, struct kt_error *err)
-{
-    struct kt_sampler *sampler = context;
-    const struct kt_wait *wait = value;
-
-    (void)tid, (void)err;
-    kt_tally_await(&sampler->tally, &wait->key);
-    return 0;
-}
-
 static uint64_t growth(const __u64 *count, __u64 *before)
 {
     const uint64_t step = __atomic_load_n(count, __ATOMIC_RELAXED) - *before;
@@ -147,6 +119,7 @@ static int take_drops(struct kt_sampler *sampler, struct kt_error *err)
         [KT_DROP_FAILED_READ] = {"unsampled", "failed_reads"},
         [KT_DROP_NESTED] = {"lost", "nested"},
         [KT_DROP_OVER_SHARE] = {"lost", "over_share"},
+        [KT_DROP_MISSED_SWITCH] = {"lost", "missed_switch"},
     };
     const struct kt_sample_control *control = sampler->program.control;
 
@@ -286,8 +259,7 @@ static int tidy(struct kt_sampler *sampler, struct kt_error *err)
     pthread_mutex_lock(&sources->lock);
     sources->round++;
     pthread_mutex_unlock(&sources->lock);
-    if (sampler->plan.options.off_cpu &&
-        kt_bpf_read(sampler->program.waits, await_open_wait, sampler, err))
+    if (kt_waits_keep(&sampler->waits, &sampler->tally, err))
         return -1;
     kt_tally_ask(&sampler->tally);
     if (sampler->sweep_due)
@@ -307,6 +279,7 @@ static void cover(struct kt_sampler *sampler, struct kt_profile *profile)
 {
     const uint64_t now = sampler->stopped_ns ?: kt_clock_ns(CLOCK_MONOTONIC);
 
+    sampler->tally.drained = (struct kt_span){sampler->drained_unix_ns, now - sampler->drained_ns};
     kt_profile_cover(profile, sampler->drained_unix_ns, now - sampler->drained_ns);
     sampler->drained_unix_ns += now - sampler->drained_ns;
     sampler->drained_ns = now;
@@ -347,11 +320,10 @@ int kt_sampler_drain(struct kt_sampler *sampler, struct kt_profile *profile, str
     if (new_epoch)
         begin_epoch(sampler);
     cover(sampler, profile);
-    if (collect(sampler, err) || kt_tally_begin(&sampler->tally, profile, err) ||
-        take_gaps(sampler, err) ||
-        (last && sampler->plan.options.off_cpu &&
-         kt_bpf_drain(sampler->program.waits, take_open_wait, sampler, err)) ||
-        add_rows(sampler, last, err) || take_drops(sampler, err) || (!last && tidy(sampler, err)))
+    if (kt_waits_flush(&sampler->waits, sampler->stopped_ns, err) || collect(sampler, err) ||
+        kt_tally_begin(&sampler->tally, profile, err) || take_gaps(sampler, err) ||
+        add_rows(sampler, last, err) || take_drops(sampler, err) ||
+        kt_profile_derive_wall(profile, err) || (!last && tidy(sampler, err)))
         return -1;
     sampler->sweep_due = new_epoch;
     kt_sampler_renew_shares(sampler);

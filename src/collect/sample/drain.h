@@ -5,6 +5,7 @@
 #include "collect/sample/rows.h"
 #include "collect/sample/tally.h"
 #include "collect/sample/taps.h"
+#include "collect/sample/waits.h"
 
 struct kt_sampler {
     struct kt_sample_plan plan;
@@ -14,6 +15,7 @@ struct kt_sampler {
     struct kt_intake intake;
     struct kt_rows kernel_rows;
     struct kt_taps *taps;
+    struct kt_waits waits;
     uint64_t map_bytes;   /* of those that do not grow */
     uint64_t deadline_ns; /* of a reader's job */
 

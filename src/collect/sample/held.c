@@ -63,6 +63,18 @@ uint64_t kt_row_user_frame(const struct kt_resolved *row, size_t index)
     return index ? row->user->frames[index - 1] : row->user_leaf;
 }
 
+int kt_row_push_user(const struct kt_resolved *row, struct kt_namer *namer, uint64_t from_ns,
+                     struct kt_error *err)
+{
+    KT_LOCK(&namer->announced->sources.lock);
+
+    for (size_t i = kt_row_user_depth(row); i-- > 0;)
+        if (kt_namer_push_user(namer, kt_row_user_frame(row, i), row->context->process, from_ns,
+                               err))
+            return -1;
+    return 0;
+}
+
 static bool ask_data(struct kt_sources *sources, const struct kt_context *context)
 {
     const bool in_file =
@@ -76,17 +88,18 @@ static bool ask_data(struct kt_sources *sources, const struct kt_context *contex
            kt_source_ask(file, (struct kt_question){(uint32_t)context->data, KT_QUESTION_DATA});
 }
 
-bool kt_row_ask(struct kt_namer *namer, const struct kt_held_key *key, struct kt_resolved *row)
+static bool ask_stacks(struct kt_namer *namer, const struct kt_row_key *key, uint64_t from_ns,
+                       struct kt_resolved *row)
 {
     struct kt_announced *announced = namer->announced;
     struct kt_sources *sources = &announced->sources;
     struct kt_source *source = NULL;
 
-    if (key->row.user == KT_OVER_SHARE)
+    if (key->user == KT_OVER_SHARE)
         return true;
-    kt_dictionary_keep(&announced->dictionary, &key->row);
+    kt_dictionary_keep(&announced->dictionary, key);
 
-    bool ready = kt_row_resolve(&announced->dictionary, &key->row, row);
+    bool ready = kt_row_resolve(&announced->dictionary, key, row);
     const struct kt_context *context = row->context;
     if (!context)
         return false;
@@ -108,10 +121,18 @@ bool kt_row_ask(struct kt_namer *namer, const struct kt_held_key *key, struct kt
         }
         if (source && in_file && !kt_namer_knows(namer, frame))
             ready &= kt_source_ask(source, (struct kt_question){.address = (uint32_t)frame});
-        else if (source && !in_file && key->from_ns != KT_NOT_YET)
-            ready &= kt_source_ask(source, (struct kt_question){frame, key->from_ns});
+        else if (source && !in_file && from_ns != KT_NOT_YET)
+            ready &= kt_source_ask(source, (struct kt_question){frame, from_ns});
     }
     return ready;
+}
+
+bool kt_row_ask(struct kt_namer *namer, const struct kt_held_key *key, struct kt_resolved *row)
+{
+    const struct kt_row_key *waker = &key->details.waker;
+    const bool has_waker = !waker->context || ask_stacks(namer, waker, key->from_ns, row);
+
+    return ask_stacks(namer, &key->row, key->from_ns, row) && has_waker;
 }
 
 size_t kt_held_ask(struct kt_held_rows *held, struct kt_namer *namer, struct kt_resolved *scratch)

@@ -10,6 +10,7 @@
 
 struct kt_held_key {
     struct kt_row_key row;
+    struct kt_row_details details;
     /* With JIT frames: the time since which its samples were taken. 0 stands for any time. */
     uint64_t from_ns;
 };
@@ -59,6 +60,10 @@ bool kt_row_resolve(struct kt_dictionary *dictionary, const struct kt_row_key *k
 size_t kt_row_user_depth(const struct kt_resolved *row);
 /* Counted from the innermost. */
 uint64_t kt_row_user_frame(const struct kt_resolved *row, size_t index);
+
+/* Pushes the user frames onto the namer's stack. JIT frames get their names as of `from_ns`. */
+int kt_row_push_user(const struct kt_resolved *row, struct kt_namer *namer, uint64_t from_ns,
+                     struct kt_error *err);
 
 /* In place of a key's time: its JIT frames are not to be named yet. */
 #define KT_NOT_YET UINT64_MAX

@@ -102,7 +102,7 @@ static const char *data_name(struct kt_labeller *labeller, const struct kt_conte
     return labeller->variable;
 }
 
-static void add(struct kt_labeller *labeller, const char *key, const char *value)
+void kt_labeller_add(struct kt_labeller *labeller, const char *key, const char *value)
 {
     labeller->labels[labeller->count++] = (struct kt_label){key, value};
 }
@@ -113,9 +113,9 @@ void kt_labeller_fill_cgroup(struct kt_labeller *labeller, const struct kt_conte
     if (labeller->keys & KT_KEY_CGROUP) {
         const struct kt_workload *workload = &labeller->cgroup.workload;
         kt_scope_describe(labeller->scope, context->cgroup, &labeller->cgroup);
-        add(labeller, "cgroup", labeller->cgroup.path);
+        kt_labeller_add(labeller, "cgroup", labeller->cgroup.path);
         for (size_t i = 0; labeller->workload && i < workload->count; i++)
-            add(labeller, workload->items[i].key, workload->items[i].value);
+            kt_labeller_add(labeller, workload->items[i].key, workload->items[i].value);
     }
 }
 
@@ -125,22 +125,22 @@ int kt_labeller_fill(struct kt_labeller *labeller, const struct kt_context *cont
     kt_labeller_fill_cgroup(labeller, context);
     if (labeller->keys & KT_KEY_COMM) {
         memcpy(labeller->comm, context->comm, sizeof(context->comm));
-        add(labeller, "comm", labeller->comm);
+        kt_labeller_add(labeller, "comm", labeller->comm);
     }
     if (labeller->keys & KT_KEY_CPU) {
         snprintf(labeller->cpu, sizeof(labeller->cpu), "%u", context->cpu);
-        add(labeller, "cpu", labeller->cpu);
+        kt_labeller_add(labeller, "cpu", labeller->cpu);
     }
     if (labeller->keys & KT_KEY_DATA)
-        add(labeller, "data", data_name(labeller, context));
+        kt_labeller_add(labeller, "data", data_name(labeller, context));
     if (labeller->keys & KT_KEY_PID) {
         if (!write_pid(labeller, context))
             return kt_fail_memory(err);
-        add(labeller, "pid", labeller->pid);
+        kt_labeller_add(labeller, "pid", labeller->pid);
     }
     if (labeller->keys & KT_KEY_TID) {
         snprintf(labeller->tid, sizeof(labeller->tid), "%u", context->tid);
-        add(labeller, "tid", labeller->tid);
+        kt_labeller_add(labeller, "tid", labeller->tid);
     }
     return 0;
 }

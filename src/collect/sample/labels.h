@@ -14,7 +14,7 @@ struct kt_labeller {
     struct kt_sources *sources;
     struct kt_map pid_users; /* by pid: the start time of each process that has had it, in order */
 
-    struct kt_label labels[6 + KT_MAX_WORKLOAD_LABELS];
+    struct kt_label labels[8 + KT_MAX_WORKLOAD_LABELS];
     size_t count;
     char comm[17], pid[32], tid[16], cpu[16];
     char variable[KT_MAX_NAME + 1];
@@ -31,6 +31,9 @@ void kt_labeller_fill_cgroup(struct kt_labeller *labeller, const struct kt_conte
 /* Fills `labels` and `count`, until the next call. */
 int kt_labeller_fill(struct kt_labeller *labeller, const struct kt_context *context,
                      struct kt_error *err);
+
+/* Adds to what was last filled in. The strings are borrowed. */
+void kt_labeller_add(struct kt_labeller *labeller, const char *key, const char *value);
 
 /* Makes the pid that was last filled in "other". */
 void kt_labeller_merge_pid(struct kt_labeller *labeller);

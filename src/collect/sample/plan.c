@@ -131,8 +131,6 @@ static void plan_rows(struct kt_sample_plan *plan, double rate, double paced_rat
     const uint32_t early =
         power_of_two_within(KT_MAX(paced_rate, 4096.0 * online_cpus), 32768, MOST_ROWS);
 
-    settings->key_words = sizeof(struct kt_row_key) / 8;
-    settings->value_words = KT_VALUE_READS + settings->read_count;
     settings->seen_mask = power_of_two_within(4.0 * ample, 32768, 512 * 1024) - 1;
     if (options->max_stacks)
         return;
@@ -146,7 +144,9 @@ static void plan_rows(struct kt_sample_plan *plan, double rate, double paced_rat
 static void plan_sizes(struct kt_sample_plan *plan, int online_cpus)
 {
     const struct kt_sampler_options *options = &plan->options;
-    double rate = options->off_cpu ? ASSUMED_RATE : 0, paced_rate = 0;
+    const double wait_rate = (double)(options->frequency ?: DEFAULT_FREQUENCY);
+    double paced_rate = plan->settings.samples_waits ? wait_rate : 0;
+    double rate = options->off_cpu && !plan->settings.samples_waits ? ASSUMED_RATE : paced_rate;
 
     for (size_t i = 0; i < plan->settings.event_count; i++) {
         const struct kt_planned_event *planned = &plan->events[i];
@@ -162,7 +162,32 @@ static void plan_sizes(struct kt_sample_plan *plan, int online_cpus)
     /* Enough for the seconds that it takes to infer a large library's rules. */
     plan->late_bytes = KT_MIN(32 * (size_t)plan->ring_bytes, 256 * MIB);
     plan->max_files = 4096;
-    plan->max_waits = options->off_cpu ? 65536 : 1;
+    plan->max_threads = options->off_cpu ? 65536 : 1;
+    plan->wait_rate = wait_rate * online_cpus;
+}
+
+/* A row is only as wide as the options need. */
+static void plan_row_layout(struct kt_sample_plan *plan)
+{
+    const struct kt_sampler_options *options = &plan->options;
+    struct kt_sample_settings *settings = &plan->settings;
+    const size_t details = options->wakers    ? sizeof(struct kt_row_details)
+                           : options->off_cpu ? offsetof(struct kt_row_details, waker)
+                           : options->timed   ? offsetof(struct kt_row_details, behind)
+                                              : 0;
+
+    settings->key_words = (uint32_t)(sizeof(struct kt_row_key) + details) / 8;
+    settings->value_words =
+        KT_MAX(KT_VALUE_READS + settings->read_count, options->off_cpu ? KT_WAIT_PART_COUNT : 0);
+    settings->timed = options->timed;
+    settings->off_cpu = options->off_cpu;
+    settings->samples_waits = options->off_cpu && options->samples_waits && !options->wakers;
+    for (uint32_t i = settings->event_count; i-- > 0;) {
+        if (plan->events[i].role == KT_ROLE_OVERFLOW && kt_event_is_clock(plan->events[i].event)) {
+            settings->weighs_clock = options->off_cpu && !settings->samples_waits;
+            settings->wall_event = i;
+        }
+    }
 }
 
 static void plan_unwinding(struct kt_sample_plan *plan)
@@ -217,6 +242,7 @@ int kt_sample_plan_make(struct kt_sample_plan *plan, const struct kt_sampler_opt
     for (size_t i = 0; i < event_count; i++)
         if (plan_event(plan, i, err))
             return -1;
+    plan_row_layout(plan);
     plan_sizes(plan, kt_cpu_set_count(&online));
     plan_unwinding(plan);
     return 0;

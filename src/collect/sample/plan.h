@@ -25,8 +25,9 @@ struct kt_sample_plan {
     struct kt_sample_settings settings;
     uint32_t ring_bytes;
     uint32_t max_files;
-    uint32_t max_waits;
-    size_t late_bytes; /* of stack copies that wait in user space */
+    uint32_t max_threads; /* that are followed for --off-cpu */
+    double wait_rate;     /* stacks a second, where waits are sampled */
+    size_t late_bytes;    /* of stack copies that wait in user space */
 };
 
 int kt_sample_plan_make(struct kt_sample_plan *plan, const struct kt_sampler_options *options,

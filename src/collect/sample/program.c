@@ -57,10 +57,9 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     struct kt_sample_settings *settings = &program->settings;
     const bool overflows = kt_sample_plan_has(plan, KT_ROLE_OVERFLOW);
     const bool tracepoints = kt_sample_plan_has(plan, KT_ROLE_TRACEPOINT);
-    const bool off_cpu = plan->options.off_cpu;
+    const bool off_cpu = plan->options.off_cpu, sampled = plan->settings.samples_waits;
 
     *settings = plan->settings;
-    settings->off_cpu = off_cpu;
     settings->most_rows = plan->options.max_stacks;
     /* The CPUs may all add a row at the very moment that the last one is given out. */
     settings->row_slots = settings->most_rows / 2 * 3 + 2 * settings->cpu_count;
@@ -71,6 +70,7 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     skeleton->rodata_sample->settings = *settings;
     skeleton->rodata->page_shift = (uint32_t)__builtin_ctzl((unsigned long)getpagesize());
     skeleton->bss->control.stopped = true;
+    skeleton->bss->control.began_ns = UINT64_MAX;
     skeleton->bss->control.last_file_id = KT_VDSO_FILE;
     program->identify_slot = settings->cpu_count * settings->slots_per_cpu + KT_SLOT_IDENTIFY;
 
@@ -85,7 +85,14 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     bpf_map__set_max_entries(skeleton->maps.ring, plan->ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.seen, settings->seen_mask + 1);
     bpf_map__set_max_entries(skeleton->maps.files, plan->max_files);
-    bpf_map__set_max_entries(skeleton->maps.waits, plan->max_waits);
+    bpf_map__set_max_entries(skeleton->maps.threads, plan->max_threads);
+    bpf_map__set_max_entries(skeleton->maps.turn_logs, off_cpu ? settings->cpu_count : 1);
+    if (sampled) {
+        bpf_map__set_max_entries(skeleton->maps.chosen_waits, settings->cpu_count);
+        bpf_map__set_max_entries(skeleton->maps.wait_debts, KT_WAIT_DEBTS);
+    }
+    bpf_map__set_max_entries(skeleton->maps.wait_bell,
+                             sampled ? plan->ring_bytes / 16 : (uint32_t)getpagesize());
     kt_pool_size(skeleton->maps.pool, settings->pool_words);
     if (settings->read_count)
         bpf_map__set_max_entries(skeleton->maps.members,
@@ -99,7 +106,13 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     bpf_program__set_autoload(skeleton->progs.trace_stage, tracepoints);
     bpf_program__set_autoload(skeleton->progs.on_scope_switch, settings->read_count > 0);
     bpf_program__set_autoload(skeleton->progs.on_scope_exec, settings->read_count > 0);
-    bpf_program__set_autoload(skeleton->progs.on_switch, off_cpu);
+    bpf_program__set_autoload(skeleton->progs.on_scope_arrival, settings->read_count > 0);
+    bpf_program__set_autoload(skeleton->progs.on_switch, off_cpu && !sampled);
+    bpf_program__set_autoload(skeleton->progs.on_waking, plan->options.wakers);
+    bpf_program__set_autoload(skeleton->progs.on_sampled_switch, sampled);
+    bpf_program__set_autoload(skeleton->progs.on_bell, sampled);
+    bpf_program__set_autoload(skeleton->progs.on_birth, off_cpu);
+    bpf_program__set_autoload(skeleton->progs.flush_waits, off_cpu);
     bpf_program__set_autoload(skeleton->progs.on_wakeup, off_cpu);
     bpf_program__set_autoload(skeleton->progs.wait_stage, off_cpu);
     bpf_program__set_autoload(skeleton->progs.find_blocked, off_cpu);
@@ -171,7 +184,9 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
         return -1;
     program->object = skeleton->obj;
     program->control = &skeleton->bss->control;
-    program->waits = skeleton->maps.waits;
+    program->threads = skeleton->maps.threads;
+    program->wait_bell = skeleton->maps.wait_bell;
+    program->flush_waits = skeleton->progs.flush_waits;
     program->bell = skeleton->maps.bell;
     program->files = skeleton->maps.files;
     program->members = skeleton->maps.members;
@@ -194,6 +209,10 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
     struct bpf_program *each;
     bpf_object__for_each_program (each, program->object)
         bpf_program__set_autoattach(each, strchr(bpf_program__section_name(each), '/'));
+    /* Its tracepoint came with Linux 6.16. */
+    bpf_program__set_autoattach(skeleton->progs.on_scope_arrival, false);
+    if (plan->settings.read_count)
+        skeleton->links.on_scope_arrival = bpf_program__attach(skeleton->progs.on_scope_arrival);
     if (sample_bpf__attach(skeleton))
         return kt_bpf_fail(err, errno, "follow task switches");
     program->find_blocked = skeleton->links.find_blocked;

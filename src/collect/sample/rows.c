@@ -83,7 +83,7 @@ int kt_rows_visit(const struct kt_rows *rows, const kt_packed_rows *taken, kt_bp
                   void *context, struct kt_error *err)
 {
     const size_t key_words = rows->program->settings.key_words;
-    struct kt_row_key key = {0};
+    struct kt_whole_key key = {0};
 
     for (size_t at = 0; at < taken->count; at += packed_words(rows)) {
         memcpy(&key, taken->items + at, 8 * key_words);

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "base/lock.h"
-#include "collect/sample/blocked.h"
 #include "collect/sample/drain.h"
 
 /* Of a reader's job: on a shared host, elsewhere, and when it may have to download. */
@@ -57,14 +56,6 @@ static int open_readers(struct kt_sampler *sampler, struct kt_error *err)
     return kt_late_open(sources, announced->files, &announced->dictionary, &announced->late, err);
 }
 
-static int find_open_waits(struct kt_sampler *sampler, struct kt_error *err)
-{
-    if (!sampler->plan.options.off_cpu)
-        return 0;
-    __atomic_store_n(&sampler->program.control->follows_waits, true, __ATOMIC_SEQ_CST);
-    return kt_blocked_find(&sampler->program, sampler->plan.options.one_profile, err);
-}
-
 int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *options,
                     struct kt_sampler **sampler, struct kt_error *err)
 {
@@ -88,7 +79,7 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
         kt_rows_open(&made->kernel_rows, program, err))
         return -1;
     kt_sampler_renew_shares(made);
-    program->control->shares.most_waits = plan->max_waits / 2;
+    program->control->shares.most_waits = plan->max_threads / 2;
     announced->dictionary.limit = made->budget.dictionary;
     announced->runtimes = kt_runtimes_new(program, &plan->options.notices, made->budget.functions);
     if (!announced->runtimes)
@@ -99,12 +90,14 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
                                                  .notices = &plan->options.notices};
     kt_tally_init(&made->tally, plan, scope, announced);
     if (open_readers(made, err) || kt_intake_open(&made->intake, program, announced, err) ||
-        find_open_waits(made, err) || kt_taps_open(plan, program, &made->taps, err))
+        kt_waits_open(&made->waits, plan, program, err) ||
+        kt_taps_open(plan, program, &made->taps, err))
         return -1;
 
     KT_LOCK(&made->rows_lock);
     made->drained_unix_ns = kt_clock_ns(CLOCK_REALTIME);
     made->drained_ns = program->control->began_ns = kt_clock_ns(CLOCK_MONOTONIC);
+    made->tally.began_unix_ns = made->drained_unix_ns;
     made->collected_ns = made->epoch_ns = made->drained_ns;
     __atomic_store_n(&program->control->stopped, false, __ATOMIC_SEQ_CST);
     *sampler = KT_TAKE(made);
@@ -118,6 +111,7 @@ void kt_sampler_free(struct kt_sampler *sampler)
 
     struct kt_announced *announced = &sampler->announced;
     kt_taps_free(sampler->taps);
+    kt_waits_close(&sampler->waits);
     if (announced->sources.readers)
         kt_readers_stop(announced->sources.readers);
     kt_intake_close(&sampler->intake);
@@ -142,6 +136,7 @@ double kt_sampler_set_share(struct kt_sampler *sampler, double share)
         share > 1.0 / MOST_THINNING ? (uint64_t)ceil(1 / KT_MIN(share, 1) - 1e-9) : MOST_THINNING;
 
     __atomic_store_n(&sampler->program.control->thinning, run, __ATOMIC_RELAXED);
+    kt_waits_set_share(&sampler->waits, 1 / (double)run);
     return 1 / (double)run;
 }
 
@@ -151,10 +146,12 @@ void kt_sampler_stop(struct kt_sampler *sampler)
 
     if (sampler->stopped_ns)
         return;
-    __atomic_store_n(&sampler->program.control->follows_waits, false, __ATOMIC_SEQ_CST);
     __atomic_store_n(&sampler->program.control->stopped, true, __ATOMIC_SEQ_CST);
     kt_gate_wait(&sampler->program.gate);
     sampler->stopped_ns = kt_clock_ns(CLOCK_MONOTONIC);
+    /* The ticks of sampled waits drift from this clock, so those end at the last drain instead. */
+    if (!sampler->plan.settings.samples_waits)
+        sampler->program.control->waits.until_ns = sampler->stopped_ns;
     kt_taps_stop(sampler->taps);
 }
 

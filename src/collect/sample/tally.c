@@ -5,11 +5,14 @@
 #include <string.h>
 
 #include "base/lock.h"
+#include "collect/sample/wait_rows.h"
 
 /* What a row takes in a profile, beside the ids of its frames. */
 #define ROW_BYTES 160
 /* In a run of many profiles, a row that has waited this long for names goes without. */
 #define LONGEST_HOLD_NS (30 * KT_NS_PER_SECOND)
+#define MOST_TIMED_PARKED_ROWS 200000
+#define PARKED_SLICES 65536
 
 static const char *const truncation_reasons[KT_WALK_END_COUNT] = {
     [KT_WALK_GOING] = "too_deep",
@@ -41,8 +44,8 @@ void kt_tally_init(struct kt_tally *tally, const struct kt_sample_plan *plan,
                      .workload = plan->options.workload_labels,
                      .scope = scope,
                      .sources = &announced->sources},
-        .held = {.width = KT_VALUE_READS + plan->settings.read_count},
-        .parked = {.width = KT_VALUE_READS + plan->settings.read_count},
+        .held = {.width = plan->settings.value_words},
+        .parked = {.width = plan->settings.value_words},
     };
 }
 
@@ -55,6 +58,7 @@ void kt_tally_free(struct kt_tally *tally)
     kt_shares_free(&tally->profile_bytes);
     kt_shares_free(&tally->frame_bytes);
     kt_condenser_free(&tally->condenser);
+    kt_vec_free(&tally->reasons.by_frame);
 }
 
 int kt_tally_loss(struct kt_tally *tally, const char *kind, const char *reason, uint64_t count,
@@ -63,42 +67,60 @@ int kt_tally_loss(struct kt_tally *tally, const char *kind, const char *reason, 
     return count ? kt_profile_add_loss(tally->namer.profile, kind, reason, count, err) : 0;
 }
 
-/* Adds the stack that the namer holds. */
-static int add_sample(struct kt_tally *tally, uint32_t event, const uint64_t *values,
-                      size_t label_count, struct kt_error *err)
+int kt_tally_add(struct kt_tally *tally, const struct kt_value *values, size_t count,
+                 struct kt_span when, struct kt_error *err)
 {
-    struct kt_value amounts[KT_VALUE_COUNT];
-    size_t count = KT_VALUE_READS;
-
-    if (event == KT_OFF_CPU_EVENT) {
-        amounts[KT_VALUE_ASLEEP].column = tally->asleep.total;
-        amounts[KT_VALUE_RUNNABLE].column = tally->runnable.total;
-    } else {
-        amounts[KT_VALUE_SAMPLES].column = tally->columns[event].samples;
-        amounts[KT_VALUE_TOTAL].column = tally->columns[event].total;
-        for (size_t i = 1; i <= tally->plan->settings.events[event].read_count; i++)
-            amounts[count++].column = tally->columns[event + i].total;
-    }
-    for (size_t i = 0; i < count; i++)
-        amounts[i].amount =
-            event == KT_OFF_CPU_EVENT || i < KT_VALUE_TOTAL
-                ? (double)values[i]
-                : kt_scale_apply(&tally->scales[event + i - KT_VALUE_TOTAL], values[i]);
-
     const struct kt_sample sample = {tally->namer.stack.items,
                                      tally->namer.stack.count,
                                      tally->labeller.labels,
-                                     label_count,
-                                     amounts,
+                                     tally->labeller.count,
+                                     values,
                                      count};
-    return kt_profile_add_sample(tally->namer.profile, &sample, err);
+
+    return kt_profile_add_sample_at(tally->namer.profile, &sample, when, err);
+}
+
+/* A row that does not know its time lies somewhere in the drain. */
+static struct kt_span span_of(const struct kt_tally *tally, const struct kt_held_key *key)
+{
+    const struct kt_row_details *details = &key->details;
+
+    if (!key->row.context)
+        return tally->drained;
+    return (struct kt_span){tally->began_unix_ns + details->first_slice * KT_SLICE_NS,
+                            (details->last_slice - details->first_slice + 1) * KT_SLICE_NS};
+}
+
+/* Adds a row's values under the namer's stack and the labeller's labels. */
+static int add_values(struct kt_tally *tally, uint32_t event, const struct kt_held_key *key,
+                      const uint64_t *values, struct kt_error *err)
+{
+    struct kt_value amounts[KT_VALUE_COUNT];
+    size_t count = 0;
+
+    if (event == KT_OFF_CPU_EVENT)
+        return kt_wait_rows_add(tally, key, values, span_of(tally, key), err);
+    amounts[count++] =
+        (struct kt_value){tally->columns[event].samples, (double)values[KT_VALUE_SAMPLES]};
+    for (size_t i = 0; i <= tally->plan->settings.events[event].read_count; i++)
+        amounts[count++] = (struct kt_value){
+            tally->columns[event + i].total,
+            kt_scale_apply(&tally->scales[event + i], values[KT_VALUE_TOTAL + i])};
+    return kt_tally_add(tally, amounts, count, span_of(tally, key), err);
+}
+
+static double waited_ns(const uint64_t *values)
+{
+    return (double)(values[KT_WAIT_ASLEEP] + values[KT_WAIT_QUEUED] + values[KT_WAIT_THROTTLED] +
+                    values[KT_WAIT_ON_CPU]);
 }
 
 /* With a context, the values stay with its cgroup. */
 static int add_lost(struct kt_tally *tally, uint32_t event, const struct kt_context *context,
                     const uint64_t *values, struct kt_error *err)
 {
-    if (!values[0] && !values[1])
+    if (event == KT_OFF_CPU_EVENT ? waited_ns(values) == 0
+                                  : !values[KT_VALUE_SAMPLES] && !values[KT_VALUE_TOTAL])
         return 0;
     if (event != KT_OFF_CPU_EVENT)
         tally->lost += values[KT_VALUE_SAMPLES];
@@ -106,10 +128,9 @@ static int add_lost(struct kt_tally *tally, uint32_t event, const struct kt_cont
     tally->labeller.count = 0;
     if (context)
         kt_labeller_fill_cgroup(&tally->labeller, context);
-    return kt_namer_push_marker(&tally->namer, "[lost]", err) ||
-                   add_sample(tally, event, values, tally->labeller.count, err)
-               ? -1
-               : 0;
+    if (kt_namer_push_marker(&tally->namer, "[lost]", err))
+        return -1;
+    return add_values(tally, event, &(struct kt_held_key){0}, values, err);
 }
 
 int kt_tally_lost(struct kt_tally *tally, uint32_t event, const uint64_t *values,
@@ -132,6 +153,7 @@ static int lose(struct kt_tally *tally, uint32_t event, const struct kt_context 
     return add_lost(tally, event, context, values, err);
 }
 
+/* Pushes the marker that a stack begins with, if it is not whole. */
 static int mark_truncation(struct kt_tally *tally, const struct kt_resolved *row,
                            const uint64_t *values, struct kt_error *err)
 {
@@ -139,6 +161,9 @@ static int mark_truncation(struct kt_tally *tally, const struct kt_resolved *row
     const bool waiting = row->context->event == KT_OFF_CPU_EVENT;
     const uint64_t count = count_of(row->context->event, values);
 
+    if (waiting && !row->user && !row->kernel && row->user_leaf)
+        return kt_namer_push_marker(
+            &tally->namer, row->user_leaf == KT_WAIT_STARTING ? "[starting]" : "[running]", err);
     if (!user_cut && (row->kernel ? row->kernel->end == KT_WALK_ROOT : row->user != NULL))
         return 0;
     tally->truncated += waiting ? 0 : count;
@@ -146,18 +171,6 @@ static int mark_truncation(struct kt_tally *tally, const struct kt_resolved *row
                       user_cut ? truncation_reasons[row->user->end] : "kernel_stack", count, err))
         return -1;
     return kt_namer_push_marker(&tally->namer, "[truncated]", err);
-}
-
-static int push_user_frames(struct kt_tally *tally, const struct kt_resolved *row, uint64_t from_ns,
-                            struct kt_error *err)
-{
-    KT_LOCK(&tally->announced->sources.lock);
-
-    for (size_t i = kt_row_user_depth(row); i-- > 0;)
-        if (kt_namer_push_user(&tally->namer, kt_row_user_frame(row, i), row->context->process,
-                               from_ns, err))
-            return -1;
-    return 0;
 }
 
 /* The condenser learns from the second half of the budget, and acts once that is used. */
@@ -179,7 +192,7 @@ static int condense(struct kt_tally *tally, const struct kt_context *context,
     }
 
     /* A long wait must not count as rare, so time weighs as samples at 100 Hz would. */
-    const double waited = context->event == KT_OFF_CPU_EVENT ? (double)(values[0] + values[1]) : 0;
+    const double waited = context->event == KT_OFF_CPU_EVENT ? waited_ns(values) : 0;
     if (kt_condenser_take(&tally->condenser, namer->profile, namer->stack.items, context->process,
                           (double)count + waited / 1e7, tally->condensing, &stack, err))
         return -1;
@@ -189,8 +202,8 @@ static int condense(struct kt_tally *tally, const struct kt_context *context,
     return kt_tally_loss(tally, "condensed", "profile_budget", stack.elided ? count : 0, err);
 }
 
-static int add_resolved(struct kt_tally *tally, const struct kt_resolved *row, uint64_t from_ns,
-                        const uint64_t *values, struct kt_error *err)
+static int add_resolved(struct kt_tally *tally, const struct kt_resolved *row,
+                        const struct kt_held_key *key, const uint64_t *values, struct kt_error *err)
 {
     struct kt_namer *namer = &tally->namer;
     const uint32_t event = row->context->event;
@@ -202,17 +215,17 @@ static int add_resolved(struct kt_tally *tally, const struct kt_resolved *row, u
     if (!kt_shares_allow(&tally->profile_bytes, tenant, tally->announced->sources.budget->profile))
         return lose(tally, event, row->context, values, "over_share", err);
     kt_namer_begin_stack(namer);
-    if (mark_truncation(tally, row, values, err) || push_user_frames(tally, row, from_ns, err) ||
+    if (mark_truncation(tally, row, values, err) ||
+        kt_row_push_user(row, namer, key->from_ns, err) ||
         (row->kernel && kt_namer_push_kernel(namer, row->kernel, row->kernel_leaf, traced, err)) ||
         kt_labeller_fill(&tally->labeller, row->context, err) ||
-        condense(tally, row->context, values, err) ||
-        add_sample(tally, event, values, tally->labeller.count, err))
+        condense(tally, row->context, values, err) || add_values(tally, event, key, values, err))
         return -1;
 
-    const bool is_new = kt_profile_row_count(namer->profile) > rows;
+    const size_t added = kt_profile_row_count(namer->profile) - rows;
     kt_shares_add(&tally->frame_bytes, tenant, namer->new_bytes);
     kt_shares_add(&tally->profile_bytes, tenant,
-                  namer->new_bytes + (is_new ? ROW_BYTES + 4 * namer->stack.count : 0));
+                  namer->new_bytes + added * (ROW_BYTES + 4 * namer->stack.count));
     return namer->nameless ? kt_tally_loss(tally, "unnamed", nameless_reasons[namer->nameless],
                                            count_of(event, values), err)
                            : 0;
@@ -253,6 +266,21 @@ static int name_file_frames(struct kt_tally *tally, const struct kt_resolved *ro
     return 0;
 }
 
+/* Each slice of time takes a row here, so past a limit times are kept only roughly. */
+static int park(struct kt_tally *tally, struct kt_held_rows *rows, const struct kt_held_key *key,
+                const uint64_t *values, uint64_t now_ns, struct kt_error *err)
+{
+    struct kt_held_key parked = {key->row, key->details, .from_ns = 0};
+
+    if (tally->plan->options.timed && rows->rows.count >= MOST_TIMED_PARKED_ROWS) {
+        const uint32_t mask = PARKED_SLICES - 1;
+        parked.details.first_slice &= ~mask;
+        parked.details.last_slice |= mask;
+        kt_profile_blur(tally->namer.profile, PARKED_SLICES * KT_SLICE_NS);
+    }
+    return kt_held_add(rows, &parked, values, now_ns, err);
+}
+
 struct adding {
     bool all;
     bool walks_are_done; /* so a stack that is not in the dictionary will never be */
@@ -290,10 +318,9 @@ static int add_row(struct kt_tally *tally, const struct kt_held_rows *rows, size
                     err);
     if (!adding->all && lacks_perf_map(tally, row, key->from_ns, &is_let_go))
         return name_file_frames(tally, row, err)
-                   ?: kt_held_add(is_let_go ? &tally->held : &tally->parked,
-                                  &(struct kt_held_key){.row = key->row}, values, adding->now_ns,
-                                  err);
-    return add_resolved(tally, row, key->from_ns, values, err);
+                   ?: park(tally, is_let_go ? &tally->held : &tally->parked, key, values,
+                           adding->now_ns, err);
+    return add_resolved(tally, row, key, values, err);
 }
 
 int kt_tally_add_rows(struct kt_tally *tally, bool all, struct kt_error *err)
@@ -310,6 +337,9 @@ int kt_tally_add_rows(struct kt_tally *tally, bool all, struct kt_error *err)
     /* The processes that have shared a pid are numbered by birth, so all must be known first. */
     for (size_t i = 0; !result && i < rows.rows.count; i++) {
         const uint64_t id = kt_held_key(&rows, i)->row.context;
+        const uint64_t behind = kt_held_key(&rows, i)->details.behind;
+        if (behind && behind != KT_BEHIND_IDLE)
+            kt_scope_keep(tally->labeller.scope, behind);
         result = kt_labeller_note(&tally->labeller,
                                   kt_dictionary_context(&tally->announced->dictionary, id), err);
     }
@@ -320,12 +350,14 @@ int kt_tally_add_rows(struct kt_tally *tally, bool all, struct kt_error *err)
     return result;
 }
 
-int kt_tally_take(struct kt_tally *tally, const struct kt_row_key *key, const uint64_t *values,
+int kt_tally_take(struct kt_tally *tally, const struct kt_whole_key *whole, const uint64_t *values,
                   uint64_t from_ns, struct kt_error *err)
 {
-    struct kt_held_key held = {.row = *key};
+    const struct kt_row_key *key = &whole->row;
+    struct kt_held_key held = {.row = *key, .details = whole->details};
     bool timeless =
-        !tally->has_jits || kt_row_resolve(&tally->announced->dictionary, key, &tally->row);
+        !tally->has_jits || (!whole->details.waker.user &&
+                             kt_row_resolve(&tally->announced->dictionary, key, &tally->row));
 
     for (size_t i = 0; tally->has_jits && timeless && i < kt_row_user_depth(&tally->row); i++)
         timeless = KT_FRAME_TAG(kt_row_user_frame(&tally->row, i)) != KT_TAG_ADDRESS;
@@ -342,14 +374,19 @@ void kt_tally_await(struct kt_tally *tally, const struct kt_row_key *key)
 {
     struct kt_error ignored;
 
-    kt_row_ask(&tally->namer, &(struct kt_held_key){*key, KT_NOT_YET}, &tally->row);
+    kt_row_ask(&tally->namer, &(struct kt_held_key){.row = *key, .from_ns = KT_NOT_YET},
+               &tally->row);
     kt_labeller_note(&tally->labeller, tally->row.context, &ignored);
 }
 
 void kt_tally_keep_parked(struct kt_tally *tally)
 {
-    for (size_t i = 0; i < tally->parked.rows.count; i++)
-        kt_tally_await(tally, &kt_held_key(&tally->parked, i)->row);
+    for (size_t i = 0; i < tally->parked.rows.count; i++) {
+        const struct kt_held_key *key = kt_held_key(&tally->parked, i);
+        kt_tally_await(tally, &key->row);
+        if (key->details.waker.context)
+            kt_tally_await(tally, &key->details.waker);
+    }
 }
 
 static bool is_still_parked(struct kt_tally *tally, const struct kt_held_key *key)
@@ -410,6 +447,8 @@ int kt_tally_begin(struct kt_tally *tally, struct kt_profile *profile, struct kt
             kt_shares_add(&tally->profile_bytes, slot->key,
                           kt_shares_of(&tally->frame_bytes, slot->key));
     }
+    if (tally->plan->options.timed)
+        kt_profile_keep_times(profile, tally->began_unix_ns);
     kt_namer_aim(&tally->namer, profile);
     return add_events(tally, profile, err);
 }

@@ -9,6 +9,7 @@
 #include "collect/sample/held.h"
 #include "collect/sample/labels.h"
 #include "collect/sample/scale.h"
+#include "collect/sample/wait_reasons.h"
 
 struct kt_tally {
     const struct kt_sample_plan *plan;
@@ -23,6 +24,9 @@ struct kt_tally {
     /* What each tenant has put into the profile: in all, and in frames, which outlast its rows. */
     struct kt_shares profile_bytes, frame_bytes;
     struct kt_condenser condenser;
+    struct kt_wait_reasons reasons;
+    uint64_t began_unix_ns; /* slices count from it */
+    struct kt_span drained; /* the time that the drain at hand covers */
     bool condensing;
     bool has_jits; /* set it before rows are taken */
     uint64_t lost, truncated;
@@ -37,7 +41,7 @@ void kt_tally_free(struct kt_tally *tally);
  * Holds a row whose samples were taken since `from_ns`. `values` are as enum kt_row_value lays them
  * out. This and kt_tally_ask may be called between drains too.
  */
-int kt_tally_take(struct kt_tally *tally, const struct kt_row_key *key, const uint64_t *values,
+int kt_tally_take(struct kt_tally *tally, const struct kt_whole_key *whole, const uint64_t *values,
                   uint64_t from_ns, struct kt_error *err);
 
 /* Asks for the names that the held rows lack, and returns how many rows are not ready. */
@@ -61,6 +65,10 @@ void kt_tally_keep_parked(struct kt_tally *tally);
 /* Keeps, under [lost], the values of an event or of KT_OFF_CPU_EVENT that have no stack. */
 int kt_tally_lost(struct kt_tally *tally, uint32_t event, const uint64_t *values,
                   struct kt_error *err);
+
+/* Adds values to the profile, under the namer's stack and the labeller's labels. */
+int kt_tally_add(struct kt_tally *tally, const struct kt_value *values, size_t count,
+                 struct kt_span when, struct kt_error *err);
 
 /* Counts a loss, unless `count` is 0. */
 int kt_tally_loss(struct kt_tally *tally, const char *kind, const char *reason, uint64_t count,
