@@ -3,14 +3,39 @@
 groups:
   - name: ktally-ratios
     rules:
+      # rate() misses what a cgroup used before its first scrape, which is all of a short job. A
+      # series that began in the last five minutes began at zero, so the next rules take its whole
+      # value instead, unless it fell in that time: then rate() is right. Prometheus's own history
+      # says what began, and the clock only keeps out the old series of an agent that is new to it.
+      - record: cgroup:ktally_is_new:5m
+        expr: >-
+          last_over_time(ktally_cgroup_start_time_seconds[5m]) > time() - 600
+          unless last_over_time(ktally_cgroup_start_time_seconds[5m])
+          == last_over_time(ktally_cgroup_start_time_seconds[5m] offset 5m)
       - record: cgroup:ktally_cpus:rate5m
-        expr: rate(ktally_cgroup_cpu_seconds_total[5m])
+        expr: >-
+          (last_over_time(ktally_cgroup_cpu_seconds_total[5m]) / 300
+          and ignoring(event) cgroup:ktally_is_new:5m
+          unless resets(ktally_cgroup_cpu_seconds_total[5m]) > 0
+          or rate(ktally_cgroup_cpu_seconds_total[5m]))
       - record: cgroup:ktally_cost_per_hour:rate5m
-        expr: 3600 * rate(ktally_cgroup_cost_total[5m])
+        expr: >-
+          3600 * (last_over_time(ktally_cgroup_cost_total[5m]) / 300
+          and ignoring(event) cgroup:ktally_is_new:5m
+          unless resets(ktally_cgroup_cost_total[5m]) > 0
+          or rate(ktally_cgroup_cost_total[5m]))
       - record: cgroup:ktally_memory_bytes:rate5m
-        expr: rate(ktally_cgroup_memory_byte_seconds_total[5m])
+        expr: >-
+          (last_over_time(ktally_cgroup_memory_byte_seconds_total[5m]) / 300
+          and ignoring(event) cgroup:ktally_is_new:5m
+          unless resets(ktally_cgroup_memory_byte_seconds_total[5m]) > 0
+          or rate(ktally_cgroup_memory_byte_seconds_total[5m]))
       - record: cgroup_event:ktally_events:rate5m
-        expr: rate(ktally_cgroup_events_total[5m])
+        expr: >-
+          (last_over_time(ktally_cgroup_events_total[5m]) / 300
+          and ignoring(event) cgroup:ktally_is_new:5m
+          unless resets(ktally_cgroup_events_total[5m]) > 0
+          or rate(ktally_cgroup_events_total[5m]))
       # What stat shows as "/sec".
       - record: cgroup_event:ktally_events_per_cpu_second:rate5m
         expr: >-

@@ -43,9 +43,11 @@ class Scrape(FleetCase):
         self.assertEqual(first[web], before)
         self.assertLess({f"{self.cgroup.name}/{name}" for name in ODD_NAMES.values()}, set(first))
 
-        output = self.folder / "stat.json"
-        ktally("stat", "-j", "-o", output, "-G", web, "-e", "page-faults,task-clock", "--",
-               STEPS, "join", self.cgroup.child("web.service"), "touch", 5000, "spin", 300)
+        # A young series counts from zero, so stat must see all that this cgroup ever uses.
+        output, job = self.folder / "stat.json", self.cgroup.child("job")
+        name = f"{self.cgroup.name}/job"
+        ktally("stat", "-j", "-o", output, "-G", name, "-e", "page-faults,task-clock", "--",
+               STEPS, "join", job, "touch", 5000, "spin", 300)
         rows = [json.loads(line) for line in output.read_text().splitlines() if line.startswith("{")]
         faults = next(row for row in rows if row.get("event") == "page-faults")
         expected = float(faults["metric-value"]) * {"/sec": 1, "K/sec": 1e3, "M/sec": 1e6}[faults["metric-unit"]]
@@ -54,13 +56,28 @@ class Scrape(FleetCase):
         # stat divides by task-clock, and the rule by the scheduler's time, which leaves out steal.
         steal = f'{rates}{{event="task-clock"}} / 1e9 / ignoring(event) cgroup:ktally_cpus:rate5m'
         rule = f'cgroup_event:ktally_events_per_cpu_second:rate5m{{event="page-faults"}} / ignoring(event) ({steal})'
-        eventually(lambda: abs(self.query(rule).get(web, 0) / expected - 1) < 0.01, "the rule gives stat's ratio")
-        self.assertAlmostEqual(self.query('cgroup_event:ktally_running_share:rate5m{event="page-faults"}')[web], 1, 2)
+        eventually(lambda: abs(self.query(rule).get(name, 0) / expected - 1) < 0.01, "the rule gives stat's ratio")
+        self.cgroup.work("web.service")
+        share = 'cgroup_event:ktally_running_share:rate5m{event="page-faults"}'
+        self.assertAlmostEqual(eventually(lambda: self.query(share).get(web), "a running share"), 1, 2)
 
         for panel in json.loads((ROOT / "packaging/grafana/ktally.json").read_text())["panels"]:
             text = panel["targets"][0]["expr"].replace("$instance", ".*").replace("$cgroup", ".*")
-            needs_more = any(word in text for word in ("cycles", "memory_bytes", "sink"))
+            needs_more = any(word in text for word in ("cycles", "memory_bytes", "sink", "namespace"))
             self.assertTrue(self.query(text) or needs_more, panel["title"])
+
+    def test_a_job_that_ends_before_its_first_scrape_reaches_the_dashboard(self):
+        agent = self.agent("--cpu-hour", 1)
+        self.cgroup.work("job", 100)
+        self.cgroup.child("job").rmdir()
+        agent.settle()
+        self.start_prometheus(agent)
+        job = f"{self.cgroup.name}/job"
+        used = agent.metrics()[f'{CPU}{{cgroup="{job}"}}']
+        self.assertGreater(used, 0.05)
+        for panel in json.loads((ROOT / "packaging/grafana/ktally.json").read_text())["panels"][:2]:
+            text = panel["targets"][0]["expr"].replace("$instance", ".*").replace("$cgroup", ".*")
+            self.assertAlmostEqual(eventually(lambda text=text: self.query(text).get(job), panel["title"]) * 300, used)
 
     def test_series_are_bounded_and_add_up(self):
         agent = self.agent("--max-cgroups", 5, "--linger", "1s")

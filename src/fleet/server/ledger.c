@@ -20,6 +20,7 @@ enum figure {
     CPU_SECONDS,
     MEMORY,
     COST,
+    START,
     FIGURE_COUNT,
 };
 
@@ -41,6 +42,8 @@ static const struct family figure_families[FIGURE_COUNT] = {
     {"ktally_cgroup_memory_byte_seconds_total", "Memory in use, summed over time.",
      BYTE_SECONDS_PER_GIB_HOUR},
     {"ktally_cgroup_cost_total", "Cost at the agent's prices.", 1},
+    {"ktally_cgroup_start_time_seconds", "When the cgroup's series began at zero, in Unix time.",
+     1e-9},
 };
 
 static const struct family tally_families[TALLY_COUNT] = {
@@ -130,6 +133,23 @@ static bool take_room(struct kt_ledger *ledger, const struct account *parent, si
     return true;
 }
 
+/* A container's names may come a moment after its first use. False without memory. */
+static bool learn_labels(struct account *account, const struct kt_bill_row *row, size_t length)
+{
+    struct kt_labels copy;
+
+    if (row->labels.count <= account->labels.count)
+        return true;
+    const struct kt_labels labels = kt_workload_of_ancestor(row->labels, row->name, length);
+    if (labels.count <= account->labels.count)
+        return true;
+    if (!kt_labels_copy(labels, &copy))
+        return false;
+    free((void *)account->labels.items);
+    account->labels = copy;
+    return true;
+}
+
 /* The account for the first `length` bytes of a row's name; `parent` if there is no room. */
 static struct account *open_account(struct kt_ledger *ledger, const struct kt_bill_row *row,
                                     size_t length, struct account *parent, bool may_open)
@@ -143,6 +163,8 @@ static struct account *open_account(struct kt_ledger *ledger, const struct kt_bi
         return NULL;
     kt_clean_text(label);
     struct account *known = kt_map_get(&ledger->accounts, key_of(label));
+    if (known && may_open && !learn_labels(known, row, length))
+        return NULL;
     if (known || !may_open)
         return known ? known : parent;
     while (parent && ledger->size + size > ledger->max_cgroups)
@@ -201,6 +223,8 @@ int kt_ledger_add(struct kt_ledger *ledger, const struct kt_bill *bill, uint64_t
         struct account *account = account_for(ledger, row, false);
         if (!account)
             return kt_fail_memory(err);
+        if (!account->shown)
+            account->figures[START] = (double)kt_clock_ns(CLOCK_REALTIME);
         account->shown = true;
         account->charged_ns = now_ns;
         account->figures[CPU_SECONDS] += row->cpu_seconds;
@@ -284,8 +308,8 @@ static void write_series(FILE *out, const struct family *family, const struct ac
 static bool has_figure(const struct kt_ledger *ledger, const struct account *account,
                        enum figure figure)
 {
-    return account->shown &&
-           (figure == COST || (account->is_usage && (figure != MEMORY || ledger->has_memory)));
+    return account->shown && (figure == COST || figure == START ||
+                              (account->is_usage && (figure != MEMORY || ledger->has_memory)));
 }
 
 void kt_ledger_write(FILE *out, const struct kt_ledger *ledger)
