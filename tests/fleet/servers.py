@@ -72,9 +72,9 @@ def eventually(condition, what, seconds=60):
 class ClickHouse:
     """One real server. Its time zone is not UTC, so that code which assumes so fails."""
 
-    def __init__(self, folder):
-        self.folder = Path(folder)
-        self.folder.mkdir(parents=True)
+    def __init__(self, folder, chdb=CHDB):
+        self.folder, self.chdb = Path(folder), chdb
+        self.folder.mkdir(parents=True, exist_ok=True)
         self.http, self.tcp = free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.http}"
         self.process = None
@@ -89,9 +89,9 @@ class ClickHouse:
 
     def launch(self):
         command = ["/usr/sbin/clickhouse-server"]
-        if CHDB:
-            command = [sys.executable, Path(__file__).with_name("chdb.py"), CHDB, f"--path={self.folder}/data",
-                       "--listen_host=127.0.0.1", f"--http_port={self.http}", f"--tcp_port={self.tcp}"]
+        if self.chdb:
+            command = [sys.executable, Path(__file__).with_name("chdb.py"), self.chdb, f"--path={self.folder}/data",
+                       "--log-level=warning", "--listen_host=127.0.0.1", f"--http_port={self.http}", f"--tcp_port={self.tcp}"]
         with open(self.folder / "output", "w") as output:
             self.process = subprocess.Popen([*command, f"--config-file={self.folder}/config.xml"], cwd=self.folder,
                                             env={**os.environ, "TZ": "Asia/Kolkata"}, stdout=output, stderr=output)

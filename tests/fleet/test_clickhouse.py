@@ -92,8 +92,8 @@ class Shards(FleetCase):
                 sums = expected[usage["host"], row["cgroup"]]
                 sums[0] += row["cpu_ns"]
                 sums[1] += row["counts"].get("page-faults", [0])[0]
-        rows = nodes[1].sql("SELECT host, cgroup, sum(cpu_ns), sum(arraySum(counts)) FROM ktally_usage_v1 "
-                            "FINAL GROUP BY host, cgroup FORMAT JSONCompact")
+        rows = nodes[1].sql("SELECT host, cgroup, sum(cpu_ns), sum(counts[indexOf(events, 'page-faults')]) "
+                            "FROM ktally_usage_v1 FINAL GROUP BY host, cgroup FORMAT JSONCompact")
         self.assertEqual({(host, name): [int(cpu), int(count)] for host, name, cpu, count in json.loads(rows)["data"]},
                          expected)
         self.assertEqual(bill("--clickhouse", url, "--since", "30d"),

@@ -10,11 +10,11 @@ from servers import CHDB, PASSWORD, ClickHouse, eventually, start_cluster
 DAY = 86400
 MIDNIGHT = (int(time.time()) // DAY - 2) * DAY
 # Intervals end at these seconds, give or take a nanosecond, so that they lie at periods' edges.
-ENDS = [MIDNIGHT + seconds for seconds in (-400, -300, 0, 10, 300, 3600, 3700)]
+ENDS = [MIDNIGHT + seconds for seconds in (-700, -600, 0, 10, 120, 3600, 3700)]
 LABELS = [{"cgroup": "web", "comm": "nginx", **POD},
           *({"cgroup": "db", "comm": "it's", "unit": "db.service", **more}
             for more in ({}, {"wait": "lock"}, {"wait": "queued", "behind": "web"}, {"wait": "queued", "behind": "db"}))]
-WHOLE = "SELECT id, seconds FROM ktally_rollups_v1 WHERE row_count > 0"
+WHOLE = "SELECT id, seconds FROM ktally_rollups_v1 GROUP BY id, seconds HAVING max(row_count) = count()"
 
 
 def moment(seconds):
@@ -46,7 +46,10 @@ class RollupCase(FleetCase):
             return self.server.sql("EXISTS ktally_rollups_v1") == "1" and \
                 int(self.server.sql(f"SELECT count() FROM ({WHOLE}) WHERE seconds = {DAY}")) >= days
 
-        eventually(done, "the days are rolled up")
+        try:
+            eventually(done, "the days are rolled up", 180)
+        except TimeoutError:
+            self.fail(self.server.sql(WHOLE) + self.server.sql("SELECT elapsed, query FROM system.processes"))
         agent.kill()
 
     def check(self, stores, *queries):
@@ -82,7 +85,7 @@ class Single(RollupCase):
                                                       "host", "pod_name", "cgroup")),
                    *(f"-o - --where {label}" for label in ("wait=queued", "unit=db.service", f"unit={POD['unit']}",
                                                            f"container={POD['container']}", "cgroup=db")))
-        for since, until in ((-301, 300), (-300, 299), (-1, 3600), (0, 3601), (299, DAY), (-DAY, 0)):
+        for since, until in ((-601, 120), (-600, 119), (-1, 3600), (0, 3601), (119, DAY), (-DAY, 0)):
             words = ("--since", moment(MIDNIGHT + since), "--until", moment(MIDNIGHT + until))
             with self.subTest(words):
                 self.assertEqual(folded("--clickhouse", self.server.url, *words), folded(*stores, *words))

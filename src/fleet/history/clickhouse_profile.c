@@ -33,6 +33,14 @@ struct stack {
     bool found;
 };
 
+/* Frames recur so often that a direct-mapped cache in front of their table pays. */
+struct recent_frame {
+    uint64_t id;
+    uint32_t dense; /* + 1 */
+};
+
+#define RECENT_FRAMES (1 << 16)
+
 struct loader {
     struct kt_query query;
     const struct kt_filter *filter;
@@ -45,6 +53,7 @@ struct loader {
     KT_VEC(uint32_t) links; /* all stacks' frames: first dense ids, then the profile's */
     struct group *groups;
     struct stack *stacks;
+    struct recent_frame *recent;
     uint32_t *frames; /* the profile's id + 1 */
 };
 
@@ -61,6 +70,7 @@ static void loader_free(struct loader *loader)
     kt_vec_free(&loader->links);
     free(loader->groups);
     free(loader->stacks);
+    free(loader->recent);
     free(loader->frames);
 }
 
@@ -68,6 +78,11 @@ static void put_days(struct loader *loader)
 {
     fprintf(loader->query.sql, " AND day >= toDate(%" PRIu64 ")",
             (uint64_t)(loader->filter->since_unix_ns / KT_NS_PER_SECOND / KT_SECONDS_PER_DAY));
+    if (loader->filter->until_unix_ns)
+        fprintf(
+            loader->query.sql, " AND day <= toDate(%" PRIu64 ")",
+            (uint64_t)KT_MIN(loader->filter->until_unix_ns / KT_NS_PER_SECOND / KT_SECONDS_PER_DAY,
+                             UINT16_MAX - 1));
 }
 
 /* PREWHERE comes before ARRAY JOIN, and is safe with FINAL because repeated rows are equal. */
@@ -110,20 +125,17 @@ static bool read_known_id(struct kt_query *query, const struct kt_intern *ids, u
     return kt_intern_find(ids, &id, sizeof(id), dense);
 }
 
-static void put_sums(struct loader *loader, int share)
+static void put_sums(struct loader *loader, int share, int shares)
 {
     FILE *sql = loader->query.sql;
 
-    /* One number as the key is several times faster than two. */
-    fprintf(sql,
-            "SELECT bitXor(tag, stack) AS pair, any(stack), sum(taken), sum(amount) "
-            "FROM %s ARRAY JOIN stacks AS stack, samples AS taken, totals AS "
-            "amount, arrayResize(emptyArrayUInt64(), length(stacks), cityHash64(",
-            kt_source_table(loader->source));
+    kt_source_put_sums(sql, loader->source);
     put_keys(loader);
-    fputs(")) AS tag", sql);
+    fputs(")) AS hash", sql);
     put_conditions(loader, false);
-    fprintf(sql, " AND cityHash64(comm, label_values) %% %d = %d GROUP BY pair", SUM_SHARES, share);
+    if (shares > 1)
+        fprintf(sql, " AND cityHash64(cgroup, comm) %% %d = %d", shares, share);
+    fputs(" GROUP BY pair", sql);
 }
 
 /* A pair of a group and a stack may come from several shares and sources. */
@@ -148,10 +160,11 @@ static bool add_to_sum(struct loader *loader)
 static int load_sums(struct loader *loader, struct kt_error *err)
 {
     struct kt_query *query = &loader->query;
+    const int shares = query->is_old && loader->source == KT_SOURCE_ROWS ? SUM_SHARES : 1;
 
-    for (int share = 0; share < SUM_SHARES; share++) {
+    for (int share = 0; share < shares; share++) {
         fputs(share ? " UNION ALL " : "", query->sql);
-        put_sums(loader, share);
+        put_sums(loader, share, shares);
     }
     if (kt_query_run(query, NULL, err))
         return -1;
@@ -220,6 +233,20 @@ static int load_groups(struct loader *loader, struct kt_error *err)
     return 0;
 }
 
+static bool number_frame(struct loader *loader, uint64_t id, uint32_t *dense)
+{
+    struct recent_frame *recent = &loader->recent[id % RECENT_FRAMES];
+
+    if (recent->dense && recent->id == id) {
+        *dense = recent->dense - 1;
+        return true;
+    }
+    if (!number(&loader->frame_ids, id, dense))
+        return false;
+    *recent = (struct recent_frame){id, *dense + 1};
+    return true;
+}
+
 static int load_stacks(struct loader *loader, struct kt_error *err)
 {
     struct kt_query *query = &loader->query;
@@ -230,7 +257,9 @@ static int load_stacks(struct loader *loader, struct kt_error *err)
     if (kt_query_run(query, &loader->stack_ids, err))
         return -1;
     loader->stacks = calloc(kt_intern_count(&loader->stack_ids), sizeof(struct stack));
-    if (!loader->stacks || !kt_vec_reserve(&loader->links, query->rows.size / sizeof(uint64_t) + 1))
+    loader->recent = calloc(RECENT_FRAMES, sizeof(*loader->recent));
+    if (!loader->stacks || !loader->recent ||
+        !kt_vec_reserve(&loader->links, query->rows.size / sizeof(uint64_t) + 1))
         return kt_fail_memory(err);
     while (kt_query_more(query)) {
         uint32_t index, *link = loader->links.items + loader->links.count;
@@ -242,7 +271,7 @@ static int load_stacks(struct loader *loader, struct kt_error *err)
         loader->stacks[index] = (struct stack){loader->links.count, depth, true};
         loader->links.count += depth;
         for (size_t i = 0; i < depth; i++)
-            if (!number(&loader->frame_ids, kt_query_u64(query), &link[i]))
+            if (!number_frame(loader, kt_query_u64(query), &link[i]))
                 return kt_fail_memory(err);
     }
     return kt_query_check(query, err);

@@ -55,7 +55,7 @@ void kt_query_ended(struct kt_query *query, uint64_t since_unix_ns, uint64_t unt
 static int post(struct kt_query *query, const struct kt_bytes *ids, struct kt_error *err)
 {
     /* It makes the server fail with a status, rather than in the middle of an answer. */
-    struct kt_label parameters[6] = {{"wait_end_of_query", "1"}};
+    struct kt_label parameters[7] = {{"wait_end_of_query", "1"}};
     struct kt_request request = {.parameters = parameters,
                                  .parameter_count = 1,
                                  .body = {query->text.data, strlen(query->text.data)},
@@ -66,6 +66,12 @@ static int post(struct kt_query *query, const struct kt_bytes *ids, struct kt_er
         parameters[request.parameter_count++] = (struct kt_label){"max_block_size", "1024"};
     if (!query->owns_http)
         parameters[request.parameter_count++] = KT_CLICKHOUSE_AWAIT_SHARDS;
+    /* With these, the server stops when a reader is interrupted. */
+    if (query->owns_http && !query->read_only && !query->is_old) {
+        parameters[request.parameter_count++] =
+            (struct kt_label){"cancel_http_readonly_queries_on_client_close", "1"};
+        parameters[request.parameter_count++] = (struct kt_label){"readonly", "2"};
+    }
     if (ids->data) {
         parameters[request.parameter_count++] = (struct kt_label){"query", query->text.data};
         parameters[request.parameter_count++] = (struct kt_label){"wanted_structure", "id UInt64"};
@@ -81,6 +87,10 @@ static int ask(struct kt_query *query, const struct kt_bytes *ids, struct kt_err
 {
     int result = post(query, ids, err);
 
+    if (result && kt_clickhouse_said(&query->reply, KT_CLICKHOUSE_UNKNOWN_SETTING)) {
+        query->is_old = true;
+        result = post(query, ids, err);
+    }
     if (result && kt_clickhouse_said(&query->reply, KT_CLICKHOUSE_READ_ONLY)) {
         query->read_only = true;
         result = post(query, ids, err);

@@ -12,6 +12,7 @@ struct kt_query {
     struct kt_http *http;
     bool owns_http;
     bool read_only; /* the user may change no setting */
+    bool is_old;    /* the server is from before 2019, and lacks a setting */
     struct kt_buffer text;
     FILE *sql; /* write the next query here */
     struct kt_reply reply;

@@ -15,8 +15,10 @@
  */
 #define COPY_LABELS "'pod', 'pod_name', 'container'"
 #define IS_KEPT "k NOT IN (" COPY_LABELS ") AND NOT (k = 'unit' AND v LIKE '%.scope')"
+#define KEPT_KEYS "arrayFilter((k, v) -> " IS_KEPT ", label_keys, label_values)"
+#define KEPT_VALUES "arrayFilter((v, k) -> " IS_KEPT ", label_values, label_keys)"
 
-const uint32_t kt_rollup_lengths[KT_ROLLUP_LEVELS] = {300, 3600, KT_SECONDS_PER_DAY};
+const uint32_t kt_rollup_lengths[KT_ROLLUP_LEVELS] = {120, 600, 3600, KT_SECONDS_PER_DAY};
 
 static bool is_left_out(const char *key)
 {
@@ -190,6 +192,17 @@ const char *kt_source_table(enum kt_source source)
     return source == KT_SOURCE_ROLLUPS ? "ktally_rollups_v1" : "ktally_samples_v1 FINAL";
 }
 
+/* One number as the key is several times faster than two. */
+void kt_source_put_sums(FILE *sql, enum kt_source source)
+{
+    fprintf(
+        sql,
+        "SELECT bitXor(hash, stack) AS pair, any(stack) AS id_of, sum(taken) AS samples_of, "
+        "sum(amount) AS total_of FROM %s ARRAY JOIN stacks AS stack, samples AS taken, totals AS "
+        "amount, arrayResize(emptyArrayUInt64(), length(stacks), cityHash64(",
+        kt_source_table(source));
+}
+
 void kt_cover_put(FILE *sql, const struct kt_cover *cover, enum kt_source source)
 {
     if (source == KT_SOURCE_ROLLUPS) {
@@ -218,24 +231,44 @@ static void put_insert(FILE *sql, const struct kt_rollup *rollup, const char *co
             columns, start / KT_SECONDS_PER_DAY, start, rollup->id, rollup->seconds);
 }
 
-/* The rows of losses have no event and no stacks, so the same sums serve them. */
+static void put_rows(FILE *sql, const struct kt_rollup *rollup, const struct kt_cover *cover,
+                     enum kt_source source)
+{
+    fprintf(sql, " PREWHERE day = toDate(%" PRIu64 ")", (rollup->id >> 32) / KT_SECONDS_PER_DAY);
+    kt_cover_put(sql, cover, source);
+}
+
+/*
+ * Stacks are summed under a hash of their labels, which is several times faster than sumMap, and
+ * then joined to the labels. The rows of losses have no stacks to join.
+ */
 static void put_sums(FILE *sql, const struct kt_rollup *rollup, const struct kt_cover *cover,
                      enum kt_source source)
 {
     put_insert(sql, rollup,
                "start_ns, duration_ns, comm, label_keys, label_values, event, event_rank, unit, "
                "period, sampled, stacks, samples, totals, loss_kinds, loss_reasons, loss_counts");
-    fputs("min(start_ns), max(start_ns + duration_ns) - min(start_ns), comm, "
-          "arrayFilter((k, v) -> " IS_KEPT ", label_keys, label_values) AS kept_keys, "
-          "arrayFilter((v, k) -> " IS_KEPT ", label_values, label_keys) AS kept_values, "
-          "event, min(event_rank), any(unit), if(min(period) = max(period), min(period), 0), "
-          "max(sampled), (sumMap(stacks, samples, totals) AS sums).1, sums.2, sums.3, "
-          "loss_kinds, loss_reasons, sumForEach(loss_counts) FROM ",
+    fprintf(
+        sql,
+        "first_ns, last_ns - first_ns, comm, kept_keys, kept_values, event, least_rank, any_unit, "
+        "one_period, is_sampled, all_stacks, all_samples, all_totals, loss_kinds, loss_reasons, "
+        "all_losses FROM (SELECT cityHash64(event, comm, kept_keys, kept_values) AS tag, event, "
+        "comm, "
+        "%s AS kept_keys, %s AS kept_values, min(start_ns) AS first_ns, "
+        "max(start_ns + duration_ns) AS last_ns, min(event_rank) AS least_rank, any(unit) AS "
+        "any_unit, "
+        "if(min(period) = max(period), min(period), 0) AS one_period, max(sampled) AS is_sampled, "
+        "loss_kinds, loss_reasons, sumForEach(loss_counts) AS all_losses FROM %s",
+        KEPT_KEYS, KEPT_VALUES, kt_source_table(source));
+    put_rows(sql, rollup, cover, source);
+    fputs(" GROUP BY event, comm, kept_keys, kept_values, loss_kinds, loss_reasons) AS labelled "
+          "ANY LEFT JOIN (SELECT bitXor(pair, id_of) AS tag, groupArray(id_of) AS all_stacks, "
+          "groupArray(samples_of) AS all_samples, groupArray(total_of) AS all_totals FROM (",
           sql);
-    fprintf(sql, "%s PREWHERE day = toDate(%" PRIu64 ")", kt_source_table(source),
-            (rollup->id >> 32) / KT_SECONDS_PER_DAY);
-    kt_cover_put(sql, cover, source);
-    fputs(" GROUP BY comm, kept_keys, kept_values, event, loss_kinds, loss_reasons", sql);
+    kt_source_put_sums(sql, source);
+    fputs("event, comm, " KEPT_KEYS ", " KEPT_VALUES ")) AS hash", sql);
+    put_rows(sql, rollup, cover, source);
+    fputs(" GROUP BY pair) GROUP BY tag) AS summed USING tag", sql);
 }
 
 int kt_rollup_make(struct kt_query *query, struct kt_survey *survey, const struct kt_period *period,

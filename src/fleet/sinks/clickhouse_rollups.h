@@ -1,5 +1,5 @@
 /*
- * ClickHouse's roll-ups: the samples of the whole fleet, summed over five minutes, an hour or a
+ * ClickHouse's roll-ups: the samples of the whole fleet, summed over 2 or 10 minutes, an hour or a
  * day.
  *
  * Rows may arrive late or twice, so a roll-up is never added to. It is made in one go, and notes a
@@ -12,7 +12,7 @@
 #include "fleet/sinks/clickhouse_query.h"
 #include "profile/merge.h"
 
-#define KT_ROLLUP_LEVELS 3
+#define KT_ROLLUP_LEVELS 4
 
 /* Seconds, the shortest first. Each divides the next, and periods begin at their multiples. */
 extern const uint32_t kt_rollup_lengths[KT_ROLLUP_LEVELS];
@@ -85,6 +85,12 @@ static inline bool kt_cover_uses(const struct kt_cover *cover, enum kt_source so
 
 /* The source as it follows FROM, with each row once. */
 const char *kt_source_table(enum kt_source source);
+
+/*
+ * Begins a query for each stack's samples and total under the hash of some keys. The caller writes
+ * the keys, ")) AS hash", conditions and "GROUP BY pair". A pair is the hash xor the stack's id.
+ */
+void kt_source_put_sums(FILE *sql, enum kt_source source);
 
 /* Writes " AND ..." to keep the cover's part of a source. */
 void kt_cover_put(FILE *sql, const struct kt_cover *cover, enum kt_source source);
