@@ -217,10 +217,11 @@ static __always_inline bool chain_step(struct scratch *scratch, struct work *wor
  * Only compiling puts a new statement in an old one's memory. Each thread has an interpreter that
  * counts for itself, and a later thread may get the same address for its own.
  */
-static __always_inline __u64 perl_era(struct scratch *scratch, const struct work *work)
+static __always_inline __u64 perl_era(const struct scratch *scratch, const struct work *work)
 {
     const __u64 offset = work->layout.interpreter_serial;
-    const __u32 serial = offset ? user_word(scratch, work->interpreter + offset) : 0;
+    const __u32 serial =
+        offset ? *window_at(&work->window, work->interpreter + offset) >> offset % 8 * 8 : 0;
 
     return serial ? era_of(scratch, walk_mix(work->interpreter, bpf_get_current_pid_tgid()), serial)
                   : NO_ERA;
@@ -230,21 +231,23 @@ static __always_inline void runtime_list(struct scratch *scratch, struct work *w
 {
     const struct kt_perl_layout *layout = &work->layout;
     const __u64 block = tls_block(scratch, &layout->tls, bias);
-    const __u32 stack_at = KT_PERL_INTERPRETER_STACK - KT_PERL_INTERPRETER_STATEMENT;
+    const __u64 used = layout->interpreter_serial ?: KT_PERL_INTERPRETER_STACK;
+    struct window *window = &work->window;
 
+    /* Until the contexts need it, the window holds the start of the interpreter. */
     work->interpreter = block ? user_word(scratch, block + layout->interpreter_in_tls) : 0;
-    if (!work->interpreter || !user_read(scratch, work->body, stack_at + 8,
-                                         work->interpreter + KT_PERL_INTERPRETER_STATEMENT))
+    if (!work->interpreter ||
+        !window_fill(scratch, window, work->interpreter, work->interpreter + used + 8))
         return;
     function_forget_parts(&work->draft);
-    work->last_key = work->window.size = 0;
+    work->era = perl_era(scratch, work);
+    work->last_key = 0;
     work->call_is_over = false;
-    work->statement = work->body[0];
-    perl_enter_stack(scratch, work, FIELD_WORD(work->body, stack_at));
+    work->statement = FIELD_WORD(window->words, KT_PERL_INTERPRETER_STATEMENT);
+    perl_enter_stack(scratch, work, FIELD_WORD(window->words, KT_PERL_INTERPRETER_STACK));
     /* The interpreter is being made or destroyed. */
     if (!work->statement || !work->contexts)
         return;
-    work->era = perl_era(scratch, work);
     chain_follow(scratch, work, MAX_STEPS);
     if (work->index >= 0 || work->stack || !perl_add_frame(scratch, work, KT_PERL_IN_MAIN, 0))
         scratch->listing.cut_short = true;

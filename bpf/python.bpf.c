@@ -1,5 +1,6 @@
 /* CPython's stage: finds the sampled thread's state in each interpreter, and lists its frames. */
 #include "runtime/functions.h"
+#include "runtime/shortcuts.h"
 #include "runtime/window.h"
 
 #include "python_format.h"
@@ -30,6 +31,7 @@ struct work {
     struct kt_python_layout layout;
     __u64 interpreter, thread;
     struct cursor at;
+    bool is_one_of_several; /* interpreters in the process */
     __u64 nested_count;
     struct {
         struct cursor innermost;
@@ -192,19 +194,11 @@ GLOBAL __u64 python_hash_object(struct scratch *scratch, struct work *work, __u6
     return hash;
 }
 
-/*
- * Reads a code object, and sets its id. Returns 0 if it cannot be read. Python counts nothing that
- * tells when such memory is reused, so the name, the file and the lines are looked at each time.
- */
-GLOBAL int python_read_code(struct scratch *scratch, struct work *work, __u64 address)
+/* The id of the code object in work->code, after a look at its name, its file and its lines. */
+static __always_inline __u64 python_check_function(struct scratch *scratch, struct work *work)
 {
-    if (!scratch || !work)
-        return 0;
-
     const struct kt_python_layout *layout = &work->layout;
-    if (!user_read_some(scratch, work->code, layout->code_size, sizeof(work->code), address))
-        return 0;
-    work->code_address = address;
+
     if (FIELD_WORD(work->code, layout->code_file) != work->file) {
         work->file = FIELD_WORD(work->code, layout->code_file);
         work->file_hash = python_hash_object(scratch, work, work->file, true);
@@ -219,12 +213,41 @@ GLOBAL int python_read_code(struct scratch *scratch, struct work *work, __u64 ad
                  walk_mix(walk_mix(name, lines),
                           work->file_hash + FIELD_U32(work->code, layout->code_first_line)));
     const bool has_key = name && lines && work->file_hash;
-    work->id = has_key ? KT_FRAME_FUNCTION(frame_recall(scratch, key)) : KT_UNKNOWN_FUNCTION;
-    if (work->id != KT_UNKNOWN_FUNCTION)
-        return 1;
-    work->id = python_draft_function(scratch, work);
+    const __u64 known = has_key ? frame_recall(scratch, key) : 0;
+    if (known)
+        return KT_FRAME_FUNCTION(known);
+
+    const __u64 id = python_draft_function(scratch, work);
     if (has_key)
-        frame_remember(scratch, key, runtime_frame(work->id, 0));
+        frame_remember(scratch, key, runtime_frame(id, 0));
+    return id;
+}
+
+/* Reads a code object, and sets its id. Returns 0 if it cannot be read. */
+GLOBAL int python_read_code(struct scratch *scratch, struct work *work, __u64 address)
+{
+    if (!scratch || !work)
+        return 0;
+
+    const struct kt_python_layout *layout = &work->layout;
+    if (!user_read_some(scratch, work->code, layout->code_size, sizeof(work->code), address))
+        return 0;
+    work->code_address = address;
+
+    /* A new interpreter numbers its code afresh, but the one before it has unmapped its stack. */
+    const __u32 serial =
+        layout->minor_version < 12
+            ? 0
+            : FIELD_U32(work->code, layout->code_first_line + KT_PYTHON_SERIAL_AFTER_LINE);
+    const __u64 era = serial && !work->is_one_of_several
+                          ? era_of(scratch, scratch->mappings_owner, serial)
+                          : NO_ERA;
+    const __u64 key = shortcut_key(scratch, address, FIELD_WORD(work->code, layout->code_file));
+    work->id = era == NO_ERA ? KT_UNKNOWN_FUNCTION : KT_FRAME_FUNCTION(shortcut_get(era, key));
+    if (work->id == KT_UNKNOWN_FUNCTION) {
+        work->id = python_check_function(scratch, work);
+        shortcut_put(era, key, runtime_frame(work->id, 0));
+    }
     return 1;
 }
 
@@ -393,6 +416,7 @@ static __always_inline void runtime_list(struct scratch *scratch, struct work *w
         return;
 
     const bool several = work->interpreter != work->object[1];
+    work->is_one_of_several = several;
     if (several)
         bpf_loop(MAX_INTERPRETERS, python_next_interpreter, &context, 0);
     else

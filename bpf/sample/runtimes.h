@@ -41,6 +41,10 @@ GLOBAL __u64 runtime_note(struct scratch *scratch, const struct kt_mapping *mapp
     if (!scratch || !mapping || !mapping->file.runtime.kind)
         return 0;
 
+    /* A walk often comes back to a file, and all that is wanted of an interpreter's is known. */
+    if (scratch->lister.kind && !(mapping->file.runtime.roles & KT_RUNTIME_STEPS))
+        return 0;
+
     struct runtime_site site = {mapping->base, mapping->file.id, mapping->file.runtime.kind};
     const struct kt_runtime_layout *layout = bpf_map_lookup_elem(&layouts, &site.file);
     if (!layout)

@@ -14,6 +14,7 @@ struct kt_perl_layout {
 
 #define KT_PERL_INTERPRETER_STATEMENT 208
 #define KT_PERL_INTERPRETER_STACK 224
+#define KT_PERL_MAX_SERIAL_OFFSET 4000 /* so that one read takes it with those two */
 
 /* Perl has a stack of contexts for each time that C calls it, in a list of PERL_SI. */
 #define KT_PERL_STACK_CONTEXTS 8

@@ -31,6 +31,9 @@ struct kt_python_layout {
     __u16 ascii_text, wide_text;
 };
 
+/* From 3.12, after code_first_line: a number that each new code object takes; 0 once they run out.
+ */
+#define KT_PYTHON_SERIAL_AFTER_LINE 24
 #define KT_PYTHON_OWNED_BY_GENERATOR 1
 #define KT_PYTHON_FIRST_C_OWNER 3 /* this and those after it own frames that run no Python */
 #define KT_PYTHON_COPIES_AT 8     /* in a _PyCodeArray */

@@ -19,6 +19,7 @@
 /* What decoding one entry of a table costs, against scanning one byte. */
 #define ENTRY_COST 32
 #define MAX_ENTRIES 16384
+#define ENTRIES_AT_ONCE 4
 
 /* Sets work->code if `stream` is a header with this map, and its code holds the address. */
 GLOBAL int v8_code_open(struct scratch *scratch, struct work *work, __u64 stream, __u64 map,
@@ -78,6 +79,54 @@ static long code_scan_step(__u32 index, struct context *context)
     return 0;
 }
 
+/* The same for a whole block, when the word that a header begins with is known. */
+static long code_scan_block(__u32 index, struct context *context)
+{
+    struct work *work = context->work;
+    const __u64 at = work->stream, offset = at % sizeof(work->block);
+
+    work->search_budget -= sizeof(work->block);
+    if (at < work->scan_end || work->search_budget <= 0 ||
+        !user_read(context->scratch, work->block, sizeof(work->block), at - offset))
+        return 1;
+#pragma nounroll
+    for (__u64 back = 0; back < sizeof(work->block); back += CODE_ALIGNMENT) {
+        __u64 next = offset - back;
+        WALK_PIN(next);
+        if (next >= sizeof(work->block))
+            break;
+        if (work->block[next / 8] == work->stream_map)
+            return 1;
+        work->stream -= CODE_ALIGNMENT;
+    }
+    return 0;
+}
+
+/* Searches back from an address for its header, and opens that. Returns 0 if it finds none. */
+static __always_inline bool code_search(struct scratch *scratch, struct work *work, __u64 address)
+{
+    struct context context = {scratch, work};
+    const __u64 start = (address & -CODE_ALIGNMENT) - work->layout.stream_start;
+    /* In some builds each thread's heap has maps of its own. */
+    const __u64 key = note_key(scratch, NOTE_V8_STREAM_MAP, scratch->thread_pointer);
+
+    work->stream = start;
+    work->stream_map = note_get(key).first;
+    if (work->stream_map) {
+        bpf_loop(HEAP_PAGE / sizeof(work->block), code_scan_block, &context, 0);
+        if (v8_code_open(scratch, work, work->stream + HEAP_TAG, work->stream_map, address))
+            return true;
+    }
+    work->stream = start;
+    bpf_loop(HEAP_PAGE / CODE_ALIGNMENT, code_scan_step, &context, 0);
+    work->stream_map = user_word(scratch, work->stream);
+    if (type_by_map(scratch, work->stream_map) != work->layout.type_stream ||
+        !v8_code_open(scratch, work, work->stream + HEAP_TAG, work->stream_map, address))
+        return false;
+    remember(scratch, key, work->stream_map, 0);
+    return true;
+}
+
 static __always_inline __u64 code_key(const struct scratch *scratch, __u64 address)
 {
     return note_key(scratch, NOTE_V8_CODE, address / CODE_NOTE_SPAN);
@@ -89,7 +138,6 @@ GLOBAL int v8_code_find(struct scratch *scratch, struct work *work, __u64 addres
     if (!scratch || !work)
         return 0;
 
-    struct context context = {scratch, work};
     const __u64 page = address & -HEAP_PAGE;
 
     work->is_in_code_page = false;
@@ -113,15 +161,10 @@ GLOBAL int v8_code_find(struct scratch *scratch, struct work *work, __u64 addres
     }
     work->is_in_code_page = true;
     work->scan_end = page;
-    work->stream = (address & -CODE_ALIGNMENT) - work->layout.stream_start;
-    bpf_loop(HEAP_PAGE / CODE_ALIGNMENT, code_scan_step, &context, 0);
-
-    const __u64 map = user_word(scratch, work->stream), stream = work->stream + HEAP_TAG;
-    if (type_by_map(scratch, map) != work->layout.type_stream ||
-        !v8_code_open(scratch, work, stream, map, address))
+    if (!code_search(scratch, work, address))
         return 0;
-    remember(scratch, code_key(scratch, address), stream,
-             map | (work->code.kind == CODE_OPTIMISED ? WEAK_TAG : 0));
+    remember(scratch, code_key(scratch, address), work->stream + HEAP_TAG,
+             work->stream_map | (work->code.kind == CODE_OPTIMISED ? WEAK_TAG : 0));
     return 1;
 }
 
@@ -137,7 +180,7 @@ static __always_inline __s64 unzigzag(__u64 number)
 }
 
 /* An entry is a step in offset, whose sign marks a statement, and a step in position. */
-static long position_step(__u32 index, struct context *context)
+static __always_inline long position_step(struct context *context)
 {
     struct work *work = context->work;
     __u64 number;
@@ -150,6 +193,15 @@ static long position_step(__u32 index, struct context *context)
     if (work->search.is_found || !reader_number(context->scratch, &work->table, &number))
         return 1;
     work->search.position += unzigzag(number);
+    return 0;
+}
+
+static long position_steps(__u32 index, struct context *context)
+{
+#pragma unroll
+    for (int i = 0; i < ENTRIES_AT_ONCE; i++)
+        if (position_step(context))
+            return 1;
     return 0;
 }
 
@@ -182,7 +234,7 @@ GLOBAL __u64 v8_position(struct scratch *scratch, struct work *work, __u64 table
     struct context context = {scratch, work};
     work->search.offset = -1;
     work->search.position = 0;
-    bpf_loop(MAX_ENTRIES, position_step, &context, 0);
+    bpf_loop(MAX_ENTRIES / ENTRIES_AT_ONCE, position_steps, &context, 0);
     return work->search.is_found || (last_holds && work->table.at == work->table.end)
                ? work->search.position
                : 0;

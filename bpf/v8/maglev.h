@@ -15,6 +15,7 @@
 #define SAFEPOINTS_START 16
 #define EXIT_SIZE 4
 #define CHECK_DISTANCE 256 /* how far from an instruction a check is sought */
+#define PLACES_AT_ONCE 4
 #define NO_EXIT (-1)
 
 /* Indexes in the deoptimisation data. */
@@ -175,9 +176,8 @@ static __always_inline __s64 exit_of_call(struct context *context, __s64 offset)
 }
 
 /* Tries one place in work->block, which holds the code round search.wanted, for a check. */
-static long check_step(__u32 index, struct context *context)
+static __always_inline long check_step(struct work *work, __s64 index)
 {
-    struct work *work = context->work;
     const __s64 distance = work->search.direction * (index + (work->search.direction < 0));
     const __s64 at = work->search.wanted + distance;
     const __u64 bytes = *(const __u64 *)((const __u8 *)work->block +
@@ -201,12 +201,21 @@ static long check_step(__u32 index, struct context *context)
     return 1;
 }
 
+static long check_steps(__u32 index, struct context *context)
+{
+#pragma unroll
+    for (int i = 0; i < PLACES_AT_ONCE; i++)
+        if (check_step(context->work, PLACES_AT_ONCE * (__s64)index + i))
+            return 1;
+    return 0;
+}
+
 /* Reads the translation of the nearest check from an offset on, or with -1 before it. */
 static __always_inline void check_read(struct context *context, __s64 direction)
 {
     context->work->search.direction = direction;
     context->work->search.offset = NO_EXIT;
-    bpf_loop(CHECK_DISTANCE, check_step, context, 0);
+    bpf_loop(CHECK_DISTANCE / PLACES_AT_ONCE, check_steps, context, 0);
     v8_translation_read(context->scratch, context->work, context->work->search.offset);
 }
 

@@ -18,6 +18,7 @@ enum {
     NOTE_V8_FUNCTION,
     NOTE_V8_PLACE,
     NOTE_V8_LINES,
+    NOTE_V8_STREAM_MAP,
 };
 
 /* Steps through bytes of the process, a window at a time. */
@@ -102,7 +103,7 @@ struct work {
         __u64 code, operands[6];
     } operation;
     struct inlined inlined[2];
-    __u64 stream, scan_end;
+    __u64 stream, scan_end, stream_map;
     struct reader table, bytecodes;
     __u64 block[BLOCK_WORDS];
     struct kt_function_record record;

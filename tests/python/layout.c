@@ -47,6 +47,9 @@ static void check_versioned(const struct kt_python_layout *layout)
     CHECK(KT_PYTHON_FIRST_C_OWNER, FRAME_OWNED_BY_FRAME_OBJECT + 1);
 #if PY_MINOR_VERSION == 11
     CHECK(layout->frame_is_entry, offsetof(_PyInterpreterFrame, is_entry));
+#else
+    CHECK(layout->code_first_line + KT_PYTHON_SERIAL_AFTER_LINE,
+          offsetof(PyCodeObject, co_version));
 #endif
 #if PY_MINOR_VERSION < 13
     CHECK(layout->thread_cframe, offsetof(PyThreadState, cframe));

@@ -33,7 +33,7 @@ static uint16_t find_serial(const struct kt_elf *elf, const struct kt_wanted_sym
             highest = KT_MAX(highest, field);
         }
     }
-    return lowest < highest ? highest : 0;
+    return lowest < highest && highest < KT_PERL_MAX_SERIAL_OFFSET ? highest : 0;
 }
 
 void kt_perl_detect(const struct kt_elf *elf, struct kt_runtime_finding *finding)
