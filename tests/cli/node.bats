@@ -3,6 +3,7 @@
 
 load common
 load symbols
+load runtimes
 
 # Any number of native frames: only a JavaScript frame ends with a digit and a bracket.
 C='(;[^;]*([^;)]|[^0-9;][)]))*'
@@ -33,22 +34,6 @@ under() {
 
 shop_chain() {
     echo "$(js chain)$(js warehouse.shelves.restock restock)$(js Shop)$(js serve)$(js nested)"
-}
-
-is_idle() {
-    ! grep -qs '^State:.[RD]' "/proc/$1"/task/*/status || return
-    local child children
-    children=$(cat "/proc/$1"/task/*/children 2>/dev/null)
-    for child in $children; do
-        grep -qs settle "/proc/$child/cmdline" || is_idle "$child" || return
-    done
-}
-
-stays_idle() {
-    for _ in 1 2 3 4; do
-        sleep 0.03
-        is_idle "$1" || return
-    done
 }
 
 # record_settled NODE COMMANDS [OPTION...]: the commands begin once ktally has read Node's files.

@@ -1,4 +1,4 @@
-# For the tests of interpreters. The file that loads this sets SCENES, its program of known chains.
+# For the tests of runtimes. A file that uses `at` sets SCENES, its program of known chains.
 # shellcheck disable=SC2034 # the variables are for the files that load this one
 
 # Any number of native frames: only a runtime's frame has a bracket in its name.
@@ -42,4 +42,21 @@ joins() {
     profile $1 -p "$PID"
     kill "$PID"
     wait "$PID" || true
+}
+
+# Whether a recorder and its readers sleep, and so have read the files that they have met.
+is_idle() {
+    ! grep -qs '^State:.[RD]' "/proc/$1"/task/*/status || return
+    local child children
+    children=$(cat "/proc/$1"/task/*/children 2>/dev/null)
+    for child in $children; do
+        ! grep -qs ^ktally "/proc/$child/comm" || is_idle "$child" || return
+    done
+}
+
+stays_idle() {
+    for _ in 1 2 3 4; do
+        sleep 0.03
+        is_idle "$1" || return
+    done
 }
