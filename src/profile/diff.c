@@ -67,6 +67,14 @@ int kt_diff_init(struct kt_diff *diff, const struct kt_profile *profile, const s
     return 0;
 }
 
+bool kt_diff_move(struct kt_diff *diff, const struct kt_profile *profile, uint32_t column)
+{
+    struct kt_error absent;
+
+    return diff->unit_is_known &&
+           !match_columns(diff, profile, &(struct kt_view){.column = column}, &absent);
+}
+
 static double seconds_of(const struct kt_profile *profile)
 {
     return (double)kt_profile_span(profile).duration_ns / KT_NS_PER_SECOND;
@@ -101,6 +109,16 @@ void kt_diff_describe_change(const struct kt_diff *diff, const struct kt_profile
                                      : "events");
 }
 
+void kt_diff_describe_lengths(const struct kt_diff *diff, const struct kt_profile *profile,
+                              char *text, size_t size)
+{
+    *text = '\0';
+    if (seconds_of(profile) > 0 && seconds_of(diff->base) > 0)
+        snprintf(text, size, ", %s runs of %.2f s and %.2f s",
+                 diff->per_second ? "a second of" : "in whole", seconds_of(diff->base),
+                 seconds_of(profile));
+}
+
 void kt_diff_describe(const struct kt_diff *diff, const struct kt_profile *profile, char *text,
                       size_t size)
 {
@@ -108,10 +126,5 @@ void kt_diff_describe(const struct kt_diff *diff, const struct kt_profile *profi
     const double after = kt_profile_totals(profile)[diff->after_column] * diff->after_factor;
 
     kt_diff_describe_change(diff, profile, before, after, text, size);
-
-    const size_t length = strlen(text);
-    if (seconds_of(profile) > 0 && seconds_of(diff->base) > 0)
-        snprintf(text + length, size - length, ", %s runs of %.2f s and %.2f s",
-                 diff->per_second ? "a second of" : "in whole", seconds_of(diff->base),
-                 seconds_of(profile));
+    kt_diff_describe_lengths(diff, profile, text + strlen(text), size - strlen(text));
 }

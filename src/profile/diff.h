@@ -30,6 +30,9 @@ enum kt_diff_column {
 int kt_diff_init(struct kt_diff *diff, const struct kt_profile *profile, const struct kt_view *view,
                  const struct kt_profile *base, struct kt_error *err);
 
+/* Compares another column of the profile instead, but sets no scale. False if the base lacks it. */
+bool kt_diff_move(struct kt_diff *diff, const struct kt_profile *profile, uint32_t column);
+
 /* Divides each side's amounts by its length. Fails if either does not say how long it is. */
 int kt_diff_per_second(struct kt_diff *diff, const struct kt_profile *profile,
                        struct kt_error *err);
@@ -49,6 +52,10 @@ static inline void kt_diff_add(const struct kt_diff *diff, const double *values,
 /* Such as "10.00 before and 12.00 after (+20.0%), in ms". */
 void kt_diff_describe_change(const struct kt_diff *diff, const struct kt_profile *profile,
                              double before, double after, char *text, size_t size);
+
+/* Such as ", in whole runs of 1.00 s and 1.20 s"; empty where the lengths are unknown. */
+void kt_diff_describe_lengths(const struct kt_diff *diff, const struct kt_profile *profile,
+                              char *text, size_t size);
 
 /* One line for people: the two totals, their change, and how the lengths of the runs count. */
 void kt_diff_describe(const struct kt_diff *diff, const struct kt_profile *profile, char *text,

@@ -64,6 +64,17 @@ void kt_moments_compact(struct kt_moments *moments)
     moments->count = last + 1;
 }
 
+uint32_t kt_moments_group_end(const struct kt_moments *moments, uint32_t first)
+{
+    const struct kt_moment *items = moments->items;
+    uint32_t end = first + 1;
+
+    while (end < moments->count && items[end].first == items[first].first &&
+           items[end].end == items[first].end)
+        end++;
+    return end;
+}
+
 static bool resize(struct kt_moments *moments, uint32_t capacity)
 {
     struct kt_moment *items = reallocarray(moments->items, capacity, sizeof(*items));

@@ -54,6 +54,9 @@ void kt_timeline_coarsen(struct kt_timeline *timeline, uint64_t slice_ns);
 /* Sorts by slices and then by column, and joins the moments that are alike in both. */
 void kt_moments_compact(struct kt_moments *moments);
 
+/* In compacted moments: where those end that have the same slices as the one at `first`. */
+uint32_t kt_moments_group_end(const struct kt_moments *moments, uint32_t first);
+
 static inline struct kt_moments kt_timeline_row(const struct kt_timeline *timeline, size_t row)
 {
     return row < timeline->rows.count ? timeline->rows.items[row] : (struct kt_moments){0};

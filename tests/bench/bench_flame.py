@@ -9,7 +9,7 @@ from pathlib import Path
 from harness import KTALLY, ROOT, Figure, alternate, heading, report, usage_of
 
 sys.path.append(str(ROOT / "tests/browser"))
-from chromium import start_chromium
+from browsers import start_browser
 
 SMALL, LARGE = 100_000, 1_000_000
 
@@ -67,7 +67,7 @@ def main() -> None:
             write_stacks(folder / f"{count}.folded", count)
         for ending in (".html", ".svg"):
             measure_writing(folder, ending)
-        with start_chromium() as browser:
+        with start_browser() as browser:
             for count, rounds, target in ((SMALL, 5, "2 s"), (LARGE, 1, "")):
                 page = folder / f"{count}.html"
                 figure = Figure([seconds_to_open(browser, page) for _ in range(rounds)])

@@ -1,5 +1,6 @@
 """A flame graph's page as a user meets it: through the mouse, the keys and what is on show."""
 
+import atexit
 import subprocess
 import tempfile
 import unittest
@@ -7,11 +8,12 @@ from pathlib import Path
 
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.actions.action_builder import ActionBuilder
+from selenium.webdriver.common.actions.pointer_input import PointerInput
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
-from chromium import start_chromium
+from browsers import USUAL_VIEWPORT, start_browser
 
 ROW, PADDING = 19, 8
 
@@ -29,30 +31,24 @@ class PageTest(unittest.TestCase):
     def setUpClass(cls):
         cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
         if not PageTest.browser:
-            PageTest.browser = unittest.enterModuleContext(start_chromium())
+            PageTest.browser = start_browser()
+            atexit.register(PageTest.browser.quit)
 
     def setUp(self):
-        self.emulate("light")
+        self.browser.emulate("light")
 
     def tearDown(self):
-        self.assertEqual([entry["message"] for entry in self.browser.get_log("browser")], [])
-
-    def emulate(self, scheme, motion="reduce"):
-        features = {"prefers-color-scheme": scheme, "prefers-reduced-motion": motion}
-        self.browser.execute_cdp_cmd(
-            "Emulation.setEmulatedMedia",
-            {"features": [{"name": name, "value": value} for name, value in features.items()]},
-        )
+        self.assertEqual(self.browser.take_errors(), [])
 
     def write(self, name, text):
         (self.folder / name).write_text(text)
         return self.folder / name
 
-    def open(self, *words, ending="html"):
+    def open(self, *words, ending="html", view=""):
         page = self.folder / f"{self.id()}.{ending}"
         ktally("report", *words, "-o", page)
         self.browser.get("about:blank")
-        self.browser.get(page.as_uri())
+        self.browser.get(page.as_uri() + (f"#{view}" if view else ""))
 
     def find(self, name):
         return self.browser.find_element(By.ID, name)
@@ -73,6 +69,12 @@ class PageTest(unittest.TestCase):
         distance = PADDING + depth * ROW + (2 if inverted else ROW - 2)
         x = PADDING + share * (box["width"] - 2 * PADDING)
         return box, round(x), round(distance if inverted else box["height"] - distance)
+
+    def tap(self, depth, share):
+        box, x, y = self.place(depth, share)
+        actions = ActionBuilder(self.browser, mouse=PointerInput("touch", "finger"), duration=0)
+        actions.pointer_action.move_to_location(box["left"] + x, box["top"] + y + 1).pointer_down().pointer_up()
+        actions.perform()
 
     def hover(self, depth, share, click=False):
         """Returns the share and the name of the frame there."""
@@ -106,6 +108,30 @@ class PageTest(unittest.TestCase):
     def press(self, *keys):
         ActionChains(self.browser).send_keys(*keys).perform()
         return self.text("status")
+
+    def listed(self):
+        """The list of functions, in order: each one's cells by their headings."""
+        headings, *rows = self.browser.execute_script(
+            "return [...document.querySelectorAll('#table tr')].map(row => [...row.cells].map(e => e.textContent))"
+        )
+        return {row[-1]: dict(zip(headings, row)) for row in rows}
+
+    def click_in_list(self, text):
+        self.browser.find_element(By.XPATH, f"//table//button[text()='{text}']").click()
+
+    def evaluate(self, expression):
+        """Firefox keeps the page's own variables from a driver's scripts, so a script element runs it."""
+        return self.browser.execute_script(
+            """const script = document.createElement("script");
+               script.textContent = `document.currentScript.dataset.result = JSON.stringify(${arguments[0]})`;
+               document.body.append(script);
+               return JSON.parse(script.dataset.result)""",
+            expression,
+        )
+
+    def resize(self, width, height):
+        self.browser.set_viewport(width, height)
+        self.addCleanup(self.browser.set_viewport, *USUAL_VIEWPORT)
 
     def choose(self, name, text):
         Select(self.find(name)).select_by_visible_text(text)

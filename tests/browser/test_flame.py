@@ -1,4 +1,4 @@
-"""Flame graphs of folded files, in Chromium."""
+"""Flame graphs of folded files."""
 
 import random
 from xml.etree import ElementTree
@@ -38,7 +38,7 @@ class FoldedTest(PageTest):
         self.assertEqual(self.browser.execute_script("return performance.getEntriesByType('resource')"), [])
 
     def test_zoom_is_kept_in_the_address(self):
-        self.emulate("light", motion="no-preference")
+        self.browser.emulate("light", motion="no-preference")
         self.open(self.stacks)
         self.hover(2, 0.6, click=True)
         self.wait(lambda: self.hue(4, 0.98) == "blue")
@@ -52,7 +52,8 @@ class FoldedTest(PageTest):
 
     def test_search_counts_each_stack_once(self):
         self.open(self.stacks)
-        shares = {"walk": 20, "ha|compute": 60, "_[k]": 20, "Hash": 0, "(": 0, "^read$": 20, "hash": 50}
+        shares = {"walk": 20, "ha|compute": 60, "_[k]": 20, "Hash": 0, "(": 0, "^read$": 20, "walk|": 0}
+        shares |= {"[truncated]": 0, "[lost]|walk": 20, "s_[k]|r_[k]": 0, "^[w-z]alk": 20, "hash": 50}
         for query, share in shares.items():
             self.press(Keys.ESCAPE, "/", query)
             self.assertEqual(self.text("matched"), f"{share}.00% matched", query)
@@ -80,16 +81,78 @@ class FoldedTest(PageTest):
 
     def test_function_list_counts_recursion_once(self):
         self.open(self.stacks)
-        rows = [line.split() for line in self.text("hottest").splitlines() if line.strip()]
-        cells = sum(rows, [])
-        self.assertEqual(cells[:3], ["50.00%", "50.00%", "hash"])
-        self.assertEqual(cells[cells.index("walk") - 2 :][:2], ["20.00%", "20.00%"])
+        self.assertEqual(list(self.listed())[0], "hash")
+        self.assertEqual(self.listed()["walk"], {"Self": "20.00%", "Total": "20.00%", "Function": "walk"})
+        self.click_in_list("Total")
+        self.assertEqual(list(self.listed())[0], "main")
+
+    def test_slivers_are_marked_counted_and_visited(self):
+        lines = [f"main;caller{i:02};busy 10000\nmain;caller{i:02};rare {i + 1}\n" for i in range(4)]
+        self.open(self.write("slivers.folded", "".join(lines)))
+        self.assertEqual(self.hue(3, 0.2499), "orange")
+        self.click_in_list("rare")
+        self.assertEqual([self.text("visited"), self.hue(3, 0.2499)], ["4 boxes", "blue"])
+        self.find("next").click()
+        self.assertEqual([self.text("visited"), self.facts()["self"]], ["1 of 4", "4 samples (<0.01%)"])
+        self.hover(2, 0.5)
+        self.press("n")
+        self.hover(2, 0.4)
+        self.press("n")
+        self.assertEqual([self.text("visited"), self.facts()["self"]], ["3 of 4", "2 samples (<0.01%)"])
+        self.find("previous").click()
+        self.assertEqual(self.text("visited"), "2 of 4")
+
+    def test_back_undoes_only_the_zoom(self):
+        self.open(self.stacks)
+        self.hover(2, 0.6, click=True)
+        self.press("/", "hash")
+        self.assertTrue(self.browser.current_url.endswith("#search=hash&zoom=main;parse"))
+        self.browser.back()
+        self.wait(lambda: self.text("matched") == "50.00% matched")
+        self.assertTrue(self.browser.current_url.endswith("#search=hash"))
+        self.browser.execute_script("location.hash = 'search=walk&zoom=main;walk'")
+        self.wait(lambda: self.text("matched") == "20.00% matched, 100.00% of this zoom")
+
+    def test_the_focus_stays_in_a_search_that_finds_nothing(self):
+        def focused():
+            return self.browser.execute_script(
+                "const node = document.activeElement; return [node.id, getComputedStyle(node).outlineStyle]"
+            )
+
+        self.open(self.stacks)
+        self.press("/", "zip", Keys.ENTER, "it")
+        self.assertEqual([focused()[0], self.find("search").get_property("value")], ["search", "zipit"])
+        self.press(Keys.ESCAPE)
+        self.assertEqual(focused(), ["graph", "solid"])
+
+    def test_a_deep_zoom_shows_its_callees(self):
+        names = [f"f{i}" for i in range(200)]
+        self.open(self.write("tall.folded", ";".join(names) + " 1\n"), view="zoom=" + ";".join(names[:100]))
+        self.assertEqual([self.hover(2, 0.5), self.hover(20, 0.5)], ["100.00% f99", "100.00% f117"])
+        self.hover(20, 0.5, click=True)
+        self.assertEqual(self.hover(20, 0.5), "100.00% f135")
+
+    def test_a_phone_shows_counts_beside_the_graph_and_zooms_at_the_second_tap(self):
+        self.resize(360, 640)
+        self.open(self.stacks, "--diff", self.stacks, view="search=" + "a|" * 40 + "b&zoom=main")
+        self.tap(2, 0.6)
+        self.wait(lambda: self.facts().get("samples") == "30 samples (30.00%)")
+        self.assertTrue(self.browser.current_url.endswith("zoom=main"))
+        graph, counts, widest = self.browser.execute_script(
+            """const box = id => document.getElementById(id).getBoundingClientRect();
+               return [box("graph"), box("tooltip"), Math.max(
+                   ...[...document.querySelectorAll("body *")].map(e => e.getBoundingClientRect().right))]"""
+        )
+        self.assertTrue(200 < graph["height"] and graph["bottom"] <= counts["top"] + 1 and counts["bottom"] < 640)
+        self.assertLessEqual(widest, 360)
+        self.tap(2, 0.61)
+        self.wait(lambda: self.browser.current_url.endswith("zoom=main;parse"))
 
     def test_theme_follows_the_system_and_the_switch(self):
         def paper():
             return self.browser.execute_script("return getComputedStyle(document.body).backgroundColor")
 
-        self.emulate("dark")
+        self.browser.emulate("dark")
         self.open(self.stacks)
         dark, frame = paper(), self.pixel(1, 0.5)
         self.press("t")
@@ -101,10 +164,10 @@ class FoldedTest(PageTest):
         self.open(self.stacks, "--diff", base)
         self.assertEqual([self.hue(1, 0.5), self.hue(2, 0.3), self.hue(2, 0.7)], ["plain", "orange", "blue"])
         self.hover(2, 0.3)
-        self.assertEqual(self.facts()["change"], "+30.00 points (×2.5)")
+        self.assertEqual(self.facts()["share"], "20.00% → 50.00% (+30.00 points)")
         self.choose("width", "the base")
         self.assertEqual(self.hover(2, 0.95), "16.00% zip")
-        self.assertEqual(self.facts()["change"], "-16.00 points (gone)")
+        self.assertEqual(self.facts()["difference"], "-40 samples (gone)")
         self.choose("colour", "kind of code")
         self.assertEqual(self.hue(2, 0.95), "orange")
 
@@ -171,10 +234,7 @@ class FoldedTest(PageTest):
                 expected[path] = expected.get(path, 0) + count
         source = self.write("random.folded", "".join(lines))
         self.open(source)
-        drawn = self.browser.execute_script(
-            """return graph.rows.flat().map(({ frame }) =>
-                   [frame.path.map(name => profile.names[name].text).join(""), frame.weight])"""
-        )
+        drawn = self.evaluate("graph.rows.flat().map(({ frame }) => [frame.path.join(''), frame.weight])")
         self.assertEqual(dict(drawn), expected)
 
         ktally("report", source, "-o", self.folder / "random.svg")

@@ -71,18 +71,17 @@ class RecordedTest(PageTest):
         self.assertIn("(+100.0%)", self.text("summary"))
 
     def test_ratios_and_intervals_are_those_of_report(self):
-        """In the inverted view the first row is each function's self, which `report` also sums."""
+        """In the inverted view the first row is each function, whose ratio includes its callees."""
         options = [[PROFILE, "--ratio", RATIO], *([PROFILE, "--metric", metric] for metric in METRICS)]
         for option in (*options, [self.multiplexed(), "--ratio", RATIO]):
-            table = ktally("report", *option, "--self", "--by", "none", "--format", "json")
+            table = ktally("report", *option, "--by", "none", "--format", "json")
             rows = {}
             for row in map(json.loads, table.splitlines()):
                 rows[row["function"]] = rows[f"{row['function']} [{os.path.basename(row['file'] or '')}]"] = row
             self.open(*option)
             self.press("i")
-            estimates = self.browser.execute_script(
-                """return graph.tree.root.children.map(frame =>
-                       [frame.text, formulas[0].estimate(frame.sums)])"""
+            estimates = self.evaluate(
+                "graph.tree.root.children.map(frame => [frame.text, formulas[0].estimate(frame.sumsWithCallees)])"
             )
             self.assertGreater(len(estimates), 3)
             for name, estimate in estimates:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Flame graphs are tested in a real browser, by tests/browser.
+# Flame graphs are tested in a real browser, by tests/browser: Chromium, or as KT_BROWSER says.
 
 load common
 
@@ -7,8 +7,8 @@ in_browser() {
     PYTHONPATH=$ROOT/tests/browser python_tests "$@"
 }
 
-@test "flame graphs of folded files work in Chromium" {
-    in_browser test_flame
+@test "flame graphs of files that the tests write work in a browser" {
+    in_browser test_flame test_flame_values
 }
 
 @test "flame graphs of a recording show each event, ratio and cgroup" {

@@ -115,7 +115,7 @@ static void test_text_faults(void **state)
         {JSON(TRAPS("{\"record\":{\"exec_mask\":1.8e19}}")), "has rounded it"},
         {JSON(TRAPS("{\"inst_index\":0,\"record\":{\"exec_mask\":1}}")), "inst_index 0"},
     };
-    char deep[1024] = "{\"a\":";
+    char deep[1200] = "{\"rocprofiler-sdk-tool\":[{\"buffer_records\":{\"pc_sample_host_trap\":[";
 
     (void)state;
     for (size_t i = 0; i < KT_COUNT_OF(faults); i++)

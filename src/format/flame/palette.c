@@ -8,6 +8,12 @@ const struct kt_flame_swatch kt_flame_kinds[] = {
     [KT_FLAME_GPU] = {"GPU", 0x99ddff},         [KT_FLAME_MARKER] = {"marker", 0xffaabb},
 };
 
+const struct kt_flame_swatch kt_flame_states[] = {
+    [KT_STATE_RUNNING] = {"on a CPU", 0xee8866},
+    [KT_STATE_ASLEEP] = {"off CPU", 0x77aadd},
+    [KT_STATE_RUNNABLE] = {"runnable", 0xeedd88},
+};
+
 const uint32_t kt_flame_scale[] = {
     0x4b94db, 0x6ba8e2, 0x8cbbe8, 0xadceed, 0xcedff0, 0xf1ede4,
     0xf6d9b8, 0xf7c18d, 0xf5a765, 0xf08b44, 0xe86c2c,

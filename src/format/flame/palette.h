@@ -7,6 +7,8 @@
 
 #include <stdint.h>
 
+#include "profile/wall.h"
+
 enum kt_flame_kind {
     KT_FLAME_KEY, /* a label that heads a stack, such as the command's name */
     KT_FLAME_PROGRAM,
@@ -25,6 +27,11 @@ struct kt_flame_swatch {
 };
 
 extern const struct kt_flame_swatch kt_flame_kinds[KT_FLAME_KIND_COUNT];
+extern const struct kt_flame_swatch kt_flame_states[KT_STATE_COUNT];
+
+/* In the strip of activity over time. */
+#define KT_FLAME_UNUSUAL_COLOUR 0xe86c2c
+#define KT_FLAME_LULL_COLOUR 0x99ddff
 
 /* Ratios and changes run from blue, for less than the reference, to orange, for more. */
 #define KT_FLAME_SCALE_STEPS 11

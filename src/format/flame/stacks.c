@@ -72,10 +72,11 @@ static bool push_name(struct gatherer *gatherer, const char *text, enum kt_flame
 }
 
 static bool gather_row(struct gatherer *gatherer, const struct kt_view *view,
-                       const struct kt_row *row, const uint32_t *frame_names, bool in_base)
+                       const struct kt_row *row, uint32_t index, const uint32_t *frame_names,
+                       bool in_base)
 {
     struct kt_flame_stacks *into = gatherer->into;
-    struct kt_flame_stack stack = {into->frames.count, row->values, .in_base = in_base};
+    struct kt_flame_stack stack = {into->frames.count, row->values, index, .in_base = in_base};
     const char *cgroup = kt_row_label(row, "cgroup");
     uint32_t id;
 
@@ -114,7 +115,7 @@ static bool gather(struct gatherer *gatherer, const struct kt_profile *profile,
             return false;
     for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
         const struct kt_row row = kt_profile_row(profile, i);
-        if (!gather_row(gatherer, view, &row, frame_names, in_base))
+        if (!gather_row(gatherer, view, &row, (uint32_t)i, frame_names, in_base))
             return false;
     }
     return true;
@@ -128,9 +129,11 @@ struct numbered_name {
 static int compare_names(const void *left, const void *right)
 {
     const struct numbered_name *a = left, *b = right;
-    const int order = strcmp(a->name.text, b->name.text);
+    const bool is_key = a->name.kind == KT_FLAME_KEY;
 
-    return order ? order : KT_COMPARE(a->name.kind, b->name.kind);
+    /* Keys are often numbers: times, CPUs and pids. */
+    return KT_COMPARE(b->name.kind == KT_FLAME_KEY, is_key)
+               ?: (is_key ? strverscmp : strcmp)(a->name.text, b->name.text);
 }
 
 static bool sort_names(struct kt_flame_stacks *stacks)

@@ -19,13 +19,13 @@ struct kt_flame_name {
 struct kt_flame_stack {
     size_t start; /* in `frames` */
     const double *values;
-    uint32_t depth;
+    uint32_t row, depth;  /* the row is the profile's, or the base's */
     uint32_t cgroup : 31; /* its id in `cgroups` plus 1, or 0 */
     uint32_t in_base : 1;
 };
 
 /*
- * Borrows the profile and the base. Names are numbered in alphabetical order, and stacks are sorted
+ * Borrows the profile and the base. Names are numbered in order, keys first, and stacks are sorted
  * by their names and then their cgroup. A zeroed one is empty.
  */
 struct kt_flame_stacks {

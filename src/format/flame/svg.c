@@ -20,6 +20,7 @@ enum {
 
 enum colouring {
     BY_KIND,
+    BY_STATE,
     BY_RATIO,
     BY_CHANGE,
     BY_SHARE_CHANGE,
@@ -31,6 +32,7 @@ struct box {
     size_t first, end, depth;
     double start, weight;
     double compared[KT_DIFF_COLUMN_COUNT];
+    double states[KT_STATE_COUNT];
     struct kt_estimate ratio;
 };
 
@@ -42,6 +44,7 @@ struct picture {
     const struct kt_formula *formula;
     enum colouring colouring;
     uint32_t column;
+    struct kt_wall wall;
     double total, reach;
     size_t rows;
 };
@@ -69,6 +72,8 @@ static bool close_box(struct picture *picture, struct box box, size_t end, doubl
     if (picture->stacks.options->diff)
         memcpy(box.compared, picture->sums + kt_profile_column_count(picture->stacks.profile),
                sizeof(box.compared));
+    for (size_t i = 0; picture->colouring == BY_STATE && i < KT_STATE_COUNT; i++)
+        box.states[i] = picture->sums[picture->wall.parts[i]];
     if (picture->formula)
         box.ratio = kt_formula_estimate(picture->formula, picture->sums);
     picture->rows = KT_MAX(picture->rows, box.depth + 1);
@@ -202,6 +207,10 @@ static void write_tooltip(const struct picture *picture, const struct box *box)
     fputs(" (", out);
     write_amount(picture, picture->column, box->weight);
     fprintf(out, ", %.2f%%", box->weight / picture->total * 100);
+    for (size_t i = 0; i < KT_STATE_COUNT; i++)
+        if (box->states[i] > 0)
+            fprintf(out, ", %.0f%% of it %s", box->states[i] / box->weight * 100,
+                    kt_flame_states[i].name);
     if (diff) {
         fprintf(out, ", %+.2f points, from ",
                 (box->weight - box->compared[KT_DIFF_SCALED_BASE]) / picture->total * 100);
@@ -221,6 +230,25 @@ static void write_tooltip(const struct picture *picture, const struct box *box)
     fputs(")</title>", out);
 }
 
+static void write_rectangle(FILE *out, double x, size_t y, double width, uint32_t colour)
+{
+    fprintf(out, "<rect x=\"%.1f\" y=\"%zu\" width=\"%.1f\" height=\"%d\" fill=\"#%06x\"/>", x, y,
+            width, ROW - 1, colour);
+}
+
+static void fill_box(const struct picture *picture, const struct box *box, double x, size_t y,
+                     double width)
+{
+    if (picture->colouring != BY_STATE)
+        write_rectangle(picture->out, x, y, width, colour_of(picture, box));
+    for (size_t i = 0; i < KT_STATE_COUNT; i++) {
+        const double part = width * box->states[i] / box->weight;
+        if (part > 0)
+            write_rectangle(picture->out, x, y, part, kt_flame_states[i].colour);
+        x += part;
+    }
+}
+
 static void write_box(const struct picture *picture, const struct box *box)
 {
     const double x = MARGIN + pixels(picture, box->start), width = pixels(picture, box->weight);
@@ -229,9 +257,7 @@ static void write_box(const struct picture *picture, const struct box *box)
 
     fputs("<g>", picture->out);
     write_tooltip(picture, box);
-    fprintf(picture->out,
-            "<rect x=\"%.1f\" y=\"%zu\" width=\"%.1f\" height=\"%d\" fill=\"#%06x\"/>", x, y,
-            width > 2 ? width - 0.7 : width, ROW - 1, colour_of(picture, box));
+    fill_box(picture, box, x, y, width > 2 ? width - 0.7 : width);
     if (room >= 3) {
         fprintf(picture->out, "<text x=\"%.1f\" y=\"%zu\">", x + 3, y + ROW - 5);
         write_text(picture->out, box->name->text, (size_t)room);
@@ -256,6 +282,19 @@ static double write_label(const struct picture *picture, double x, const char *t
     return x + (double)(strlen(text) + 2) * LETTER;
 }
 
+static double write_entry(const struct picture *picture, double x, struct kt_flame_swatch swatch)
+{
+    return LETTER + write_label(picture, write_swatch(picture, x, swatch.colour), swatch.name);
+}
+
+static void write_state_legend(const struct picture *picture)
+{
+    double x = 0;
+
+    for (size_t i = 0; i < KT_STATE_COUNT; i++)
+        x = write_entry(picture, x, kt_flame_states[i]);
+}
+
 static void write_kind_legend(const struct picture *picture)
 {
     bool present[KT_FLAME_KIND_COUNT] = {false};
@@ -265,8 +304,7 @@ static void write_kind_legend(const struct picture *picture)
         present[box->name->kind] = true;
     for (size_t kind = 0; kind < KT_FLAME_KIND_COUNT; kind++)
         if (present[kind])
-            x = LETTER + write_label(picture, write_swatch(picture, x, kt_flame_kinds[kind].colour),
-                                     kt_flame_kinds[kind].name);
+            x = write_entry(picture, x, kt_flame_kinds[kind]);
 }
 
 static void write_scale_legend(const struct picture *picture)
@@ -336,6 +374,8 @@ static void write_picture(const struct picture *picture)
     fprintf(out, "<g transform=\"translate(%d %zu)\">", MARGIN, height - FOOTER + 16);
     if (picture->colouring == BY_KIND)
         write_kind_legend(picture);
+    else if (picture->colouring == BY_STATE)
+        write_state_legend(picture);
     else
         write_scale_legend(picture);
     fputs("</g>\n</svg>\n", out);
@@ -344,7 +384,9 @@ static void write_picture(const struct picture *picture)
 int kt_flame_write_svg(FILE *out, const struct kt_profile *profile,
                        const struct kt_flame_options *options, struct kt_error *err)
 {
-    KT_CLEANUP(picture_free) struct picture picture = {out, .column = options->view->column};
+    KT_CLEANUP(picture_free)
+    struct picture picture = {out, .column = options->view->column,
+                              .wall = kt_profile_wall(profile)};
 
     if (kt_flame_stacks_build(&picture.stacks, profile, options, err))
         return -1;
@@ -358,6 +400,8 @@ int kt_flame_write_svg(FILE *out, const struct kt_profile *profile,
             picture.colouring = BY_RATIO;
         else if (options->diff)
             picture.colouring = options->diff->unit_is_known ? BY_CHANGE : BY_SHARE_CHANGE;
+        else if (picture.column == picture.wall.column)
+            picture.colouring = BY_STATE;
         picture.sums = calloc(picture.stacks.column_count, sizeof(*picture.sums));
         if (!picture.sums || !lay_out(&picture))
             return kt_fail_memory(err);

@@ -50,12 +50,6 @@ static void begin_group(struct rest *rest, bool is_last)
     rest->lead_rest = 0;
 }
 
-static bool starts_group(const struct kt_moment *moments, size_t at)
-{
-    return !at || moments[at].first != moments[at - 1].first ||
-           moments[at].end != moments[at - 1].end;
-}
-
 static void write_sample(Kt__Pb__Times *times, const Kt__Pb__Sample *sample,
                          const struct kt_moments *moments, const struct kt_pprof_column *columns)
 {
@@ -64,10 +58,9 @@ static void write_sample(Kt__Pb__Times *times, const Kt__Pb__Sample *sample,
     int64_t last_first = 0;
 
     begin_sample(&rest, times, sample);
-    for (size_t first = 0, end; first < moments->count; first = end) {
+    for (uint32_t first = 0, end; first < moments->count; first = end) {
         const struct kt_moment *group = &moments->items[first];
-        for (end = first + 1; end < moments->count && !starts_group(moments->items, end);)
-            end++;
+        end = kt_moments_group_end(moments, first);
         times->starts[times->n_starts++] = group->first - last_first;
         times->lengths[times->n_lengths++] = (uint32_t)((int64_t)group->end - group->first);
         last_first = group->first;

@@ -92,7 +92,7 @@ static int scan_word(struct kt_json_walk *walk, bool keeping, bool digits)
 
 static int scan_value(struct kt_json_walk *walk, bool keeping)
 {
-    int depth = 0;
+    int64_t depth = 0;
 
     walk->text.count = 0;
     peek_token(walk);
@@ -105,7 +105,7 @@ static int scan_value(struct kt_json_walk *walk, bool keeping)
             (is_in_word(byte) && scan_word(walk, keeping, isdigit(byte))))
             return -1;
         depth += (byte == '{' || byte == '[') - (byte == '}' || byte == ']');
-        if (depth > MAX_DEPTH)
+        if (keeping && depth > MAX_DEPTH)
             return kt_fail(walk->err, "the JSON is nested more than %d deep", MAX_DEPTH);
     } while (depth);
     return 0;

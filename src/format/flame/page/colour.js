@@ -1,6 +1,7 @@
-// The ways to colour frames. Each gives colourOf(frame), as 0xRRGGBB, and the parts of its legend.
-/* global formatNumber */
-/* exported colourByKind, colourByRatio, colourByChange, cssColour */
+// The ways to colour frames. Each gives the parts of its legend, and either colourOf(frame), as
+// 0xRRGGBB, or partsOf(frame), as pairs of a share of the box and a colour.
+/* global formatNumber, changeIn, statesIn */
+/* exported colourByKind, colourByState, colourByRatio, colourByChange, cssColour, themeOf */
 "use strict";
 
 /** The colour mixed with a `tint` of white, then darkened by the theme's `shade`. */
@@ -9,7 +10,16 @@ function cssColour(colour, shade, tint = 0) {
     return `rgb(${channels.map(level => Math.round((level + (255 - level) * tint) * shade))})`;
 }
 
-function colourByKind(profile) {
+/** What a canvas needs of the style sheet. */
+function themeOf(node) {
+    const style = getComputedStyle(node);
+    const get = name => style.getPropertyValue(`--${name}`);
+    const names = ["paper", "ink", "soft-ink", "line", "accent", "mono"];
+    const [paper, ink, softInk, line, accent, mono] = names.map(get);
+    return { paper, ink, softInk, line, accent, mono, shade: Number(get("shade")) };
+}
+
+function colourByKind({ profile }) {
     const { kinds } = profile.palette;
     const keyColour = kinds.find(kind => kind.isKey).colour;
     const present = new Set(profile.names.map(name => name.kind));
@@ -18,6 +28,13 @@ function colourByKind(profile) {
         // A slight difference by name tells neighbours apart, and one function from another.
         varies: true,
         legend: kinds.filter(kind => present.has(kind)).map(kind => [kind.colour, kind.name]),
+    };
+}
+
+function colourByState({ profile }) {
+    return {
+        partsOf: ({ sums }) => statesIn(profile, sums).map(({ share, colour }) => [share, colour]),
+        legend: profile.palette.states.map(({ name, colour }) => [colour, name]),
     };
 }
 
@@ -31,29 +48,35 @@ function onScale({ scale, unsure }, position) {
     return scale[Math.round((Math.min(Math.max(position, -1), 1) + 1) / 2 * (scale.length - 1))];
 }
 
-function colourByChange(profile, byAmount) {
-    const { palette, weight, baseColumn, beforeColumn, afterColumn } = profile;
-    const [now, before] = byAmount ? [afterColumn, beforeColumn] : [weight, baseColumn];
+function colourByChange(tree, byAmount) {
+    const { palette } = tree.profile;
+    if (!tree.width.comparison) {
+        return { colourOf: () => palette.unsure, legend: [[palette.unsure, "not in the base"]] };
+    }
     const factor = formatNumber((1 + palette.changeReach) / (1 - palette.changeReach));
     const title = `${byAmount ? "Amount" : "Share"} against the base`;
+    const contrastOf = ({ before, after, shareBefore, shareAfter }) =>
+        (byAmount ? contrast(after, before) : contrast(shareAfter, shareBefore));
     return {
         colourOf: ({ sums }) =>
-            onScale(palette, contrast(sums[now], sums[before]) / palette.changeReach),
+            onScale(palette, contrastOf(changeIn(tree, sums)) / palette.changeReach),
         legend: [[`${title}: ÷${factor}`, palette.scale, `×${factor}`]],
     };
 }
 
 function colourByRatio(tree, formula) {
-    const { palette } = tree.profile;
+    const { palette, functionOf } = tree.profile;
     const middle = formula.estimate(tree.root.sums).value;
-    const contrasts = new WeakMap();
-    const contrastOf = frame => {
-        if (!contrasts.has(frame)) {
-            const { value, reliable } = formula.estimate(frame.sums);
-            contrasts.set(frame, reliable ? contrast(value, middle) : NaN);
+    const contrasts = new Map();
+    const remembered = (key, findSums) => {
+        if (!contrasts.has(key)) {
+            const { value, reliable } = formula.estimate(findSums());
+            contrasts.set(key, reliable ? contrast(value, middle) : NaN);
         }
-        return contrasts.get(frame);
+        return contrasts.get(key);
     };
+    const contrastOf = frame => remembered(frame, () => frame.sumsWithCallees);
+    const functionContrast = name => remembered(name, () => tree.root.functions.totalOf(name));
 
     let reach = palette.leastReach;
     for (const pending = [tree.root]; pending.length;) {
@@ -69,10 +92,13 @@ function colourByRatio(tree, formula) {
     const [low, high] = [middle / factor, middle * factor].sort((a, b) => a - b);
     return {
         colourOf: frame => onScale(palette, contrastOf(frame) / reach),
+        // A function can have enough samples in all, though none of its boxes has.
+        bandOf: frame => (frame.parent && Number.isNaN(contrastOf(frame))
+            ? onScale(palette, functionContrast(functionOf[frame.name]) / reach) : null),
         legend: [
             [`${formula.name}: ${show(low)}`, palette.scale, show(high)],
             [`overall ${show(middle)}`],
-            [palette.unsure, "too few samples"],
+            [palette.unsure, "too few samples; a band is the whole function's"],
         ],
     };
 }

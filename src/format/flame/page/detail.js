@@ -1,0 +1,140 @@
+// The words for the summary, the tooltips and the legend.
+/* global changeIn, costIn, cssColour, element, shareOf */
+/* global formatAmount, formatNumber, formatShare, formatSigned */
+/* exported summaryOf, tooltipFor, barTooltipFor, legendFor, formatCost */
+"use strict";
+
+const LONGEST_NAME = 600;
+
+const perSecond = ({ diff }) => (diff?.perSecond ? " a second" : "");
+const formatFactor = (from, to) =>
+    (from === to ? "no change" : !from ? "new" : !to ? "gone" : `×${formatNumber(to / from)}`);
+
+/** An amount of what the tree's width compares. */
+const formatChange = (tree, amount) => formatAmount(amount, tree.width.comparison.unit);
+
+function formatCost(cost) {
+    return cost >= 1 ? cost.toLocaleString("en", { minimumFractionDigits: 2,
+        maximumFractionDigits: 2 }) : formatNumber(cost);
+}
+
+function money(profile, cost) {
+    return `${formatCost(cost)} ${profile.price.currency}`.trim();
+}
+
+function costText(profile, sums) {
+    const { before, after, difference } = costIn(profile, sums);
+    if (before === undefined) return money(profile, after);
+    return `${formatCost(before)} → ${money(profile, after)}${perSecond(profile)} ` +
+        `(${formatSigned(difference, formatCost)})`;
+}
+
+function inSamples(sums, column) {
+    return column < 0 ? "" : ` in ${formatAmount(sums[column], "samples")}`;
+}
+
+function changeSummary(tree) {
+    if (!tree.width.comparison) return null;
+    const { before, after } = changeIn(tree, tree.root.sums);
+    const percent = before ? formatSigned((after / before - 1) * 100, part => `${part.toFixed(1)}%`)
+        : formatFactor(before, after);
+    const { lengths } = tree.profile.diff;
+    return `${formatChange(tree, before)} before and ${formatChange(tree, after)} after` +
+        `${perSecond(tree.profile)} (${percent})${lengths}`;
+}
+
+function summaryOf(tree) {
+    const { profile, root: { sums } } = tree;
+    const totals = profile.events.map(({ event, unit, total, samples }) =>
+        formatAmount(sums[total], unit) + (event === unit ? "" : ` ${event}`) +
+        inSamples(sums, samples));
+    const cost = profile.price && `cost ${costText(profile, sums)}`;
+    return [...totals, changeSummary(tree), cost, profile.caption].filter(Boolean).join(" · ");
+}
+
+function amountFacts(frame) {
+    const { sums, tree: { profile, root, width, inverted } } = frame;
+    const part = (value, whole, unit) =>
+        `${formatAmount(value, unit)} (${formatShare(shareOf(value, whole))})`;
+    const facts = profile.events.map(({ event, unit, total, samples }) =>
+        [event, part(sums[total], root.sums[total], unit) + inSamples(sums, samples)]);
+    if (frame.parent && !inverted) {
+        facts.push(["self", part(frame.self, root.weight, profile.columns[width.own].unit)]);
+    }
+    if (frame.depth > 1) {
+        facts.push([`of its ${inverted ? "callee" : "caller"}`,
+            formatShare(shareOf(frame.weight, frame.parent.weight))]);
+    }
+    return profile.price ? [...facts, ["cost", costText(profile, sums)]] : facts;
+}
+
+function changeFacts({ sums, tree }) {
+    if (!tree.width.comparison) return [];
+    const { before, after, difference, shareBefore, shareAfter } = changeIn(tree, sums);
+    const amount = value => formatChange(tree, value) + perSecond(tree.profile);
+    const points = formatSigned(shareAfter - shareBefore, share => (share * 100).toFixed(2));
+    return [
+        ["before", amount(before)],
+        ["after", amount(after)],
+        ["difference", `${formatSigned(difference, amount)} (${formatFactor(before, after)})`],
+        ["share", `${formatShare(shareBefore)} → ${formatShare(shareAfter)} (${points} points)`],
+    ];
+}
+
+function ratioFact(term, formula, sums) {
+    const { value, low, high, reliable, scaled } = formula.estimate(sums);
+    if (Number.isNaN(value)) return [term, "n/a", "unsure"];
+    const range = high > low ? ` (${formatNumber(low)} to ${formatNumber(high)})` : "";
+    const text = formatNumber(value) + formula.unit + range + (scaled ? ", scaled" : "");
+    return reliable ? [term, text] : [term, `${text}, too few samples`, "unsure"];
+}
+
+function ratioFacts(frame, formula) {
+    const { root, profile: { functionOf } } = frame.tree;
+    const own = ratioFact(formula.name, formula, frame.sumsWithCallees);
+    if (!own[2] || !frame.parent) return [own];
+    const whole = ratioFact("in all its boxes", formula,
+        root.functions.totalOf(functionOf[frame.name]));
+    return whole[2] ? [own] : [own, whole];
+}
+
+function card(title, subtitle, facts) {
+    return [
+        element("b", title.length > LONGEST_NAME ? `${title.slice(0, LONGEST_NAME)}…` : title),
+        element("small", subtitle),
+        element("dl", facts.flatMap(([term, value, className = ""]) =>
+            [element("dt", term), element("dd", value, { className })])),
+    ];
+}
+
+function tooltipFor(frame, formulas) {
+    const name = frame.tree.profile.names[frame.name];
+    return card(frame.text, [name?.kind.name, name?.module].filter(Boolean).join(" · "), [
+        ...amountFacts(frame),
+        ...changeFacts(frame),
+        ...formulas.flatMap(formula => ratioFacts(frame, formula)),
+    ]);
+}
+
+function barTooltipFor({ range, sums, unusual, isLull, stretch }, times, { name, column }) {
+    const { columns, names } = times.profile;
+    const facts = [[name, formatAmount(sums[column], columns[column].unit)]];
+    if (isLull) facts.push(["unusual", "far less than at most times"]);
+    if (unusual) {
+        facts.push(["unusual", `${formatShare(unusual.part)} in ${names[unusual.name].owner}`]);
+    }
+    return card(times.format(range), stretch ? "Click to see this stretch" : "Drag out a range",
+        facts);
+}
+
+/** Each part of an entry is text, a colour, or an array of colours. */
+function legendFor(entries, shade) {
+    const show = part => {
+        if (typeof part === "string") return part;
+        if (Array.isArray(part)) return element("span", part.map(show), { className: "scale" });
+        const swatch = element("i");
+        swatch.style.background = cssColour(part, shade);
+        return swatch;
+    };
+    return entries.map(parts => element("span", parts.map(show)));
+}
