@@ -25,7 +25,7 @@ def ktally(*words):
 class PageTest(unittest.TestCase):
     """A place in the graph is a depth, and a share of the width counted from the left."""
 
-    browser = None
+    browser, nudge = None, 0
 
     @classmethod
     def setUpClass(cls):
@@ -80,7 +80,9 @@ class PageTest(unittest.TestCase):
         """Returns the share and the name of the frame there."""
         box, x, y = self.place(depth, share)
         actions = ActionBuilder(self.browser, duration=0)
-        actions.pointer_action.move_to_location(box["left"] + x, box["top"] + y + 1)
+        # Firefox sends no event for a move to where the pointer already is.
+        PageTest.nudge = 1 - PageTest.nudge
+        actions.pointer_action.move_to_location(box["left"] + x, box["top"] + y + 3 + PageTest.nudge)
         if click:
             actions.pointer_action.click()
         actions.perform()
