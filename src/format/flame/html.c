@@ -5,13 +5,11 @@
 #include "format/flame/data.h"
 
 /* In the order in which they run. */
-#define EACH_SCRIPT(DO)                                                                            \
-    DO(text)                                                                                       \
-    DO(profile)                                                                                    \
-    DO(tree)                                                                                       \
-    DO(times)                                                                                      \
-    DO(ratio) DO(figures) DO(search) DO(activity) DO(colour) DO(graph) DO(strip) DO(detail)        \
-        DO(list) DO(address) DO(page) DO(controls)
+/* clang-format off */
+#define EACH_SCRIPT(DO) \
+    DO(text) DO(profile) DO(tree) DO(times) DO(ratio) DO(figures) DO(search) DO(activity) \
+    DO(colour) DO(graph) DO(strip) DO(detail) DO(list) DO(address) DO(page) DO(controls)
+/* clang-format on */
 #define EMBED_SCRIPT(name) KT_EMBED(kt_flame_##name##_script, "src/format/flame/page/" #name ".js");
 #define LIST_SCRIPT(name) kt_flame_##name##_script,
 
