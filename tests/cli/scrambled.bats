@@ -18,7 +18,7 @@ has_run() {
 
 # withstands MILLISECONDS COMMAND...: the command is busy for ever, and in its stride after so long.
 withstands() {
-    local program recorder
+    local program recorder turn
     gcc -O1 -shared -fPIC -fno-stack-protector -D_GNU_SOURCE -o scramble.so "$TESTS/runtimes/scramble.c"
     background ktally record --no-inline -F 2999 -o out.folded -- env SETTLE=0 LD_PRELOAD="$PWD/scramble.so" "${@:2}" 2>stderr
     recorder=$PID
@@ -26,15 +26,17 @@ withstands() {
     program=$(<pid)
     eventually has_run "$program" "$1"
     eventually stays_idle "$recorder"
-    kill -s RTMIN+5 "$(busiest_thread "$program")"
-    eventually test -e scrambled
+    for turn in 1 2 3; do
+        kill -s RTMIN+5 "$(busiest_thread "$program")"
+        eventually test -e "scrambled$turn"
+    done
     kill -KILL "$program"
     wait "$recorder" || is $? 137
 
-    # The children all have one stack above the handler, so it is the damage that makes them differ.
-    sed -n 's/^scrambled;\(.*\);on_signal.*/\1/p' out.folded | sort -u >damaged
+    # Children of one name have one stack above the handler, so it is the damage that makes them differ.
+    sed -n 's/^\(scrambled.*\);on_signal.*/\1/p' out.folded | sort -u >damaged
     grep -Eq ':[0-9]+[)]' damaged
-    holds "$(wc -l <damaged) >= 2"
+    holds "$(wc -l <damaged) > 3"
     iconv -f UTF-8 -t UTF-8 out.folded >/dev/null
     LC_ALL=C run ! grep '[[:cntrl:]]' out.folded
     run ! grep -v ' [0-9][0-9]*$' out.folded
@@ -53,7 +55,7 @@ withstands() {
 @test "a scrambled JVM" {
     echo 'class Busy { static long turns;
         static void descend(int depth) { if (depth > 0) descend(depth - 1); else for (int i = 0; i < 9999; i++) turns ^= i; turns++; }
-        public static void main(String[] words) { while (true) descend(200); } }' >Busy.java
+        public static void main(String[] words) { while (true) descend(600); } }' >Busy.java
     javac -J-XX:TieredStopAtLevel=1 Busy.java
-    withstands 200 java -Xmx16m -XX:+UseSerialGC -XX:-UsePerfData Busy
+    withstands 200 java -Xmx16m -XX:+UseSerialGC -XX:-UsePerfData -XX:TieredStopAtLevel=1 Busy
 }

@@ -1,9 +1,9 @@
 /*
  * Makes a runtime's memory as bad an input as it can. Preload it, and send SIGRTMIN+5 to a busy
- * thread. The handler forks children named "scrambled", one after another. Each spins on top of the
- * runtime's frames while it overwrites words all over its memory with their neighbours, their own
- * addresses, and numbers at the limits. Then the handler makes the file "scrambled", and the
- * program goes on. SEED chooses the words.
+ * thread. For the Nth signal the handler forks two children named "scrambledN". Each spins on top
+ * of the runtime's frames while it overwrites words all over its memory with their neighbours,
+ * their own addresses, and numbers at the limits: a few in the first child, and many in the second.
+ * Then the handler makes a file of that name, and the program goes on. SEED chooses the words.
  */
 #include <fcntl.h>
 #include <signal.h>
@@ -20,7 +20,7 @@
 #define MAX_PAGES 65536
 #define PAGE 4096UL
 #define PAGE_WORDS (PAGE / 8)
-#define MOST_WORDS_A_PAGE 32
+#define MANY_WORDS_A_PAGE 24
 #define ROUNDS 4
 #define SPINS_A_ROUND 2000000
 
@@ -93,7 +93,6 @@ static void overwrite(struct victim *victim, uint64_t *page)
 /* Once it has begun, it cannot count on the tables through which other files are called. */
 static void scramble(struct victim *victim, int words_a_page)
 {
-    prctl(PR_SET_NAME, "scrambled");
     for (int round = 0; round < ROUNDS; round++) {
         for (size_t page = 0; page < victim->count; page++)
             for (int i = 0; i < words_a_page; i++)
@@ -106,20 +105,24 @@ static void scramble(struct victim *victim, int words_a_page)
 
 static void on_signal(int number)
 {
+    static char name[] = "scrambled0";
     struct victim *victim =
         mmap(NULL, sizeof(*victim), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-    victim->random = strtoull(getenv("SEED") ?: "1", NULL, 10) + (uint64_t)number;
+    victim->random =
+        strtoull(getenv("SEED") ?: "1", NULL, 10) + (uint64_t)(number * ++name[sizeof(name) - 2]);
     victim->leave = _exit;
     find_pages(victim);
-    for (int words = 1; words <= MOST_WORDS_A_PAGE; words *= 2) {
+    for (int words = 1; words <= MANY_WORDS_A_PAGE; words *= MANY_WORDS_A_PAGE) {
         /* The C library's fork takes locks, which the interrupted code may hold. */
         const pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
-        if (!child)
+        if (!child) {
+            prctl(PR_SET_NAME, name);
             scramble(victim, words);
+        }
         waitpid(child, NULL, 0);
     }
-    close(creat("scrambled", 0600));
+    close(creat(name, 0600));
 }
 
 /* It spins first, so that a profiler has met this file by the time of the signal. */
