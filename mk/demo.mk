@@ -11,4 +11,11 @@ demo: $(BUILD)/ktally
 		-o $(BUILD)/demo.html -- $(DEMO_COMMAND)
 	@printf '\n== ktally report: the hottest functions\n'
 	@$< report --limit 20 $(BUILD)/demo.pb.gz
+	@printf '\n== ktally agent: the same, interval by interval, with a price\n'
+	@$(RM) -r $(BUILD)/demo-store
+	@$< agent --store $(BUILD)/demo-store --interval 200ms -F 199 --listen none --cpu-hour 0.04 \
+		-- $(DEMO_COMMAND)
+	@chmod -R a+rX $(BUILD)/demo-store
 	@printf '\n== The flame graph: open file://%s\n' '$(abspath $(BUILD))/demo.html'
+	@printf '== The explorer: run %s serve %s, and open the address that it prints\n' \
+		'$<' '$(BUILD)/demo-store'

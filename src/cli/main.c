@@ -18,6 +18,7 @@ static const struct command {
     {"report", cli_report, "Read, merge, filter, compare and convert profiles"},
     {"import", cli_import, "Turn AMD GPU PC samples into a profile"},
     {"agent", cli_agent, "Run continuously on each host of a fleet"},
+    {"serve", cli_serve, "Explore what agents recorded, in a browser"},
     {"list", cli_list, "Show events and metrics, and how a spec is encoded"},
     {"doctor", cli_doctor, "Say what this machine supports and how to get the rest"},
 };

@@ -22,4 +22,5 @@ export default [
             ],
         },
     },
+    { files: ["src/fleet/explorer/**"], languageOptions: { sourceType: "module" } },
 ];
