@@ -108,7 +108,7 @@ int on_overflow(struct bpf_perf_event_data *ctx)
     /* The kernel never runs this program inside itself, so its counts need no atomics. */
     const __u64 period =
         overflow_amount(&cpu->overflows[event], &settings.events[event], ctx->sample_period);
-    if (period && is_still_measured(cpu, task)) {
+    if (period && is_still_measured(cpu, task) && passes_filter(task)) {
         cpu->overflows[event].measured += period;
         struct occasion occasion = {.event = event, .pc = ctx->pc};
         occasion.has_user_registers =

@@ -149,6 +149,10 @@ struct sched_entity {
     __u64 sum_exec_runtime;
 };
 
+struct cred {
+    kuid_t uid;
+};
+
 struct task_struct {
     unsigned int __state;
     int on_cpu;
@@ -164,6 +168,7 @@ struct task_struct {
     unsigned long nvcsw, nivcsw;
     __u64 start_time;
     char comm[TASK_COMM_LEN];
+    const struct cred *real_cred;
     struct nsproxy *nsproxy;
     struct signal_struct *signal;
     __u64 self_exec_id;

@@ -11,9 +11,33 @@
 /* Odd, since switches into and out of a target take turns. */
 #define SWITCHES_TIMED_ONE_IN 31
 
+const volatile struct kt_sample_filter filter;
+
+static __noinline bool is_chosen_thread(struct task_struct *task)
+{
+    const __u32 tid = visible_tid(task);
+
+#pragma nounroll
+    for (__u32 i = 0; i < sizeof(filter.tids) / sizeof(*filter.tids) && i < filter.tid_count; i++)
+        if (filter.tids[i] == tid)
+            return true;
+    return false;
+}
+
+static __always_inline bool passes_filter(struct task_struct *task)
+{
+    if (filter.by_cpu) {
+        const __u32 cpu = bpf_get_smp_processor_id() % (8 * sizeof(filter.cpus));
+        if (!(filter.cpus[cpu / 64] >> cpu % 64 & 1))
+            return false;
+    }
+    return (!filter.by_user || task->real_cred->uid.val == filter.uid) &&
+           (!filter.tid_count || is_chosen_thread(task));
+}
+
 static __always_inline bool is_measured(struct task_struct *task)
 {
-    return task->pid && scope_contains(task);
+    return task->pid && scope_contains(task) && passes_filter(task);
 }
 
 /* A sample is inside the gate from its entry program to the end of its last stage. */

@@ -41,6 +41,15 @@ struct kt_sampled_event {
     __u8 paced;        /* it has a frequency, so no program can make it come more often */
 };
 
+/* Which tasks of the scope are measured. Only the sampler's own object has it. */
+struct kt_sample_filter {
+    __u8 by_user, by_cpu;
+    __u8 tid_count;
+    __u32 uid;
+    __u32 tids[32];
+    __u64 cpus[64];
+};
+
 /* Constant once the programs are loaded. */
 struct kt_sample_settings {
     __u64 seed; /* of functions' ids, so that no program can choose another's */

@@ -71,13 +71,26 @@ void cli_check_option(int result, const char *option, struct kt_error *err)
     exit(cli_fail(err));
 }
 
+static error_t parse_help(int key, char *value, struct argp_state *state)
+{
+    (void)value;
+    if (key == ARGP_KEY_INIT)
+        state->child_inputs[0] = state->input;
+    if (key == 'h')
+        argp_state_help(state, stdout, ARGP_HELP_STD_HELP);
+    return ARGP_ERR_UNKNOWN;
+}
+
 void cli_parse(const struct argp *parser, int argc, char **argv, void *input)
 {
+    static const struct argp_option help[] = {{.key = 'h', .flags = OPTION_HIDDEN}, {0}};
     static char name[64];
+    const struct argp_child children[] = {{.argp = parser}, {0}};
+    const struct argp whole = {.options = help, .parser = parse_help, .children = children};
 
     snprintf(name, sizeof(name), "ktally %s", argv[0]);
     argv[0] = name;
     argp_err_exit_status = CLI_EXIT_USAGE;
-    if (argp_parse(parser, argc, argv, ARGP_IN_ORDER, NULL, input))
+    if (argp_parse(&whole, argc, argv, ARGP_IN_ORDER, NULL, input))
         exit(CLI_EXIT_USAGE);
 }

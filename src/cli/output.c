@@ -214,7 +214,7 @@ int cli_output_write(struct cli_output *output, struct kt_profile *profile, stru
         *err = failure;
         result = -1;
     }
-    return result || output->paths.count ? result : print_hottest(&job, err);
+    return result || output->paths.count || output->quiet ? result : print_hottest(&job, err);
 }
 
 void cli_output_free(struct cli_output *output)

@@ -19,6 +19,7 @@ struct cli_output {
     const char *by_help;     /* for a command whose keys are not the usual ones */
     const char *value;
     KT_VEC(struct kt_outfile) files;
+    bool quiet;          /* print no table when there is no -o */
     bool beside_command; /* which owns standard output, so the table goes to standard error */
     /* For flame graphs; a command may set these before writing. All are borrowed. */
     const char *title;

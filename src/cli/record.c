@@ -7,6 +7,7 @@
 #include "cli/event_options.h"
 #include "cli/output.h"
 #include "cli/record_summary.h"
+#include "cli/record_tasks.h"
 #include "cli/run.h"
 #include "cli/stripped_notice.h"
 #include "collect/keys.h"
@@ -15,6 +16,7 @@ enum {
     OPTION_OFF_CPU = 0x5200,
     OPTION_WAKERS,
     OPTION_UNWIND,
+    OPTION_CALL_GRAPH,
     OPTION_NO_INLINE,
     OPTION_DEBUGINFOD,
     OPTION_MAX_STACKS,
@@ -27,7 +29,9 @@ struct record {
     struct cli_target target;
     struct cli_events events;
     struct cli_output output;
+    struct kt_task_filter tasks;
     struct kt_sampler_options sampling;
+    bool verbose;
 };
 
 static const struct argp_option options[] = {
@@ -39,6 +43,8 @@ static const struct argp_option options[] = {
      "The same, and put the stack that ended a sleep on top of it", 0},
     {"unwind", OPTION_UNWIND, "auto|fp", 0, "Use unwind tables (default), or frame pointers only",
      0},
+    {NULL, 'g', NULL, 0, "Does nothing, since stacks are always taken", 0},
+    {"call-graph", OPTION_CALL_GRAPH, "fp|dwarf", 0, "As in perf: --unwind fp, or auto", 0},
     {"no-inline", OPTION_NO_INLINE, NULL, 0, "Read no DWARF: no inlined frames, files or lines", 0},
     {"debuginfod", OPTION_DEBUGINFOD, NULL, 0, "Fetch debug files from $DEBUGINFOD_URLS", 0},
     {"max-stacks", OPTION_MAX_STACKS, "N", 0,
@@ -49,8 +55,20 @@ static const struct argp_option options[] = {
      "Memory for the profile, past which rare callers are left out (default 64M)", 0},
     {"drain", OPTION_DRAIN, "DURATION", 0, "Time between drains of the kernel's maps (default 2s)",
      0},
+    {"quiet", 'q', NULL, 0, "Print no table, progress or summary, unless samples were lost", 0},
+    {"verbose", 'v', NULL, 0, "Add ktally's own cost, and even trifling gaps, to the summary", 0},
     {0},
 };
+
+/* perf's sizes and depths follow a comma, and have no meaning here. */
+static bool wants_frame_pointers(char *method)
+{
+    method[strcspn(method, ",")] = '\0';
+    if (strcmp(method, "fp") != 0 && strcmp(method, "dwarf") != 0)
+        cli_usage_error("--call-graph: '%s' is neither fp nor dwarf; stacks are whole without it",
+                        method);
+    return !strcmp(method, "fp");
+}
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
@@ -62,8 +80,20 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &record->target;
-        state->child_inputs[1] = &record->events;
-        state->child_inputs[2] = &record->output;
+        state->child_inputs[1] = &record->tasks;
+        state->child_inputs[2] = &record->events;
+        state->child_inputs[3] = &record->output;
+        return 0;
+    case 'g':
+        return 0;
+    case OPTION_CALL_GRAPH:
+        sampling->frame_pointers_only = wants_frame_pointers(text);
+        return 0;
+    case 'q':
+        record->output.quiet = true;
+        return 0;
+    case 'v':
+        record->verbose = true;
         return 0;
     case 'F':
         cli_check_option(kt_parse_u64(text, 1, 1000000, &sampling->frequency, &err), "-F", &err);
@@ -107,6 +137,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case ARGP_KEY_END:
         if (sampling->frequency && sampling->period)
             cli_usage_error("-F and -c both set the rate; give one of them");
+        if (sampling->off_cpu && kt_cpu_set_count(&record->tasks.cpus))
+            cli_usage_error("a task that waits is on no CPU, so -C takes no --off-cpu");
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -115,6 +147,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 
 static const struct argp_child children[] = {
     {&cli_target_argp, 0, "Target (one is required):", 1},
+    {&cli_tasks_argp, 0, NULL, 1},
     {&cli_events_argp, 0, "Events (default cpu-clock):", 2},
     {&cli_output_argp, 0, "Output (default ktally.pb.gz):", 3},
     {0},
@@ -168,7 +201,7 @@ static int measure(struct record *record, struct cli_run *run, struct kt_error *
         cli_output_view(&record->output, profile, &view, err) || cli_run_start(run, err))
         return -1;
 
-    const bool show_progress = isatty(STDERR_FILENO);
+    const bool show_progress = isatty(STDERR_FILENO) && !record->output.quiet;
     while (cli_run_wait(run, drain_ns)) {
         if (kt_sampler_drain(sampler, profile, err))
             return -1;
@@ -182,7 +215,9 @@ static int measure(struct record *record, struct cli_run *run, struct kt_error *
         cli_record_progress_end();
     if (kt_sampler_drain(sampler, profile, err) || cli_output_write(&record->output, profile, err))
         return -1;
-    cli_record_summary(sampler, profile);
+    if (record->output.quiet && !kt_sampler_stats(sampler).lost)
+        return 0;
+    cli_record_summary(sampler, profile, record->verbose);
     cli_say_if_stripped(profile, record->sampling.debuginfod);
     return 0;
 }
@@ -199,11 +234,13 @@ int cli_record(int argc, char **argv)
     struct kt_error err;
 
     cli_parse(&parser, argc, argv, &record);
+    record.sampling.tasks = &record.tasks;
     record.sampling.events = &record.events.list;
     record.output.beside_command = record.target.command != NULL;
     record.output.title = record.target.command ? record.target.command[0] : NULL;
 
-    const bool failed = cli_events_resolve(&record.events, "cpu-clock", &err) ||
+    const bool failed = cli_tasks_complete(&record.tasks, &record.target, &err) ||
+                        cli_events_resolve(&record.events, "cpu-clock", &err) ||
                         choose_keys(&record, &err) || cli_output_open(&record.output, &err) ||
                         cli_run_open(&record.target, &run, &err) || measure(&record, run, &err);
     const int failure = failed ? cli_fail(&err) : 0;

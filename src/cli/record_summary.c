@@ -22,14 +22,16 @@ void cli_record_progress_end(void)
     fputs(ERASE_LINE, stderr);
 }
 
-static void say_losses(const struct kt_profile *profile, const char *kind, const char *title)
+static void say_losses(const struct kt_profile *profile, const char *kind, const char *title,
+                       uint64_t least_skipped)
 {
     char line[512];
     size_t used = 0;
 
     for (size_t i = 0; i < kt_profile_loss_count(profile) && used < sizeof(line); i++) {
         const struct kt_loss *loss = kt_profile_loss(profile, i);
-        if (!strcmp(loss->kind, kind))
+        if (!strcmp(loss->kind, kind) &&
+            (loss->count >= least_skipped || strcmp(loss->reason, "skipped_overflows") != 0))
             used += (size_t)snprintf(line + used, sizeof(line) - used, "%s%s %" PRIu64,
                                      used ? ", " : "", loss->reason, loss->count);
     }
@@ -37,21 +39,30 @@ static void say_losses(const struct kt_profile *profile, const char *kind, const
         cli_say("%s: %s", title, line);
 }
 
-void cli_record_summary(const struct kt_sampler *sampler, const struct kt_profile *profile)
+void cli_record_summary(const struct kt_sampler *sampler, const struct kt_profile *profile,
+                        bool verbose)
 {
+    static const char *const kinds[][2] = {
+        {"lost", "lost"},
+        {"truncated", "truncated"},
+        {"truncated_waits", "truncated stacks of waits"},
+        {"condensed", "without their rare callers"},
+        {"unnamed", "with a frame that lacks its name"},
+        {"unsampled", "not sampled, in any task"},
+    };
     const struct kt_sampler_stats stats = kt_sampler_stats(sampler);
+    /* Any virtual machine skips a few, and they are counted for whole CPUs. */
+    const uint64_t least_skipped = verbose ? 0 : KT_MAX(stats.samples / 50, 20);
 
     cli_say("%" PRIu64 " samples in %.2f s, %zu distinct stacks, %" PRIu64 " lost, %" PRIu64
             " truncated",
             stats.samples, (double)kt_profile_span(profile).duration_ns / 1e9,
             kt_profile_stack_count(profile), stats.lost, stats.truncated);
-    say_losses(profile, "lost", "lost");
-    say_losses(profile, "truncated", "truncated");
-    say_losses(profile, "truncated_waits", "truncated stacks of waits");
-    say_losses(profile, "condensed", "without their rare callers");
-    say_losses(profile, "unnamed", "with a frame that lacks its name");
-    say_losses(profile, "unsampled", "not sampled, in any task");
+    for (size_t i = 0; i < KT_COUNT_OF(kinds); i++)
+        say_losses(profile, kinds[i][0], kinds[i][1], least_skipped);
     cli_say_scaling(profile);
+    if (!verbose)
+        return;
     cli_say("own cost: %.3f s of CPU, about %.1f ms in BPF, %.1f MiB of maps; %" PRIu64
             " rows, %" PRIu64 " late walks and %" PRIu64 " bytes left the kernel",
             (double)(kt_clock_ns(CLOCK_PROCESS_CPUTIME_ID) + stats.readers_ns) / 1e9,

@@ -8,6 +8,7 @@
 void cli_record_progress(const struct kt_sampler *sampler, uint64_t elapsed_ns);
 void cli_record_progress_end(void);
 
-void cli_record_summary(const struct kt_sampler *sampler, const struct kt_profile *profile);
+void cli_record_summary(const struct kt_sampler *sampler, const struct kt_profile *profile,
+                        bool verbose);
 
 #endif

@@ -44,7 +44,24 @@ struct cli_run {
     struct pollfd watched[];
 };
 
-static int take_over(struct cli_run *run, struct inheritance *original, struct kt_error *err)
+/* A later run of the same process finds the first one's changes, so only that one notes them. */
+static const struct inheritance *inheritance(void)
+{
+    static struct inheritance original;
+    static bool known;
+    struct sigaction on_child;
+
+    if (!known) {
+        sigprocmask(SIG_BLOCK, NULL, &original.mask);
+        getrlimit(RLIMIT_NOFILE, &original.descriptors);
+        sigaction(SIGCHLD, NULL, &on_child);
+        original.on_child = on_child.sa_handler;
+    }
+    known = true;
+    return &original;
+}
+
+static int take_over(struct cli_run *run, struct kt_error *err)
 {
     struct sigaction on_hangup;
     sigset_t ending;
@@ -55,11 +72,9 @@ static int take_over(struct cli_run *run, struct inheritance *original, struct k
     /* Under nohup a hang-up is ignored, but it would be queued once it was blocked. */
     if (!sigaction(SIGHUP, NULL, &on_hangup) && on_hangup.sa_handler != SIG_IGN)
         sigaddset(&ending, SIGHUP);
-    sigprocmask(SIG_BLOCK, &ending, &original->mask);
+    sigprocmask(SIG_BLOCK, &ending, NULL);
     /* While SIGCHLD is ignored, the kernel throws exit statuses away. */
-    original->on_child = signal(SIGCHLD, SIG_DFL);
-
-    getrlimit(RLIMIT_NOFILE, &original->descriptors);
+    signal(SIGCHLD, SIG_DFL);
     kt_raise_descriptor_limit();
 
     run->watched[WATCH_SIGNALS].fd = signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -136,16 +151,17 @@ static int open_scope(struct cli_run *run, const struct cli_target *target, stru
 
 static int prepare(struct cli_run *run, const struct cli_target *target, struct kt_error *err)
 {
-    struct inheritance original;
+    const struct inheritance *original = inheritance();
 
-    if (take_over(run, &original, err))
+    if (take_over(run, err))
         return -1;
     for (size_t i = 0; i < target->pids.count; i++) {
         if (watch_process(&run->watched[WATCH_PIDS + i], target->pids.items[i], err))
             return -1;
     }
-    if (target->command && hold_command(run, target->command, &original, err))
+    if (target->command && hold_command(run, target->command, original, err))
         return -1;
+    cli_target_say_left_out(target);
     return open_scope(run, target, err);
 }
 

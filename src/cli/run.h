@@ -12,6 +12,7 @@ struct cli_target {
     bool machine;
     KT_VEC(pid_t) pids;
     KT_VEC(const char *) cgroups;
+    bool only_threads; /* of those processes, so their children are of no interest */
     char **command;
     uint64_t duration_ns;
 };
@@ -23,6 +24,9 @@ int cli_target_set(struct cli_target *target, int key, char *value, struct kt_er
 
 /* Whether any target option was given. */
 bool cli_target_given(const struct cli_target *target);
+
+/* Says how to include the children that -p leaves out, if there are any. */
+void cli_target_say_left_out(const struct cli_target *target);
 
 /*
  * The path that results go to when there is no -o. A command's standard output is its own, so

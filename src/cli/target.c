@@ -1,8 +1,10 @@
 /* The target options of run.h. */
 #include "cli/run.h"
 
+#include <glob.h>
 #include <limits.h>
 
+#include "base/infile.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "base/util.h"
@@ -82,6 +84,44 @@ const struct argp cli_target_argp = {.options = options, .parser = parse_option}
 bool cli_target_given(const struct cli_target *target)
 {
     return target->machine || target->pids.count || target->cgroups.count || target->command;
+}
+
+static bool is_named(const struct cli_target *target, pid_t pid)
+{
+    KT_VEC_EACH (named, &target->pids)
+        if (*named == pid)
+            return true;
+    return pid == getpid();
+}
+
+/* The kernel lists children by the thread that made them. */
+static size_t count_left_out(const struct cli_target *target, pid_t parent)
+{
+    KT_CLEANUP(globfree) glob_t lists = {0};
+    char pattern[64], children[4096];
+    size_t count = 0;
+
+    snprintf(pattern, sizeof(pattern), "/proc/%d/task/*/children", parent);
+    glob(pattern, GLOB_NOSORT, NULL, &lists);
+    for (size_t i = 0; i < lists.gl_pathc; i++) {
+        if (!kt_read_value(children, sizeof(children), "%s", lists.gl_pathv[i]))
+            continue;
+        for (char *rest = children, *child; (child = strsep(&rest, " "));)
+            count += *child && !is_named(target, (pid_t)strtol(child, NULL, 10));
+    }
+    return count;
+}
+
+void cli_target_say_left_out(const struct cli_target *target)
+{
+    KT_VEC_EACH (pid, &target->pids) {
+        if (!target->only_threads && count_left_out(target, *pid)) {
+            cli_say("process %d already has children, which -p leaves out; add them with "
+                    "-p %d,$(pgrep -d, -P %d), or give their cgroup to -G",
+                    *pid, *pid, *pid);
+            return;
+        }
+    }
 }
 
 void cli_target_free(struct cli_target *target)

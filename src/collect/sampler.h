@@ -4,7 +4,19 @@
 
 #include "collect/scope.h"
 #include "event/event.h"
+#include "host/cpus.h"
 #include "profile/profile.h"
+
+#define KT_MAX_CHOSEN_THREADS 32
+
+/* Narrows the scope. Each part that is left zero lets every task pass. */
+struct kt_task_filter {
+    pid_t tids[KT_MAX_CHOSEN_THREADS];
+    size_t tid_count;
+    struct kt_cpu_set cpus;
+    bool by_user;
+    uid_t uid; /* the real one, as the machine's first user namespace numbers it */
+};
 
 /* Zero gives each field's default. */
 struct kt_sampler_options {
@@ -30,6 +42,7 @@ struct kt_sampler_options {
     uint64_t late_ns;        /* the longest that a sample waits for its tables; 30 s */
     uint64_t max_memory;     /* bytes for all of its maps, caches and processes; no limit */
     char *const *command;    /* that is about to run, if any: its runtime is made ready at once */
+    const struct kt_task_filter *tasks; /* or NULL; borrowed only while the sampler is opened */
     struct kt_notices notices;
 };
 

@@ -173,8 +173,15 @@ int kt_profile_check_key(const struct kt_profile *profile, const char *key, stru
                              "no sample has the key '%s': folded stacks hold keys as frames; "
                              "match those with --focus, or record to .pb.gz",
                              key);
-    return kt_fail_usage(err, "no sample has the key '%s' (keys here: %s); record with --by %s",
-                         key, *known ? known : "none", key);
+
+    const bool on_request = !strcmp(key, "tid") || !strcmp(key, "cpu") || !strcmp(key, "data");
+    const bool of_waits = !strcmp(key, "wait") || !strcmp(key, "behind");
+    return kt_fail_usage(err, "no sample has the key '%s' (keys here: %s)%s%s", key,
+                         *known ? known : "none",
+                         on_request ? "; record with --by "
+                         : of_waits ? "; record with --off-cpu"
+                                    : "",
+                         on_request ? key : "");
 }
 
 int kt_view_init(struct kt_view *view, const struct kt_profile *profile, const char *const *keys,

@@ -85,7 +85,7 @@ def read_folded(path: Path) -> dict[str, int]:
 def record(*arguments: object, cwd: Path | None = None) -> Recording:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "out.folded"
-        command = [KTALLY, "record", "--no-inline", "-o", output, *arguments]
+        command = [KTALLY, "record", "-v", "--no-inline", "-o", output, *arguments]
         done = subprocess.run([str(word) for word in command], cwd=cwd, text=True, check=True,
                               stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
         return Recording(read_folded(output), done.stderr)

@@ -56,7 +56,7 @@ def strains(scale: int) -> list[Strain]:
 def run(strain: Strain) -> bool:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        command = ["/usr/bin/time", "-f", "%M KiB at most", KTALLY, "record", "--no-inline", "-o", "out.folded",
+        command = ["/usr/bin/time", "-f", "%M KiB at most", KTALLY, "record", "-v", "--no-inline", "-o", "out.folded",
                    *strain.arguments(strain.size, folder)]
         done = subprocess.run([str(word) for word in command], cwd=folder, text=True,
                               stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)

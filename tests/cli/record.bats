@@ -141,7 +141,7 @@ sample() {
 @test "a terminal shows progress, and the command's status is ktally's" {
     needs_bpf
     run -7 script -qec "ktally record --drain 100ms -o out.folded -- sh -c 'sleep 0.5; exit 7'" /dev/null
-    [[ $output == *'ktally: 0 s, '*' samples, 0 lost'$'\r'*'distinct stacks'*'own cost'* ]]
+    [[ $output == *'ktally: 0 s, '*' samples, 0 lost'$'\r'*'distinct stacks'* ]]
     [ -f out.folded ]
 }
 
@@ -156,4 +156,48 @@ sample() {
     run -1 ktally record -F 1000000 -- touch ran
     [[ $output == *perf_event_max_sample_rate* ]]
     [ -z "$(ls -A)" ]
+}
+
+@test "the summary is one line; -v adds the cost, and -q leaves nothing" {
+    needs_bpf
+    ktally record -g -o out.folded -- true 2>summary
+    [ "$(grep -c -v 'not sampled, in any task' summary)" -eq 1 ]
+    ktally record -v --call-graph dwarf,8192 -o out.folded -- true 2>&1 | grep 'own cost.*late walks'
+    run ktally record -q -- true
+    [[ $status == 0 && -z $output && -s ktally.pb.gz ]]
+    run -2 ktally record --call-graph lbr -- true
+    for command in record stat cost top report agent; do
+        [ "$(ktally $command -h)" = "$(ktally $command --help)" ]
+    done
+}
+
+@test "-t, -C and -u narrow the target" {
+    needs_bpf
+    background taskset -c 0 "$WORKLOADS/waiting" lifetimes 60000
+    eventually grep -qx 'Threads:.5' "/proc/$PID/status"
+    # The thread that is made first never sleeps.
+    tid=$(find "/proc/$PID/task" -mindepth 1 -maxdepth 1 -printf '%f\n' | sed -n 2p)
+    owners() {
+        ktally record -q -F 2999 --by tid -d 500ms -o - "$@" | cut -d';' -f1 | sort -u | xargs
+    }
+    [ "$(owners -t "$tid")" = "$tid" ]
+    [[ $(owners -p "$PID" -C 0 -u root) == *"$tid"* ]]
+    [ -z "$(owners -p "$PID" -u nobody)" ]
+    [ "$(nproc)" -eq 1 ] || [ -z "$(owners -p "$PID" -C 1)" ]
+    run -2 ktally record -p "$PID" -C 4000
+    run -2 ktally record -p "$PID" -u no-such-user
+    run -2 ktally record -p "$PID" -t "$tid"
+}
+
+@test "-p on a parent says how to include its workers, and that advice works" {
+    needs_bpf
+    make_cgroup
+    # shellcheck disable=SC2016 # the inner shell expands it
+    background in_cgroup "$CGROUP_DIR" sh -c '"$0" spin 60000 & wait' "$WORKLOADS/waiting"
+    eventually pgrep -P "$PID" waiting
+    ktally record -p "$PID" -d 100ms -o out.folded 2>summary
+    advice=$(grep -o -- '-p [0-9].*)' summary)
+    eval "ktally record $advice -F 999 -d 500ms -o out.folded 2>summary"
+    grep -q ';spin_until' out.folded
+    run ! grep children summary
 }

@@ -38,7 +38,7 @@ STOP_KTALLY='kill -STOP $PPID; while grep -qs "^State:.[^T]" /proc/$PPID/task/*/
 # sample OPTION... -- COMMAND...: records into out.folded, with the closing summary in summary.
 sample() {
     needs_bpf
-    ktally record -F 2999 --no-inline -o out.folded "$@" >out 2>summary || fail "$(cat summary)"
+    ktally record -v -F 2999 --no-inline -o out.folded "$@" >out 2>summary || fail "$(cat summary)"
     cat summary
     conserved out.folded summary
 }

@@ -8,7 +8,7 @@ source "$ROOT/tests/cli/stacks.bash"
 
 test_chains_are_whole_with_signed_return_addresses() {
     grep -qw paca /proc/cpuinfo
-    ktally record -F 999 --no-inline -o out.folded -- "$WORKLOADS/chains-pac" 40 \
+    ktally record -v -F 999 --no-inline -o out.folded -- "$WORKLOADS/chains-pac" 40 \
         plain no_return realigned large thread generated signal_frame vdso plt plt plt plt plt in_kernel deep 2>summary
     cat summary
     conserved out.folded summary
@@ -28,7 +28,7 @@ test_chains_are_whole_with_signed_return_addresses() {
 }
 
 test_assembly_without_rules_and_fibers_are_whole() {
-    ktally record -F 999 --no-inline -o out.folded -- "$WORKLOADS/odd_stacks" 100 \
+    ktally record -v -F 999 --no-inline -o out.folded -- "$WORKLOADS/odd_stacks" 100 \
         assembly other_register fiber forgery 2>summary
     cat summary
     chain_is out.folded in_scratch "$ENTRY;assembly;on_stack;in_scratch"

@@ -246,8 +246,8 @@ static void take_table(struct kt_subject *subject, struct kt_job_result *result)
                                 : place_table(file, result->reply.data, count);
     }
     if (file->entry.state == KT_TABLE_TOO_LARGE && kt_sources_may_tell(sources))
-        kt_notice(notices, "stacks end in '%s': its unwind table needs %zuK; raise --table-budget",
-                  file->path, count / 256 + 1);
+        kt_notice(notices, "stacks end in '%s': its unwind table needs %zuK%s", file->path,
+                  count / 256 + 1, sources->plan->may_raise_tables ? "; raise --table-budget" : "");
     publish(file);
 }
 

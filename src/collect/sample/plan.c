@@ -61,7 +61,7 @@ static int plan_rate(struct kt_planned_event *planned, const struct kt_sampler_o
         (attr->freq || (options->frequency && !attr->sample_period)))
         kt_notice(
             &options->notices,
-            "'%s' is sampled by its hits, not at a frequency; -c N or /period=N/ takes every Nth",
+            "'%s' is sampled by its hits, not at a frequency; /period=N/ after it takes every Nth",
             planned->event->name);
 
     const uint64_t highest = highest_frequency();
@@ -214,7 +214,8 @@ int kt_sample_plan_make(struct kt_sample_plan *plan, const struct kt_sampler_opt
     const int possible_cpus = kt_bpf_possible_cpus(err);
     struct kt_cpu_set online;
 
-    *plan = (struct kt_sample_plan){.options = *options};
+    *plan = (struct kt_sample_plan){
+        .options = *options, .may_raise_tables = options->table_budget || options->max_memory};
     if (possible_cpus < 0 || kt_cpus_online(&online, err))
         return -1;
     if (!options->drain_ns)

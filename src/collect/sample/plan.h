@@ -24,6 +24,7 @@ struct kt_sample_plan {
     struct kt_planned_event events[KT_MAX_SAMPLED_EVENTS];
     struct kt_sample_settings settings;
     uint32_t ring_bytes;
+    bool may_raise_tables; /* the caller sets a budget for tables, and so has an option for it */
     uint32_t max_files;
     uint32_t max_threads; /* that are followed for --off-cpu */
     double wait_rate;     /* stacks a second, where waits are sampled */

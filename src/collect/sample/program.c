@@ -1,5 +1,6 @@
 #include "collect/sample/program.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -51,6 +52,19 @@ static uint32_t slots_per_cpu(const struct kt_sample_plan *plan)
            kt_sample_plan_has(plan, KT_ROLE_TRACEPOINT) * (KT_MAX_SLOTS_PER_CPU - 2);
 }
 
+static void set_filter(struct kt_sample_filter *filter, const struct kt_task_filter *tasks)
+{
+    static_assert(sizeof(filter->tids) == sizeof(tasks->tids), "threads must fit");
+    static_assert(sizeof(filter->cpus) == sizeof(tasks->cpus), "CPUs must fit");
+
+    *filter = (struct kt_sample_filter){.by_user = tasks->by_user,
+                                        .by_cpu = kt_cpu_set_count(&tasks->cpus) > 0,
+                                        .tid_count = (__u8)tasks->tid_count,
+                                        .uid = tasks->uid};
+    memcpy(filter->tids, tasks->tids, sizeof(filter->tids));
+    memcpy(filter->cpus, &tasks->cpus, sizeof(filter->cpus));
+}
+
 static void configure(struct kt_sample_program *program, const struct kt_sample_plan *plan)
 {
     struct sample_bpf *skeleton = program->skeleton;
@@ -69,6 +83,8 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     arc4random_buf(&settings->seed, sizeof(settings->seed));
     skeleton->rodata_sample->settings = *settings;
     skeleton->rodata->page_shift = (uint32_t)__builtin_ctzl((unsigned long)getpagesize());
+    if (plan->options.tasks)
+        set_filter(&skeleton->rodata->filter, plan->options.tasks);
     skeleton->bss->control.stopped = true;
     skeleton->bss->control.began_ns = UINT64_MAX;
     skeleton->bss->control.last_file_id = KT_VDSO_FILE;
