@@ -1,5 +1,5 @@
-# One agent on each node. Build the image from the Containerfile beside this file, push it to your
-# registry, and put its name below.
+# One agent on each node, for Kubernetes 1.30 and later. Apply it through kustomization.yaml, which
+# takes the name of your image.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -18,8 +18,30 @@ data:
     store = /var/lib/ktally
     # Prometheus and the kubelet reach the agent on the pod's own address.
     listen = 0.0.0.0:9469
+    # What one node costs an hour, to be split among its pods.
+    # host-hour = 1.53
     # clickhouse = http://clickhouse.clickhouse:8123
     # pyroscope = http://pyroscope.pyroscope:4040
+---
+# /metrics names every workload on the node, and has no password. Only the namespace of your
+# Prometheus may read it. A node may always reach its own pods, so the probes need no rule.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: ktally-agent
+  namespace: ktally
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: ktally-agent
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: monitoring
+      ports:
+        - port: 9469
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -48,8 +70,8 @@ spec:
       terminationGracePeriodSeconds: 20
       containers:
         - name: agent
-          image: localhost/ktally:0.1.0
-          args: [agent, --config, /etc/ktally/agent.ini, --host, $(NODE_NAME)]
+          image: localhost/ktally:0.2.0
+          args: [agent, --least-privilege, --config, /etc/ktally/agent.ini, --host, $(NODE_NAME)]
           env:
             - name: NODE_NAME
               valueFrom:
@@ -67,12 +89,19 @@ spec:
             httpGet:
               path: /healthz
               port: metrics
+            timeoutSeconds: 5
+          # Loading the BPF programs can take long on a node that is short of CPU.
+          startupProbe:
+            httpGet:
+              path: /livez
+              port: metrics
+            timeoutSeconds: 5
+            failureThreshold: 60
           # Unlike /healthz, this passes while the disk is full, which no restart cures.
           livenessProbe:
             httpGet:
               path: /livez
               port: metrics
-            initialDelaySeconds: 30
             periodSeconds: 15
             timeoutSeconds: 5
             failureThreshold: 4
@@ -88,16 +117,21 @@ spec:
             allowPrivilegeEscalation: false
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, SYSLOG, SYS_PTRACE, DAC_READ_SEARCH]
-            # The default profiles forbid perf_event_open, and reading other containers' files.
+              # The agent gives up SYS_ADMIN unless kernel.perf_event_paranoid is above 2, as it is
+              # on Debian and Ubuntu.
+              add: [BPF, PERFMON, SYSLOG, SYS_PTRACE, DAC_READ_SEARCH, SYS_ADMIN]
             seccompProfile:
-              type: Unconfined
+              type: RuntimeDefault
+            # The default profile forbids reading other containers' files.
             appArmorProfile:
               type: Unconfined
           volumeMounts:
             - {name: config, mountPath: /etc/ktally, readOnly: true}
             - {name: store, mountPath: /var/lib/ktally}
             - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
+            # Only the names of the files in these two are read.
+            - {name: pod-logs, mountPath: /var/log/pods, readOnly: true}
+            - {name: container-logs, mountPath: /var/log/containers, readOnly: true}
       volumes:
         - name: config
           configMap:
@@ -106,3 +140,7 @@ spec:
           hostPath: {path: /var/lib/ktally, type: DirectoryOrCreate}
         - name: cgroups
           hostPath: {path: /sys/fs/cgroup, type: Directory}
+        - name: pod-logs
+          hostPath: {path: /var/log/pods, type: Directory}
+        - name: container-logs
+          hostPath: {path: /var/log/containers, type: Directory}
