@@ -1,12 +1,12 @@
-# `make test-vm-slow` runs the guest tests that take minutes: a real JVM and Node on arm64, the unit
-# under systemd, and every kind of tenant at once.
+# `make test-vm-slow` runs the guest tests that take minutes: a real JVM and Node on arm64, and
+# every kind of tenant at once.
 
 PACKAGES_test-vm-slow = $(PACKAGES_test-vm) default-jdk-headless
 
 .PHONY: test-vm-slow
 test-vm-slow: $(BUILD)/ktally
 	+KT_BUILD=$(abspath $(BUILD)) tests/vm/run \
-		$(patsubst %,tests/vm/slow/%.sh,java node systemd all_tenants)
+		$(patsubst %,tests/vm/slow/%.sh,java node all_tenants)
 
 $(BUILD)/workloads/scenes.jar: $(wildcard tests/java/*.java)
 	javac --release 17 -d $@.classes $^

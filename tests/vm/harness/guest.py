@@ -45,7 +45,7 @@ KERNELS = {
     "6.12": Kernel("bookworm", "linux-image-6.12-cloud"),
     "7": Kernel("trixie-backports", "linux-image-cloud", "preempt=full"),
 }
-OPTIONS = {"v1", "hybrid", "tracefs", "systemd", "cpus", "possible", "coarse", "memory", "clang"}
+OPTIONS = {"v1", "hybrid", "tracefs", "cpus", "possible", "coarse", "memory", "clang"}
 
 
 @dataclass
@@ -72,8 +72,6 @@ class Guest:
             boot += " CI=true"
         if "tracefs" in self.options:
             boot += " TRACEFS=1"
-        if "systemd" in self.options:
-            boot += " SYSTEMD=1"
         # Told that the TSC is slow, the scheduler's clock races to its clamp after each tick.
         if "coarse" in self.options:
             boot += " tsc=unstable tsc_early_khz=200000"

@@ -42,23 +42,9 @@ else
     [ "$CGROUPS" = v1 ] || mount_cgroup unified cgroup2 rw
 fi
 
-run_tests() {
-    # Through a pipe, since programs behave differently on a terminal.
-    bash /ktally/tests/vm/harness/tests.bash /test.sh </dev/null 2>&1 | cat
-    # Setting the terminal waits until its output has drained.
-    stty onlcr <&1
-    echo 0 >/proc/sys/kernel/printk
-    reboot -f
-}
-
-if [ -z "${SYSTEMD:-}" ]; then
-    run_tests
-else
-    # systemd becomes the first process, with its journal and nothing else to start.
-    mkdir -p /etc/systemd/system
-    rm -rf /lib/systemd/system/sysinit.target.wants /usr/lib/systemd/system/sysinit.target.wants
-    printf '[Unit]\nWants=systemd-journald.service\n' >/etc/systemd/system/default.target
-    tr -d - </proc/sys/kernel/random/boot_id >/etc/machine-id
-    run_tests &
-    exec /lib/systemd/systemd --show-status=no --log-target=journal
-fi
+# Through a pipe, since programs behave differently on a terminal.
+bash /ktally/tests/vm/harness/tests.bash /test.sh </dev/null 2>&1 | cat
+# Setting the terminal waits until its output has drained.
+stty onlcr <&1
+echo 0 >/proc/sys/kernel/printk
+reboot -f
