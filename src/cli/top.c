@@ -4,14 +4,22 @@
 #include "cli/cli.h"
 #include "cli/top/screen.h"
 
+enum {
+    OFF_CPU = 0x580
+};
+
 struct options {
     struct cli_meter_options meter;
     const char *sort;
+    bool off_cpu;
 };
 
 static const struct argp_option option_list[] = {
     {"sort", 's', "COLUMN", 0,
-     "Sort by cpu (the default), memory, cost, a ratio such as ipc, or an event", 0},
+     "Sort by cpu (the default), memory, cost, a reason such as queued, a ratio such as ipc, or an "
+     "event",
+     0},
+    {"off-cpu", OFF_CPU, NULL, 0, "Also show how long threads wait, why, and behind whom", 0},
     {0},
 };
 
@@ -25,6 +33,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         return 0;
     case 's':
         options->sort = kt_trim(value);
+        return 0;
+    case OFF_CPU:
+        options->off_cpu = true;
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -40,6 +51,7 @@ static const struct argp parser = {
            "\vExamples:\n"
            "  ktally top -a\n"
            "  ktally top -G kubepods.slice --depth 3 --cpu-hour 0.04 --sort cost\n"
+           "  ktally top -a --off-cpu --sort queued\n"
            "  ktally top -a -e page-faults --sort page-faults",
     .children = (const struct argp_child[]){{&cli_meter_argp, 0, NULL, 0}, {0}},
 };
@@ -73,7 +85,7 @@ int cli_top(int argc, char **argv)
     struct kt_error err;
 
     cli_parse(&parser, argc, argv, &options);
-    const bool failed = cli_top_open(&top, &options.meter, options.sort, &err) ||
+    const bool failed = cli_top_open(&top, &options.meter, options.sort, options.off_cpu, &err) ||
                         watch(&top, options.meter.interval_ns, &err);
     const int status = cli_top_close(&top);
     cli_meter_options_free(&options.meter);

@@ -58,6 +58,8 @@ static int open_store(struct kt_books *books, struct kt_error *err)
 
 static int open_reservations(struct kt_books *books, struct kt_error *err)
 {
+    if (!kt_scope_walk_root(books->scope, 0))
+        return 0;
     return kt_reservations_open(books->scope, &books->options->pods.kubelet,
                                 &books->options->notices, &books->reservations, err);
 }

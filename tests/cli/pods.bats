@@ -66,6 +66,16 @@ END
     [[ $stderr == *"some pods have no names: cannot read 'missing'"* ]]
 }
 
+@test "a file that never answers holds up no bill" {
+    needs_bpf
+    make_cgroup
+    add_pod 1 shop web-0 nginx
+    mkdir -p podman/vfs-containers
+    mkfifo podman/vfs-containers/containers.json
+    ktally cost -G "$CGROUP" "${FOLDERS[@]}" --by namespace --format json -- \
+        "$STEPS" join "$CONTAINER" spin 5 | jq -es 'map(.cpu_seconds) | add > 0.004'
+}
+
 # Waits until the agent has begun to measure. Its arguments come after the usual ones.
 start_agent() {
     background ktally agent -G "$CGROUP" "${FOLDERS[@]}" --store store --listen 127.0.0.1:0 \

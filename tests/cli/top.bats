@@ -70,6 +70,24 @@ is_restored() {
     is_restored 0
 }
 
+@test "--off-cpu shows waits by reason, and the neighbour behind which a pod is queued" {
+    needs_bpf
+    make_cgroup
+    local uid=0b8e2f1c-5d3a-4c7e-9f10-2a6b4c8d0e12 cpu
+    cpu=$(taskset -pc $$ | grep -o '[0-9]*$')
+    mkdir -p "$CGROUP_DIR"/{"pod$uid",noisy} "pods/shop_web-0_$uid" containers
+    # With a session each, they get their share of a busy machine.
+    background in_cgroup "$CGROUP_DIR/pod$uid" setsid taskset -c "$cpu" "$WORKLOADS/top_spin"
+    background in_cgroup "$CGROUP_DIR/noisy" setsid taskset -c "$cpu" "$WORKLOADS/top_spin"
+    start_top -G "$CGROUP" --off-cpu --sort queued --pod-logs "$PWD/pods"
+    eventually shows 'throttled +>queued +lock +disk +CGROUP\|.*[0-9]  shop/web-0\|'
+    eventually shows "BEHIND\|.* shop/web-0 +$CGROUP/noisy\|"
+    terminal send-keys Enter
+    eventually shows 'Waits: throttled 0.00, queued (0.[3-9]|1.).*BEHIND\|.*(/noisy|shop/web-0)\|.*FUNCTION'
+    terminal send-keys q
+    is_restored 0
+}
+
 @test "it survives any size, keeps names as text, and restores the terminal on SIGTERM" {
     needs_bpf
     make_cgroup

@@ -1,12 +1,10 @@
 /* The opened cgroup of model.h: its processes, counted, and its functions, sampled. */
 #include "cli/top/model.h"
 
-#include <signal.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "base/util.h"
-#include "cli/cli.h"
 #include "profile/functions.h"
 #include "profile/merge.h"
 
@@ -19,26 +17,6 @@ static bool is_opened(const struct cli_top *top, const char *cgroup)
     const size_t length = kt_bill_name_length(&top->bill, path);
 
     return length == strlen(top->detail.cgroup) && !strncmp(path, top->detail.cgroup, length);
-}
-
-/* The sampler's threads inherit the mask, which leaves the terminal's signals to this thread. */
-static void start_sampler(struct cli_top *top)
-{
-    struct cli_top_detail *detail = &top->detail;
-    const struct kt_sampler_options options = {
-        .events = &detail->clock, .keys = KT_KEY_CGROUP, .notices = cli_notices};
-    sigset_t terminal, original;
-
-    sigemptyset(&terminal);
-    sigaddset(&terminal, SIGWINCH);
-    sigaddset(&terminal, SIGTSTP);
-    pthread_sigmask(SIG_BLOCK, &terminal, &original);
-    if (kt_event_list_parse(&detail->clock, top->options->events.catalog, "cpu-clock",
-                            &detail->failure) ||
-        kt_sampler_open(cli_run_scope(top->meter.run), &options, &detail->sampler,
-                        &detail->failure))
-        detail->sampler = NULL;
-    pthread_sigmask(SIG_SETMASK, &original, NULL);
 }
 
 int cli_top_enter(struct cli_top *top, struct kt_error *err)
@@ -56,7 +34,9 @@ int cli_top_enter(struct cli_top *top, struct kt_error *err)
         !(child = kt_format("%s/child", detail->cgroup)))
         return kt_fail_memory(err);
     detail->with_descendants = is_opened(top, child);
-    start_sampler(top);
+    if (cli_top_open_sampler(top, (struct kt_sampler_options){0}, &detail->sampler,
+                             &detail->failure))
+        detail->sampler = NULL;
     return 0;
 }
 
@@ -67,7 +47,6 @@ void cli_top_leave(struct cli_top *top)
     if (detail->sampler)
         kt_sampler_free(detail->sampler);
     kt_profile_freep(&detail->profile);
-    kt_event_list_free(&detail->clock);
     free(detail->cgroup);
     kt_intern_free(&detail->strings);
     *detail = (struct cli_top_detail){0};

@@ -1,11 +1,13 @@
 #include "cli/top/model.h"
 
 #include <math.h>
+#include <signal.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/text.h"
 #include "base/util.h"
+#include "cli/cli.h"
 
 #define BY_PROCESS (KT_BY_CGROUP | KT_BY_PID)
 
@@ -23,6 +25,8 @@ static int add_columns(struct cli_top *top, struct kt_error *err)
         (!kt_prices_given(&top->options->prices) || add_column(top, "cost", CLI_TOP_COST, 0)) &&
         (!top->meter.tariff.reserved || add_column(top, "unused", CLI_TOP_UNUSED, 0));
 
+    for (size_t i = 0; top->wait_sampler && i < CLI_TOP_TROUBLES; i++)
+        added = added && add_column(top, cli_top_reasons[i], CLI_TOP_WAIT, i);
     for (size_t i = 0; i < top->meter.ratios.count; i++)
         added = added && add_column(top, top->meter.ratios.items[i].key, CLI_TOP_RATIO, i);
     for (size_t i = top->meter.own_event_count; i < events->events.count; i++)
@@ -40,15 +44,43 @@ static int choose_sort(struct cli_top *top, const char *key, struct kt_error *er
             return 0;
         kt_list_name(keys, sizeof(keys), known);
     }
-    return kt_fail_usage(err, "cannot sort by '%s'; these prices and events give only %s", key,
-                         keys);
+    return kt_fail_usage(err, "cannot sort by '%s'; these options give only %s", key, keys);
+}
+
+/* The sampler's threads inherit the mask. */
+int cli_top_open_sampler(struct cli_top *top, struct kt_sampler_options options,
+                         struct kt_sampler **sampler, struct kt_error *err)
+{
+    sigset_t terminal, original;
+
+    if (!top->clock.events.count &&
+        kt_event_list_parse(&top->clock, top->options->events.catalog, "cpu-clock", err))
+        return -1;
+    options.events = &top->clock;
+    options.keys = KT_KEY_CGROUP;
+    options.notices = cli_notices;
+    sigemptyset(&terminal);
+    sigaddset(&terminal, SIGWINCH);
+    sigaddset(&terminal, SIGTSTP);
+    pthread_sigmask(SIG_BLOCK, &terminal, &original);
+    const int result = kt_sampler_open(cli_run_scope(top->meter.run), &options, sampler, err);
+    pthread_sigmask(SIG_SETMASK, &original, NULL);
+    return result;
 }
 
 int cli_top_open(struct cli_top *top, struct cli_meter_options *options, const char *sort,
-                 struct kt_error *err)
+                 bool off_cpu, struct kt_error *err)
 {
+    /* Its stacks are never shown, so they are made as cheap as they can be. */
+    const struct kt_sampler_options waits = {.frequency = 1,
+                                             .off_cpu = true,
+                                             .samples_waits = true,
+                                             .frame_pointers_only = true,
+                                             .no_inline = true};
+
     top->options = options;
-    if (cli_meter_open(&top->meter, options, BY_PROCESS, err))
+    if (cli_meter_open(&top->meter, options, BY_PROCESS, err) ||
+        (off_cpu && cli_top_open_sampler(top, waits, &top->wait_sampler, err)))
         return -1;
     const size_t event_count = top->meter.span.event_count;
     kt_bill_init(&top->next_bill, options->depth, event_count);
@@ -75,6 +107,8 @@ double cli_top_value(const struct cli_top *top, const struct cli_top_column *col
         return row->cost / hours;
     case CLI_TOP_UNUSED:
         return row->unused.requests ? 100 * row->unused.cpu_seconds / seconds : NAN;
+    case CLI_TOP_WAIT:
+        return row->is_cgroup ? cli_top_waited(&top->waits, row->name, column->index) : NAN;
     case CLI_TOP_RATIO:
         return cli_meter_ratio(&top->meter, &top->bill, row, column->index);
     default:
@@ -121,6 +155,11 @@ static int publish_interval(struct cli_top *top, struct kt_error *err)
     const struct kt_bill_row *followed = followed_row(top);
     struct kt_bill shown = top->bill;
 
+    cli_top_waits_free(&top->waits);
+    top->waits = top->next_waits;
+    top->next_waits = (struct cli_top_waits){0};
+    if (cli_top_waits_finish(&top->waits, &top->next_bill, &top->next_waits, err))
+        return -1;
     if (!kt_vec_reserve(&top->lines, top->next_bill.rows.count))
         return kt_fail_memory(err);
     top->bill = top->next_bill;
@@ -138,10 +177,22 @@ static int publish_interval(struct cli_top *top, struct kt_error *err)
     return 0;
 }
 
+static int take_waits(struct cli_top *top, struct kt_error *err)
+{
+    KT_CLEANUP(kt_profile_freep) struct kt_profile *drained = kt_profile_new();
+
+    if (!drained)
+        return kt_fail_memory(err);
+    if (kt_sampler_drain(top->wait_sampler, drained, err))
+        return -1;
+    return cli_top_waits_add(&top->next_waits, drained, &top->next_bill, err);
+}
+
 int cli_top_update(struct cli_top *top, bool publish, struct kt_error *err)
 {
     if (cli_meter_charge(&top->meter, &top->next_bill, err) ||
-        kt_counts_add(&top->next_processes, &top->meter.span, err) || cli_top_sample(top, err))
+        kt_counts_add(&top->next_processes, &top->meter.span, err) ||
+        (top->wait_sampler && take_waits(top, err)) || cli_top_sample(top, err))
         return -1;
     return publish ? publish_interval(top, err) : 0;
 }
@@ -149,6 +200,10 @@ int cli_top_update(struct cli_top *top, bool publish, struct kt_error *err)
 int cli_top_close(struct cli_top *top)
 {
     cli_top_leave(top);
+    kt_sampler_freep(&top->wait_sampler);
+    kt_event_list_free(&top->clock);
+    cli_top_waits_free(&top->waits);
+    cli_top_waits_free(&top->next_waits);
     kt_vec_free(&top->columns);
     kt_vec_free(&top->lines);
     kt_bill_free(&top->bill);

@@ -3,6 +3,7 @@
 #define KT_CLI_TOP_MODEL_H
 
 #include "cli/meter.h"
+#include "cli/top/waits.h"
 #include "collect/sampler.h"
 #include "format/table.h"
 
@@ -11,6 +12,7 @@ enum cli_top_quantity {
     CLI_TOP_MEMORY,
     CLI_TOP_COST,
     CLI_TOP_UNUSED,
+    CLI_TOP_WAIT,
     CLI_TOP_RATIO,
     CLI_TOP_EVENT,
 };
@@ -19,7 +21,7 @@ enum cli_top_quantity {
 struct cli_top_column {
     const char *key;
     enum cli_top_quantity quantity;
-    size_t index; /* of the ratio or the event */
+    size_t index; /* of the reason, the ratio or the event */
 };
 
 struct cli_top_line {
@@ -33,7 +35,6 @@ struct cli_top_detail {
     struct kt_labels labels;
     struct kt_intern strings; /* of the labels */
     bool with_descendants;    /* --depth charges them to it */
-    struct kt_event_list clock;
     struct kt_sampler *sampler;
     struct kt_profile *profile;
     struct kt_error failure; /* why there is no sampler */
@@ -52,11 +53,14 @@ struct cli_top {
     size_t selected;
     bool follows; /* the user has moved, so the selection stays with its cgroup */
     struct cli_top_detail detail;
+    struct kt_event_list clock;      /* what both samplers sample */
+    struct kt_sampler *wait_sampler; /* NULL without --off-cpu */
+    struct cli_top_waits waits, next_waits;
 };
 
 /* `sort` is a column's key. The caller starts the run. */
 int cli_top_open(struct cli_top *top, struct cli_meter_options *options, const char *sort,
-                 struct kt_error *err);
+                 bool off_cpu, struct kt_error *err);
 
 /* Drains. With `publish`, the interval is complete and replaces the one on show. */
 int cli_top_update(struct cli_top *top, bool publish, struct kt_error *err);
@@ -71,6 +75,10 @@ double cli_top_value(const struct cli_top *top, const struct cli_top_column *col
 
 /* Returns the command's exit status. */
 int cli_top_close(struct cli_top *top);
+
+/* Sets the options' events, keys and notices. The terminal's signals stay with this thread. */
+int cli_top_open_sampler(struct cli_top *top, struct kt_sampler_options options,
+                         struct kt_sampler **sampler, struct kt_error *err);
 
 /* Opens the selected cgroup. If sampling fails, the processes still show, beside the reason. */
 int cli_top_enter(struct cli_top *top, struct kt_error *err);

@@ -7,11 +7,13 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/text.h"
 #include "base/util.h"
 #include "cli/bill.h"
 #include "host/workload.h"
 
 #define TITLE_LINES 2
+#define SHOWN_PAIRS 4
 #define FOOT_LINES 2
 #define NO_LINE (-1)
 #define KEY_ESCAPE 27
@@ -105,9 +107,15 @@ static size_t lines_between(int first, int end)
     return end > first ? (size_t)(end - first) : 0;
 }
 
-static size_t page_lines(void)
+/* Below the list, with --off-cpu: an empty line, the headings, and the worst pairs. */
+static size_t pair_lines(const struct cli_top *top)
 {
-    return KT_MAX(lines_between(TITLE_LINES + 1, LINES - FOOT_LINES), 1);
+    return top->wait_sampler && LINES >= 4 * SHOWN_PAIRS ? SHOWN_PAIRS + 2 : 0;
+}
+
+static size_t page_lines(const struct cli_top *top)
+{
+    return KT_MAX(lines_between(TITLE_LINES + 1, LINES - FOOT_LINES - (int)pair_lines(top)), 1);
 }
 
 static double hourly_cost(const struct cli_top *top)
@@ -130,6 +138,7 @@ static void add_heading(const struct cli_top *top, const struct cli_top_column *
         [CLI_TOP_CPU] = {"CPU", "%", 1},    [CLI_TOP_MEMORY] = {"MEM", " MiB", 1},
         [CLI_TOP_COST] = {"COST", "/h", 0}, [CLI_TOP_RATIO] = {NULL, "", 2},
         [CLI_TOP_EVENT] = {NULL, "/s", 1},  [CLI_TOP_UNUSED] = {"UNUSED", "%", 1},
+        [CLI_TOP_WAIT] = {NULL, "", 2},
     };
     const char *name = looks[column->quantity].name;
     const bool sorted = column == &top->columns.items[top->sort];
@@ -181,10 +190,59 @@ static void add_name(const struct kt_bill_row *row, int room, struct kt_table *t
     kt_table_text(table, start);
 }
 
+/* A neighbour may lie outside the target, so its names come from its folder, not from the bill. */
+static void add_path(const struct cli_top *top, const char *path, struct kt_table *table)
+{
+    const struct kt_scope *scope = cli_run_scope(top->meter.run);
+    KT_AUTO_FREE char *folder = kt_scope_cgroup_folder(scope, NULL, path);
+    struct kt_workload workload;
+
+    kt_workload_of_folder(&workload, kt_scope_directory(scope), folder ? folder : "");
+    add_name(&(struct kt_bill_row){path, .labels = kt_workload_labels(&workload)}, COLS / 2 - 6,
+             table);
+}
+
+/* Those of one cgroup, or with NULL of all. */
+static int draw_pairs(const struct cli_top *top, const char *cgroup, int *y, struct kt_error *err)
+{
+    KT_CLEANUP(kt_table_free) struct kt_table table = {0};
+    size_t shown = 0;
+
+    kt_table_column(&table, (struct kt_column){" QUEUED", .decimals = 2});
+    kt_table_column(&table, (struct kt_column){.name = "CGROUP"});
+    kt_table_column(&table, (struct kt_column){.name = "BEHIND"});
+    KT_VEC_EACH (pair, &top->waits.pairs) {
+        if (shown == SHOWN_PAIRS || (cgroup && strcmp(pair->cgroup, cgroup) != 0))
+            continue;
+        shown++;
+        kt_table_real(&table, pair->seconds / top->waits.elapsed_seconds);
+        add_path(top, pair->cgroup, &table);
+        add_path(top, pair->neighbour, &table);
+    }
+    return draw_table(&table, y, NO_LINE, err);
+}
+
+static int draw_waits(const struct cli_top *top, int *y, struct kt_error *err)
+{
+    char line[256] = "";
+
+    for (size_t i = 0; i < CLI_TOP_REASONS; i++) {
+        char part[48];
+        snprintf(part, sizeof(part), "%s %.2f", cli_top_reasons[i],
+                 cli_top_waited(&top->waits, top->detail.cgroup, i));
+        kt_list_name(line, sizeof(line), part);
+    }
+    draw_line((*y)++, A_NORMAL, "Waits: %s", line);
+    if (draw_pairs(top, top->detail.cgroup, y, err))
+        return -1;
+    ++*y;
+    return 0;
+}
+
 static int draw_cgroups(struct cli_screen *screen, const struct cli_top *top, struct kt_error *err)
 {
     KT_CLEANUP(kt_table_free) struct kt_table table = {0};
-    const size_t page = page_lines(), count = top->lines.count;
+    const size_t page = page_lines(top), count = top->lines.count;
     size_t first = KT_MIN(screen->first_line, count > page ? count - page : 0);
     int y = TITLE_LINES, room = COLS;
 
@@ -204,7 +262,10 @@ static int draw_cgroups(struct cli_screen *screen, const struct cli_top *top, st
         }
         add_name(top->lines.items[i].row, room, &table);
     }
-    return draw_table(&table, &y, y + 1 + (int)(top->selected - first), err);
+    if (draw_table(&table, &y, y + 1 + (int)(top->selected - first), err))
+        return -1;
+    y = LINES - FOOT_LINES - (int)pair_lines(top) + 1;
+    return pair_lines(top) ? draw_pairs(top, NULL, &y, err) : 0;
 }
 
 static void draw_workload(int y, struct kt_labels labels)
@@ -230,7 +291,8 @@ static int draw_detail(const struct cli_top *top, struct kt_error *err)
 
     draw_line(0, A_BOLD, "cgroup %s", *detail->cgroup ? detail->cgroup : "/");
     draw_workload(1, detail->labels);
-    if (cli_top_list_processes(top, KT_MAX(page_lines() / 3, 1), &processes, err) ||
+    if ((top->wait_sampler && draw_waits(top, &y, err)) ||
+        cli_top_list_processes(top, KT_MAX(page_lines(top) / 3, 1), &processes, err) ||
         draw_table(&processes, &y, NO_LINE, err))
         return -1;
     if (!detail->sampler) {
@@ -272,6 +334,10 @@ static void draw_summary(const struct cli_top *top)
     if (counted < 99.95)
         draw_line(1, A_NORMAL, "Events are scaled: some were counted for %.0f%% of the time",
                   counted);
+    else if (top->wait_sampler)
+        draw_line(1, A_NORMAL,
+                  "Waits: seconds a second, of all threads, over the last few; %llu samples lost",
+                  (unsigned long long)kt_sampler_stats(top->wait_sampler).lost);
 }
 
 static void draw_foot(const struct cli_screen *screen, const struct cli_top *top)
@@ -324,7 +390,7 @@ static void move_sort(struct cli_top *top, size_t by)
 
 static void take_list_key(struct cli_top *top, int key)
 {
-    const long page = (long)page_lines(), all = (long)top->lines.count;
+    const long page = (long)page_lines(top), all = (long)top->lines.count;
     const struct {
         int key;
         long by;

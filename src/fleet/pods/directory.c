@@ -1,6 +1,7 @@
 /* The table of names, which the watcher's thread fills and any thread reads. */
 #include "fleet/pods/directory.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -13,6 +14,7 @@
 #define KEPT_NS (600 * KT_NS_PER_SECOND)
 #define KEPT_IN_A_CROWD_NS (30 * KT_NS_PER_SECOND)
 #define CROWD 8192
+#define HUNG_NS (10 * KT_NS_PER_SECOND)
 
 struct entry {
     struct kt_labels names;
@@ -27,6 +29,7 @@ struct table {
     const char *node;
     struct kt_notices notices;
     struct kt_watcher *watcher;
+    _Atomic uint64_t looking_since_ns; /* 0 between two looks */
     pthread_mutex_t lock; /* guards what follows, and is never held while a file is read */
     struct kt_map entries;
     struct kt_error pods_trouble, containers_trouble;
@@ -99,7 +102,9 @@ static int look(struct kt_watcher *watcher, void *context)
                                       .context = table};
     uint64_t before_ns = kt_clock_ns(CLOCK_MONOTONIC_COARSE);
 
+    table->looking_since_ns = before_ns;
     kt_name_files_read(&reading);
+    table->looking_since_ns = 0;
 
     KT_LOCK(&table->lock);
     table->pods_trouble = reading.pods_trouble;
@@ -118,6 +123,13 @@ static bool add_names(const struct table *table, const char *key, struct kt_work
     return entry;
 }
 
+static bool has_hung(const struct table *table)
+{
+    const uint64_t since_ns = table->looking_since_ns;
+
+    return since_ns && kt_clock_ns(CLOCK_MONOTONIC_COARSE) > since_ns + HUNG_NS;
+}
+
 /* A file that cannot be read is mentioned only once a name is missed. */
 static void name(struct kt_directory *directory, struct kt_workload *workload)
 {
@@ -134,11 +146,12 @@ static void name(struct kt_directory *directory, struct kt_workload *workload)
         snprintf(key, sizeof(key), KT_CONTAINER_IN_POD, pod, container);
         named = add_names(table, key, workload);
     }
-    if (named || *told || !*trouble->message)
+    if (named || *told || (!*trouble->message && !has_hung(table)))
         return;
     *told = true;
     kt_notice(&table->notices, "some %s have no names: %s; check %s", pod ? "pods" : "containers",
-              trouble->message, pod ? "--pod-logs" : "--docker-root and --podman-root");
+              has_hung(table) ? "a read of one of their files hangs" : trouble->message,
+              pod ? "--pod-logs" : "--docker-root and --podman-root");
 }
 
 static void table_free(struct kt_directory *directory)
