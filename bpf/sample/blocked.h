@@ -31,7 +31,7 @@ static __always_inline void blocked_list(struct seq_file *list, struct scratch *
     capture_context(scratch, task, KT_OFF_CPU_EVENT);
     capture_kernel(scratch, bpf_get_task_stack(task, stack_of(scratch, KERNEL_HALF)->frames,
                                                8 * KT_MAX_KERNEL_FRAMES, 0));
-    if (has_user_stack(task)) {
+    if (has_user_stack(task) && !settings.no_wait_stacks) {
         user->depth = user->skip = 0;
         user->end = KT_WALK_UNREADABLE;
         scratch->key.user = user->id = kt_stack_root(user->end);

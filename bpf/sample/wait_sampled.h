@@ -253,7 +253,9 @@ int on_bell(void *ctx)
         return 0;
     }
     chosen->stay = 0;
-    capture_begin(ctx, task, scratch, &(struct occasion){.event = KT_OFF_CPU_EVENT});
+    capture_begin(
+        ctx, task, scratch,
+        &(struct occasion){.event = KT_OFF_CPU_EVENT, .kernel_only = settings.no_wait_stacks});
     bpf_probe_read_kernel(stack_of(scratch, KERNEL_HALF)->frames, sizeof(chosen->frames),
                           chosen->frames);
     capture_kernel(scratch, chosen->frame_bytes);

@@ -69,10 +69,11 @@ struct kt_sample_settings {
     __u32 wake_ring_bytes;
     __u8 precise; /* some event reports another instruction than the one that it interrupted */
     __u8 by_tid, by_cpu, by_data, off_cpu;
-    __u8 timed;         /* rows are kept apart by their slices of time */
-    __u8 samples_waits; /* see sample/wait_sampled.h */
-    __u8 weighs_clock;  /* see sample/waits.h */
-    __u8 by_tenant;     /* each tenant is held to its share; see sample/shares.h */
+    __u8 timed;          /* rows are kept apart by their slices of time */
+    __u8 samples_waits;  /* see sample/wait_sampled.h */
+    __u8 no_wait_stacks; /* sampled waits get no user frames */
+    __u8 weighs_clock;   /* see sample/waits.h */
+    __u8 by_tenant;      /* each tenant is held to its share; see sample/shares.h */
     struct kt_sampled_event events[KT_MAX_SAMPLED_EVENTS];
 };
 

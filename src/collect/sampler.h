@@ -26,9 +26,10 @@ struct kt_sampler_options {
     unsigned keys;                      /* a set of enum kt_key: the labels that samples carry */
     bool workload_labels;               /* with KT_KEY_CGROUP: also its unit, container and pod */
     bool off_cpu;
-    bool wakers;        /* with off_cpu: each sleep also gets the stack that ended it */
-    bool samples_waits; /* with off_cpu and no wakers: take short waits by their length, cheaply */
-    bool timed;         /* with one_profile: keep when each sample fell */
+    bool wakers;         /* with off_cpu: each sleep also gets the stack that ended it */
+    bool samples_waits;  /* with off_cpu and no wakers: take short waits by their length, cheaply */
+    bool no_wait_stacks; /* with samples_waits: give waits only their kernel frames */
+    bool timed;          /* with one_profile: keep when each sample fell */
     bool frame_pointers_only;
     bool no_inline;
     bool debuginfod;

@@ -6,6 +6,7 @@
  *   pipe        a child waits for what its parent writes
  *   lifetimes   threads of several habits; prints each one's id and the bounds of its lifetime
  *   naps        short naps in two functions, and a rare long one; prints the time spent in each
+ *   switches    two processes on one CPU take 100,000 turns a second
  *   spin        computes until the time is over
  */
 #include <fcntl.h>
@@ -245,6 +246,29 @@ static int naps(void)
     return 0;
 }
 
+static int switches(void)
+{
+    const int64_t round_ns = 20000;
+    int there[2], back[2];
+    char byte = 0;
+
+    if (pipe(there) || pipe(back))
+        return 1;
+    if (!fork()) {
+        close(there[1]);
+        while (read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1)
+            ;
+        _exit(0);
+    }
+    for (int64_t due_ns = now_ns(); due_ns < end_ns; due_ns += round_ns) {
+        while (now_ns() < due_ns)
+            ;
+        if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
+            return 1;
+    }
+    return 0;
+}
+
 static int spin(void)
 {
     spin_until(end_ns);
@@ -256,8 +280,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         int (*play)(void);
-    } scenes[] = {{"reasons", reasons},     {"lock", lock}, {"pipe", use_pipe},
-                  {"lifetimes", lifetimes}, {"naps", naps}, {"spin", spin}};
+    } scenes[] = {
+        {"reasons", reasons}, {"lock", lock},         {"pipe", use_pipe}, {"lifetimes", lifetimes},
+        {"naps", naps},       {"switches", switches}, {"spin", spin}};
 
     length_ns = (argc > 2 ? strtol(argv[2], NULL, 10) : 1000) * 1000000;
     end_ns = now_ns() + length_ns;

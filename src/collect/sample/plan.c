@@ -179,6 +179,7 @@ static void plan_row_layout(struct kt_sample_plan *plan)
     settings->key_words = (uint32_t)(sizeof(struct kt_row_key) + details) / 8;
     settings->value_words =
         KT_MAX(KT_VALUE_READS + settings->read_count, options->off_cpu ? KT_WAIT_PART_COUNT : 0);
+    settings->no_wait_stacks = options->no_wait_stacks;
     settings->timed = options->timed;
     settings->off_cpu = options->off_cpu;
     settings->samples_waits = options->off_cpu && options->samples_waits && !options->wakers;
