@@ -155,8 +155,7 @@ static __always_inline void stage_run(void *ctx, struct stages *stages)
         scratch->listing.evaluator_loop = stage->evaluator_loop;
         runtime_list(scratch, &stage->work, site.bias);
     }
-    if (listing && scratch->listing.count && scratch->walk.stack.end != KT_WALK_NEEDS_TABLE &&
-        !scratch->walk.precise_pc)
+    if (listing && scratch->listing.count && scratch->walk.stack.end != KT_WALK_NEEDS_TABLE)
         weaving_do(scratch);
 #endif
 #ifdef RUNTIME_STEPS

@@ -4,13 +4,12 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 import zipfile
 from collections import Counter
 from pathlib import Path
 
-from runtimes import RUNTIME_FRAME, functions_of, installed, report_sample_cost, report_share, report_top_ten
+from runtimes import RUNTIME_FRAME, chosen, functions_of, installed, report_sample_cost, report_share, report_top_ten
 from sampling import record
 
 SOURCES = Path(__file__).resolve().parents[1] / "java"
@@ -117,13 +116,13 @@ def prepare(folder: Path, homes: dict[str, Path]) -> None:
 
 
 def main() -> None:
-    """Arguments choose among chains, names, javac and cost."""
-    parts = sys.argv[1:] or ["chains", "names", "javac", "cost"]
+    """Arguments choose among chains, names, javac and cost, and versions such as system or openjdk-25."""
+    parts = chosen(["chains", "names", "javac", "cost"])
     homes = {"system": SYSTEM, **installed("openjdk", "lib/jvm")}
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         prepare(folder, homes)
-        for home in homes.values():
+        for home in map(homes.get, chosen(homes)):
             version = int(re.search(r'JAVA_VERSION="(\d+)', (home / "release").read_text())[1])
             name = f"Java {version}"
             run = [home / "bin/java", "-Xmx200m", "--enable-native-access=ALL-UNNAMED",

@@ -1,6 +1,6 @@
 """JavaScript frames on each Node: right chains, wrong names, shares against --cpu-prof, and cost.
 
-Arguments choose among the measures (chains, churn, shares, cost) and versions (system, nodejs-24).
+Arguments choose among the measures (chains, churn, shares, cost, compiler-cost) and versions (system, nodejs-24).
 """
 
 import json
@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from harness import KTALLY, ROOT
-from runtimes import RUNTIME_FRAME, installed, report_sample_cost, report_share, report_top_ten, self_shares
+from runtimes import RUNTIME_FRAME, chosen, installed, report_sample_cost, report_share, report_top_ten, self_shares
 from sampling import Recording, record
 
 sys.path.insert(0, str(ROOT / "tests/node"))
@@ -95,6 +95,9 @@ def measure_shares(name: str, node: Path, folder: Path) -> None:
 
 def measure_cost(name: str, node: Path, folder: Path) -> None:
     report_sample_cost(f"{name}: cost, a hot chain", [node, SCENES, "chain", 1000])
+
+
+def measure_compiler_cost(name: str, node: Path, folder: Path) -> None:
     tsc, *arguments = compiler_command(folder)
     again = "const ts = require(process.argv[1]), { fileNames, options } = ts.parseCommandLine(process.argv.slice(2));" \
             "for (;;) ts.getPreEmitDiagnostics(ts.createProgram(fileNames, options));"
@@ -102,10 +105,11 @@ def measure_cost(name: str, node: Path, folder: Path) -> None:
 
 
 def main() -> None:
-    measures = {"chains": measure_chains, "churn": measure_churn, "shares": measure_shares, "cost": measure_cost}
+    measures = {"chains": measure_chains, "churn": measure_churn, "shares": measure_shares, "cost": measure_cost,
+                "compiler-cost": measure_compiler_cost}
     nodes = {"system": Path(shutil.which("node")), **installed("nodejs", "bin/node")}
-    for measure in [word for word in measures if word in sys.argv] or measures:
-        for name in [word for word in nodes if word in sys.argv] or nodes:
+    for measure in chosen(measures):
+        for name in chosen(nodes):
             with tempfile.TemporaryDirectory() as folder:
                 measures[measure](name, nodes[name], Path(folder))
 

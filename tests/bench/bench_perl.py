@@ -1,13 +1,15 @@
-"""Perl's frames on each version: whole chains, wrong names, shares beside caller()'s, and cost."""
+"""Perl's frames on each version: whole chains, wrong names, shares beside caller()'s, and cost.
+
+Arguments choose among the parts (chains, cost, shares) and versions (system, perl-5.44).
+"""
 
 import re
-import subprocess
 import tempfile
 from collections import Counter
 from pathlib import Path
 
 from harness import ROOT, heading
-from runtimes import functions_of, installed, report_sample_cost, report_share, report_top_ten, self_shares
+from runtimes import PARTS, chosen, functions_of, report_sample_cost, report_share, report_top_ten, self_shares, versions
 from sampling import record
 
 SCENES = ROOT / "tests/perl/scenes.pl"
@@ -29,8 +31,7 @@ open my $out, '>', 'seen'; print $out "$seen{$_} $_\n" for grep length, keys %se
 """
 
 
-def measure(name: str, perl: Path, folder: Path) -> None:
-    heading(name)
+def measure_chains(perl: Path, folder: Path) -> None:
     stacks = record("-F", 1999, "--", perl, SCENES, "chain,reuse", 1, cwd=folder).stacks
     mine = [(stack, count) for stack, count in stacks.items() if "main::chain" in functions_of(stack)]
     report_share("samples whose whole chain is right",
@@ -39,8 +40,9 @@ def measure(name: str, perl: Path, folder: Path) -> None:
     made = [(match, count) for stack, count in stacks.items() if (match := re.search(r"made_(\d+) \((\d+)\.pl", stack))]
     report_share("wrong names in reused memory", sum(count for match, count in made if match[1] != match[2]),
                  sum(count for _, count in made), "under 0.1%")
-    report_sample_cost("kernel time a sample", ["env", "-C", folder, perl, SCENES, "varied"])
 
+
+def compare_with_caller(perl: Path, folder: Path) -> None:
     ours = self_shares(record("-F", 999, "--", perl, "-e", FORMAT, cwd=folder))
     theirs = Counter({name: int(count) for count, name in map(str.split, (folder / "seen").read_text().splitlines())})
     report_top_ten("Pod::Text's top ten: ktally, caller()", ours,
@@ -48,6 +50,11 @@ def measure(name: str, perl: Path, folder: Path) -> None:
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    system = "Perl " + subprocess.check_output(["/usr/bin/perl", "-e", "print $^V"], text=True)
-    for version, program in {system: Path("/usr/bin/perl"), **installed("perl", "bin/perl")}.items():
-        measure(version, program, Path(scratch))
+    for version, program in versions("perl", "perl").items():
+        heading(f"Perl: {version}")
+        if "chains" in chosen(PARTS):
+            measure_chains(program, Path(scratch))
+        if "cost" in chosen(PARTS):
+            report_sample_cost("kernel time a sample", [program, SCENES, "varied"])
+        if "shares" in chosen(PARTS):
+            compare_with_caller(program, Path(scratch))

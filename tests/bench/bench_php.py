@@ -1,13 +1,15 @@
-"""PHP's frames on each version: whole chains, wrong names, shares beside Excimer's, and cost."""
+"""PHP's frames on each version: whole chains, wrong names, shares beside Excimer's, and cost.
+
+Arguments choose among the parts (chains, cost, shares) and versions (system, php-8.5).
+"""
 
 import re
-import subprocess
 import tempfile
 from collections import Counter
 from pathlib import Path
 
 from harness import ROOT, heading
-from runtimes import functions_of, installed, report_sample_cost, report_share, report_top_ten, self_shares
+from runtimes import PARTS, chosen, functions_of, report_sample_cost, report_share, report_top_ten, self_shares, versions
 from sampling import record
 
 SCENES = ROOT / "tests/php/scenes.php"
@@ -29,8 +31,7 @@ file_put_contents('excimer.folded', $profiler->getLog()->formatCollapsed());
 """
 
 
-def measure(name: str, php: list[object], folder: Path) -> None:
-    heading(name)
+def measure_chains(php: list[object], folder: Path) -> None:
     stacks = record("-F", 1999, "--", *php, SCENES, "chain,reuse", 1, cwd=folder).stacks
     chains = [(functions_of(stack), stack, count) for stack, count in stacks.items()]
     mine = [(names, stack, count) for names, stack, count in chains if "App\\chain" in names]
@@ -41,7 +42,6 @@ def measure(name: str, php: list[object], folder: Path) -> None:
             if (match := re.search(r"made_(\d+)\.php:1\);App.caller_(\d+)", stack))]
     report_share("wrong names in reused memory", sum(count for match, count in made if match[1] != match[2]),
                  sum(count for _, count in made), "under 0.1%")
-    report_sample_cost("kernel time a sample", ["env", "-C", folder, *php, SCENES, "varied"])
 
 
 def compare_with_excimer(folder: Path) -> None:
@@ -60,8 +60,12 @@ def compare_with_excimer(folder: Path) -> None:
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    system = "PHP " + subprocess.check_output(["/usr/bin/php", "-r", "echo PHP_VERSION;"], text=True)
-    for version, program in {system: Path("/usr/bin/php"), **installed("php", "bin/php")}.items():
-        measure(version, [program], Path(scratch))
-        measure(f"{version} with the JIT", [program, *JIT], Path(scratch))
-    compare_with_excimer(Path(scratch))
+    for version, program in versions("php", "php").items():
+        for title, php in {version: [program], f"{version}, with the JIT": [program, *JIT]}.items():
+            heading(f"PHP: {title}")
+            if "chains" in chosen(PARTS):
+                measure_chains(php, Path(scratch))
+            if "cost" in chosen(PARTS):
+                report_sample_cost("kernel time a sample", [*php, SCENES, "varied"])
+        if version == "system" and "shares" in chosen(PARTS):
+            compare_with_excimer(Path(scratch))

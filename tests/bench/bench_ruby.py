@@ -1,17 +1,16 @@
 """Ruby's frames on each version: whole chains, wrong names, cost, and shares beside stackprof's.
 
-Arguments, such as `system` or `ruby-4.0`, choose among the versions.
+Arguments choose among the parts (chains, cost, shares) and versions (system, ruby-4.0).
 """
 
 import re
 import subprocess
-import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
 from harness import ROOT, heading
-from runtimes import RUNTIME_FRAME, functions_of, installed, report_sample_cost, report_share, report_top_ten
+from runtimes import PARTS, RUNTIME_FRAME, chosen, functions_of, report_sample_cost, report_share, report_top_ten, versions
 from sampling import record
 
 SCENES = ROOT / "tests/ruby/scenes.rb"
@@ -28,8 +27,7 @@ File.write('seen', profile[:frames].values.map { |frame| "#{frame[:samples]} #{f
 """
 
 
-def measure(name: str, ruby: list[object], folder: Path) -> None:
-    heading(name)
+def measure_chains(ruby: list[object], folder: Path) -> None:
     stacks = record("-F", 1999, "--", *ruby, SCENES, "chain,reuse", 1, cwd=folder).stacks
     mine = [(stack, count) for stack, count in stacks.items() if "Object#chain" in functions_of(stack)]
     report_share("samples whose whole chain is right",
@@ -40,7 +38,6 @@ def measure(name: str, ruby: list[object], folder: Path) -> None:
             and "#run" in match[1]]
     report_share("wrong names in reused memory", sum(count for match, count in made if match[1] != f"Made{match[2]}#run"),
                  sum(count for _, count in made), "under 0.1%")
-    report_sample_cost("kernel time a sample", ["env", "-C", folder, *ruby, SCENES, "varied"])
 
 
 def innermost_method(stack: str) -> str:
@@ -70,11 +67,13 @@ def compare_with_stackprof(folder: Path) -> None:
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    for version, program in {"system": Path("/usr/bin/ruby"), **installed("ruby", "bin/ruby")}.items():
-        if sys.argv[1:] and version not in sys.argv[1:]:
-            continue
-        measure(f"Ruby: {version}", [program], Path(scratch))
-        if b"+YJIT" in subprocess.run([program, "--yjit", "-v"], capture_output=True, check=False).stdout:
-            measure(f"Ruby: {version}, with YJIT", [program, "--yjit"], Path(scratch))
-        if version == "system":
+    for version, program in versions("ruby", "ruby").items():
+        has_yjit = b"+YJIT" in subprocess.run([program, "--yjit", "-v"], capture_output=True, check=False).stdout
+        for ruby in [[program], [program, "--yjit"]][:1 + has_yjit]:
+            heading(" ".join(["Ruby:", version, *ruby[1:]]))
+            if "chains" in chosen(PARTS):
+                measure_chains(ruby, Path(scratch))
+            if "cost" in chosen(PARTS):
+                report_sample_cost("kernel time a sample", [*ruby, SCENES, "varied"])
+        if version == "system" and "shares" in chosen(PARTS):
             compare_with_stackprof(Path(scratch))

@@ -4,11 +4,12 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import time
 from collections import Counter
 from functools import partial
 from pathlib import Path
-from typing import Mapping, Sequence
+from typing import Iterable, Mapping, Sequence
 
 from harness import KTALLY, WORKLOADS, Figure, alternate, report
 from sampling import QUIET, Recording, bpf_seconds, bpf_statistics, record, running
@@ -16,11 +17,24 @@ from sampling import QUIET, Recording, bpf_seconds, bpf_statistics, record, runn
 CONDA = Path(os.environ.get("KT_CONDA", "/nonexistent"))
 RUNTIME_FRAME = re.compile(r"(.*) \((.*):(\d+)\)")
 TURN_SECONDS = 0.08
+PARTS = ["chains", "cost", "shares"]
 
 
 def installed(name: str, program: str) -> dict[str, Path]:
     """The program in each folder that `make conda` made for that package, by the folder's name."""
     return {home.name: home / program for home in sorted(CONDA.glob(f"{name}-[0-9]*"))}
+
+
+def chosen(names: Iterable[str]) -> list[str]:
+    """Those that the command line names, or all if it names none of them."""
+    names = list(names)
+    return [name for name in names if name in sys.argv] or names
+
+
+def versions(name: str, program: str) -> dict[str, Path]:
+    """The system's program and those from `make conda`, as far as they are chosen."""
+    found = {"system": Path("/usr/bin") / program, **installed(name, f"bin/{program}")}
+    return {version: found[version] for version in chosen(found)}
 
 
 def functions_of(stack: str) -> list[str]:
