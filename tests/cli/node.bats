@@ -71,7 +71,7 @@ shows_each_tier() {
 shows_every_scene() {
     gcc -O1 -shared -fPIC -o addon.node "$ROOT/tests/node/addon.c"
     record_settled "$1" "$(tier_commands "$1") && '$1' --expose-gc $OPTIMISED scenes.js \
-        callback,generator,promises,compress,match,addon,worker,deep,too_deep,lines,churn 0.08 && ${2:-true}"
+        callback,generator,promises,compress,match,addon,worker,deep,too_deep,lines,twins,churn 0.08 && ${2:-true}"
     shows_each_tier
     under callback "$(js callback);sort [(]<built-in>:0[)]$(js compare)"
     under generator "$(js generator);next [(]<built-in>:0[)]$(js produce)"
@@ -91,6 +91,7 @@ shows_every_scene() {
     share_of ';函数 [(]naïve.js:5002[)]' ';函数 .*;spin ' 0.9
     share_of ';shifted [(]page.html:42[)]' ';shifted .*;spin ' 0.9
 
+    pairs_agree twin_ callee_
     run /usr/bin/python3 "$ROOT/tests/node/churn.py" out.folded
     read -r wrong all <<<"$output"
     holds "$wrong == 0 && $all >= 5"

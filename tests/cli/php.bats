@@ -30,12 +30,8 @@ shows_every_scene() {
     under fibers "$(at App.fibers fibers);Fiber::resume$C$(at App.in_fiber in_fiber)"
     under deep "$(at App.deep)$(times_over 31 "$(at App.descend)")"
 
-    grep -o 'made_..\.php:1);App.caller_..' out.folded | sort -u >made
-    holds "$(wc -l <made) >= 18"
-    run ! grep -v 'made_\(..\).*caller_\1' made
-    grep -o 'closure_..\.php:1);App.callee_..' out.folded | sort -u >made
-    holds "$(wc -l <made) >= 18"
-    run ! grep -v 'closure_\(..\).*callee_\1' made
+    pairs_agree made_ App.caller_
+    pairs_agree '/closure_' App.callee_
 
     "$1" "${JIT[@]}" -r 'exit(!opcache_get_status()["jit"]["on"]);'
     profile --no-inline -- "$1" "${JIT[@]}" "$SCENES" chain,callback 0.2

@@ -16,7 +16,7 @@ under() {
 shows_every_scene() {
     local start
     start="^[^;]*$C;__libc_start_main$C$(at '<main>' main)"
-    profile --no-inline -- "$@" --disable-gems "$SCENES" chain,callback,in_thread,in_fiber,long,deep,nested,reuse 0.1
+    profile --no-inline -- "$@" --disable-gems "$SCENES" chain,callback,in_thread,in_fiber,long,deep,nested,reuse,twins 0.1
     under '#chain' "$start$(at Object#chain chain)$(at Store::Shop.open open)$C$(at Store::Shop#serve serve)$(at Store::Till#café café)"
     share_of "$(at Object#count count)" '#chain .*#count ' 0.9
     under '#callback' "$start$(at Object#callback callback);Array#sort$C;rb_ary_sort_bang$C$(at 'block in Object#callback' comparison)"
@@ -29,6 +29,7 @@ shows_every_scene() {
     grep -o 'Made..#run (..\.rb' out.folded | sort -u >made
     holds "$(wc -l <made) >= 18"
     run ! grep -v 'Made\(..\)#run (\1' made
+    pairs_agree '(twin' 'Object#callee'
 }
 
 @test "the system's Ruby, which is stripped: every scene shows its exact chain" {

@@ -26,6 +26,14 @@ times_over() {
     done
 }
 
+# pairs_agree FIRST SECOND: the patterns match two frames in a row, each up to a number of two digits.
+# At least 15 different pairs occur, and in each the numbers are the same.
+pairs_agree() {
+    grep -o "$1..[^;]*;$2.." out.folded | sort -u >pairs
+    holds "$(wc -l <pairs) >= 15"
+    run ! grep -v "$1\(..\).*$2\1" pairs
+}
+
 # checks_layout SOURCE PROGRAM FLAG...: builds a layout.c with those flags, and runs it on PROGRAM.
 checks_layout() {
     gcc -O1 -w -D_GNU_SOURCE -I "$ROOT/bpf/shared" -iquote "$ROOT/src" "${@:3}" -o layout "$1" \

@@ -130,6 +130,18 @@ function churn(end) {
   }
 }
 
+// Each caller is collected before the next is compiled, and their bytecode takes the same memory.
+function twins() {
+  require('v8').setFlagsFromString('--no-compilation-cache');
+  const numbers = Array.from({ length: 20 }, (_, n) => n + 10);
+  const callees = numbers.map((n) => compile(`(spin) => function callee_${n}() { return spin(2e6) + 1; }`, 'callees.js'));
+  callees.forEach((callee) => callee());
+  for (const n of numbers) {
+    global.gc();
+    sink ^= compile(`() => function twin_${n}(work) { return work() + 1; }`, 'twin.js')(callees[n - 10]);
+  }
+}
+
 // It leaves lines of a bundle, of a text with wide characters, and of a part of a file to be counted.
 function lines() {
   const body = (name) => `(spin) => function ${name}() {\nreturn spin(100000) + 1; }`;
@@ -150,6 +162,7 @@ const scenes = {
   too_deep: () => repeat(function tooDeep() { return descend(1000); }),
   churn: () => churn(cpuSeconds() + seconds),
   lines,
+  twins,
   sleeps,
   async promises() {
     for (const end = cpuSeconds() + seconds; cpuSeconds() < end;) await handle();

@@ -74,6 +74,20 @@ def reuse
   end
 end
 
+# Here all three addresses in a frame come again: of its bytecode, its instruction and its method.
+(10..29).each { |number| eval "def callee#{number} = spin(SECONDS / 20)" }
+
+def twins
+  sources = (10..29).map { |number| "def twin = callee#{number}" }
+  files = (10..29).map { |number| "twin#{number}.rb" }
+  sources.zip(files) do |source, file|
+    eval source, TOPLEVEL_BINDING, file
+    send(:twin)
+    Object.remove_method(:twin)
+    GC.start
+  end
+end
+
 def descend(depth, length)
   depth.zero? ? spin(length) : descend(depth - 1, length)
 end
