@@ -192,8 +192,7 @@ static bool must_stop(struct turn *turn)
     return turn->is_cut_short;
 }
 
-/* Makes what is due from the second `start`, for up to a day. Short ones go first, to serve the
- * long. */
+/* Makes what is due between two seconds. Short periods go first, as long ones are made of them. */
 static int roll_up(struct turn *turn, uint64_t start, uint64_t end, struct kt_error *err)
 {
     const uint64_t since_ns = start * KT_NS_PER_SECOND, until_ns = end * KT_NS_PER_SECOND - 1;
@@ -255,9 +254,11 @@ static int make_rollups(struct turn *turn, struct kt_error *err)
         return -1;
     while (upkeep->days.count && !must_stop(turn)) {
         const uint64_t start = upkeep->days.items[upkeep->days.count - 1] * KT_SECONDS_PER_DAY;
-        if (roll_up(turn, start, start + KT_SECONDS_PER_DAY, err))
-            return -1;
+        const int result = roll_up(turn, start, start + KT_SECONDS_PER_DAY, err);
+        /* A day that fails waits for the next sweep, so that it holds back no other. */
         upkeep->days.count -= !turn->is_cut_short;
+        if (result)
+            return -1;
         turn->has_worked = true;
     }
     return 0;
