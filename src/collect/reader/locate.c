@@ -119,6 +119,10 @@ int kt_locate_file(const struct kt_identifier *identifier, const struct kt_file_
         fd = open_through_task(identifier, record, record->pid, path);
     if (fd < 0)
         fd = keep_if_same(identifier, record, open_path(-1, path));
+    /* In a container that sees the host's processes, our own root is only an image. */
+    KT_AUTO_CLOSE int host = fd < 0 ? locate_in_task(1, "root") : -1;
+    if (host >= 0)
+        fd = keep_if_same(identifier, record, open_path(host, path));
     return fd < 0 ? open_through_mounts(identifier, record, inner) : fd;
 }
 
