@@ -30,7 +30,7 @@ static __always_inline bool has_user_stack(struct task_struct *task)
 
 static __always_inline __u64 capture_owner(const struct scratch *scratch, __u64 version)
 {
-    return walk_mix(walk_mix(scratch->context.process, version), control.files_version);
+    return walk_mix(scratch->context.process + (control.files_version << 40), version);
 }
 
 /* Readies the walk of the user's half, from walk.registers. */
@@ -38,7 +38,6 @@ static __always_inline void capture_prepare_walk(struct scratch *scratch, __u64 
 {
     struct kt_walk *walk = &scratch->walk;
 
-    unwind_warm_rules(scratch);
     walk_begin(scratch);
     /* A worker that the kernel runs for the process has no pc. */
     scratch->phase = walk->pc ? PHASE_WALKING : PHASE_KERNEL_ONLY;

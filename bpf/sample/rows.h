@@ -83,12 +83,12 @@ enum row_outcome {
 };
 
 /* Adds the values in the slot of this try, which it claims if it is free and `may_claim`. */
-GLOBAL int row_try(struct scratch *scratch, __u64 attempt, __u64 may_claim)
+GLOBAL int row_try(struct scratch *scratch, __u64 hash, __u64 attempt, __u64 may_claim)
 {
     if (!scratch)
         return ROW_ABSENT;
 
-    const __u64 hash = row_hash(scratch), generation = scratch->generation & 1;
+    const __u64 generation = scratch->generation & 1;
     const __u32 slot = (walk_mix(hash, attempt) >> 32) * settings.row_slots >> 32;
     const __u32 index = generation * settings.row_slots + slot;
     __u64 *row = bpf_map_lookup_elem(&rows, &index), *count = &control.row_counts[generation];
@@ -109,9 +109,13 @@ GLOBAL int row_try(struct scratch *scratch, __u64 attempt, __u64 may_claim)
 /* True if the values have been added. */
 GLOBAL int row_seek(struct scratch *scratch, __u64 may_claim)
 {
+    if (!scratch)
+        return false;
+
+    const __u64 hash = row_hash(scratch);
 #pragma nounroll
     for (__u64 attempt = 0; attempt < ROW_TRIES; attempt++) {
-        const int outcome = row_try(scratch, attempt, may_claim);
+        const int outcome = row_try(scratch, hash, attempt, may_claim);
         if (outcome != ROW_TAKEN)
             return outcome == ROW_ADDED;
     }

@@ -20,7 +20,7 @@
 #include "sample_format.h"
 #include "verifier.h"
 
-#define RULE_CACHE_BITS 11
+#define RULE_CACHE_BITS 10
 #define RULE_CACHE_SIZE (1 << RULE_CACHE_BITS)
 #define CACHED_PROCESSES 8
 #define CACHED_MAPPINGS 12

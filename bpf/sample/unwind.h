@@ -7,7 +7,6 @@
 #include "sample/runtimes.h"
 
 #define PLAIN_RUN 32
-#define WARMED_FRAMES 24
 /* Added to offsets in a 32-bit vDSO, so that they take no names from the 64-bit one. */
 #define NARROW_VDSO_OFFSET 0x32000000
 
@@ -16,7 +15,7 @@ struct chunk {
     __uint(map_flags, BPF_F_MMAPABLE);
     __uint(max_entries, 1);
     __uint(key_size, sizeof(__u32));
-    __uint(value_size, 4 * KT_CHUNK_WORDS);
+    __uint(value_size, KT_CHUNK_BYTES);
 };
 
 /* Every table, in what reads as one array of words. User space adds chunks as it needs them. */
@@ -28,17 +27,16 @@ struct {
 } pool SEC(".maps");
 
 /* The kernel compiles both look-ups inline. */
-static __always_inline __u32 pool_word(__u32 index)
+static __always_inline const __u32 *pool_window(__u32 index)
 {
     const __u32 number = index / KT_CHUNK_WORDS, zero = 0;
     void *chunk = bpf_map_lookup_elem(&pool, &number);
     const __u32 *words = chunk ? bpf_map_lookup_elem(chunk, &zero) : NULL;
 
-    return words ? words[index % KT_CHUNK_WORDS] : 0;
+    return words ? &words[index % KT_CHUNK_WORDS] : NULL;
 }
 
-#define TABLE_WORD(words, index) pool_word(index)
-#define TABLE_WARM(index) __asm__ volatile("" : : "r"(pool_word(index)))
+#define TABLE_WINDOW(words, index) pool_window(index)
 #include "unwind_search.h"
 
 WALK_INLINE bool walk_read(struct scratch *scratch, __u64 address, __u64 *word)
@@ -64,9 +62,12 @@ static __always_inline void announce_jit(struct scratch *scratch)
     announce(scratch, announcement, &record, sizeof(record), sizeof(record), true);
 }
 
-/* Turns scratch->region, which is executable, into scratch->found. A call would nest too deep. */
-static __always_inline int mapping_describe(struct scratch *scratch)
+/* Turns scratch->region, which is executable, into scratch->found. */
+GLOBAL int mapping_describe(struct scratch *scratch)
 {
+    if (!scratch)
+        return KT_WALK_BAD_ADDRESS;
+
     const struct region *region = &scratch->region;
     struct mm_struct *mm = (struct mm_struct *)scratch->mm;
     struct kt_mapping *found = &scratch->found;
@@ -176,14 +177,11 @@ GLOBAL int rule_fetch(struct kt_unwind_rule *rule, __u32 table, __u32 offset)
         return 0;
 
     const __u32 at = unwind_search(NULL, table, offset);
-    rule->cfa_kind = KT_CFA_NO_RULE;
-    rule->plain = false;
-    if (!at)
-        return 0;
-#pragma nounroll
-    for (__u32 i = 0; i < KT_UNWIND_RULE_WORDS; i++)
-        ((volatile __u32 *)rule)[i] = pool_word(at + i);
-    barrier();
+    const __u32 *found = at ? pool_window(at) : NULL;
+    if (found)
+        *rule = *(const struct kt_unwind_rule *)found;
+    else
+        rule->cfa_kind = KT_CFA_NO_RULE;
     rule->plain = rule_is_plain(rule);
     return 0;
 }
@@ -334,24 +332,6 @@ static long unwind_step(__u32 index, struct scratch **pointer)
         return 0;
     (*pointer)->walk.stack.end = end;
     return end != KT_WALK_GOING;
-}
-
-/*
- * The outer frames of a stack are often those of the one before. Their rules are asked for all at
- * once here, where the walk would wait for one after the other.
- */
-static __always_inline void unwind_warm_rules(struct scratch *scratch)
-{
-    __u64 at = scratch->walk.stack.depth;
-
-#pragma nounroll
-    for (int i = 0; i < WARMED_FRAMES; i++) {
-        at--;
-        WALK_PIN(at);
-        if (at >= KT_MAX_FRAMES)
-            break;
-        warm(cached_rule_at(scratch, scratch->walk.stack.frames[at], false));
-    }
 }
 
 static __always_inline void unwind_stack(struct scratch *scratch)

@@ -16,7 +16,9 @@
 #define KT_PATH_BYTES 4096
 #define KT_MAX_SLOTS_PER_CPU 6
 #define KT_MAX_FOREIGN_RANGES 4096
-#define KT_CHUNK_WORDS (1U << 18) /* in each piece of the pool of unwind tables */
+/* A piece of the pool of unwind tables. It ends with a copy of the next one's first window. */
+#define KT_CHUNK_WORDS (1U << 18)
+#define KT_CHUNK_BYTES (4ULL * (KT_CHUNK_WORDS + KT_UNWIND_WINDOW_WORDS))
 #define KT_KERNEL_NAME_BYTES 640
 #define KT_SAMPLE_SETTINGS_SECTION ".rodata.sample"
 

@@ -15,6 +15,7 @@
 
 #define KT_UNWIND_PAGE_BITS 12
 #define KT_UNWIND_RULE_BITS 20
+#define KT_UNWIND_WINDOW_WORDS (2U << KT_UNWIND_PAGE_BITS) /* more than a page has rows */
 
 struct kt_unwind_header {
     __u32 first_page;

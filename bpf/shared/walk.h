@@ -27,7 +27,10 @@ WALK_INLINE void walk_begin(WALKER *walker)
     walk->word_size = walk_is_narrow(walk) ? 4 : 8;
     walk->address_mask = KT_ARM64 ? (1ULL << 48) - 1 : walk->word_size == 4 ? ~0U : ~0ULL;
     walk->stack.depth = 0;
-    walk_enter_interrupted(walker, 0);
+    walk_note_interruption(walk, 0);
+    walk->pc = walk->registers[WALK_SAMPLED_SLOT(WALK_PC)];
+    walk->sp = walk->registers[WALK_SAMPLED_SLOT(WALK_SP)];
+    walk->fp = walk->registers[WALK_SAMPLED_SLOT(WALK_FP)];
     walk->mapping.end = 0;
     walk->precise_pc = 0;
     walk->stack.end = KT_WALK_GOING;

@@ -138,17 +138,23 @@ WALK_INLINE bool walk_register(WALKER *walker, __u64 number, __u64 *value)
     return true;
 }
 
-/* Moves to the frame whose registers were saved at `signal_context`, or else sampled. */
-WALK_INLINE bool walk_enter_interrupted(WALKER *walker, __u64 signal_context)
+/* The next frame's registers were saved at `signal_context`, or else sampled. */
+WALK_INLINE void walk_note_interruption(struct kt_walk *walk, __u64 signal_context)
 {
-    struct kt_walk *walk = &walker->walk;
-
     walk->signal_context = signal_context;
     walk->interrupted = true;
     walk->interrupted_depth = walk->stack.depth;
     walk->by_frame_pointer = false;
     walk->doubt = KT_DOUBT_NONE;
     walk->link = 0;
+}
+
+/* Moves to the frame that a signal interrupted. */
+WALK_INLINE bool walk_enter_interrupted(WALKER *walker, __u64 signal_context)
+{
+    struct kt_walk *walk = &walker->walk;
+
+    walk_note_interruption(walk, signal_context);
     return walk_interrupted_register(walker, WALK_PC, &walk->pc) &&
            walk_interrupted_register(walker, WALK_SP, &walk->sp) &&
            walk_interrupted_register(walker, WALK_FP, &walk->fp);

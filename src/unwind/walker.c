@@ -6,7 +6,6 @@
 #define WALK_APART static
 #include "weave.h"
 
-#define TABLE_WORD(words, index) ((words)[index])
 #include "unwind_search.h"
 
 WALK_INLINE bool walk_read(struct kt_walker *walker, __u64 address, __u64 *word)

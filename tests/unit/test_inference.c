@@ -6,7 +6,6 @@
 
 #include "unwind/table.h"
 
-#define TABLE_WORD(words, index) ((words)[index])
 #include "unwind_search.h"
 
 #define CODE_AT 256

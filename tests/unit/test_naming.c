@@ -8,7 +8,6 @@
 #include "collect/sample/tally.h"
 #include "unwind/table.h"
 
-#define TABLE_WORD(words, index) ((words)[index])
 #include "unwind_search.h"
 
 static struct kt_error err;

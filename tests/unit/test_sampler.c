@@ -5,7 +5,8 @@
 #include <semaphore.h>
 #include <sys/mman.h>
 
-#include "collect/sampler.h"
+#include "base/lock.h"
+#include "collect/sample/drain.h"
 
 #define PATH_BITS 15
 
@@ -208,6 +209,49 @@ static void the_kernel_can_do_the_walking(void **state)
     assert_int_equal(kt_sampler_stats(rig.sampler).finished_late, 0);
 }
 
+static void rows_that_fill_up_are_taken_before_the_drain(void **state)
+{
+    KT_CLEANUP(rig_close) struct rig rig = {0};
+    struct totals totals = {0};
+
+    (void)state;
+    rig_open(&rig, "page-faults", (struct kt_sampler_options){.kernel_walk = true});
+
+    const struct kt_sample_settings *settings = &rig.sampler->program.settings;
+    const volatile __u64 *counts = rig.sampler->program.control->row_counts;
+    const long paths = settings->most_rows + settings->bell_rows;
+    for (long path = 0; path < paths; path++) {
+        follow(path, 20);
+        for (int i = 0; i < 60000 && counts[0] + counts[1] > 2ULL * settings->bell_rows; i++)
+            usleep(1000);
+    }
+    kt_sampler_stop(rig.sampler);
+    drain(&rig, 20, &totals);
+    assert_int_equal(kt_sampler_stats(rig.sampler).lost, 0);
+    assert_in_range(totals.followed, paths / 10 * 9, paths);
+}
+
+static void the_pool_grows_and_a_chunk_ends_with_the_start_of_the_next(void **state)
+{
+    KT_CLEANUP(rig_close) struct rig rig = {0};
+    const uint32_t words[] = {1, 2, 3, 4}, at = 8 * KT_CHUNK_WORDS - 2;
+
+    (void)state;
+    rig_open(&rig, "page-faults", (struct kt_sampler_options){0});
+    kt_sampler_stop(rig.sampler);
+
+    const uint64_t before = kt_sampler_stats(rig.sampler).map_bytes;
+    struct kt_pool *pool = &rig.sampler->program.pool;
+    {
+        KT_LOCK(&rig.sampler->announced.sources.lock);
+        assert_ok(kt_pool_reserve(pool, at + 4, &err));
+        kt_pool_write(pool, at, words, 4);
+    }
+    assert_memory_equal(pool->words + at, words, sizeof(words));
+    assert_memory_equal(pool->chunks.items[7].words + KT_CHUNK_WORDS - 2, words, sizeof(words));
+    assert_true(kt_sampler_stats(rig.sampler).map_bytes > before + (4 << 20));
+}
+
 static void a_lower_rate_keeps_the_totals(void **state)
 {
     KT_CLEANUP(rig_close) struct rig rig = {0};
@@ -246,6 +290,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stacks_that_were_forgotten_are_announced_again),
         cmocka_unit_test(the_kernel_can_do_the_walking),
+        cmocka_unit_test(rows_that_fill_up_are_taken_before_the_drain),
+        cmocka_unit_test(the_pool_grows_and_a_chunk_ends_with_the_start_of_the_next),
         cmocka_unit_test(a_lower_rate_keeps_the_totals),
         cmocka_unit_test(reading_a_group_at_switches_is_part_of_the_cost),
         cmocka_unit_test(off_cpu_forgets_stacks_but_not_those_of_open_waits),

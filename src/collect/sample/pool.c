@@ -2,12 +2,13 @@
 #include "collect/sample/pool.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "base/util.h"
 #include "sample_format.h"
 
-#define CHUNK_BYTES (4ULL * KT_CHUNK_WORDS)
+#define OWN_BYTES (4ULL * KT_CHUNK_WORDS)
 
 static uint32_t chunks_for(uint32_t words)
 {
@@ -16,7 +17,7 @@ static uint32_t chunks_for(uint32_t words)
 
 static size_t span_of(const struct bpf_map *directory)
 {
-    return bpf_map__max_entries(directory) * CHUNK_BYTES;
+    return bpf_map__max_entries(directory) * OWN_BYTES;
 }
 
 void kt_pool_size(struct bpf_map *directory, uint32_t most_words)
@@ -37,15 +38,19 @@ int kt_pool_open(struct kt_pool *pool, const struct bpf_map *directory, struct k
 
 static void keep_chunks(struct kt_pool *pool, size_t count)
 {
-    while (pool->chunks.count > count)
-        close(pool->chunks.items[--pool->chunks.count]);
-    pool->bytes = count * CHUNK_BYTES;
+    while (pool->chunks.count > count) {
+        const struct kt_chunk *chunk = &pool->chunks.items[--pool->chunks.count];
+        if (chunk->words != MAP_FAILED)
+            munmap(chunk->words, KT_CHUNK_BYTES);
+        close(chunk->fd);
+    }
+    pool->bytes = count * KT_CHUNK_BYTES;
 }
 
 void kt_pool_close(struct kt_pool *pool)
 {
     if (pool->words)
-        munmap(KT_TAKE(pool->words), span_of(pool->directory));
+        munmap((void *)KT_TAKE(pool->words), span_of(pool->directory));
     keep_chunks(pool, 0);
     kt_vec_free(&pool->chunks);
 }
@@ -53,15 +58,17 @@ void kt_pool_close(struct kt_pool *pool)
 static bool add_chunk(struct kt_pool *pool)
 {
     LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
-    uint32_t *place = pool->words + pool->chunks.count * KT_CHUNK_WORDS;
+    void *place = (void *)(pool->words + pool->chunks.count * KT_CHUNK_WORDS);
     const int fd =
-        bpf_map_create(BPF_MAP_TYPE_ARRAY, "chunk", sizeof(uint32_t), CHUNK_BYTES, 1, &options);
+        bpf_map_create(BPF_MAP_TYPE_ARRAY, "chunk", sizeof(uint32_t), KT_CHUNK_BYTES, 1, &options);
 
     if (fd < 0)
         return false;
-    pool->chunks.items[pool->chunks.count++] = fd;
-    return mmap(place, CHUNK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) !=
-           MAP_FAILED;
+
+    uint32_t *words = mmap(NULL, KT_CHUNK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    pool->chunks.items[pool->chunks.count++] = (struct kt_chunk){fd, words};
+    return words != MAP_FAILED &&
+           mmap(place, OWN_BYTES, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0) != MAP_FAILED;
 }
 
 int kt_pool_reserve(struct kt_pool *pool, uint32_t words, struct kt_error *err)
@@ -73,19 +80,32 @@ int kt_pool_reserve(struct kt_pool *pool, uint32_t words, struct kt_error *err)
 
     uint32_t count = wanted - had;
     KT_AUTO_FREE uint32_t *numbers = calloc(count, sizeof(*numbers));
-    if (!numbers || !kt_vec_reserve(&pool->chunks, wanted))
+    KT_AUTO_FREE int *fds = calloc(count, sizeof(*fds));
+    if (!numbers || !fds || !kt_vec_reserve(&pool->chunks, wanted))
         return kt_fail_memory(err);
 
     bool added = true;
     for (uint32_t i = 0; added && i < count; i++) {
         numbers[i] = had + i;
         added = add_chunk(pool);
+        fds[i] = added ? pool->chunks.items[had + i].fd : -1;
     }
     /* One call, since the kernel waits for a grace period after each. */
-    added = added && !bpf_map_update_batch(bpf_map__fd(pool->directory), numbers,
-                                           pool->chunks.items + had, &count, NULL);
+    added =
+        added && !bpf_map_update_batch(bpf_map__fd(pool->directory), numbers, fds, &count, NULL);
 
     const int failure = errno;
     keep_chunks(pool, added ? wanted : had);
     return added ? 0 : kt_bpf_fail(err, failure, "make room for unwind tables");
+}
+
+void kt_pool_write(const struct kt_pool *pool, uint32_t at, const uint32_t *words, uint32_t count)
+{
+    for (size_t i = 0; i < pool->chunks.count; i++) {
+        const size_t first = i * KT_CHUNK_WORDS;
+        const size_t from = KT_MAX(first, at), to = KT_MIN(first + KT_CHUNK_BYTES / 4, at + count);
+        if (from < to)
+            memcpy(pool->chunks.items[i].words + (from - first), words + (from - at),
+                   4 * (to - from));
+    }
 }

@@ -8,11 +8,16 @@
 #include "base/vec.h"
 #include "collect/loader.h"
 
+struct kt_chunk {
+    int fd;
+    uint32_t *words; /* with its copy of the start of the next */
+};
+
 /* A zeroed one may be closed. */
 struct kt_pool {
     const struct bpf_map *directory; /* of the chunks */
-    uint32_t *words;
-    KT_VEC(int) chunks;
+    const uint32_t *words;
+    KT_VEC(struct kt_chunk) chunks;
     _Atomic uint64_t bytes; /* in those; any thread may read it */
 };
 
@@ -25,5 +30,8 @@ void kt_pool_close(struct kt_pool *pool);
 
 /* Makes the first `words` usable. Growing waits some milliseconds for the kernel. */
 int kt_pool_reserve(struct kt_pool *pool, uint32_t words, struct kt_error *err);
+
+/* The place must have been reserved. */
+void kt_pool_write(const struct kt_pool *pool, uint32_t at, const uint32_t *words, uint32_t count);
 
 #endif

@@ -45,7 +45,7 @@ bool kt_tables_place(struct kt_tables *tables, const uint32_t *words, size_t cou
         return false;
     /* A program that began before an eviction may still be reading these words. */
     kt_gate_wait(&tables->program->gate);
-    memcpy(tables->program->pool.words + start, words, 4 * count);
+    kt_pool_write(&tables->program->pool, start, words, size);
 
     struct kt_table_block *block = &tables->blocks.items[index];
     memmove(block + 1, block, (tables->blocks.count++ - index) * sizeof(*block));
