@@ -83,7 +83,7 @@ static void a_wait_with_an_unknown_context_is_not_taken_for_samples(void **state
 
     (void)state;
     assert_ok(kt_late_open(&announced.sources, NULL, &announced.dictionary, &announced.late, &err));
-    assert_ok(kt_tally_init(&tally, &plan, NULL, &announced, &err));
+    kt_tally_init(&tally, &plan, NULL, &announced);
     assert_ok(kt_tally_take(&tally, &key, (const uint64_t[]){5000000, 7000, 0, 0}, 1, &err));
     assert_ok(kt_tally_begin(&tally, profile, &err));
     assert_ok(kt_tally_add_rows(&tally, true, &err));
