@@ -104,9 +104,7 @@ static int load(const char *const *sources, size_t count, const struct kt_filter
         if (kt_profile_check_key(*profile, cut->excluded[i].key, &absent))
             cli_say("no sample has the key '%s', so it leaves none out", cut->excluded[i].key);
     }
-    if (kt_profile_cut(profile, cut, filter, &cli_notices, err))
-        return kt_fail_within(err, "cannot cut the profile");
-    return 0;
+    return kt_profile_cut(profile, cut, filter, &cli_notices, err);
 }
 
 static int load_base(struct report *report, struct kt_error *err)

@@ -49,7 +49,7 @@ static int check_times(const struct kt_profile *profile, const struct kt_notices
     const struct kt_timeline *timeline = kt_profile_timeline(profile);
 
     if (!kt_profile_has_times(profile))
-        return kt_fail(err, "not all of it says when its samples fell; that needs the .pb.gz "
+        return kt_fail(err, "a source does not say when its samples fell; that takes the .pb.gz "
                             "files of 'ktally record', or several intervals of a store");
     if (timeline->blur_ns > timeline->slice_ns)
         kt_notice(notices,

@@ -53,6 +53,8 @@ bool kt_profile_is_nameless(const struct kt_profile *profile);
 /* Whether the column was read at a GPU's samples. */
 bool kt_profile_is_gpu_column(const struct kt_profile *profile, uint32_t column);
 
+#define KT_NS_PER_CPU_HOUR 3.6e12
+
 /* The total column of the first CPU clock, or KT_NO_COLUMN. */
 uint32_t kt_profile_cpu_column(const struct kt_profile *profile);
 

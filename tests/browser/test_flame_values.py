@@ -128,3 +128,5 @@ class TimesTest(PageTest):
         self.assertIn("500 ms wall", self.text("summary"))
         self.find("graph").send_keys(Keys.ESCAPE)
         self.assertIn("30 s wall", self.text("summary"))
+        self.find("range").send_keys("40s..41s", Keys.ENTER)
+        self.assertEqual(self.text("note"), "40s..41s is no part of the run, so this is all.")

@@ -77,6 +77,96 @@ field() {
     [[ $output == *"folded stacks hold keys as frames"* ]]
 }
 
+@test "rows are left out by a label, and perf's options are taken" {
+    two_hosts
+    [ "$(field main .total -i a.pb.gz -i b.pb.gz --stdio --where 'cgroup!=web' --by none)" = 106 ]
+    [ "$(field main .total a.pb.gz b.pb.gz --where 'host!=b' --where 'cgroup!=webhook')" = 300 ]
+    [ "$(field main .total_before ./?.pb.gz --value samples --where 'host!=b' --base-where 'host!=a')" = 8 ]
+    run -0 ktally report a.pb.gz --where 'hots!=a'
+    [[ $output == *"leaves none out"* ]]
+    run -2 ktally report a.pb.gz --by pod
+    [[ $output != *"--by pod"* ]]
+    run -2 ktally cost --where 'host!=a'
+    [[ $output == *"takes only KEY=VALUE"* ]]
+}
+
+@test "the table for people leaves out rows of 0%, and says so" {
+    printf 'main;work 100000\nmain;trifle 1\n' >c.folded
+    run -0 ktally report c.folded
+    [[ $output != *trifle* && $output == *"and 1 more" ]]
+    [ "$(field trifle .self c.folded)" = 1 ]
+}
+
+@test "files without times are placed at their spans, and one alone is refused" {
+    two_hosts
+    [ "$(field main '"\(.time):\(.total)"' a.pb.gz b.pb.gz --slice 10m | xargs)" = "0:400 3600:8" ]
+    [ "$(field work .total a.pb.gz b.pb.gz --range ..5s)" = 150 ]
+    run -1 ktally report a.pb.gz --range 1s..2s
+    [[ $output == *"does not say when its samples fell"* ]]
+    run -1 ktally report a.pb.gz b.pb.gz --range 2h..
+    for wrong in 4s 2s..1s 1s..0 x..2s; do
+        run -2 ktally report a.pb.gz --range "$wrong"
+    done
+}
+
+@test "--fail-over fails for a function that grew, but not for noise or under the limit" {
+    printf 'main;parse 2000\nmain;emit 2000\nmain;log 10\n' >old.folded
+    printf 'main;parse 2050\nmain;emit 1990\nmain;log 19\n' >same.folded
+    printf 'main;parse 2400\nmain;emit 1600\nmain;log 10\n' >new.folded
+    ktally report same.folded --diff old.folded --fail-over 0
+    ktally report new.folded --diff old.folded --fail-over 25%
+    run -3 ktally report new.folded --diff old.folded --fail-over 10 -o change.svg
+    [[ $output == *"'parse' grew"*"2000 before and 2400 after (+20.0%)"*"1 cost grew"* && -s change.svg ]]
+    run -2 ktally report new.folded --fail-over 10
+    run -2 ktally report new.folded --diff old.folded --fail-over -1
+}
+
+@test "lines, files and times of a recording have the faults that were made there" {
+    needs_bpf
+    cat >lib.c <<'EOF'
+void touch(volatile char *pages, int count) {
+	while (count--) pages[count << 12] = 1;
+}
+EOF
+    cat >app.c <<'EOF'
+#include <sys/mman.h>
+#include <unistd.h>
+void touch(char *pages, int count);
+int main(void) {
+    char *pages = mmap(0, 1000 << 12, PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    touch(pages, 100);
+    usleep(300000);
+    touch(pages + (100 << 12), 300);
+}
+EOF
+    cc -g -shared -fPIC lib.c -o libtouch.so
+    cc -g app.c -L. -ltouch -Wl,-rpath,"$PWD",-z,now -o app
+    ktally record -e page-faults -c 1 -o a.pb.gz -- ./app
+    local touches=(a.pb.gz --focus '^touch$')
+
+    [ "$(field main '"\(.line):\(.total)"' "${touches[@]}" --lines | xargs)" = "8:300 6:100" ]
+    [ "$(field main .line a.pb.gz --callers touch --lines | xargs)" = "8 6" ]
+    [ "$(ktally report "${touches[@]}" --by file --format json | jq "select(.file == \"$PWD/libtouch.so\").self")" = 400 ]
+    [ "$(ktally report "${touches[@]}" --by file -o - | cut -d';' -f1 | uniq)" = "$PWD/libtouch.so" ]
+
+    run -0 ktally report "${touches[@]}" --source main
+    grep -qE '^ +300 +75.00% +8 +touch\(pages \+' <<<"$output"
+    grep -qE '^ +7 +usleep' <<<"$output"
+    mkdir moved && mv lib.c moved
+    run -0 ktally report "${touches[@]}" --source touch
+    [[ $output == *--source-dir* && $output != *while* ]]
+    ktally report "${touches[@]}" --source touch --source-dir moved | grep -qE ' 400 +100.00% +2 {10}while'
+
+    # The sleep parts the two calls, so the slice of the 101st fault begins the second.
+    ktally report "${touches[@]}" --by time --slice 10ms -o - | awk -F'[; ]' '{ print $1, $NF }' | sort -n >slices
+    local second
+    second=$(awk '(sum += $2) > 100 { print $1; exit }' slices)
+    holds "$second - $(head -n 1 slices | cut -d' ' -f1) >= 0.28"
+    [ "$(field touch .self a.pb.gz --range "${second}s..")" = 300 ]
+    ktally report a.pb.gz a.pb.gz -o twice.pb.gz
+    [ "$(field touch .self twice.pb.gz --range "..${second}s")" = 200 ]
+}
+
 @test "the table gives self, total and cost, and CSV is safe in a spreadsheet" {
     two_hosts
     run -0 ktally report a.pb.gz
@@ -212,6 +302,19 @@ agrees() {
     holds "$(field fault .ratio "${ratio[@]}") > 100 * $(field compute .ratio "${ratio[@]}")"
     holds "$(field fault .ratio_low "${ratio[@]}") > $(field compute .ratio_high "${ratio[@]}")"
     [ "$(field fault .ratio_reliable "${ratio[@]}")" = 1 ]
+}
+
+@test "Go's compiler takes a recording, and inlines its hot call" {
+    needs_bpf
+    needs_conda go 1.26
+    cp "$FIXTURES/hot_call.go" .
+    export GOCACHE=$KT_BUILD/go-cache CGO_ENABLED=0
+    run -0 "$CONDA/bin/go" build -gcflags=-m hot_call.go
+    [[ $output != *"inlining call to mix"* ]]
+    ktally record -F 999 -o cpu.pb.gz -- ./hot_call
+    # This is what -pgo does, but without building the standard library again.
+    run -0 "$CONDA/bin/go" build -gcflags="-m -pgoprofile=$PWD/cpu.pb.gz" hot_call.go
+    [[ $output == *"inlining call to mix"* ]]
 }
 
 @test "record writes ktally.pb.gz and prints the hottest functions" {

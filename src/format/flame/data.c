@@ -10,7 +10,7 @@
 #include "profile/times.h"
 #include "profile/wall.h"
 
-#define NS_PER_HOUR 3.6e12
+#define FEWEST_BARS 3
 
 /* JSON has '<' only in strings. Without it, nothing there can end the script element. */
 static int write_escaped(const char *text, size_t size, void *out)
@@ -162,7 +162,7 @@ static json_t *describe_price(const struct kt_flame_stacks *stacks)
         return json_null();
     return json_pack("{si si sf so}", "column", (int)column, "baseColumn",
                      base_column_number(stacks->profile, base), "perNanosecond",
-                     *options->cpu_hour / NS_PER_HOUR, "currency",
+                     *options->cpu_hour / KT_NS_PER_CPU_HOUR, "currency",
                      clean_string(options->currency ?: ""));
 }
 
@@ -180,12 +180,14 @@ static json_t *describe_wall(const struct kt_profile *profile)
 /* The run's slices. A diff has none, since a range of one side has no match in the other. */
 static int32_t count_slices(const struct kt_flame_stacks *stacks)
 {
-    const uint64_t slice_ns = kt_profile_timeline(stacks->profile)->slice_ns;
+    const struct kt_timeline *timeline = kt_profile_timeline(stacks->profile);
+    const uint64_t duration = kt_profile_span(stacks->profile).duration_ns;
 
-    if (stacks->options->diff || !kt_profile_has_times(stacks->profile) || !stacks->stacks.count)
+    if (stacks->options->diff || !kt_profile_has_times(stacks->profile) || !stacks->stacks.count ||
+        timeline->blur_ns > duration / FEWEST_BARS)
         return 0;
 
-    const uint64_t count = (kt_profile_span(stacks->profile).duration_ns - 1) / slice_ns + 1;
+    const uint64_t count = (duration - 1) / timeline->slice_ns + 1;
     return count > 1 && count < INT32_MAX ? (int32_t)count : 0;
 }
 

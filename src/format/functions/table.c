@@ -9,7 +9,6 @@
 
 #include "base/number.h"
 
-#define NS_PER_HOUR 3.6e12
 #define FEW_SAMPLES_MARK "~"
 #define SCALED_MARK "*"
 /* A smaller share would be printed as 0.00%. */
@@ -238,7 +237,7 @@ static void put_costs(struct writer *writer, const struct kt_function *function)
 {
     const struct kt_profile *profile = writer->options->profile;
     const uint32_t column = kt_profile_cpu_column(profile);
-    const double price = *writer->options->cpu_hour / NS_PER_HOUR;
+    const double price = *writer->options->cpu_hour / KT_NS_PER_CPU_HOUR;
     const double whole = kt_profile_totals(profile)[column] * price;
     const int decimals = whole > 0 ? (int)fmin(fmax(4 - floor(log10(whole)), 2), 12) : 2;
 

@@ -12,6 +12,7 @@ const LEAST_FACTOR = 4;
 const FUNCTION_SURPRISE = 13;
 const LULL_SURPRISE = 7;
 const LULL_DEPTH = 0.3;
+const NEARLY_AS_TELLING = 0.7;
 
 /** The least of 1, 2, 5, 10, 20 and so on that is at least `least`. */
 function roundStep(least) {
@@ -68,7 +69,7 @@ class Activity {
         return bars;
     }
 
-    /** Gives a bar `unusual`: a function's name, and its part of the bar. Callers win ties. */
+    /** Gives a bar `unusual`: a function's name, and its part of the bar. */
     findFunctions() {
         const { profile, column, sample } = this;
         const overall = new Float64Array(profile.names.length);
@@ -82,27 +83,37 @@ class Activity {
         });
         this.bars.forEach((bar, i) => {
             const count = bar.sums[column] / sample;
-            let most = FUNCTION_SURPRISE;
+            const found = [];
             totals[i].forEach((weight, name) => {
                 const [part, usual] = [weight / bar.sums[column], overall[name] / this.whole];
                 if (part < LEAST_PART || part < usual * LEAST_FACTOR) return;
                 const score = surprise(count * part, count * usual) +
                     surprise(count * (1 - part), count * (1 - usual));
-                if (score > most * (1 + 1e-9)) [most, bar.unusual] = [score, { name, part }];
+                found.push({ name, part, score });
             });
+            bar.unusual = this.mostTelling(found);
         });
     }
 
-    /** A quiet start or end is no lull. */
+    /** Of those that are nearly as surprising as any, the outermost that has a real name. */
+    mostTelling(found) {
+        const most = found.reduce((best, { score }) => Math.max(best, score), 0);
+        if (most < FUNCTION_SURPRISE) return null;
+        const near = found.filter(({ score }) => score >= most * NEARLY_AS_TELLING);
+        return near.find(({ name }) => !this.profile.names[name].text.includes("+0x")) ?? near[0];
+    }
+
+    /** Low bars in a row are judged together. A quiet start or end is no lull. */
     findLulls() {
         const { bars } = this;
         this.usualRate = bars.map(bar => bar.rate).sort((a, b) => a - b)[bars.length >> 1];
         const samples = rate => rate * this.step / this.sample;
-        const isLow = ({ rate }) => rate <= this.usualRate * LULL_DEPTH;
-        const busy = bars.flatMap((bar, i) => (isLow(bar) ? [] : i));
-        for (const bar of bars.slice(busy[0] ?? 0, busy.at(-1) ?? 0)) {
-            bar.isLull = isLow(bar) &&
-                surprise(samples(bar.rate), samples(this.usualRate)) > LULL_SURPRISE;
+        const busy = bars.flatMap(({ rate }, i) => (rate > this.usualRate * LULL_DEPTH ? i : []));
+        for (let i = 1; i < busy.length; i++) {
+            const low = bars.slice(busy[i - 1] + 1, busy[i]);
+            const count = samples(low.reduce((sum, { rate }) => sum + rate, 0));
+            const isLull = surprise(count, samples(this.usualRate * low.length)) > LULL_SURPRISE;
+            for (const bar of low) bar.isLull = isLull;
         }
     }
 

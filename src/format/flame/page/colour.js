@@ -93,8 +93,11 @@ function colourByRatio(tree, formula) {
     return {
         colourOf: frame => onScale(palette, contrastOf(frame) / reach),
         // A function can have enough samples in all, though none of its boxes has.
-        bandOf: frame => (frame.parent && Number.isNaN(contrastOf(frame))
-            ? onScale(palette, functionContrast(functionOf[frame.name]) / reach) : null),
+        bandOf: frame => {
+            if (!frame.parent || !Number.isNaN(contrastOf(frame))) return null;
+            const ofFunction = functionContrast(functionOf[frame.name]);
+            return Number.isNaN(ofFunction) ? null : onScale(palette, ofFunction / reach);
+        },
         legend: [
             [`${formula.name}: ${show(low)}`, palette.scale, show(high)],
             [`overall ${show(middle)}`],

@@ -1,7 +1,7 @@
 // The words for the summary, the tooltips and the legend.
 /* global changeIn, costIn, cssColour, element, shareOf */
 /* global formatAmount, formatNumber, formatShare, formatSigned */
-/* exported summaryOf, tooltipFor, barTooltipFor, legendFor, formatCost */
+/* exported summaryOf, tooltipFor, barTooltipFor, legendFor, formatCost, perSecond */
 "use strict";
 
 const LONGEST_NAME = 600;
@@ -40,7 +40,7 @@ function changeSummary(tree) {
         : formatFactor(before, after);
     const { lengths } = tree.profile.diff;
     return `${formatChange(tree, before)} before and ${formatChange(tree, after)} after` +
-        `${perSecond(tree.profile)} (${percent})${lengths}`;
+        ` (${percent})${lengths}`;
 }
 
 function summaryOf(tree) {

@@ -1,6 +1,6 @@
 // The list of functions beside the graph.
 /* global changeIn, costIn, element, formatAmount, formatCost, formatNumber, formatShare */
-/* global formatSigned, shareOf */
+/* global formatSigned, perSecond, shareOf */
 /* exported listFunctions */
 "use strict";
 
@@ -27,7 +27,7 @@ function listColumns(zoom, formula) {
         comparison && { name: "total change", heading: "Δ total", hint: "the change with callees",
             figure: ({ total }) => changeIn(tree, total).difference, ...change },
         profile.price && { name: "cost", heading: `Cost ${profile.price.currency}`.trim(),
-            hint: "the price of its CPU time, with its callees",
+            hint: `the price of its CPU time${perSecond(profile)}, with its callees`,
             figure: ({ total }) => costIn(profile, total).after, text: formatCost },
         profile.price?.baseColumn >= 0 && { name: "cost change", heading: "Δ cost",
             hint: "the change in that price",

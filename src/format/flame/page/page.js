@@ -16,7 +16,7 @@ const { whole, times } = (data => {
 const address = new Address(whole.embedded, () => show());
 const graph = new Graph(ui.scroller, ui.graph);
 const strip = times && new Strip(ui.strip, times,
-    range => change({ range: range ? times.format(range) : "" }),
+    range => change({ range: times.isPart(range) ? times.format(range) : "" }),
     (bar, event) => showTooltip(bar ? barTooltipFor(bar, times, graph.tree.width) : [],
         event?.clientX, event?.clientY));
 let treeKey = null;
@@ -104,6 +104,13 @@ function showList() {
     });
 }
 
+/** Says what of the view cannot be shown. The zoom returns with a width or range that has it. */
+function noteFor({ range }, zoom, path) {
+    if (range && !times?.parse(range)) return `${range} is no part of the run, so this is all.`;
+    return zoom.depth === path.length ? ""
+        : `${path.at(-1)} has no ${zoom.tree.width.name} here, so this is ${zoom.text}.`;
+}
+
 function show() {
     const { view } = address;
     ui.functions.hidden = !isPressed(ui.list);
@@ -118,9 +125,8 @@ function show() {
     ui.summary.textContent = summaryOf(tree);
     ui.empty.hidden = tree.root.weight > 0;
     ui.reset.disabled = !path.length;
-    // The address keeps the zoom, so that it returns with the width or the range that had it.
-    ui.note.hidden = zoom.depth === path.length;
-    ui.note.textContent = `${path.at(-1)} has no ${tree.width.name} here, so this is ${zoom.text}.`;
+    ui.note.textContent = noteFor(view, zoom, path);
+    ui.note.hidden = !ui.note.textContent;
     strip?.show(tree, `${tree.width.name} ${ui.cgroup.value}`, times.parse(view.range),
         graph.search?.matches ?? null);
     if (zoom === graph.zoom) {

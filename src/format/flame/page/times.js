@@ -48,7 +48,10 @@ class Times {
             const [, number, unit] = /^\s*([\d.]+)\s*(ms|[smhd]|)\s*$/.exec(end) ?? [];
             return Math.min(Math.round(number * SECONDS_IN[unit] / this.seconds), this.count);
         });
-        const [from, until] = ends;
-        return ends.length === 2 && from < until && until - from < this.count ? ends : null;
+        return this.isPart(ends) ? ends : null;
+    }
+
+    isPart(range) {
+        return range?.length === 2 && range[0] < range[1] && range[1] - range[0] < this.count;
     }
 }
