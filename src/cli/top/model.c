@@ -75,6 +75,7 @@ int cli_top_open(struct cli_top *top, struct cli_meter_options *options, const c
     const struct kt_sampler_options waits = {.frequency = 1,
                                              .off_cpu = true,
                                              .samples_waits = true,
+                                             .no_wait_stacks = true,
                                              .frame_pointers_only = true,
                                              .no_inline = true};
 

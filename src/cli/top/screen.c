@@ -336,7 +336,7 @@ static void draw_summary(const struct cli_top *top)
                   counted);
     else if (top->wait_sampler)
         draw_line(1, A_NORMAL,
-                  "Waits: seconds a second, of all threads, over the last few; %llu samples lost",
+                  "Waits are seconds a second, of all threads, smoothed; %llu samples lost",
                   (unsigned long long)kt_sampler_stats(top->wait_sampler).lost);
 }
 

@@ -22,8 +22,8 @@ struct cli_top_waited {
 };
 
 /*
- * The waits of the last few seconds, in which older ones fade. One interval would be too noisy:
- * short waits are sampled, and a drain can lack those whose stacks have no names yet. A zeroed one
+ * The waits of the last few seconds, in which older ones fade. One interval would be too noisy,
+ * since short waits are sampled. A zeroed one
  * is empty. Cgroups are named as the bill's rows are.
  */
 struct cli_top_waits {

@@ -12,7 +12,7 @@
 #include "fleet/pods/watcher.h"
 #include "share.h"
 
-#define PERIOD_MS 10000
+#define PERIOD_MS 30000
 /*
  * A cgroup gets its weight, its name and its place in the kubelet's answer only after it is made.
  * So a young holder is looked at more often, and what is learnt then counts from its birth.
