@@ -23,7 +23,8 @@ static __always_inline enum kt_thread_state blocked_state(struct task_struct *ta
 }
 
 static __always_inline void blocked_list(struct seq_file *list, struct scratch *scratch,
-                                         struct task_struct *task, struct kt_thread *thread)
+                                         struct task_struct *task, struct kt_thread *thread,
+                                         bool provisional)
 {
     struct kt_stack *user = &scratch->walk.stack;
     const __u32 returns = thread->returns;
@@ -41,8 +42,10 @@ static __always_inline void blocked_list(struct seq_file *list, struct scratch *
     if (thread->state == KT_THREAD_RUNNING)
         thread->state = blocked_state(task);
     thread->on_disk = waits_for_disk(task);
+    thread->ran_ns = task->se.sum_exec_runtime;
+    thread->provisional = provisional && scratch->key.user;
     thread->wait = scratch->key;
-    if (!scratch->key.user)
+    if (!scratch->key.user || provisional)
         return;
 
     const struct kt_blocked_task blocked = {

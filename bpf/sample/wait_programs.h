@@ -90,6 +90,18 @@ int BPF_PROG(on_birth, struct task_struct *task)
     return 0;
 }
 
+/* What is known of a thread from before a turn still holds only if it has not run since. */
+static __always_inline void thread_resume(struct kt_thread *thread, struct task_struct *task)
+{
+    const bool has_run = is_on_cpu(task) || task->se.sum_exec_runtime != thread->ran_ns;
+
+    thread->since_ns = control.waits.turn_ns;
+    thread->asleep_ns = 0;
+    if (has_run)
+        thread->wait.context = 0;
+    thread_enter(thread, task, thread->wait.context ? blocked_state(task) : KT_THREAD_RUNNING);
+}
+
 /*
  * The loader runs the remaining programs itself. This one begins to follow the threads that are not
  * known yet, and lists those whose stacks are wanted as struct kt_blocked_task.
@@ -97,34 +109,45 @@ int BPF_PROG(on_birth, struct task_struct *task)
 SEC("iter/task")
 int find_blocked(struct bpf_iter__task *ctx)
 {
-    struct task_struct *task = ctx->task;
+    const __u64 clock = scheduler_clock(bpf_get_current_task_btf()), now = wait_now(clock);
     struct scratch *scratch = spare_scratch(KT_SLOT_BLOCKED);
+    struct task_struct *task = ctx->task;
 
+    if (control.waits.turn_begins) {
+        control.began_ns = control.waits.turn_ns = now;
+        control.waits.turn_begins = false;
+        control.waits.following = true;
+    }
     if (!task || !scratch || task->flags & PF_EXITING || !is_measured(task))
         return 0;
 
-    const __u64 clock = scheduler_clock(bpf_get_current_task_btf()), now = wait_now(clock);
     struct kt_thread *thread = thread_of(task->pid);
     if (!thread)
         thread = thread_follow(
             task, settings.samples_waits ? KT_THREAD_RUNNING : blocked_state(task), now);
+    else if (thread->since_ns < control.waits.turn_ns)
+        thread_resume(thread, task);
     if (!thread || thread->wait.context)
         return 0;
     /* No row is added here, so this only learns the epoch. */
     enter_gate(scratch);
     leave_gate();
-    if (settings.samples_waits) {
-        /* Without a tick, its arrival would go unnoticed, and leave it with a stack that is past.
-         */
-        if (is_on_cpu(task) || !has_ticked_since_arrival(task, clock) ||
-            thread->since_ns + control.waits.least_age_ns > now + KT_WAIT_TICK_NS ||
-            control.waits.most_listed-- <= 0)
-            return 0;
-    } else if (thread->state == KT_THREAD_RUNNING) {
-        __sync_val_compare_and_swap(&thread->wait.context, 0, wait_announce_task(scratch, task));
+    if (!settings.samples_waits) {
+        if (thread->state == KT_THREAD_RUNNING)
+            __sync_val_compare_and_swap(&thread->wait.context, 0,
+                                        wait_announce_task(scratch, task));
+        else
+            blocked_list(ctx->meta->seq, scratch, task, thread, false);
         return 0;
     }
-    blocked_list(ctx->meta->seq, scratch, task, thread);
+    /* Without a tick, its arrival would go unnoticed, and leave it with a stack that is past. */
+    if (is_on_cpu(task) || !has_ticked_since_arrival(task, clock))
+        return 0;
+
+    const bool is_wanted = thread->since_ns + control.waits.least_age_ns <= now + KT_WAIT_TICK_NS &&
+                           control.waits.most_listed-- > 0;
+    if (is_wanted || control.waits.turn_ends)
+        blocked_list(ctx->meta->seq, scratch, task, thread, !is_wanted);
     return 0;
 }
 
@@ -159,6 +182,11 @@ static long flush_thread(void *map, const __u32 *tid, struct kt_thread *thread, 
 
     if (!scratch)
         return 1;
+    /* It ended between two turns. */
+    if (thread->since_ns < control.waits.turn_ns) {
+        thread_forget(thread, *tid);
+        return 0;
+    }
     enter_gate(scratch);
 
     /* If no event moves `since_ns` meanwhile, the state and the key belong to the span. */
@@ -174,6 +202,8 @@ static long flush_thread(void *map, const __u32 *tid, struct kt_thread *thread, 
                                              state == KT_THREAD_ASLEEP};
         wait_charge(scratch, thread, &stretch);
     }
+    if (thread->provisional)
+        thread->provisional = thread->wait.context = 0;
     if (is_over)
         thread_charge_running(scratch, thread, thread->wait.context, now);
     leave_gate();

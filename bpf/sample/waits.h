@@ -145,7 +145,8 @@ static __noinline __u64 wait_measure(struct kt_thread *thread, const struct wait
 static __always_inline void wait_load(struct scratch *scratch, const struct wait_sum *sum)
 {
     __builtin_memset(scratch->values, 0, sizeof(scratch->values));
-    __builtin_memcpy(scratch->values, sum->parts, sizeof(sum->parts));
+    for (int part = 0; part < KT_WAIT_PART_COUNT; part++)
+        scratch->values[part] = sum->parts[part] * control.waits.scale;
     scratch->details = sum->details;
 }
 
@@ -165,7 +166,7 @@ static __noinline void wait_charge(struct scratch *scratch, struct kt_thread *th
 /* Keeps time whose stack will never be known under [lost]. */
 static __always_inline void wait_lose(enum kt_wait_part part, __u64 length)
 {
-    __sync_fetch_and_add(&control.lost[KT_OFF_CPU_EVENT][part], length);
+    __sync_fetch_and_add(&control.lost[KT_OFF_CPU_EVENT][part], length * control.waits.scale);
 }
 
 /*

@@ -47,6 +47,7 @@ struct kt_thread {
     __u16 returns; /* counts its arrivals */
     __u8 state;    /* enum kt_thread_state */
     __u8 on_disk;
+    __u8 provisional; /* `wait` has only a kernel stack, and serves for one flush */
     /* Each has a context of 0 if it is not known. */
     struct kt_row_key wait;   /* where it left its CPU */
     struct kt_row_key waker;  /* who ended its sleep */
@@ -79,6 +80,10 @@ struct kt_wait_control {
     __u64 least_age_ns;    /* of the waits that find_blocked is to list */
     __s64 most_listed;     /* it counts this down */
     __u64 gap_ns;          /* wanted between two sampled waits of one class */
+    /* Sampled waits can be followed in turns, with no program at switches in between. */
+    __u64 scale; /* of all that is charged: 1, or the length of a round over that of its turn */
+    __u64 turn_begins, turn_ends; /* what the next run of find_blocked is for, if either */
+    __u64 turn_ns;                /* when the latest turn began, or 0 */
     struct kt_wait_pace {
         __u64 quantum_ns; /* that one sampled wait stands for */
         __u64 adjusted_ns;

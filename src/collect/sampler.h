@@ -56,6 +56,7 @@ struct kt_sampler_stats {
     uint64_t finished_late; /* samples unwound in user space, for want of a table */
     uint64_t bytes_crossed; /* from the kernel to user space */
     uint64_t kernel_ns;     /* spent in the BPF programs, estimated by timing some of their runs */
+    uint64_t switches_ns;   /* the part of that which was spent at task switches */
     uint64_t readers_ns;    /* the CPU time of the child processes that read files */
     uint64_t readers_bytes; /* and their memory */
     uint64_t map_bytes;     /* kernel memory */
@@ -77,6 +78,13 @@ KT_DEFINE_CLEANUP(struct kt_sampler, kt_sampler_free)
  * not affected. Any thread may call it, at any time.
  */
 double kt_sampler_set_share(struct kt_sampler *sampler, double share);
+
+/*
+ * Sampled waits take their share by being followed for only part of the time. Whoever lowers the
+ * share calls this after each drain, and again at `due_ns` on CLOCK_MONOTONIC unless that is
+ * UINT64_MAX.
+ */
+int kt_sampler_take_turns(struct kt_sampler *sampler, uint64_t *due_ns, struct kt_error *err);
 
 /* Ends sampling. The next drain is complete, with the waits that were still open. */
 void kt_sampler_stop(struct kt_sampler *sampler);

@@ -33,6 +33,7 @@ static struct kt_governor_marks read_marks(const struct kt_governor *governor)
         .counter = kt_counter_cost(governor->counter),
         .sampling_ns = kt_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - thread_ns + sampler.readers_ns +
                        sampler.kernel_ns,
+        .waits_ns = sampler.switches_ns,
         .drained_ns = sampler.drained_ns,
         .sampled_ns = sampler.sampled_ns,
     };
@@ -58,9 +59,11 @@ static struct kt_spending take_spending(struct kt_governor *governor)
     }
     if (now.drained_ns - then.drained_ns >= LEAST_SAMPLED_NS) {
         spent.sampling = seconds(now.sampling_ns, then.sampling_ns);
+        spent.waits = seconds(now.waits_ns, then.waits_ns);
         spent.sampled_span = seconds(now.sampled_ns, then.sampled_ns);
     } else {
         now.sampling_ns = then.sampling_ns;
+        now.waits_ns = then.waits_ns;
         now.drained_ns = then.drained_ns;
         now.sampled_ns = then.sampled_ns;
     }

@@ -15,7 +15,7 @@
 struct kt_governor_marks {
     uint64_t at_ns, thread_ns;
     struct kt_counter_cost counter;
-    uint64_t sampling_ns, drained_ns, sampled_ns;
+    uint64_t sampling_ns, waits_ns, drained_ns, sampled_ns;
 };
 
 /* It borrows the first three fields, which the caller sets. A zeroed one may be closed. */

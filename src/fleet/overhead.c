@@ -54,13 +54,14 @@ void kt_overhead_review(struct kt_overhead *overhead, const struct kt_spending *
     const double room = fmax(AIM * overhead->budget - fixed, 0);
     const bool over = fixed + sampling + counting > overhead->budget;
     const bool spent_all = overhead->reserve <= 0;
+    const bool switches_over = spent->waits > overhead->budget * spent->sampled_span;
 
     /* Turns begin at once, and leave the reserve to naming, whose cost comes in bursts. */
     if (counting > 0 && (over || overhead->counting_share < 1))
         overhead->counting_share = share_of(counting, sampling, room, KT_LEAST_COUNTING_SHARE);
     else
         overhead->counting_share = 1;
-    if (sampling > 0 && ((over && spent_all) || overhead->sampling_share < 1))
+    if (sampling > 0 && ((over && spent_all) || switches_over || overhead->sampling_share < 1))
         overhead->sampling_share =
             share_of(sampling, counting, room, overhead->least_sampling_share);
     overhead->is_beyond_reach = spent_all && fixed > overhead->budget;

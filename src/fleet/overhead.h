@@ -18,6 +18,7 @@ struct kt_spending {
     double fixed;                  /* on what no share changes, such as exact counting */
     double counting, counted_span; /* on the estimated events' turns, and how long those were */
     double sampling;               /* of this span or, since drains come late, of an earlier one */
+    double waits;                  /* the part of that which followed waits at switches */
     double sampled_span;           /* that span times its sampling share; 0 if there is no news */
 };
 

@@ -60,6 +60,7 @@ static void note_totals(struct kt_profiler *profiler)
     profiler->state.samples = profiler->earlier.samples + stats.samples;
     profiler->state.kernel_ns = profiler->earlier.kernel_ns + stats.kernel_ns;
     profiler->state.readers_ns = profiler->earlier.readers_ns + stats.readers_ns;
+    profiler->state.switches_ns = profiler->earlier.switches_ns + stats.switches_ns;
     profiler->state.readers_bytes = stats.readers_bytes;
     profiler->state.map_bytes = stats.map_bytes;
 }
@@ -115,8 +116,20 @@ static void drain(struct kt_profiler *profiler, bool last)
     kt_profile_add_loss(profiler->profile, "unsampled", "failed_drains", 1, &err);
     profiler->earlier.samples = profiler->state.samples;
     profiler->earlier.readers_ns = profiler->state.readers_ns;
+    profiler->earlier.switches_ns = profiler->state.switches_ns;
     profiler->earlier.kernel_ns = profiler->state.kernel_ns;
     kt_sampler_free(KT_TAKE(profiler->sampler));
+}
+
+/* Returns when it is due again. */
+static uint64_t take_turns(struct kt_profiler *profiler)
+{
+    uint64_t due_ns = UINT64_MAX;
+    struct kt_error err;
+
+    if (profiler->sampler && kt_sampler_take_turns(profiler->sampler, &due_ns, &err))
+        kt_notice(&profiler->options.notices, "%s; waits are not followed for now", err.message);
+    return due_ns;
 }
 
 static void *run(void *argument)
@@ -127,7 +140,13 @@ static void *run(void *argument)
     pthread_mutex_lock(&profiler->mutex);
     while (!last && !profiler->closing) {
         if (!profiler->busy) {
-            pthread_cond_wait(&profiler->asked, &profiler->mutex);
+            pthread_mutex_unlock(&profiler->mutex);
+            const uint64_t due_ns = take_turns(profiler);
+            const struct timespec due = {(time_t)(due_ns / KT_NS_PER_SECOND),
+                                         (long)(due_ns % KT_NS_PER_SECOND)};
+            pthread_mutex_lock(&profiler->mutex);
+            if (!profiler->busy && !profiler->closing)
+                pthread_cond_clockwait(&profiler->asked, &profiler->mutex, CLOCK_MONOTONIC, &due);
             continue;
         }
         last = profiler->stopping;

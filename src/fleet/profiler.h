@@ -42,11 +42,12 @@ struct kt_profile *kt_profiler_profile(struct kt_profiler *profiler);
 int kt_profiler_empty(struct kt_profiler *profiler, struct kt_error *err);
 
 struct kt_profiler_state {
-    uint64_t samples, kernel_ns, map_bytes; /* as in kt_sampler_stats, at the last drain */
-    uint64_t readers_ns, readers_bytes;     /* the same */
-    uint64_t drained_ns;                    /* when that was, on CLOCK_MONOTONIC */
-    uint64_t sampled_ns;                    /* that clock again, but running at the share */
-    double share;                           /* of the sample rate, since then */
+    uint64_t samples, kernel_ns, switches_ns,
+        map_bytes;                      /* as in kt_sampler_stats, at the last drain */
+    uint64_t readers_ns, readers_bytes; /* the same */
+    uint64_t drained_ns;                /* when that was, on CLOCK_MONOTONIC */
+    uint64_t sampled_ns;                /* that clock again, but running at the share */
+    double share;                       /* of the sample rate, since then */
     uint64_t troubled_ns; /* for how long drains have been asked for, and none has succeeded */
 };
 

@@ -56,7 +56,7 @@ def budget(cgroup: Cgroup) -> None:
     cgroup.start("pair", "taskset", "-c", 0, WORKLOADS / "waiting", "switches", 1000 * (SECONDS + 60))
     with bpf_statistics(), closing(Agent("-G", cgroup.name, "--off-cpu")) as agent:
         agent.ready()
-        time.sleep(13)
+        time.sleep(23)
         readings = [reading(agent)]
         for _ in range(SECONDS // 10):
             time.sleep(10)

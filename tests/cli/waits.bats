@@ -197,3 +197,28 @@ has_charged_the_hang() {
     eventually has_charged_the_hang
     stop_agent
 }
+
+is_in_turns() {
+    ktally report store --value wall -o out.folded 2>&1 | grep waits_unfollowed_ms
+}
+
+@test "past its budget the agent follows waits in turns, and their total stays right" {
+    make_cgroup
+    mkfifo never
+    background in_cgroup "$CGROUP_DIR" cat never
+    eventually is_asleep cat
+    background in_cgroup "$CGROUP_DIR" "$WAITING" naps 120000
+    # With -F 4, a turn is never less than a quarter of an interval.
+    background ktally agent -G "$CGROUP" --off-cpu -F 4 --max-overhead 0.0001 --interval 1s --store store --listen none
+    eventually is_in_turns
+    since=$(date +%s)
+    sleep 5
+    kill "$PID"
+    wait "$PID"
+    ktally report store --since "@$since" --value wall -o out.folded
+    cat out.folded
+    # Both threads lived for the whole time: one in a single wait, and one in thousands.
+    holds "$(weight out.folded '^cat;[^;]*;__libc_start_main;.*fifo_open') > 3e9"
+    holds "$(weight out.folded '^cat;') < 9e9"
+    near "$(weight out.folded '^waiting;')" "$(weight out.folded '^cat;')" 50
+}

@@ -146,8 +146,11 @@ static int take_gaps(struct kt_sampler *sampler, struct kt_error *err)
         kt_tally_loss(tally, "unsampled", "skipped_overflows", gaps.skipped, err) ||
         kt_tally_loss(tally, "unsampled", "throttles", gaps.throttles, err) ||
         kt_tally_loss(tally, "unsampled", "multiplexed_ms", gaps.multiplexed_ms, err) ||
+        kt_tally_loss(tally, "unsampled", "waits_unfollowed_ms",
+                      sampler->waits.rested_ns / KT_NS_PER_MS, err) ||
         kt_tally_loss(tally, "unsampled", "cpus_added", gaps.cpus_added, err))
         return -1;
+    sampler->waits.rested_ns %= KT_NS_PER_MS;
     kt_taps_scale(sampler->taps, tally->scales);
     for (size_t i = 0; i < sampler->plan.settings.event_count; i++)
         kt_profile_add_multiplexing(tally->namer.profile, tally->columns[i].total,

@@ -235,6 +235,19 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
     return check_region_walk(program, err);
 }
 
+int kt_sample_program_follow_waits(struct kt_sample_program *program, bool follows,
+                                   struct kt_error *err)
+{
+    struct sample_bpf *skeleton = program->skeleton;
+
+    if (follows)
+        return sample_bpf__attach(skeleton) ? kt_bpf_fail(err, errno, "follow task switches") : 0;
+    bpf_link__destroy(KT_TAKE(skeleton->links.on_sampled_switch));
+    bpf_link__destroy(KT_TAKE(skeleton->links.on_wakeup));
+    bpf_link__destroy(KT_TAKE(skeleton->links.on_birth));
+    return 0;
+}
+
 KT_DEFINE_CLEANUP(struct bpf_object, bpf_object__close)
 
 /* A runtime's object has the sampler's settings and maps, and working memory of its own. */

@@ -34,6 +34,10 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
                            const struct kt_sample_plan *plan, struct kt_error *err);
 void kt_sample_program_close(struct kt_sample_program *program);
 
+/* Puts the programs of sampled waits on the scheduler's tracepoints, or takes them off. */
+int kt_sample_program_follow_waits(struct kt_sample_program *program, bool follows,
+                                   struct kt_error *err);
+
 /* Loads a runtime's object, and lets samples pass through it. The caller closes `object`. */
 int kt_sample_program_add_stage(const struct kt_sample_program *program, enum kt_runtime_kind kind,
                                 const void *bytes, size_t size, struct bpf_object **object,

@@ -136,8 +136,16 @@ double kt_sampler_set_share(struct kt_sampler *sampler, double share)
         share > 1.0 / MOST_THINNING ? (uint64_t)ceil(1 / KT_MIN(share, 1) - 1e-9) : MOST_THINNING;
 
     __atomic_store_n(&sampler->program.control->thinning, run, __ATOMIC_RELAXED);
-    kt_waits_set_share(&sampler->waits, 1 / (double)run);
+    sampler->waits.scale = run;
     return 1 / (double)run;
+}
+
+int kt_sampler_take_turns(struct kt_sampler *sampler, uint64_t *due_ns, struct kt_error *err)
+{
+    KT_LOCK(&sampler->rows_lock);
+
+    *due_ns = UINT64_MAX;
+    return sampler->stopped_ns ? 0 : kt_waits_take_turns(&sampler->waits, due_ns, err);
 }
 
 void kt_sampler_stop(struct kt_sampler *sampler)
@@ -181,6 +189,7 @@ struct kt_sampler_stats kt_sampler_stats(const struct kt_sampler *sampler)
         const struct kt_sample_cpu *cpu = kt_sample_program_cpu(&sampler->program, i);
         stats.samples += cpu->samples;
         stats.kernel_ns += cpu->busy_ns + cpu->switches_busy_ns;
+        stats.switches_ns += cpu->switches_busy_ns;
     }
     return stats;
 }

@@ -2,6 +2,7 @@
 #include "collect/sample/waits.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 
 #include "collect/sample/blocked.h"
@@ -9,12 +10,13 @@
 /* A walk may have to wait for a file to be opened and its table compiled, for each file in turn. */
 #define PATIENCE_NS (4 * KT_NS_PER_SECOND)
 #define PATIENCE_FOR_TABLES_NS (20 * KT_NS_PER_SECOND)
-#define PATIENCE_IN_A_DRAIN_NS (300 * KT_NS_PER_MS)
 
 /* A sampled wait gets its stack when it ends. Past this age it gets one sooner, a few at a drain.
  */
 #define LONG_WAIT_NS (5 * KT_NS_PER_SECOND)
 #define LONG_WAITS_A_DRAIN 32
+
+static const struct kt_blocked_patience briefly = {300 * KT_NS_PER_MS, 300 * KT_NS_PER_MS};
 
 static struct kt_wait_control *control_of(const struct kt_waits *waits)
 {
@@ -43,11 +45,12 @@ int kt_waits_open(struct kt_waits *waits, const struct kt_sample_plan *plan,
 {
     if (!plan->options.off_cpu)
         return 0;
-    *waits = (struct kt_waits){.plan = plan, .program = program};
+    *waits = (struct kt_waits){.plan = plan, .program = program, .scale = 1};
     waits->bell = ring_buffer__new(bpf_map__fd(program->wait_bell), ignore_record, NULL, NULL);
     if (!waits->bell)
         return kt_bpf_fail(err, errno, "follow waits");
-    kt_waits_set_share(waits, 1);
+    control_of(waits)->scale = 1;
+    control_of(waits)->gap_ns = (uint64_t)(KT_WAIT_CLASS_COUNT * 1e9 / plan->wait_rate);
     control_of(waits)->until_ns = UINT64_MAX;
     __atomic_store_n(&control_of(waits)->following, true, __ATOMIC_SEQ_CST);
 
@@ -61,14 +64,6 @@ void kt_waits_close(struct kt_waits *waits)
     ring_buffer__free(KT_TAKE(waits->bell));
 }
 
-void kt_waits_set_share(const struct kt_waits *waits, double share)
-{
-    if (waits->plan)
-        __atomic_store_n(&control_of(waits)->gap_ns,
-                         (uint64_t)(KT_WAIT_CLASS_COUNT * 1e9 / (waits->plan->wait_rate * share)),
-                         __ATOMIC_RELAXED);
-}
-
 static int charge_open_waits(const struct kt_waits *waits, struct kt_error *err)
 {
     LIBBPF_OPTS(bpf_test_run_opts, run);
@@ -78,10 +73,62 @@ static int charge_open_waits(const struct kt_waits *waits, struct kt_error *err)
     return 0;
 }
 
+static int begin_turn(struct kt_waits *waits, struct kt_error *err)
+{
+    control_of(waits)->turn_begins = true;
+    return kt_sample_program_follow_waits(waits->program, true, err)
+               ?: find_stacks(waits, 0, 0, briefly, err);
+}
+
+/* The open waits are cut here. Those that have lasted for most of the turn get their user stacks.
+ */
+static int end_turn(struct kt_waits *waits, uint64_t length_ns, struct kt_error *err)
+{
+    control_of(waits)->turn_ends = true;
+    if (find_stacks(waits, KT_MIN(length_ns / 2, LONG_WAIT_NS), LONG_WAITS_A_DRAIN, briefly, err) ||
+        charge_open_waits(waits, err))
+        return -1;
+    control_of(waits)->turn_ends = false;
+    __atomic_store_n(&control_of(waits)->following, false, __ATOMIC_SEQ_CST);
+    return kt_sample_program_follow_waits(waits->program, false, err);
+}
+
+/* A round lasts from one drain to the next, and each of its instants is as likely to be followed.
+ */
+int kt_waits_take_turns(struct kt_waits *waits, uint64_t *due_ns, struct kt_error *err)
+{
+    *due_ns = UINT64_MAX;
+    if (!waits->plan || !waits->plan->settings.samples_waits)
+        return 0;
+
+    struct kt_wait_control *control = control_of(waits);
+    const uint64_t round_ns = waits->plan->options.drain_ns, now = kt_clock_ns(CLOCK_MONOTONIC);
+    if (!waits->round_ns) {
+        waits->round_ns = now;
+        waits->turn_offset_ns = (uint64_t)((double)round_ns * arc4random() / UINT32_MAX);
+        control->scale = waits->scale;
+    }
+
+    const uint64_t turn_ns = round_ns / control->scale;
+    const uint64_t phase_ns = (now - waits->round_ns + round_ns - waits->turn_offset_ns) % round_ns;
+    const bool is_turn = phase_ns < turn_ns;
+    if (control->scale > 1)
+        *due_ns = now + (is_turn ? turn_ns : round_ns) - phase_ns;
+    if (!control->following)
+        waits->rested_ns += now - waits->changed_ns;
+    if (is_turn && control->following)
+        return 0;
+
+    const uint64_t lasted_ns = now - waits->changed_ns;
+    waits->changed_ns = now;
+    return is_turn              ? begin_turn(waits, err)
+           : control->following ? end_turn(waits, lasted_ns, err)
+                                : 0;
+}
+
 int kt_waits_flush(struct kt_waits *waits, uint64_t stopped_ns, struct kt_error *err)
 {
-    const struct kt_blocked_patience patience = {PATIENCE_IN_A_DRAIN_NS, PATIENCE_IN_A_DRAIN_NS};
-
+    waits->round_ns = 0;
     /* In one profile a wait can be left whole, and so keeps its waker. */
     if (!waits->plan || !control_of(waits)->following ||
         (waits->plan->options.one_profile && !stopped_ns))
@@ -89,7 +136,7 @@ int kt_waits_flush(struct kt_waits *waits, uint64_t stopped_ns, struct kt_error 
     ring_buffer__consume(waits->bell);
     if (waits->plan->settings.samples_waits &&
         find_stacks(waits, stopped_ns ? 0 : LONG_WAIT_NS,
-                    stopped_ns ? INT64_MAX : LONG_WAITS_A_DRAIN, patience, err))
+                    stopped_ns ? INT64_MAX : LONG_WAITS_A_DRAIN, briefly, err))
         return -1;
     if (charge_open_waits(waits, err))
         return -1;
