@@ -13,8 +13,10 @@
 #include "collect/counter.h"
 #include "event/probe.h"
 #include "format/stat/stat.h"
+#include "metric/repeats.h"
 
 #define MAX_SAVED_SIZE (256 << 20)
+#define MAX_RUNS 100000
 
 enum {
     BY = 0x5700,
@@ -27,7 +29,7 @@ struct options {
     struct cli_events events;
     struct cli_metric_options metrics;
     unsigned by;
-    uint64_t interval_ns;
+    uint64_t interval_ns, runs;
     const char *separator, *output, *from;
     bool json, labels;
 };
@@ -42,10 +44,13 @@ struct session {
     struct cli_run *run;
     struct kt_counter *counter;
     uint64_t elapsed_ns, failed_reads;
+    int earlier_status; /* with -r: of the latest earlier run whose command failed */
 };
 
 static const struct argp_option option_list[] = {
     {"from", FROM, "FILE", 0, "Take the counts from saved perf stat output instead", 1},
+    {"repeat", 'r', "N", 0, "Measure N times, and print each count's mean and its standard error",
+     1},
     {NULL, 0, NULL, 0, "Output:", 4},
     {"by", BY, "KEY[,KEY]", 0, "A row for each cgroup, pid, comm, tid, cpu, core or socket", 0},
     {"interval", 'I', "INTERVAL", 0, "Print each interval's counts; a bare number is ms", 0},
@@ -66,9 +71,15 @@ static void check_options(const struct options *options)
     if (options->separator && (!*options->separator || strchr(options->separator, '\n')))
         cli_usage_error("-x needs a separator within a line, such as -x,");
     if (options->from && (cli_target_given(&options->target) || options->events.specs.count ||
-                          options->by || options->interval_ns))
+                          options->by || options->interval_ns || options->runs))
         cli_usage_error("--from takes events, rows and intervals from the file, so it goes with no "
-                        "target, -e, --by or -I");
+                        "target, -e, --by, -I or -r");
+    if (options->runs > 1 && options->interval_ns)
+        cli_usage_error("-r gives the means of whole runs, so it does not go with -I");
+    if (options->runs > 1 && !options->target.command && !options->target.duration_ns)
+        cli_usage_error("-r needs a run that ends; give -- COMMAND or -d");
+    if (options->runs > 1 && options->by & (KT_BY_PID | KT_BY_TID) && !options->target.pids.count)
+        cli_usage_error("each run of -r has other pids; use --by comm");
 }
 
 static error_t parse_option(int key, char *value, struct argp_state *state)
@@ -88,6 +99,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
     case 'I':
         cli_check_option(kt_parse_duration(value, KT_NS_PER_MS, &options->interval_ns, &err), "-I",
                          &err);
+        break;
+    case 'r':
+        cli_check_option(kt_parse_u64(value, 1, MAX_RUNS, &options->runs, &err), "-r", &err);
         break;
     case 'x':
         options->separator = strcmp(value, "\\t") ? value : "\t";
@@ -117,6 +131,7 @@ static const struct argp parser = {
     .doc = "Count events exactly and print derived ratios. A cgroup's row includes its descendants."
            "\vExamples:\n"
            "  ktally stat -- make -j8\n"
+           "  ktally stat -r 10 -- ./solver\n"
            "  ktally stat -G system.slice --by cgroup -M ipc,cache -d 10s\n"
            "  ktally stat -p 1234 --by tid -e task-clock,context-switches -I 1s -x,\n"
            "  ktally stat --metric 'cpi=cycles/instructions' -- ./solver\n"
@@ -241,65 +256,123 @@ static int choose_events(struct session *session, struct kt_error *err)
                         &session->plan, err);
 }
 
+static void tell_of_uncore(const struct options *options)
+{
+    KT_VEC_EACH (event, &options->events.list.events)
+        if (event->kind == KT_EVENT_UNCORE && !options->target.machine) {
+            cli_say("uncore events such as '%s' count whole sockets, not just the target",
+                    event->name);
+            break;
+        }
+}
+
 static int start_counting(struct session *session, struct kt_error *err)
 {
     const struct options *options = &session->options;
     const struct kt_counter_options counting = {
         .events = &options->events.list, .by = options->by, .notices = cli_notices};
 
-    if (choose_events(session, err) || cli_run_open(&options->target, &session->run, err))
-        return -1;
-    KT_VEC_EACH (event, &counting.events->events)
-        if (event->kind == KT_EVENT_UNCORE && !options->target.machine) {
-            cli_say("uncore events such as '%s' count whole sockets, not just the target",
-                    event->name);
-            break;
-        }
-    if (kt_counter_open(cli_run_scope(session->run), &counting, &session->counter, err))
+    if (cli_run_open(&options->target, &session->run, err) ||
+        kt_counter_open(cli_run_scope(session->run), &counting, &session->counter, err))
         return -1;
     return cli_run_start(session->run, err);
+}
+
+static int fill_sheet(const struct session *session, const struct kt_counts *counts,
+                      struct kt_sheet *sheet, struct kt_error *err)
+{
+    const struct kt_sheet_source source = {&session->options.events.list, counts,
+                                           kt_scope_target_cgroup, cli_run_scope(session->run)};
+
+    sheet->plan = session->plan;
+    return kt_sheet_fill(sheet, &source, err);
 }
 
 static int print_counts(struct session *session, const struct kt_counts *counts,
                         struct kt_error *err)
 {
-    const struct kt_sheet_source source = {&session->options.events.list, counts,
-                                           kt_scope_target_cgroup, cli_run_scope(session->run)};
-    KT_CLEANUP(kt_sheet_free) struct kt_sheet sheet = {.plan = session->plan};
+    KT_CLEANUP(kt_sheet_free) struct kt_sheet sheet = {0};
 
     session->elapsed_ns += counts->elapsed_ns;
     session->failed_reads += counts->failed_reads;
     if (session->options.interval_ns)
         snprintf(sheet.stamp, sizeof(sheet.stamp), "%.9f", (double)session->elapsed_ns / 1e9);
-    return kt_sheet_fill(&sheet, &source, err) ? -1 : print_sheet(session, &sheet, err);
+    return fill_sheet(session, counts, &sheet, err) ? -1 : print_sheet(session, &sheet, err);
 }
 
-static int measure(struct session *session, struct kt_error *err)
+/* Prints each interval but the last, which is left in `counts`. */
+static int count_a_run(struct session *session, struct kt_counts *counts, struct kt_error *err)
 {
     const uint64_t interval_ns = session->options.interval_ns;
     /* Drains are at most a second apart, and one of them ends each interval. */
     const uint64_t steps = (interval_ns + KT_NS_PER_SECOND - 1) / KT_NS_PER_SECOND;
     const uint64_t step_ns = steps ? interval_ns / steps : KT_NS_PER_SECOND;
-    KT_CLEANUP(kt_counts_free) struct kt_counts counts = {0};
     uint64_t printed = 0;
 
+    kt_counts_init(counts, session->options.by, session->options.events.list.events.count);
     if (start_counting(session, err))
         return -1;
-    kt_counts_init(&counts, session->options.by, session->options.events.list.events.count);
     for (bool running = true; running;) {
         running = cli_run_wait(session->run, step_ns);
 
         const uint64_t ended = steps ? cli_run_elapsed_ns(session->run) / (step_ns * steps) : 0;
-        if (kt_counter_drain(session->counter, &counts, err))
+        if (kt_counter_drain(session->counter, counts, err))
             return -1;
         kt_scope_tidy(cli_run_scope(session->run));
-        if (running && ended == printed)
+        if (!running || ended == printed)
             continue;
-        if (print_counts(session, &counts, err))
+        if (print_counts(session, counts, err))
             return -1;
-        kt_counts_free(&counts);
+        kt_counts_free(counts);
         printed = ended;
     }
+    return 0;
+}
+
+static int measure_once(struct session *session, struct kt_error *err)
+{
+    KT_CLEANUP(kt_counts_free) struct kt_counts counts = {0};
+
+    return count_a_run(session, &counts, err) ? -1 : print_counts(session, &counts, err);
+}
+
+/* A signal ends the series. The run that it cut short is left out, unless there is no other. */
+static int measure_repeatedly(struct session *session, struct kt_error *err)
+{
+    KT_CLEANUP(kt_repeats_free) struct kt_repeats repeats = {0};
+    KT_CLEANUP(kt_counts_free) struct kt_counts total;
+    KT_CLEANUP(kt_sheet_free) struct kt_sheet means = {0};
+    bool signalled = false;
+
+    kt_counts_init(&total, session->options.by, session->options.events.list.events.count);
+    for (uint64_t run = 0; run < session->options.runs && !signalled; run++) {
+        KT_CLEANUP(kt_counts_free) struct kt_counts counts = {0};
+        KT_CLEANUP(kt_sheet_free) struct kt_sheet sheet = {0};
+        kt_counter_free(KT_TAKE(session->counter));
+
+        const int status = cli_run_close(KT_TAKE(session->run));
+        session->earlier_status = status ? status : session->earlier_status;
+        if (count_a_run(session, &counts, err))
+            return -1;
+        signalled = cli_run_is_signalled(session->run);
+        if ((!signalled || !run) &&
+            (fill_sheet(session, &counts, &sheet, err) || kt_repeats_add(&repeats, &sheet, err) ||
+             kt_counts_add(&total, &counts, err)))
+            return -1;
+    }
+    session->failed_reads = total.failed_reads;
+    if (fill_sheet(session, &total, &means, err) || kt_repeats_average(&repeats, &means, err))
+        return -1;
+    return print_sheet(session, &means, err);
+}
+
+static int measure(struct session *session, struct kt_error *err)
+{
+    if (choose_events(session, err))
+        return -1;
+    tell_of_uncore(&session->options);
+    if (session->options.runs > 1 ? measure_repeatedly(session, err) : measure_once(session, err))
+        return -1;
     if (session->failed_reads)
         cli_say("%" PRIu64 " counter reads failed; their counts went to the next task that ran",
                 session->failed_reads);
@@ -319,7 +392,7 @@ static int close_session(struct session *session)
     cli_metric_options_free(&session->options.metrics);
     cli_events_free(&session->options.events);
     cli_target_free(&session->options.target);
-    return status;
+    return status ? status : session->earlier_status;
 }
 
 int cli_stat(int argc, char **argv)

@@ -18,6 +18,7 @@ struct kt_sheet_cell {
     enum kt_count_state state;
     uint64_t running_ns;
     double running; /* its share of the time */
+    double spread;  /* of a mean of several runs: its standard error, as a share of it */
 };
 
 /* Strings that do not apply are NULL. */
@@ -41,8 +42,10 @@ struct kt_sheet {
     KT_VEC(struct kt_ratio_event) ratio_events;
     KT_VEC(struct kt_event_name) names;
     KT_VEC(struct kt_sheet_row) rows;
-    char stamp[32];             /* an interval's end in seconds, "summary", or "" */
-    double seconds;             /* 0 if unknown */
+    char stamp[32]; /* an interval's end in seconds, "summary", or "" */
+    double seconds; /* 0 if unknown */
+    uint64_t runs;  /* if more than 1, its figures are their means */
+    double seconds_spread;
     const struct kt_plan *plan; /* borrowed; without one, metrics find events by name */
     struct kt_intern strings;
 };

@@ -202,11 +202,11 @@ static int add_row(const struct filler *filler, const struct kt_count_row *from,
             count.state != KT_COUNT_NOT_SUPPORTED)
             continue;
         row->values[i] = kt_count_scaled(&count);
-        row->cells[i] =
-            (struct kt_sheet_cell){true, count.state, count.running_ns,
-                                   count.running_ns < count.enabled_ns
-                                       ? (double)count.running_ns / (double)count.enabled_ns
-                                       : 1};
+        row->cells[i] = (struct kt_sheet_cell){true, count.state, count.running_ns,
+                                               .running = count.running_ns < count.enabled_ns
+                                                              ? (double)count.running_ns /
+                                                                    (double)count.enabled_ns
+                                                              : 1};
     }
     return 0;
 }

@@ -124,3 +124,34 @@ END
     run -0 env -u NO_COLOR TERM=xterm script -qec 'ktally stat --from saved' /dev/null </dev/null
     [[ $output == *229,570,665,834*$'\e[31m  80.00%\e[0m backend cycles idle'* ]]
 }
+
+@test "-r gives the mean and its standard error, in layouts that read back" {
+    needs_bpf
+    cat >grow <<END
+echo >>runs
+exec "$WORKLOADS/tally_steps" name work touch \$((\$(wc -l <runs) * 2000)) name "end\$(wc -l <runs)" touch 900
+END
+    ktally stat -r 3 --by comm -e faults -x, -o counts -- sh grow
+    # 2000, 4000 and 6000 have a standard error of 2000 / sqrt(3). A row that a run lacks is 0 there.
+    IFS=, read -r _ mean _ _ spread _ < <(grep ^work, counts)
+    near "$mean" 4000 1
+    near "${spread%\%}" 28.87 1
+    IFS=, read -r _ mean _ _ spread _ < <(grep ^end2, counts)
+    near "$mean" 300 3
+    [ "$spread" = 100.00% ]
+
+    ktally stat -r 2 -e faults -o table -- "$WORKLOADS/tally_steps" touch 5000
+    grep -q '(2 runs):$' table
+    grep -qE 'faults .* \( \+- +[0-9.]+% \)$' table
+    between "$(ktally stat --from table -x, | cut -d, -f1)" 5000 5300
+    ktally stat -r 2 -e faults -j -- true | jq -e '.variance >= 0'
+}
+
+@test "each run of -r starts as the first did, and one that fails sets the status" {
+    needs_bpf
+    run -3 ktally stat -r 3 -e cs -- sh -c \
+        '{ grep SigBlk /proc/self/status; ulimit -n; } | xargs >>seen; [ "$(wc -l <seen)" != 2 ] || exit 3'
+    [ "$(wc -l <seen) $(sort -u seen | wc -l)" = "3 1" ]
+    run -2 ktally stat -r 2 -I 100 -- true
+    run -2 ktally stat -r 2 --by pid -- true
+}

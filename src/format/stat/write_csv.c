@@ -41,6 +41,10 @@ static void put_count(const struct kt_stat_writer *writer, const struct kt_stat_
     fprintf(writer->out, "%s%s%s%s%s", separator, line->event ? line->event->unit : "", separator,
             line->event ? line->event->name : "", separator);
     put_field(writer, line->row->cgroup);
+    if (line->sheet->runs > 1 && line->event)
+        fprintf(writer->out, "%.2f%%", line->cell->spread * 100);
+    if (line->sheet->runs > 1)
+        fputs(separator, writer->out);
     if (line->event)
         fprintf(writer->out, "%" PRIu64, line->cell->running_ns);
     fputs(separator, writer->out);

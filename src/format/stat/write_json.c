@@ -100,6 +100,8 @@ bool kt_stat_json_line(const struct kt_stat_writer *writer, const struct kt_stat
         put_string(&object, "event", line->event->name);
     }
     put_string(&object, "cgroup", line->row->cgroup);
+    if (line->event && line->sheet->runs > 1)
+        put(&object, "variance", "%.2f", line->cell->spread * 100);
     if (line->event)
         put(&object, "event-runtime", "%" PRIu64, line->cell->running_ns);
     if (line->event || line->running < 1)

@@ -1,4 +1,5 @@
 /* The table, for people. */
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -75,7 +76,10 @@ void kt_stat_table_begin(const struct kt_stat_writer *writer, const struct kt_sh
     }
     KT_VEC_EACH (row, &sheet->rows)
         measure_row(row, widths);
-    if (!*sheet->stamp)
+    if (sheet->runs > 1)
+        fprintf(writer->out, "\n Performance counter stats for %s (%" PRIu64 " runs):\n\n",
+                writer->title, sheet->runs);
+    else if (!*sheet->stamp)
         fprintf(writer->out, "\n Performance counter stats for %s:\n\n", writer->title);
     else if (!writer->sheets)
         fprintf(writer->out, "#           time %*s unit events\n",
@@ -186,6 +190,10 @@ void kt_stat_table_line(const struct kt_stat_writer *writer, const struct kt_sta
         put_figure(&pen, writer, line->figure);
     else
         pen.owed += FIGURE_WIDTH;
+    if (line->sheet->runs > 1 && line->event && !kt_stat_no_count(line)) {
+        fprintf(pen.out, "%*s( +-%6.2f%% )", pen.owed + 2, "", line->cell->spread * 100);
+        pen.owed = 0;
+    }
     if (line->running < 1)
         fprintf(pen.out, "%*s(%.2f%%)", pen.owed + 2, "", fmin(line->running * 100, 99.99));
     fputc('\n', pen.out);
@@ -195,7 +203,11 @@ void kt_stat_table_end(const struct kt_stat_writer *writer, const struct kt_shee
 {
     if (*sheet->stamp)
         return;
-    if (sheet->seconds > 0)
+    if (sheet->runs > 1)
+        fprintf(writer->out, "\n%*.9f +- %.9f seconds time elapsed  ( +-%6.2f%% )\n", COUNT_WIDTH,
+                sheet->seconds, sheet->seconds * sheet->seconds_spread,
+                sheet->seconds_spread * 100);
+    else if (sheet->seconds > 0)
         fprintf(writer->out, "\n%*.9f seconds time elapsed\n", COUNT_WIDTH, sheet->seconds);
     fputc('\n', writer->out);
 }
