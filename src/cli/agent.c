@@ -26,6 +26,7 @@ enum {
     ESTIMATE,
     UNWIND,
     OFF_CPU,
+    WAKERS,
     INLINE,
     MAX_STACKS,
     TABLE_BUDGET,
@@ -53,6 +54,8 @@ static const struct argp_option own_options[] = {
      "The same, but in turns and scaled when --max-overhead needs it; repeatable", 0},
     {"unwind", UNWIND, "auto|fp", 0, "Unwind from tables (default), or by frame pointers", 0},
     {"off-cpu", OFF_CPU, NULL, 0, "Also measure blocked time", 0},
+    {"wakers", WAKERS, NULL, 0, "Also show who ended each wait; it makes waits exact, and costly",
+     0},
     {"inline", INLINE, NULL, 0, "Show inlined functions; debug info takes much memory", 0},
     {"max-stacks", MAX_STACKS, "N", 0,
      "Distinct stacks that the kernel holds between drains (default: by the rate)", 0},
@@ -229,7 +232,9 @@ static int set_own(struct options *options, int key, char *value, struct kt_erro
                    ? 0
                    : kt_fail_usage(err, "'%s' is neither auto nor fp", value);
     case OFF_CPU:
+    case WAKERS:
         agent->sampler.off_cpu = true;
+        agent->sampler.wakers |= key == WAKERS;
         return 0;
     case INLINE:
         agent->sampler.no_inline = false;
