@@ -115,6 +115,19 @@ static void publish_overhead(struct kt_agent *agent, double sampling_share)
     status->counting_share = agent->governor.overhead.counting_share;
 }
 
+/* It follows the interval's bill, which opens the series of new cgroups. */
+static int publish_waits(struct kt_agent *agent, const struct kt_profile *profile,
+                         struct kt_error *err)
+{
+    struct kt_status *status = &agent->books.status;
+    KT_LOCK(&status->mutex);
+
+    status->neighbours.linger_ns = agent->options->linger_ns;
+    if (kt_ledger_add_waits(&status->ledger, profile, status->closed_ns, err))
+        return -1;
+    return kt_neighbours_add(&status->neighbours, profile, status->closed_ns, err);
+}
+
 static int store(struct kt_agent *agent, struct kt_profile *profile, struct kt_error *err)
 {
     struct kt_profiler_state totals = kt_profiler_state(agent->profiler);
@@ -123,7 +136,9 @@ static int store(struct kt_agent *agent, struct kt_profile *profile, struct kt_e
         agent->counter_map_bytes = kt_counter_map_bytes(agent->counter);
     totals.map_bytes += agent->counter_map_bytes;
     publish_overhead(agent, totals.share);
-    return kt_books_store(&agent->books, profile, &totals, err);
+    if (kt_books_store(&agent->books, profile, &totals, err))
+        return -1;
+    return profile && agent->options->sampler.off_cpu ? publish_waits(agent, profile, err) : 0;
 }
 
 /* Each alarm wakes the agent once, however long it stays readable. */
@@ -218,6 +233,7 @@ bool kt_agent_close(struct kt_agent *agent)
     kt_governor_close(&agent->governor);
     kt_close_descriptor(&agent->alarms_fd);
     kt_counter_free(agent->counter);
+    kt_neighbours_free(&agent->books.status.neighbours);
     kt_books_close(&agent->books);
     kt_counts_free(&agent->counts);
 

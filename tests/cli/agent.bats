@@ -30,6 +30,10 @@ usage_of() {
     fleet test_overhead
 }
 
+@test "/metrics says why cgroups wait, and behind whom" {
+    fleet test_waits
+}
+
 @test "bills survive restarts, a stuck sampler and a tenant's names" {
     fleet test_billing
 }

@@ -143,15 +143,16 @@ END
     ktally stat -r 2 -e faults -o table -- "$WORKLOADS/tally_steps" touch 5000
     grep -q '(2 runs):$' table
     grep -qE 'faults .* \( \+- +[0-9.]+% \)$' table
-    between "$(ktally stat --from table -x, | cut -d, -f1)" 5000 5300
+    near "$(ktally stat --from table -x, | cut -d, -f1)" 5100 3
     ktally stat -r 2 -e faults -j -- true | jq -e '.variance >= 0'
 }
 
 @test "each run of -r starts as the first did, and one that fails sets the status" {
     needs_bpf
-    run -3 ktally stat -r 3 -e cs -- sh -c \
-        '{ grep SigBlk /proc/self/status; ulimit -n; } | xargs >>seen; [ "$(wc -l <seen)" != 2 ] || exit 3'
-    [ "$(wc -l <seen) $(sort -u seen | wc -l)" = "3 1" ]
+    prlimit --nofile=1000: ktally stat -r 3 -e cs -- \
+        grep -hE 'SigBlk|open files' /proc/self/status /proc/self/limits >seen
+    [ "$(wc -l <seen) $(sort -u seen | wc -l)" = "6 2" ]
+    run -3 ktally stat -r 3 -e cs -- sh -c '[ -e ran ] || { touch ran; exit 3; }'
     run -2 ktally stat -r 2 -I 100 -- true
     run -2 ktally stat -r 2 --by pid -- true
 }

@@ -10,6 +10,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "format/prometheus.h"
+#include "profile/view.h"
 #include "share.h"
 
 #define BYTE_SECONDS_PER_GIB_HOUR (0x1p30 * 3600)
@@ -52,6 +53,16 @@ static const struct family tally_families[TALLY_COUNT] = {
     {"ktally_cgroup_event_running_seconds_total", "Time for which the event was counted.", 1e-9},
 };
 
+static const struct family wait_family = {"ktally_cgroup_wait_seconds_total",
+                                          "Time that threads spent off a CPU, summed over them.",
+                                          1e-9};
+
+/* The last also takes any that is not listed. */
+static const char *const wait_reasons[] = {"sleep",     "lock",   "disk", "poll",
+                                           "throttled", "queued", "other"};
+
+#define WAIT_COUNT KT_COUNT_OF(wait_reasons)
+
 /* A cgroup's ancestors always have accounts, so that there is one to fold into. */
 struct account {
     char *path;              /* as the kernel spells it */
@@ -66,6 +77,7 @@ struct account {
     bool shown; /* it has been charged */
     uint64_t charged_ns;
     double figures[FIGURE_COUNT];
+    double waits[WAIT_COUNT];
     double tallies[][TALLY_COUNT];
 };
 
@@ -194,7 +206,7 @@ static struct account *open_account(struct kt_ledger *ledger, const struct kt_bi
 }
 
 static struct account *account_for(struct kt_ledger *ledger, const struct kt_bill_row *row,
-                                   bool may_open)
+                                   bool may_open, bool *folded)
 {
     size_t length = row->is_cgroup ? 0 : strlen(row->name);
     struct account *account = open_account(ledger, row, length, NULL, true);
@@ -203,7 +215,7 @@ static struct account *account_for(struct kt_ledger *ledger, const struct kt_bil
         length += 1 + strcspn(row->name + length + 1, "/");
         struct account *below = open_account(ledger, row, length, account, may_open);
         if (below == account) {
-            ledger->folded += !may_open;
+            *folded = true;
             break;
         }
         account = below;
@@ -217,12 +229,14 @@ int kt_ledger_add(struct kt_ledger *ledger, const struct kt_bill *bill, uint64_t
     ledger->has_memory |= bill->has_memory;
     /* Accounts are opened first, so that none gives way with this bill's usage in it. */
     KT_VEC_EACH (row, &bill->rows)
-        if (!account_for(ledger, row, true))
+        if (!account_for(ledger, row, true, &(bool){false}))
             return kt_fail_memory(err);
     KT_VEC_EACH (row, &bill->rows) {
-        struct account *account = account_for(ledger, row, false);
+        bool folded = false;
+        struct account *account = account_for(ledger, row, false, &folded);
         if (!account)
             return kt_fail_memory(err);
+        ledger->folded += folded;
         if (!account->shown)
             account->figures[START] = (double)kt_clock_ns(CLOCK_REALTIME);
         account->shown = true;
@@ -238,6 +252,38 @@ int kt_ledger_add(struct kt_ledger *ledger, const struct kt_bill *bill, uint64_t
             account->tallies[i][ENABLED] += (double)row->counts[i].enabled_ns;
             account->tallies[i][RUNNING] += (double)row->counts[i].running_ns;
         }
+    }
+    return 0;
+}
+
+int kt_ledger_add_waits(struct kt_ledger *ledger, const struct kt_profile *profile, uint64_t now_ns,
+                        struct kt_error *err)
+{
+    struct account *account = NULL;
+    struct kt_error absent;
+    const char *last_cgroup = NULL;
+    uint32_t asleep, runnable;
+
+    if (kt_profile_find_column(profile, "off-cpu", &asleep, &absent) ||
+        kt_profile_find_column(profile, "runnable", &runnable, &absent))
+        return 0;
+    for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
+        const struct kt_row row = kt_profile_row(profile, i);
+        const char *reason = kt_row_label(&row, "wait"), *cgroup = kt_row_label(&row, "cgroup");
+        const struct kt_bill_row place = {.name = cgroup ? cgroup : "", .is_cgroup = true};
+        size_t index = 0;
+        if (!reason)
+            continue;
+        /* A profile keeps each text once, so this spares most rows the walk down the tree. */
+        if (!account || cgroup != last_cgroup)
+            account = account_for(ledger, &place, false, &(bool){false});
+        if (!account)
+            return kt_fail_memory(err);
+        last_cgroup = cgroup;
+        while (index < WAIT_COUNT - 1 && strcmp(reason, wait_reasons[index]) != 0)
+            index++;
+        account->waits[index] += row.values[asleep] + row.values[runnable];
+        account->charged_ns = now_ns;
     }
     return 0;
 }
@@ -294,10 +340,9 @@ int kt_ledger_copy(const struct kt_ledger *from, struct kt_ledger *into, struct 
 }
 
 static void write_series(FILE *out, const struct family *family, const struct account *account,
-                         const char *event, double value)
+                         struct kt_label kind, double value)
 {
-    struct kt_label labels[2 + KT_MAX_WORKLOAD_LABELS] = {{"cgroup", account->label},
-                                                          {"event", event}};
+    struct kt_label labels[2 + KT_MAX_WORKLOAD_LABELS] = {{"cgroup", account->label}, kind};
     size_t count = 2;
 
     for (size_t i = 0; i < KT_MIN(account->labels.count, KT_MAX_WORKLOAD_LABELS); i++)
@@ -312,6 +357,26 @@ static bool has_figure(const struct kt_ledger *ledger, const struct account *acc
                               (account->is_usage && (figure != MEMORY || ledger->has_memory)));
 }
 
+/* Neither the family nor a series is there before it has had a wait. */
+static void write_waits(FILE *out, const struct kt_ledger *ledger)
+{
+    const struct kt_map_slot *slot;
+    bool begun = false;
+
+    for (size_t cursor = 0; (slot = kt_map_next(&ledger->accounts, &cursor));) {
+        const struct account *account = slot->value;
+        for (size_t i = 0; i < WAIT_COUNT; i++) {
+            if (!account->waits[i])
+                continue;
+            if (!begun)
+                kt_prometheus_family(out, wait_family.name, wait_family.help);
+            begun = true;
+            write_series(out, &wait_family, account, (struct kt_label){"wait", wait_reasons[i]},
+                         account->waits[i]);
+        }
+    }
+}
+
 void kt_ledger_write(FILE *out, const struct kt_ledger *ledger)
 {
     const struct kt_map_slot *slot;
@@ -322,7 +387,8 @@ void kt_ledger_write(FILE *out, const struct kt_ledger *ledger)
         for (size_t cursor = 0; (slot = kt_map_next(&ledger->accounts, &cursor));) {
             const struct account *account = slot->value;
             if (has_figure(ledger, account, figure))
-                write_series(out, family, account, "", account->figures[figure]);
+                write_series(out, family, account, (struct kt_label){"event", ""},
+                             account->figures[figure]);
         }
     }
     for (int tally = 0; tally < TALLY_COUNT; tally++) {
@@ -334,10 +400,12 @@ void kt_ledger_write(FILE *out, const struct kt_ledger *ledger)
             for (size_t i = 0; i < ledger->event_count; i++)
                 if (account->tallies[i][EVENTS] ||
                     account->tallies[i][tally == EVENTS ? RUNNING : ENABLED])
-                    write_series(out, family, account, ledger->events[i],
+                    write_series(out, family, account,
+                                 (struct kt_label){"event", ledger->events[i]},
                                  account->tallies[i][tally]);
         }
     }
+    write_waits(out, ledger);
 }
 
 void kt_ledger_free(struct kt_ledger *ledger)

@@ -7,6 +7,7 @@
 
 #include "base/map.h"
 #include "fleet/store/usage.h"
+#include "profile/profile.h"
 
 /* Set the first four fields and zero the rest. */
 struct kt_ledger {
@@ -23,6 +24,10 @@ struct kt_ledger {
 /* `now_ns` is on any steady clock. */
 int kt_ledger_add(struct kt_ledger *ledger, const struct kt_bill *bill, uint64_t now_ns,
                   struct kt_error *err);
+
+/* Adds a profile's waits, if it has any, to the series that the bills so far have opened. */
+int kt_ledger_add_waits(struct kt_ledger *ledger, const struct kt_profile *profile, uint64_t now_ns,
+                        struct kt_error *err);
 
 /* Drops the cgroups that have lingered and for which `exists` is false. */
 void kt_ledger_prune(struct kt_ledger *ledger, uint64_t now_ns,

@@ -145,6 +145,7 @@ static void write_metrics(void *context, FILE *out)
     pthread_mutex_lock(&status->mutex);
     write_measured(out, status);
     write_own(out, status, &store);
+    kt_neighbours_write(out, &status->neighbours);
     pthread_mutex_unlock(&status->mutex);
     write_queues(out, status, &store);
 }

@@ -5,10 +5,11 @@
 #include <pthread.h>
 
 #include "fleet/server/ledger.h"
+#include "fleet/server/neighbours.h"
 #include "fleet/server/server.h"
 #include "fleet/sinks/delivery.h"
 
-/* It owns the ledger and the losses, and borrows the rest. */
+/* It owns the ledger, the neighbours and the losses, and borrows the rest. */
 struct kt_status {
     const struct kt_identity *identity;
     struct kt_store *store;                        /* may be NULL */
@@ -17,6 +18,7 @@ struct kt_status {
 
     pthread_mutex_t mutex; /* guards the rest, and is never held over a network's I/O */
     struct kt_ledger ledger;
+    struct kt_neighbours neighbours;
     struct kt_profile *losses; /* holds only losses: all since the start */
     uint64_t samples, intervals, failed_reads, store_failures;
     uint64_t sampler_ns, counter_ns, map_bytes;
