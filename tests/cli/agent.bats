@@ -111,7 +111,7 @@ usage_of() {
 @test "every line of the sample config works, and a command's status is the agent's" {
     needs_bpf
     make_cgroup
-    sed -E '/prices|clickhouse|pyroscope/d; s/^# ([a-z-]+ = )/\1/' "$ROOT/packaging/systemd/agent.ini" >a.ini
+    sed -E '/prices|clickhouse|pyroscope|otlp/d; s/^# ([a-z-]+ = )/\1/' "$ROOT/packaging/systemd/agent.ini" >a.ini
     run -3 ktally agent --config a.ini -G "$CGROUP" --store store --listen none -- sh -c 'exit 3'
     [ "$(usage_of store '[.host, .labels.region]')" = '["web-17","eu-west"]' ]
     [ "$(usage_of store '(.rows | map(.cost) | add) / .duration_ns * 3600e9 * 100 | round')" = 153 ]
