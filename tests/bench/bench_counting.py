@@ -1,5 +1,9 @@
-"""What exact counting adds to a context switch, beside perf; and how it scales with cgroups."""
+"""What exact counting adds to a context switch, beside perf; and how it scales with cgroups.
 
+CASES=between, inside or scaling runs one of the three parts.
+"""
+
+import os
 import resource
 import subprocess
 import tempfile
@@ -13,7 +17,7 @@ from harness import KTALLY, ROUNDS, WORKLOADS, Figure, alternate, heading, repor
 
 EVENTS = "task-clock,context-switches,page-faults,cpu-migrations"
 SWITCH_CGROUPS = 1000
-BATCHES = 500
+BATCHES = 100
 SIZES = (1250, 2500, 5000, 10_000)
 
 
@@ -45,29 +49,52 @@ def perf_stat(parent: Path) -> list[object]:
             "-e", EVENTS, "-o", "/dev/null", "--"]
 
 
-def switches(parent: Path, title: str, second: str, target: str) -> None:
-    references: list[float] = []
+@contextmanager
+def piped(command: Sequence[object]) -> Iterator[subprocess.Popen]:
+    """The command must end with its input."""
+    with subprocess.Popen(list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          stderr=subprocess.DEVNULL, bufsize=0) as process:
+        yield process
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
 
-    def relative_cost(tool: Sequence[object]) -> float:
-        command = [*tool, WORKLOADS / "tally_pingpong", parent / "0", parent / second, BATCHES]
-        ratio, reference = map(float, subprocess.check_output(list(map(str, command))).split())
-        references.append(reference)
-        return ratio
+
+def ask(process: subprocess.Popen) -> bytes:
+    process.stdin.write(b"\n")
+    return process.stdout.readline()
+
+
+def switches(parent: Path, title: str, second: str) -> dict[str, Figure]:
+    """One ping-pong runs throughout, and each tool joins it for a moment. Returns the slowdowns."""
+    agent = [KTALLY, "agent", "-G", parent, "--listen", "none"]
+    tools = {"no tool": [], "ktally stat": ktally_stat(parent), "the agent at its defaults": [*agent, "--"],
+             "the agent during a turn": [*agent, "--estimate", "page-faults,cs", "--max-overhead", 100, "--"],
+             "perf stat --for-each-cgroup": perf_stat(parent)}
+    alone_ns: list[float] = []
+
+    def slowdown(tool: Sequence[object]) -> float:
+        ratio, reference_ns = map(float, ask(ping_pong).split())
+        alone_ns.append(ratio * reference_ns)
+        with piped([*tool, "cat"]) as measuring:
+            ask(measuring)
+            percent = 100 * (float(ask(ping_pong).split()[0]) / ratio - 1)
+        if "perf" in tool:
+            time.sleep(1.1)  # the kernel keeps perf's hooks in the scheduler for a second more
+        return percent
 
     heading(title)
-    tools = {"alone": [], "ktally": ktally_stat(parent), "perf": perf_stat(parent)}
-    ratios = alternate({name: partial(relative_cost, tool) for name, tool in tools.items()})
-    unit_ns = Figure(references).median
-    figures = [Figure([unit_ns * ratio for ratio in ratios[name].values]) for name in tools]
-    for name, figure in zip(tools, figures):
-        report(f"ns a switch, {name}", f"{figure:.0f}")
-    alone, ours, perfs = (figure.median for figure in figures)
-    report("ns added: ktally; perf stat --for-each-cgroup",
-           f"{ours - alone:.0f}; {perfs - alone:.0f}")
-    if second == "0":
-        report("ktally's slowdown", f"{ours / alone - 1:.1%}", target)
-    else:
-        report("ktally's addition / perf's", f"{(ours - alone) / (perfs - alone):.2f}", target)
+    with piped([WORKLOADS / "tally_pingpong", parent / "0", parent / second, BATCHES, "asked"]) as ping_pong:
+        figures = alternate({name: partial(slowdown, tool) for name, tool in tools.items()}, 2 * ROUNDS + 1)
+    report("ns a switch, alone", f"{Figure(alone_ns):.0f}")
+    for name, figure in figures.items():
+        report(f"% added by {name}", f"{figure:+.1f}", "nothing measurable" if second == "0" and "ktally" in name else "")
+    return figures
+
+
+def between(parent: Path) -> None:
+    figures = switches(parent, f"Pipe ping-pong between two of {SWITCH_CGROUPS} cgroups, four events", "1")
+    pairs = zip(figures["ktally stat"].values, figures["perf stat --for-each-cgroup"].values)
+    report("ktally stat's addition / perf's", f"{Figure([ours / perfs for ours, perfs in pairs]):.2f}", "at most 0.50")
 
 
 def own_cost(count: int) -> tuple[float, float]:
@@ -104,11 +131,14 @@ def main() -> None:
     # perf opens each event for each cgroup on each CPU.
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+    cases = os.environ.get("CASES", "between inside scaling").split()
     with cgroup_tree(SWITCH_CGROUPS) as parent:
-        switches(parent, f"Pipe ping-pong between two of {SWITCH_CGROUPS} cgroups, four counters",
-                 "1", "at most 0.50")
-        switches(parent, "Pipe ping-pong inside one cgroup", "0", "nothing measurable")
-    scaling()
+        if "between" in cases:
+            between(parent)
+        if "inside" in cases:
+            switches(parent, "Pipe ping-pong inside one cgroup", "0")
+    if "scaling" in cases:
+        scaling()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 /*
- * tally_pingpong CGROUP CGROUP BATCHES: two processes on one CPU pass a byte back and forth. A
- * shared machine's speed drifts, so each batch is set against the same calls without a switch.
- * Prints the median of that ratio, and the median nanoseconds of those calls.
+ * tally_pingpong CGROUP CGROUP BATCHES [asked]: two processes on one CPU pass a byte back and
+ * forth. A shared machine's speed drifts, so each batch is set against the same calls without a
+ * switch. Prints the median of that ratio, and the median nanoseconds of those calls. With `asked`
+ * it does that once for each byte of its input.
  */
 #include <sys/wait.h>
 
@@ -43,12 +44,12 @@ static double median(double *values, long count)
 int main(int argc, char **argv)
 {
     static double ratios[MAX_BATCHES], references[MAX_BATCHES];
-    const long batches = argc == 4 ? strtol(argv[3], NULL, 10) : 0;
+    const long batches = argc == 4 || argc == 5 ? strtol(argv[3], NULL, 10) : 0;
     int there[2], back[2], loop[2];
     char byte;
 
     if (batches < 1 || batches > MAX_BATCHES || pipe(there) || pipe(back) || pipe(loop))
-        errx(2, "usage: tally_pingpong CGROUP CGROUP BATCHES");
+        errx(2, "usage: tally_pingpong CGROUP CGROUP BATCHES [asked]");
     pin(sched_getcpu());
     if (!fork()) {
         close(there[1]);
@@ -59,12 +60,15 @@ int main(int argc, char **argv)
         return 1;
     }
     join(argv[1]);
-    for (long i = 0; i < batches; i++) {
-        references[i] = ns_a_pass(loop[1], loop[0]);
-        ratios[i] = ns_a_pass(there[1], back[0]) / 2 / references[i];
+    for (int round = 0; argc == 5 ? getchar() != EOF : !round; round++) {
+        for (long i = 0; i < batches; i++) {
+            references[i] = ns_a_pass(loop[1], loop[0]);
+            ratios[i] = ns_a_pass(there[1], back[0]) / 2 / references[i];
+        }
+        printf("%.4f %.1f\n", median(ratios, batches), median(references, batches));
+        fflush(stdout);
     }
     close(there[1]);
     wait(NULL);
-    printf("%.4f %.1f\n", median(ratios, batches), median(references, batches));
     return 0;
 }
