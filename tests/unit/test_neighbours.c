@@ -23,7 +23,7 @@ static void a_crowd_neither_hides_the_worst_pair_nor_loses_time(void **state)
     KT_CLEANUP(kt_profile_freep) struct kt_profile *profile = kt_profile_new();
     KT_AUTO_FREE char *page = NULL;
     struct kt_error err;
-    char name[16];
+    char name[32];
     size_t size;
 
     (void)state;
