@@ -9,6 +9,7 @@ import gzip
 import itertools
 import json
 import os
+import re
 import sys
 import tempfile
 import time
@@ -20,6 +21,7 @@ from harness import KTALLY, ROOT, alternate, heading, report, usage_of
 sys.path.append(str(ROOT / "tests/browser"))
 from agents import Agent, Cgroup, usages
 from explorer_store import Explorer, message
+from pprof import fields, numbers, one
 from servers import eventually
 
 INTERVALS, QUIET_CGROUPS, SPEED_UP = 8640, 18, 500
@@ -43,23 +45,34 @@ def record(folder: Path) -> None:
         cgroup.close()
 
 
+def slowed(data: bytes) -> bytes:
+    """The profile as it would be at the usual rate, where a sample stands for more time."""
+    top = fields(data)
+    factors = [SPEED_UP if top[6][one(fields(kind), 2)] == b"nanoseconds" else 1 for kind in top[1]]
+    top[6] = [re.sub(rb'(?<="period":)\d+', lambda found: b"%d" % (int(found[0]) * SPEED_UP), text) for text in top[6]]
+    for index, sample in enumerate(map(fields, top[2])):
+        sample[2] = [value * factor for value, factor in zip(numbers(sample[2]), factors)]
+        top[2][index] = message(*((tag, value) for tag in sample for value in sample[tag]))
+    return message(*((tag, value) for tag in top for value in top[tag] if tag not in (9, 10)))
+
+
 def write_day(recorded: Path, store: Path) -> None:
     """The day ends 50 minutes into an hour, which no roll-up holds yet."""
-    pairs = list(zip(usages(recorded), sorted(recorded.glob("*.pb.gz"))))
+    pairs = [(usage, gzip.compress(slowed(gzip.decompress(path.read_bytes())), 6))
+             for usage, path in zip(usages(recorded), sorted(recorded.glob("*.pb.gz")))]
     start = int(time.time()) // 3600 * 3600 - 600 - 10 * INTERVALS
     store.mkdir()
-    for number, (usage, path) in zip(range(1, INTERVALS + 1), itertools.cycle(pairs)):
+    for number, (usage, profile) in zip(range(1, INTERVALS + 1), itertools.cycle(pairs)):
         start_ns = (start + 10 * number - 10) * 10**9
         scale = 10**10 / usage["duration_ns"]
         rows = [{**row, "cpu_ns": int(row["cpu_ns"] * scale), "cost": row["cost"] * scale} for row in usage["rows"]]
-        rows += [{**rows[0], "cgroup": f"app{i}.service", "labels": {"unit": f"app{i}.service"}, "cpu_ns": 10**6,
-                  "cost": 1e-8} for i in range(QUIET_CGROUPS if rows else 0)]
+        rows += [{**rows[0], "cgroup": f"app{i}.service", "labels": {"unit": f"app{i}.service"},
+                  "cpu_ns": 10**9 // (i + 1), "cost": 0.04 / 3600 / (i + 1)} for i in range(QUIET_CGROUPS if rows else 0)]
         name = f"{number:010}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(start + 10 * number))}"
         text = json.dumps({**usage, "rows": rows, "start_ns": start_ns, "duration_ns": 10**10})
         (store / f"{name}.usage.json.gz").write_bytes(gzip.compress(text.encode(), 1))
-        # Of a field that comes twice, the later counts.
-        moved = gzip.decompress(path.read_bytes()) + message((9, start_ns), (10, 10**10))
-        (store / f"{name}.pb.gz").write_bytes(gzip.compress(moved, 1))
+        # Both gzip and protobuf may be continued, so the times can simply follow.
+        (store / f"{name}.pb.gz").write_bytes(profile + gzip.compress(message((9, start_ns), (10, 10**10))))
     report("Distinct profiles in the day", f"{min(len(pairs), INTERVALS)}")
 
 

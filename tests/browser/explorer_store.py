@@ -97,12 +97,21 @@ def write_store(store, host="alpha", currency="EUR", intervals=INTERVALS):
     return store
 
 
+def write_long_store(store):
+    """It has 1,000 intervals, and one more a month later, so that the server reads none ahead."""
+    write_store(store, intervals=1000)
+    usage = json.loads(gzip.decompress(max(store.glob("*.usage.json.gz")).read_bytes()))
+    usage["start_ns"] = (START + 31 * 86400 - 10) * 10**9
+    (store / "0000001001-20260201T000000Z.usage.json.gz").write_bytes(gzip.compress(json.dumps(usage).encode()))
+    return store
+
+
 class Explorer:
     """A running `ktally serve`."""
 
-    def __init__(self, *words, prefix=()):
+    def __init__(self, *words):
         self.log = tempfile.TemporaryFile("w+")
-        self.process = subprocess.Popen([*prefix, KTALLY, "serve", "--listen", "127.0.0.1:0", *map(str, words)],
+        self.process = subprocess.Popen([KTALLY, "serve", "--listen", "127.0.0.1:0", *map(str, words)],
                                         stdout=subprocess.PIPE, stderr=self.log, text=True, env=ENVIRONMENT)
         self.printed = self.process.stdout.readline().strip()
         self.log.seek(0)

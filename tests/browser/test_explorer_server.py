@@ -11,7 +11,7 @@ import unittest
 from pathlib import Path
 
 from agents import STEPS, Agent, FleetCase, folded, ktally
-from explorer_store import END, HALF, ODD, START, Explorer, write_store
+from explorer_store import END, HALF, ODD, START, Explorer, write_long_store, write_store
 from servers import ClickHouse, eventually
 
 
@@ -71,8 +71,8 @@ class Store(Answers, unittest.TestCase):
         cls.explorer = Explorer(cls.store, "--allow-host", "ktally.example.org")
         cls.addClassCleanup(cls.explorer.close)
 
-    def serve(self, *words, **options):
-        explorer = Explorer(*words, **options)
+    def serve(self, *words):
+        explorer = Explorer(*words)
         self.addCleanup(explorer.close)
         return explorer
 
@@ -154,10 +154,7 @@ class Store(Answers, unittest.TestCase):
         self.assertEqual(len(table(explorer.get("usage.csv", until=START + 10))), 600)
 
     def test_an_estimate_is_close_and_comes_only_while_many_files_are_unread(self):
-        store = write_store(self.folder / "long", intervals=1000)
-        # Only the day before the newest interval is read ahead.
-        shutil.copy(max(store.glob("*.usage.json.gz")), store / "0000001001-20260201T000000Z.usage.json.gz")
-        explorer = self.serve(store)
+        explorer = self.serve(write_long_store(self.folder / "long"))
         exact = {"render": 200000, "query": 100000}
         estimate = functions(explorer, "self", estimate=1)
         self.assertNotEqual(estimate["render"], exact["render"])

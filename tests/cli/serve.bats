@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The explorer's server is tested over HTTP, and its page in real browsers, by tests/browser.
+# The explorer's server is tested over HTTP, by tests/browser.
 
 load common
 

@@ -5,6 +5,7 @@ const [TOP, BOTTOM] = [8, 20];
 const LETTER_WIDTH = 6.5;
 const ROOM_FOR_TIME = 100;
 const NAMED_IN_READOUT = 3;
+const HINT = "Drag across the chart to pick a period.";
 
 function shape(tag, attributes, ...children) {
     const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -96,7 +97,8 @@ export class Chart {
         const { since, until, start, step } = this.#data;
         const [first, end] = this.#chosenBars();
         return {
-            since: Math.max(since, start + first * step), until: Math.min(until, start + end * step),
+            since: Math.max(since, start + first * step),
+            until: Math.min(until, start + end * step),
         };
     }
 
@@ -105,8 +107,7 @@ export class Chart {
         const [first, end] = cursor === null ? [0, 0] : this.#chosenBars();
         this.#marker.setAttribute("x", this.#left + first * this.#barWidth);
         this.#marker.setAttribute("width", (end - first) * this.#barWidth);
-        this.#readout.textContent =
-            cursor === null ? "Drag across the chart to pick a period." : this.#describe(first, end);
+        this.#readout.textContent = cursor === null ? HINT : this.#describe(first, end);
     }
 
     #describe(first, end) {
@@ -157,8 +158,8 @@ export class Chart {
 
     #times(width, height) {
         const { start, step, count } = this.#data;
-        const every = [1, 2, 3, 6, 12, 30, 60].find(bars => bars * this.#barWidth >= ROOM_FOR_TIME) ??
-            count;
+        const every = [1, 2, 3, 6, 12, 30, 60]
+            .find(bars => bars * this.#barWidth >= ROOM_FOR_TIME) ?? count;
         const marks = [];
         for (let bar = (every - start / step % every) % every; bar < count; bar += every) {
             const x = this.#left + bar * this.#barWidth;

@@ -2,6 +2,14 @@
 // search in its own fragment, which the explorer's address carries along.
 import { element } from "./show.js";
 
+export function withSearchOf(source, fragment) {
+    const fields = new URLSearchParams(fragment ?? "");
+    const search = new URLSearchParams(source ?? "").get("search");
+    if (search) fields.set("search", search);
+    else fields.delete("search");
+    return String(fields) || null;
+}
+
 export class Flame {
     #place;
     #onView;

@@ -2,7 +2,7 @@
 // asks the server for those parts whose queries have changed.
 import { Chart } from "./chart.js";
 import { listen, nameOf, showBillControls, showControls } from "./controls.js";
-import { Flame } from "./flame.js";
+import { Flame, withSearchOf } from "./flame.js";
 import { Task, adoptToken, download } from "./server.js";
 import { MEASURES, formatLength, localTime, ui } from "./show.js";
 import { Bill, showTable } from "./table.js";
@@ -28,7 +28,7 @@ const step = () => stepFor(view.until - view.since, about.interval);
 
 function saveView(method) {
     const fragment = `#${parameters(view)}`;
-    if (fragment !== location.hash) history[method](null, "", fragment);
+    if (fragment !== location.hash) history[method](true, "", fragment);
 }
 
 function change(changes) {
@@ -61,11 +61,12 @@ function showBill() {
     const count = Math.ceil((view.until - start) / step());
     bill.measureBy(view.show);
     const unit = MEASURES[bill.measure].per(bill.currency);
-    const series = bill.series(view, start, step(), count);
-    chart.show({ since: view.since, until: view.until, start, step: step(), count, unit, series });
+    const steps = { start, step: step(), count };
+    const series = bill.series(view, steps, Math.max(about.interval, 1));
+    chart.show({ since: view.since, until: view.until, ...steps, unit, series });
     ui.caption.textContent = !bill.rows.length ? "No usage was recorded that matches." :
         `${view.row === null ? "" : `${nameOf(view.by, view.row)}: `}${unit}, ` +
-        `as the mean of each ${formatLength(step())}`;
+        `in steps of ${formatLength(step())}`;
     showTable(bill, view, { pick, narrow });
     showBillControls(view, bill, change);
 }
@@ -73,6 +74,8 @@ function showBill() {
 function renderUsage() {
     const base = basePeriod(view);
     const queries = [{ ...usageQuery(view), step: step() }, base && usageQuery(view, base)];
+    ui.partial.hidden = !base || [view, base].every(({ since, until }) =>
+        since >= about.first - about.interval - 1 && until <= about.last + about.interval + 1);
     if (!isNew("usage", queries)) {
         if (bill) showBill();
         return;
@@ -125,9 +128,14 @@ function render() {
     renderFlame();
 }
 
-function loadView() {
+/** Back undoes a zoom but not a search, as on the flame graph's own page. */
+function loadView(isStepInHistory = false) {
     if (!about) return;
+    const before = view;
     view = complete(readView(location.hash.slice(1)), about);
+    if (isStepInHistory && JSON.stringify(comparisonQuery(view)) === asked.flame) {
+        view.graph = withSearchOf(before.graph, view.graph);
+    }
     saveView("replaceState");
     render();
 }
@@ -152,5 +160,6 @@ offerDownload(ui.usageCsv, "usage.csv", () => ({ ...usageQuery(view), step: step
 offerDownload(ui.pprof, "profile.pb.gz", profileQuery);
 offerDownload(ui.functionsCsv, "functions.csv", comparisonQuery);
 offerDownload(ui.html, "flame.html", comparisonQuery);
-addEventListener("popstate", () => location.hash ? loadView() : withLatest(loadView));
+// Our own entries have a state, which tells them from an address that the user enters.
+addEventListener("popstate", ({ state }) => location.hash ? loadView(state) : withLatest(loadView));
 withLatest(loadView);

@@ -104,7 +104,8 @@ export class Task {
     async #follow(id, signal, work) {
         const started = performance.now();
         const [bar, text] = [element("progress", { ariaLabel: "Progress" }), element("span")];
-        const cancel = element("button", { onclick: () => this.#fail("Cancelled", work) }, "Cancel");
+        const onclick = () => this.#fail("Cancelled", work);
+        const cancel = element("button", { onclick }, "Cancel");
         const line = element("p", { className: "progress" }, bar, cancel, text);
         for (;;) {
             await new Promise(resolve => setTimeout(resolve, PROGRESS_MS));

@@ -29,7 +29,7 @@ export const MEASURES = {
     memory: { index: 2, title: "Memory", rate: HOUR, per: () => "GiB" },
 };
 
-/** A writer of amounts that shows about `digits` digits of `largest`, and as many decimals of all. */
+/** Writes every amount with as many decimals as show `digits` digits of `largest`. */
 export function formatLike(largest, digits = 4, leastDecimals = 0) {
     const needed = largest > 0 ? digits - 1 - Math.floor(Math.log10(largest)) : 0;
     const decimals = Math.min(Math.max(needed, leastDecimals), 15);

@@ -47,7 +47,7 @@ export class Bill {
     }
 
     /** Each colour's mean rate in each step; only that of the picked row, if there is one. */
-    series(view, start, step, count) {
+    series(view, { start, step, count }, interval) {
         const { index, rate } = MEASURES[this.measure];
         const byColour = new Map();
         for (const row of this.rows.filter(each => view.row === null || each.value === view.row)) {
@@ -55,7 +55,9 @@ export class Bill {
             const series = known ?? { ...row, values: new Array(count).fill(0) };
             if (known) series.name = row.value === null ? "[the rest]" : "[other rows]";
             for (const [time, ...amounts] of row.steps) {
-                const seconds = Math.min(view.until, time + step) - Math.max(view.since, time);
+                // A step that the period cuts short still holds whole intervals.
+                const covered = Math.min(view.until, time + step) - Math.max(view.since, time);
+                const seconds = Math.min(Math.ceil(covered / interval) * interval, step);
                 // A sum that cannot be divided may belong to a step just outside.
                 const bar = Math.min(Math.max((time - start) / step, 0), count - 1);
                 series.values[bar] += rate * amounts[index] / (seconds > 0 ? seconds : step);

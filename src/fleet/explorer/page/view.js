@@ -45,12 +45,12 @@ export function stepFor(length, interval) {
         DAY * Math.ceil(length / MOST_STEPS / DAY);
 }
 
-/** The last `length` seconds of what there is, in whole steps. */
+/** About the last `length` seconds of the data. They begin with a step, and end with the data. */
 export function latest(length, { first, last, interval }) {
     const step = stepFor(Math.min(length, last + 1 - first), interval);
-    const until = Math.ceil((last + 1) / step) * step;
-    const start = Math.floor((first - 1) / step) * step;
-    return { since: Math.max(length < last - first ? until - length : start, 0), until };
+    const since = length < last - first ?
+        Math.ceil((last + 1 - length) / step) * step : Math.floor((first - 1) / step) * step;
+    return { since: Math.max(Math.min(since, last), 0), until: last + 1 };
 }
 
 /** Gives the view what it needs and lacks. */
