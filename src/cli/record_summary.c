@@ -2,11 +2,14 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/sysinfo.h>
 
 #include "cli/cli.h"
 #include "cli/output.h"
 
 #define ERASE_LINE "\033[K"
+/* Any virtual machine skips some overflows, and they are counted for whole CPUs. */
+#define USUAL_SKIPS_A_SECOND 5
 
 void cli_record_progress(const struct kt_sampler *sampler, uint64_t elapsed_ns)
 {
@@ -51,8 +54,9 @@ void cli_record_summary(const struct kt_sampler *sampler, const struct kt_profil
         {"unsampled", "not sampled, in any task"},
     };
     const struct kt_sampler_stats stats = kt_sampler_stats(sampler);
-    /* Any virtual machine skips a few, and they are counted for whole CPUs. */
-    const uint64_t least_skipped = verbose ? 0 : KT_MAX(stats.samples / 50, 20);
+    const uint64_t seconds = kt_profile_span(profile).duration_ns / KT_NS_PER_SECOND + 1;
+    const uint64_t usual_skips = USUAL_SKIPS_A_SECOND * seconds * (uint64_t)get_nprocs();
+    const uint64_t least_skipped = verbose ? 0 : KT_MAX(stats.samples / 50, usual_skips);
 
     cli_say("%" PRIu64 " samples in %.2f s, %zu distinct stacks, %" PRIu64 " lost, %" PRIu64
             " truncated",

@@ -385,7 +385,7 @@ void cli_report_parse(struct cli_report_options *options, int argc, char **argv)
     }
     KT_VEC_EACH (path, &options->output.paths)
         filter->keeps_times |= kt_ends_with(*path, ".html") && !options->compares;
-    filter->regroup = options->output.by_given;
+    filter->regroup = options->output.by_given && !options->lists_waits;
     filter->keys = options->output.by.items;
     filter->key_count = options->output.by.count;
     complete_base_filter(options);

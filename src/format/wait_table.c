@@ -1,7 +1,8 @@
 /*
  * Every wait ends in the scheduler, by way of a system call and a library. So waits are summed by
  * the innermost frame that is none of those, and by its nearest callers, since that frame is often
- * still a helper that serves all of a program's waits.
+ * still a helper that serves all of a program's waits. A task can be kept off its CPU anywhere, so
+ * runnable time has one row for each reason, which names a function only if that has most of it.
  */
 #include "format/wait_table.h"
 
@@ -31,17 +32,22 @@ struct place {
     const char *keys[MOST_KEYS];
 };
 
+/* Whatever has the largest part of a sum. */
+struct leader {
+    const char *text;
+    double ns;
+};
+
 struct sum {
     uint32_t place;
     double ns;
-    const char *cause; /* the one with the largest part */
-    double cause_ns;
+    struct leader cause, function;
 };
 
 struct sums {
-    struct kt_intern strings, places, causes;
+    struct kt_intern strings, places, parts;
     KT_VEC(struct sum) by_place;
-    KT_VEC(double) by_cause;
+    KT_VEC(double) by_part;
     KT_VEC(uint8_t) familiarities; /* by frame; 0 until it is known */
     double total_ns;
 };
@@ -50,9 +56,9 @@ static void sums_free(struct sums *sums)
 {
     kt_intern_free(&sums->strings);
     kt_intern_free(&sums->places);
-    kt_intern_free(&sums->causes);
+    kt_intern_free(&sums->parts);
     kt_vec_free(&sums->by_place);
-    kt_vec_free(&sums->by_cause);
+    kt_vec_free(&sums->by_part);
     kt_vec_free(&sums->familiarities);
 }
 
@@ -167,41 +173,49 @@ static bool find_place(struct sums *sums, const struct kt_wait_table *table,
     return place->callers;
 }
 
-static bool add_cause(struct sums *sums, struct sum *sum, const char *text, double ns)
+/* Adds to the part of a sum that has this text. `leader` is one of the sum's. */
+static bool add_part(struct sums *sums, const struct sum *sum, struct leader *leader,
+                     const char *text, double ns)
 {
     const struct {
-        uint64_t place;
+        uint32_t place, is_cause;
         const char *text;
-    } cause = {sum->place, kt_intern_string(&sums->strings, text)};
+    } part = {sum->place, leader == &sum->cause, kt_intern_string(&sums->strings, text)};
     uint32_t index;
 
-    if (!cause.text || kt_intern_add(&sums->causes, &cause, sizeof(cause), &index) < 0 ||
-        (index == sums->by_cause.count && !kt_vec_push(&sums->by_cause, 0)))
+    if (!part.text || kt_intern_add(&sums->parts, &part, sizeof(part), &index) < 0 ||
+        (index == sums->by_part.count && !kt_vec_push(&sums->by_part, 0)))
         return false;
-    sums->by_cause.items[index] += ns;
-    if (sums->by_cause.items[index] > sum->cause_ns) {
-        sum->cause = cause.text;
-        sum->cause_ns = sums->by_cause.items[index];
-    }
+    sums->by_part.items[index] += ns;
+    if (sums->by_part.items[index] > leader->ns)
+        *leader = (struct leader){part.text, sums->by_part.items[index]};
     return true;
 }
 
 static bool add_row(struct sums *sums, const struct kt_wait_table *table, const struct kt_row *row,
-                    double ns)
+                    double ns, bool is_runnable)
 {
     struct place place;
     char cause[1024];
     uint32_t index;
 
-    if (!find_place(sums, table, row, &place) ||
-        kt_intern_add(&sums->places, &place, sizeof(place), &index) < 0 ||
+    if (!find_place(sums, table, row, &place))
+        return false;
+
+    const char *function = place.function;
+    if (is_runnable)
+        place.function = place.callers = NULL;
+    if (kt_intern_add(&sums->places, &place, sizeof(place), &index) < 0 ||
         (index == sums->by_place.count &&
          !kt_vec_push(&sums->by_place, ((struct sum){.place = index}))))
         return false;
-    sums->by_place.items[index].ns += ns;
+
+    struct sum *sum = &sums->by_place.items[index];
+    sum->ns += ns;
     sums->total_ns += ns;
     write_cause(sums, table->profile, row, cause, sizeof(cause));
-    return !*cause || add_cause(sums, &sums->by_place.items[index], cause, ns);
+    return (!*cause || add_part(sums, sum, &sum->cause, cause, ns)) &&
+           (!function || add_part(sums, sum, &sum->function, function, ns));
 }
 
 static int longest_first(const void *left, const void *right)
@@ -258,10 +272,10 @@ static void fill(struct kt_table *out, const struct kt_wait_table *table, const 
         for (size_t i = 0; i < table->view->key_count; i++)
             if (has_key_column(table, i))
                 kt_table_text(out, place->keys[i]);
-        kt_table_text(out, place->function);
+        kt_table_text(out, sum->function.ns > sum->ns / 2 ? sum->function.text : "[many]");
         kt_table_text(out, place->callers);
-        kt_table_real(out, sum->cause ? 100 * sum->cause_ns / sum->ns : NAN);
-        kt_table_text(out, sum->cause);
+        kt_table_real(out, sum->cause.text ? 100 * sum->cause.ns / sum->ns : NAN);
+        kt_table_text(out, sum->cause.text);
     }
 }
 
@@ -282,7 +296,7 @@ int kt_wait_table_write(FILE *out, const struct kt_wait_table *table, struct kt_
     for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
         const struct kt_row row = kt_profile_row(profile, i);
         const double ns = row.values[asleep] + row.values[runnable];
-        if (ns > 0 && !add_row(&sums, table, &row, ns))
+        if (ns > 0 && !add_row(&sums, table, &row, ns, row.values[asleep] == 0))
             return kt_fail_memory(err);
     }
     if (sums.by_place.count)

@@ -88,6 +88,7 @@ has_threads() {
     for pair in sleep,waiting,sleeping lock,waiting,locking poll,waiting,polling disk,waiting,syncing; do
         grep "^[^,]*,[^,]*,$pair," waits.csv
     done
+    ktally report --waits --by pid --format csv | grep '^[^,]*,[^,]*,lock,[0-9]*,locking,'
     ktally report --by wait --value off-cpu -o out.folded
     holds "$(weight out.folded '^disk;.*fsync') == $(weight out.folded fsync)"
 
