@@ -67,16 +67,17 @@ def server_cpu(server: ClickHouse) -> float:
 
 def roll_up(server: ClickHouse, start: int, end: int) -> None:
     """Runs an agent until it has made the roll-ups between two times."""
-    wanted = {(length, first) for length in (120, 600, 3600) for first in range(start + -start % length, end - length + 1, length)}
+    wanted = {(length, first) for length, since in ((120, end - 3600), (600, start), (3600, start))
+              for first in range(since + -since % length, end - length + 1, length)}
 
     def is_done() -> bool:
-        time.sleep(1)
+        time.sleep(3)
         made = server.sql("SELECT seconds, toUInt32(time) FROM ktally_rollups_v1 WHERE row_count > 0").splitlines()
         return wanted <= {tuple(map(int, line.split())) for line in made}
 
     before = server_cpu(server)
-    agent = subprocess.Popen([KTALLY, "agent", "--listen", "none", "--interval", "3s", "--clickhouse", server.url, "--",
-                              "cat"], stdin=subprocess.PIPE, env=ENVIRONMENT)
+    agent = subprocess.Popen([KTALLY, "agent", "--listen", "none", "--interval", "2s", "--batch", "360",
+                              "--clickhouse", server.url, "--", "cat"], stdin=subprocess.PIPE, env=ENVIRONMENT)
     try:
         eventually(is_done, "the roll-ups are made", 3600)
     finally:
@@ -86,7 +87,8 @@ def roll_up(server: ClickHouse, start: int, end: int) -> None:
 
 def load(server: ClickHouse) -> int:
     """Returns the time just before which the last interval ended."""
-    end = (int(time.time()) - 2100) // 3600 * 3600 + 1560
+    # It is recent, so that the agent makes the shortest roll-ups of its last hour.
+    end = (int(time.time()) - LAG - 360) // 600 * 600 + 360
     start = end - HOURS * 3600
     server.run_file("tables.sql")
     add_intervals(server, end - 3600, 3600)

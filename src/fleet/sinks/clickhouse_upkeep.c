@@ -2,7 +2,8 @@
  * One agent at a time makes the roll-ups: the one with the lease, which is a row that it writes
  * each minute. If two work at once, each makes a whole roll-up and readers take either, so the
  * lease only saves effort. Each turn looks at the last hours. A sweep looks at every day, for data
- * that came late or was there before roll-ups were.
+ * that came late or was there before roll-ups were. It leaves out the shortest periods, which cost
+ * the most to make and save the least.
  */
 #include "fleet/sinks/clickhouse_upkeep.h"
 
@@ -193,7 +194,8 @@ static bool must_stop(struct turn *turn)
 }
 
 /* Makes what is due between two seconds. Short periods go first, as long ones are made of them. */
-static int roll_up(struct turn *turn, uint64_t start, uint64_t end, struct kt_error *err)
+static int roll_up(struct turn *turn, uint64_t start, uint64_t end, int first_level,
+                   struct kt_error *err)
 {
     const uint64_t since_ns = start * KT_NS_PER_SECOND, until_ns = end * KT_NS_PER_SECOND - 1;
     KT_CLEANUP(kt_survey_free) struct kt_survey survey = {0};
@@ -201,7 +203,7 @@ static int roll_up(struct turn *turn, uint64_t start, uint64_t end, struct kt_er
     if (kt_survey_rollups(&turn->query, since_ns, until_ns, &survey, err) ||
         kt_survey_slots(&turn->query, since_ns, until_ns, &survey, err))
         return -1;
-    for (int level = 0; level < KT_ROLLUP_LEVELS; level++) {
+    for (int level = first_level; level < KT_ROLLUP_LEVELS; level++) {
         for (size_t slot = survey.slots.count; slot--;) {
             if (!kt_survey_begins(&survey, slot, kt_rollup_lengths[level]))
                 continue;
@@ -247,14 +249,14 @@ static int make_rollups(struct turn *turn, struct kt_error *err)
     if (!turn->has_lease)
         return 0;
     const uint64_t recent = turn->now - RECENT_SECONDS;
-    if (roll_up(turn, recent - recent % 3600, turn->now, err))
+    if (roll_up(turn, recent - recent % 3600, turn->now, 0, err))
         return -1;
     if (!upkeep->days.count && kt_clock_ns(CLOCK_MONOTONIC) >= upkeep->sweep_due_ns &&
         !must_stop(turn) && list_days(turn, err))
         return -1;
     while (upkeep->days.count && !must_stop(turn)) {
         const uint64_t start = upkeep->days.items[upkeep->days.count - 1] * KT_SECONDS_PER_DAY;
-        const int result = roll_up(turn, start, start + KT_SECONDS_PER_DAY, err);
+        const int result = roll_up(turn, start, start + KT_SECONDS_PER_DAY, 1, err);
         /* A day that fails waits for the next sweep, so that it holds back no other. */
         upkeep->days.count -= !turn->is_cut_short;
         if (result)
