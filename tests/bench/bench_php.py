@@ -16,18 +16,29 @@ SCENES = ROOT / "tests/php/scenes.php"
 JIT = ["-d", "opcache.enable_cli=1", "-d", "opcache.jit=tracing", "-d", "opcache.jit_buffer_size=16M"]
 CHAIN = ["{main}", "App\\chain", "App\\Shop::__construct", "App\\Shop::serve", "App\\Shop::count", "App\\spin"]
 
-# PHP-Parser reads its own sources, while Excimer samples the same run.
-PARSE = """
-require 'PhpParser/autoload.php';
+# Excimer samples the same run as ktally.
+EXCIMER = """
 $profiler = new ExcimerProfiler;
 $profiler->setEventType(EXCIMER_CPU);
 $profiler->setPeriod(0.004);
 $profiler->start();
+register_shutdown_function(fn() => file_put_contents('excimer.folded', $profiler->getLog()->formatCollapsed()));
+"""
+
+# PHP-Parser reads its own sources.
+PARSE = """
+require 'PhpParser/autoload.php';
 $parser = (new PhpParser\\ParserFactory)->{method_exists('PhpParser\\ParserFactory', 'create') ? 'create' : 'createForHostVersion'}(1);
 for ($end = microtime(true) + 8; microtime(true) < $end;)
     foreach (glob('/usr/share/php/PhpParser/*.php') as $file)
         (new PhpParser\\PrettyPrinter\\Standard)->prettyPrint($parser->parse(file_get_contents($file)));
-file_put_contents('excimer.folded', $profiler->getLog()->formatCollapsed());
+"""
+
+# Excimer waits for PHP's next check for interrupts, at a call or a jump. Here all the work is in a
+# function that has neither, as with most of PHP-Parser's closures, and the next function does nothing.
+STRAIGHT = """
+eval('function works($x) {' . str_repeat('$x = $x * 31 % 4099;', 500) . '} function idles() {}');
+for ($end = microtime(true) + 2; microtime(true) < $end;) { works(1); idles(); }
 """
 
 
@@ -44,9 +55,9 @@ def measure_chains(php: list[object], folder: Path) -> None:
                  sum(count for _, count in made), "under 0.1%")
 
 
-def compare_with_excimer(folder: Path) -> None:
-    heading("PHP-Parser on the system's PHP, beside Excimer")
-    ours = self_shares(record("-F", 999, "--", "/usr/bin/php", "-r", PARSE, cwd=folder))
+def compare_with_excimer(title: str, source: str, folder: Path, target: str) -> None:
+    heading(f"{title} on the system's PHP, beside Excimer")
+    ours = self_shares(record("-F", 999, "--", "/usr/bin/php", "-r", EXCIMER + source, cwd=folder))
     theirs: Counter[str] = Counter()
     for line in (folder / "excimer.folded").read_text().splitlines():  # a stack may have several
         stack, count = line.rsplit(" ", 1)
@@ -56,7 +67,7 @@ def compare_with_excimer(folder: Path) -> None:
     for merged, counts in zip(shares, (ours, theirs)):
         for name, count in counts.items():
             merged["{closure}" if "{closure" in name else name] += 100 * count / sum(counts.values())
-    report_top_ten("self time of the top ten: ktally, Excimer", *shares)
+    report_top_ten("self time of the top ten: ktally, Excimer", *shares, target)
 
 
 with tempfile.TemporaryDirectory() as scratch:
@@ -68,4 +79,5 @@ with tempfile.TemporaryDirectory() as scratch:
             if "cost" in chosen(PARTS):
                 report_sample_cost("kernel time a sample", [*php, SCENES, "varied"])
         if version == "system" and "shares" in chosen(PARTS):
-            compare_with_excimer(Path(scratch))
+            compare_with_excimer("PHP-Parser", PARSE, Path(scratch), "within 3 points, or explained")
+            compare_with_excimer("A control, with all its work in `works`,", STRAIGHT, Path(scratch), "")

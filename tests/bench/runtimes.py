@@ -55,11 +55,12 @@ def self_shares(recording: Recording) -> dict[str, float]:
     return {name: 100 * count / counts.total() for name, count in counts.items()}
 
 
-def report_top_ten(measure: str, ours: Mapping[str, float], theirs: Mapping[str, float]) -> None:
+def report_top_ten(measure: str, ours: Mapping[str, float], theirs: Mapping[str, float],
+                   target: str = "within 3 points") -> None:
     """Compares percentages, for the ten functions that either profiler ranks highest."""
     names = sorted({*ours, *theirs}, key=lambda name: -max(ours.get(name, 0), theirs.get(name, 0)))[:10]
     worst = max(abs(ours.get(name, 0) - theirs.get(name, 0)) for name in names)
-    report(measure, f"{worst:.1f} points at most", "within 3 points")
+    report(measure, f"{worst:.1f} points at most", target)
     for name in names:
         print(f"    {ours.get(name, 0):5.1f} {theirs.get(name, 0):5.1f}  {name}")
 
