@@ -130,6 +130,7 @@ __attribute__((constructor)) static void listen_for_signal(void)
 {
     for (volatile int spin = 0; spin < 10 * SPINS_A_ROUND; spin++)
         continue;
-    signal(SIGRTMIN + 5, on_signal);
+    sigaction(SIGRTMIN + 5, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART},
+              NULL);
     dprintf(creat("pid", 0600), "%d\n", getpid());
 }
