@@ -105,6 +105,7 @@ void kt_pprof_write_times(Kt__Pb__Profile *message, const struct kt_profile *pro
     const struct kt_timeline *timeline = kt_profile_timeline(profile);
     Kt__Pb__Times *times = kt_pprof_allocate(arena, sizeof(*times));
     uint32_t *types = kt_pprof_allocate(arena, message->n_types * sizeof(*types));
+    KT_AUTO_VEC KT_VEC(int64_t) amounts = {0}; /* grown as needed, then left to the arena */
 
     if (!times || !types)
         return;
@@ -119,16 +120,22 @@ void kt_pprof_write_times(Kt__Pb__Profile *message, const struct kt_profile *pro
     times->counts = kt_pprof_allocate(arena, message->n_samples * sizeof(*times->counts));
     times->starts = kt_pprof_allocate(arena, timeline->count * sizeof(*times->starts));
     times->lengths = kt_pprof_allocate(arena, timeline->count * sizeof(*times->lengths));
-    times->amounts =
-        kt_pprof_allocate(arena, timeline->count * times->n_types * sizeof(*times->amounts));
     for (size_t i = 0; i < message->n_samples && !arena->exhausted; i++) {
         const struct kt_moments moments = kt_timeline_row(timeline, i);
         sorted.count = moments.count;
         if (moments.count)
             memcpy(sorted.items, moments.items, moments.count * sizeof(*moments.items));
         kt_moments_compact(&sorted);
-        write_sample(times, message->samples[i], &sorted, columns);
+        arena->exhausted |=
+            !kt_vec_reserve(&amounts, times->n_amounts + sorted.count * times->n_types);
+        times->amounts = amounts.items;
+        if (!arena->exhausted)
+            write_sample(times, message->samples[i], &sorted, columns);
     }
+    if (kt_vec_push(&arena->chunks, (char *)amounts.items))
+        amounts.items = NULL;
+    else
+        arena->exhausted = true;
     message->times = times;
 }
 
