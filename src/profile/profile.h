@@ -7,6 +7,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/labels.h"
@@ -134,6 +135,13 @@ static inline double kt_counted_share(const struct kt_profile_event *event)
     const struct kt_multiplexing *times = &event->multiplexing;
 
     return times->running_ns < times->enabled_ns ? times->running_ns / times->enabled_ns : 1;
+}
+
+/* A level is what was held at one time. Over time it has a mean, not a sum. */
+static inline bool kt_event_is_level(const struct kt_profile_event *event)
+{
+    return !strcmp(event->unit, "bytes") &&
+           (!strcmp(event->name, "resident") || !strcmp(event->name, "heap"));
 }
 
 /* Finds or adds a frame. */
