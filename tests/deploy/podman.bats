@@ -7,7 +7,7 @@ setup_file() {
     local image
     boot node "$DEPLOY/images"
     for image in $(jq -r '.manifests[].annotations[]' "$DEPLOY/images/index.json" | grep -v pause); do
-        guest podman pull --quiet "oci:/srv/images:$image"
+        guest podman tag "$(guest podman pull --quiet "oci:/srv/images:$image")" "$image"
     done
 }
 
@@ -53,6 +53,14 @@ cgroup_of() {
 @test "a container that was removed at its end keeps its name" {
     guest podman run --rm --network none --name brief localhost/debian-app:1 /app/tally_steps spin 500
     patiently is_billed container_name=brief 0.5
+    guest podman exec ktally ktally cost --store /var/lib/ktally --by container_name | grep -w brief
+}
+
+@test "a program of the host's is named even if it has ended before the agent looks" {
+    guest podman pause ktally
+    guest /srv/bin/tally_steps name on-the-host spin 2000
+    guest podman unpause ktally
+    patiently has_stack comm=on-the-host ';main;'
 }
 
 @test "where the kernel does not want CAP_SYS_ADMIN, the agent works without it" {
