@@ -10,6 +10,8 @@ source "$ROOT/tests/cli/counting.bash"
 DEPLOY=$KT_BUILD/deploy
 STATE=$BATS_FILE_TMPDIR
 GLIBC_START='_start;__libc_start_main[^;]*;[^;]*;main'
+# The rules for musl's own frames are inferred, and an emulator may run out of time for that.
+MUSL_STACK='^top_spin;.*musl[^;]*;main;second_function'
 # Emulated, an agent is always over its budget of CPU time, and would take few samples.
 NO_BUDGET='max-overhead = 100'
 # CAP_BPF, CAP_PERFMON, CAP_SYSLOG, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.

@@ -85,7 +85,7 @@ bill_last_interval() {
 @test "workloads have their names, and whole stacks" {
     kubectl apply -f "$BATS_TEST_DIRNAME/workloads.yaml"
     patiently has_stack workload=checkout "^top_spin;$GLIBC_START;first_function"
-    patiently has_stack workload=indexer '^top_spin;_start;.*main;second_function'
+    patiently has_stack workload=indexer "$MUSL_STACK"
     guest systemctl freeze "$(basename "$(pod_cgroup shop)")" "$(basename "$(pod_cgroup search)")"
     has_stack "pod_name=$(pod_field shop .metadata.name)" first_function
     has_stack container_name=worker second_function

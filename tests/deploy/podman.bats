@@ -35,7 +35,7 @@ cgroup_of() {
     start_container shop localhost/debian-app:1 /app/top_spin
     start_container search --read-only localhost/musl-app:1 /app/top_spin second
     patiently has_stack container_name=shop "^top_spin;$GLIBC_START;first_function"
-    patiently has_stack container_name=search '^top_spin;_start;.*main;second_function'
+    patiently has_stack container_name=search "$MUSL_STACK"
     guest podman pause shop search
     start_container jit localhost/debian-app:1 sh -c 'while /app/jit; do :; done'
     patiently has_stack container_name=jit "^jit;$GLIBC_START;outerCaller;middleCaller;int hotLeaf"
