@@ -130,18 +130,16 @@ static void put_container(const struct kt_name_reading *reading, const struct co
 static int take_member(struct kt_json_walk *walk, const char *key, void *context)
 {
     struct container *container = context;
-    const bool is_start = !strcmp(key, "HasBeenStartedBefore");
-    char *field = !strcmp(key, "id")                              ? container->id
-                  : !strcmp(key, "Name") || !strcmp(key, "names") ? container->name
-                                                                  : NULL;
+    const bool is_start = !strcmp(key, "HasBeenStartedBefore"), is_id = !strcmp(key, "id");
 
-    if (!field && !is_start)
+    if (!is_start && !is_id && strcmp(key, "Name") != 0 && strcmp(key, "names") != 0)
         return kt_json_walk_skip(walk);
     json_auto_t *value = kt_json_walk_take(walk);
     const char *text = json_string_value(json_is_array(value) ? json_array_get(value, 0) : value);
-    if (field && text)
-        snprintf(field, NAME_MAX + 1, "%s", text);
-    container->has_started |= is_start && json_is_true(value);
+    if (is_start)
+        container->has_started = json_is_true(value);
+    else if (text)
+        snprintf(is_id ? container->id : container->name, NAME_MAX + 1, "%s", text);
     return value ? 0 : -1;
 }
 
