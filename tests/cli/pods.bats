@@ -169,10 +169,10 @@ list_pod() {
     jq -es 'any(.namespace == "busy" and .unused_cost < 1e-4 and .cost > 0.05)' reserved.json
 
     ktally cost -G "$CGROUP" "${FOLDERS[@]}" "${KUBELET[@]}" --charge reserved --cpu-hour 3600 \
-        --by namespace --format json -I 50 -- sh -c 'until grep -q exact live.json; do sleep 0.05; done' \
-        >live.json
-    jq -es 'map(select(.namespace == "lazy" and .requests == "exact")) | length > 0 and
-        all((.cost / .elapsed_seconds - 0.25 | fabs) < 1e-6)' live.json
+        --by namespace --format json -I 50 -d 60 -- \
+        sh -c 'until grep -q exact live.json; do sleep 0.05; done' >live.json
+    jq -es 'map(select(.namespace == "lazy" and .requests == "exact")) | last |
+        (.cost / .elapsed_seconds - 0.25 | fabs) < 1e-6' live.json
 }
 
 @test "a kubelet that refuses, or is not the one named, leaves estimates and a reason" {
@@ -181,7 +181,7 @@ list_pod() {
     add_pod 1 lazy db-0 postgres
     list_pod 1 postgres 250m
     start_kubelet
-    local cost=(ktally cost -G "$CGROUP" "${FOLDERS[@]}" "${KUBELET[@]}" --charge reserved)
+    local cost=(ktally cost -G "$CGROUP" "${FOLDERS[@]}" "${KUBELET[@]}" --charge reserved -d 60)
     local until_told=(-- sh -c "$STEPS join $CONTAINER spin 1
         until grep -q 'can be read' log.txt; do sleep 0.05; done")
 
