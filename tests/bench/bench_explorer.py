@@ -1,15 +1,18 @@
-"""The explorer on a day of one host: 8,640 intervals of 10 s, with 20 cgroups, two of them busy.
+"""The explorer on a day of one host: 8,640 intervals of 10 s, with 20 cgroups, two of them sampled.
 
 A real agent records a compile loop and a loaded Redis, sampling so fast that each of its short
 intervals gets the samples of a usual one. Those profiles are then dealt out over the day, in turn.
-A recording of 170 s repeats none. STORE names a folder in which the store is kept between runs.
+RECORD_SECONDS is 30; at 170 none repeats. STORE names a folder that keeps the store between runs.
+Times are taken in Chromium, and include its drawing.
 """
 
+import contextlib
 import gzip
 import itertools
 import json
 import os
 import re
+import subprocess
 import sys
 import tempfile
 import time
@@ -20,12 +23,13 @@ from harness import KTALLY, ROOT, alternate, heading, report, usage_of
 
 sys.path.append(str(ROOT / "tests/browser"))
 from agents import Agent, Cgroup, usages
+from browsers import start_browser
 from explorer_store import Explorer, message
 from pprof import fields, numbers, one
 from servers import eventually
 
 INTERVALS, QUIET_CGROUPS, SPEED_UP = 8640, 18, 500
-SECONDS = float(os.environ.get("RECORD_SECONDS", "170"))
+SECONDS = float(os.environ.get("RECORD_SECONDS", "30"))
 COMPILE = f"cd {ROOT}; while :; do for f in src/*/*.c; do gcc -O2 -D_GNU_SOURCE -Isrc -c -o /dev/null $f; done; done"
 REDIS = """redis-server --port 0 --unixsocket {0}/redis --save '' --dir {0} &
     while :; do redis-benchmark -s {0}/redis -c 8 -r 100000 -n 20000 -q; done"""
@@ -36,9 +40,8 @@ def record(folder: Path) -> None:
     try:
         agent = Agent("-G", cgroup.name, "--store", folder / "recorded", "--interval", f"{10000 // SPEED_UP}ms",
                       "-F", 19 * SPEED_UP, "--max-overhead", 100, "--max-memory", "1G", "--cpu-hour", 0.04).ready()
-        with open(os.devnull, "w") as nowhere:
-            cgroup.start("build.service", "sh", "-c", COMPILE, stderr=nowhere)
-            cgroup.start("redis.service", "sh", "-c", REDIS.format(folder), stdout=nowhere, stderr=nowhere)
+        for unit, script in (("build.service", COMPILE), ("redis.service", REDIS.format(folder))):
+            cgroup.start(unit, "sh", "-c", script, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         time.sleep(SECONDS)
         agent.stop()
     finally:
@@ -63,7 +66,7 @@ def write_day(recorded: Path, store: Path) -> None:
     start = int(time.time()) // 3600 * 3600 - 600 - 10 * INTERVALS
     store.mkdir()
     for number, (usage, profile) in zip(range(1, INTERVALS + 1), itertools.cycle(pairs)):
-        start_ns = (start + 10 * number - 10) * 10**9
+        start_ns = (start + 10 * number - 10) * 10**9 + 10**6
         scale = 10**10 / usage["duration_ns"]
         rows = [{**row, "cpu_ns": int(row["cpu_ns"] * scale), "cost": row["cost"] * scale} for row in usage["rows"]]
         rows += [{**rows[0], "cgroup": f"app{i}.service", "labels": {"unit": f"app{i}.service"},
@@ -88,39 +91,41 @@ def roll_up(store: Path) -> None:
             path.unlink()
 
 
-def timed(work) -> float:
-    start = time.monotonic()
-    work()
-    return time.monotonic() - start
+def open_in_browser(browser, address: str) -> float:
+    """Seconds from asking for the address until the bill, and the graph if it has one, are drawn."""
+    browser.get("about:blank")
+    browser.get(address)
+    return browser.execute_async_script("""const done = arguments[0];
+        const isDrawn = () => document.querySelector("#bill tr") && (!/row=|all=/.test(location.hash) ||
+            document.querySelector("iframe")?.contentDocument?.querySelector("#hottest tr"));
+        const check = () => requestAnimationFrame(() => isDrawn() ? done(performance.now() / 1000) : check());
+        check();""")
 
 
-def measure(store: Path) -> None:
-    explorer = Explorer(store)
-    try:
-        last = json.loads(explorer.get("about.json"))["last"]
-        until = (last // 3600 + 1) * 3600
-        day = {"since": until - 86400, "until": until}
-        report("The store, MiB", f"{sum(path.stat().st_size for path in store.glob('*.gz')) / 2**20:.0f}")
-        opening = timed(lambda: (explorer.get("about.json"), explorer.get("usage.json", by="unit", step=3600, **day)))
-        report("The opening view's answers, just after the start, s", f"{opening:.2f}", "under 1")
-        report("A day's first flame graph, as an estimate, s",
-               f"{timed(partial(explorer.get, 'flame.html', estimate=1, **day)):.2f}", "under 1")
-        report("The exact one that replaces it, s",
-               f"{timed(partial(explorer.get, 'flame.html', **day)):.1f}")
-        asked = {"Redis": {"where": "unit=redis.service"}, "the compiler": {"where": "unit=build.service"},
-                 "everything": {}}
-        times = alternate({name: partial(timed, partial(explorer.get, "flame.html", **day, **query))
-                           for name, query in asked.items()})
-        for name, query in asked.items():
-            size = len(explorer.get("flame.html", **day, **query)) / 2**20
-            report(f"A day's flame graph of {name} ({size:.1f} MiB), s", f"{times[name]:.2f}", "under 1")
+def measure_fresh(browser, store: Path, view: str) -> float:
+    with contextlib.closing(Explorer(store)) as explorer:
+        return open_in_browser(browser, explorer.printed + view)
+
+
+def measure(browser, store: Path) -> None:
+    report("The store, MiB", f"{sum(len(path.read_bytes()) for path in store.rglob('*.gz')) / 2**20:.0f}")
+    fresh = {"A new server: the opening view, s": "", "A new server: with the estimated flame graph, s": "#all=1"}
+    for title, figure in alternate({title: partial(measure_fresh, browser, store, view)
+                                    for title, view in fresh.items()}).items():
+        report(title, f"{figure:.2f}", "under 1")
+    with contextlib.closing(Explorer(store)) as explorer:
+        start = time.monotonic()
+        explorer.get("flame.html")
+        report("A new server: reading all for the exact one, s", f"{time.monotonic() - start:.1f}")
+        views = {"Afterwards: with the exact flame graph of Redis, s": "#by=unit&row=redis.service",
+                 "Afterwards: with that of everything, s": "#all=1"}
+        for title, figure in alternate({title: partial(open_in_browser, browser, explorer.printed + view)
+                                        for title, view in views.items()}).items():
+            report(title, f"{figure:.2f}", "under 1")
         status = Path(f"/proc/{explorer.process.pid}/status").read_text()
         report("The server's memory, MiB", f"{int(status.split('VmRSS:')[1].split()[0]) / 1024:.0f}")
-    finally:
-        explorer.close()
-    if not os.environ.get("WITHOUT_REPORT"):
-        report("ktally report for the same flame graph, s",
-               f"{usage_of([KTALLY, 'report', store, '--by', 'comm', '-o', store.parent / 'day.html']).wall:.1f}")
+    words = [KTALLY, "report", store, "--by", "comm", "-o", store.parent / "day.html"]
+    report("ktally report, for the same flame graph, s", f"{usage_of(words, stderr=subprocess.DEVNULL).wall:.1f}")
 
 
 def main() -> None:
@@ -131,7 +136,8 @@ def main() -> None:
             record(Path(fast))
             write_day(Path(fast) / "recorded", store)
             roll_up(store)
-        measure(store)
+        with start_browser() as browser:
+            measure(browser, store)
 
 
 if __name__ == "__main__":

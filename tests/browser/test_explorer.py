@@ -227,9 +227,8 @@ class Page(PageTest):
 
     def test_a_long_query_shows_its_progress_and_can_be_cancelled(self):
         store = shutil.copytree(self.store, self.folder / "hanging")
-        explorer = self.serve(store)
-        # It comes after the server has listed the store, so only a query's process opens it.
         os.mkfifo(store / "0000000037-20260101T000610Z.pb.gz")
+        explorer = self.serve(store)
         self.visit(explorer, until=END + 10, **WEB)
         self.wait(lambda: "Read 36 of 37 profiles" in self.text("flameTask"))
         self.browser.find_element(By.CSS_SELECTOR, "#flameTask button").click()

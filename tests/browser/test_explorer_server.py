@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import os
+import re
 import shutil
 import socket
 import tempfile
@@ -222,8 +223,8 @@ class Recorded(FleetCase):
         explorer = self.own(Explorer(self.store, "--cpu-hour", 3.6))
 
         def rounded(rows):
-            return sorted([value if name in ("function", "file", "unit") or not value else f"{float(value):.9g}"
-                           for name, value in row.items()] for row in rows)
+            return sorted([f"{float(value):.9g}" if re.fullmatch(r"\d+\.\d+(e-\d+)?", value) else value
+                           for value in row.values()] for row in rows)
 
         expected = table(ktally("report", self.store, "--format", "csv", "--by", "unit", "--cpu-hour", 3.6))
         self.assertGreater(len(expected), 3)

@@ -1,6 +1,7 @@
 #include "fleet/explorer/stores.h"
 
 #include <stdatomic.h>
+#include <sys/stat.h>
 
 #include "base/lock.h"
 #include "fleet/explorer/digest_sum.h"
@@ -113,6 +114,7 @@ static void *read_files(void *context)
 {
     struct batch *batch = context;
     char path[PATH_MAX];
+    struct stat status;
     struct kt_error ignored;
 
     for (size_t i; (i = atomic_fetch_add(&batch->next, 1)) < batch->count;) {
@@ -121,7 +123,9 @@ static void *read_files(void *context)
 
         kt_interval_path(path, batch->stores->folders[file->store], file->interval,
                          KT_PART_PROFILE);
-        kt_profile_load(path, NULL, &profile, &ignored);
+        /* Opening anything else could wait for ever, and only a query can be cancelled. */
+        if (!stat(path, &status) && S_ISREG(status.st_mode))
+            kt_profile_load(path, NULL, &profile, &ignored);
         KT_LOCK(&batch->lock);
         remember(batch->stores, file, profile);
     }

@@ -28,14 +28,18 @@ export class Flame {
         this.#frame = this.#address = null;
     }
 
-    /** Each page gets a new frame, since loading another into one would add to the history. */
-    open(page, fragment) {
+    /**
+     * Each page gets a new frame, since loading another into one would add to the history.
+     * Resolves once the graph is drawn.
+     */
+    async open(page, fragment) {
         this.clear();
         this.#address = URL.createObjectURL(page);
         const frame = element("iframe", { title: "Flame graph", src: this.#addressOf(fragment) });
         this.#place.append(frame);
         this.#frame = frame;
-        frame.onload = () => frame.contentWindow.addEventListener("viewchange", ({ detail }) =>
+        await new Promise(resolve => frame.onload = resolve);
+        frame.contentWindow.addEventListener("viewchange", ({ detail }) =>
             this.#onView(this.#fragment() || null, detail.push));
     }
 

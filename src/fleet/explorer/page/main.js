@@ -93,15 +93,15 @@ function renderUsage() {
 /** While the server has many files to read, it first gives an estimate from a few of them. */
 async function loadFlame(ask, query) {
     const open = page => {
-        flame.open(page, view.graph);
         ui.estimate.hidden = page.stride === 1;
         ui.estimate.textContent = `An estimate, from 1 profile in ${page.stride}`;
+        return flame.open(page, view.graph);
     };
     // A rare row may have no samples in those few, and then nothing to compare.
     const first = await ask("flame.html", { ...query, estimate: 1 }, "blob")
         .catch(error => error.status === 400 ? null : Promise.reject(error));
-    if (first) open(first);
-    if (first?.stride !== 1) open(await ask("flame.html", query, "blob"));
+    if (first) await open(first);
+    if (first?.stride !== 1) await open(await ask("flame.html", query, "blob"));
 }
 
 function renderFlame() {
