@@ -1,7 +1,8 @@
 """A made-up store whose every figure is known, and `ktally serve` on it.
 
 It holds 36 intervals of 10 s. Halfway, the host's label `version` goes from v1 to v2, in which
-`render` takes three times as long. A CPU second costs 0.01, and a GiB-hour 0.36.
+`render` takes three times as long. A function holds 256 MiB for each of its CPU seconds.
+A CPU second costs 0.01, and a GiB-hour 0.36.
 """
 
 import gzip
@@ -22,11 +23,12 @@ HALF, END = START + 180, START + 360
 ODD = "<img src=x onerror=\"document.title='run'\">&'); DROP TABLE ktally_usage_v1; --\\ #é"
 PERIOD_NS = 10**7
 TYPES = [("samples", "count"), ("cpu-clock", "nanoseconds"), ("off-cpu", "nanoseconds"), ("runnable", "nanoseconds"),
-         ("page-faults", "count"), ("unheard-of", "bytes")]
+         ("page-faults", "count"), ("unheard-of", "bytes"), ("resident_samples", "count"), ("resident", "bytes")]
 EVENTS = [{"name": "cpu-clock", "total": "cpu-clock", "samples": "samples", "period": PERIOD_NS},
           {"name": "off-cpu", "total": "off-cpu"}, {"name": "runnable", "total": "runnable"},
           {"name": "page-faults", "total": "page-faults", "read_at": "samples"},
-          {"name": "unheard-of", "total": "unheard-of"}]
+          {"name": "unheard-of", "total": "unheard-of"},
+          {"name": "resident", "total": "resident", "samples": "resident_samples"}]
 
 
 def workloads(version):
@@ -85,9 +87,10 @@ def write_store(store, host="alpha", currency="EUR", intervals=INTERVALS):
             seconds = sum(stacks.values())
             rows.append({"cgroup": cgroup, "is_cgroup": True, "labels": own, "cpu_ns": int(seconds * 1e9),
                          "gib_hours": 1 / 360, "cost": seconds / 100 + 0.001, "extra_cost": 0.001, "counts": {}})
-            samples += [(stack, labels, [int(100 * cpu), int(cpu * 1e9), 0, 10**6, 50, 4096])
+            samples += [(stack, labels, [int(100 * cpu), int(cpu * 1e9), 0, 10**6, 50, 4096,
+                                         int(256 * cpu), int(cpu * 2**28)])
                         for stack, cpu in stacks.items()]
-            samples.append(("main;accept", {**labels, "wait": "poll"}, [0, 0, 5 * 10**9, 0, 0, 0]))
+            samples.append(("main;accept", {**labels, "wait": "poll"}, [0, 0, 5 * 10**9, 0, 0, 0, 0, 0]))
         usage = {"version": 2, "host": host, "labels": {"version": version}, "start_ns": start_ns,
                  "duration_ns": 10**10, "currency": currency, "has_memory": True, "memory_priced": True,
                  "events": [], "rows": rows}

@@ -143,6 +143,18 @@ class Store(Answers, unittest.TestCase):
         mixed = self.serve(self.store, write_store(self.folder / "gamma", "gamma", "USD"))
         self.assertIn(b"do not add up", mixed.ask("usage.json")[1])
 
+    def test_a_level_has_its_mean_over_each_hosts_time_and_hosts_add(self):
+        brief = write_store(self.folder / "brief", "brief", intervals=4)
+        both = self.serve(self.store, brief)
+
+        def mib(**query):
+            rows = table(both.get("functions.csv", split="none", value="resident", **query))
+            return {row["function"]: float(row["self"]) / 2**20 for row in rows}["render"]
+
+        self.assertAlmostEqual(mib(where="host=alpha"), 512)
+        self.assertAlmostEqual(mib(where="host=alpha", since=HALF - 30, until=HALF + 10), 384)
+        self.assertAlmostEqual(mib(), 1024)
+
     def test_the_page_gets_the_dearest_rows_and_the_sum_of_the_others(self):
         store = self.copy()
         first = min(store.glob("*.usage.json.gz"))

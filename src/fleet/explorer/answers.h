@@ -31,14 +31,13 @@ kt_answerer kt_answer_usage, kt_answer_usage_csv;
 /* The profile: as the flame graph's page, as CSV with a row for each function, or as pprof. */
 kt_answerer kt_answer_flame, kt_answer_functions_csv, kt_answer_pprof;
 
-struct kt_cpu_price {
-    struct kt_price hour;
+struct kt_rates {
+    struct kt_price cpu_hour, gib_hour;
     char currency[16];
     uint64_t first_unix_ns; /* when that usage begins; 0 if there is none */
 };
 
-/* Finds what a CPU-hour cost in the usage that the question chooses. */
-int kt_find_cpu_price(const struct kt_asking *asking, struct kt_cpu_price *price,
-                      struct kt_error *err);
+/* Finds what a CPU-hour and a GiB-hour cost in the usage that the question chooses. */
+int kt_find_rates(const struct kt_asking *asking, struct kt_rates *rates, struct kt_error *err);
 
 #endif

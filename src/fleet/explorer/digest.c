@@ -165,6 +165,12 @@ int kt_digest_add(struct kt_digest *digest, const struct kt_profile *profile,
     *interval = (struct kt_digested){.span = kt_profile_span(profile)};
     if (!frame_ids || (!digest->frames && !(digest->frames = kt_profile_new())))
         return kt_fail_memory(err);
+    if (kt_profile_row_count(profile)) {
+        const struct kt_row row = kt_profile_row(profile, 0);
+        const struct kt_labels labels = {row.labels, row.label_count};
+        if (!(interval->host = kt_intern_string(&digest->lists, kt_labels_text(labels, "host"))))
+            return kt_fail_memory(err);
+    }
     if (keep_frames(digest, profile, frame_ids, err))
         return -1;
     if (!keep_events(digest, profile, interval) || !keep_notes(digest, profile, interval) ||

@@ -29,6 +29,7 @@ struct kt_digest_event {
 /* One interval. */
 struct kt_digested {
     struct kt_span span;
+    const char *host; /* the digest's own copy of its label; NULL if it has no rows */
     uint32_t events, multiplexing, losses, comments; /* ids in the digest's `lists` */
     struct kt_bytes rows; /* in LEB128: each row's number, then its values */
 };

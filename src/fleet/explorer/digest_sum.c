@@ -8,14 +8,14 @@ static void part_free(struct kt_digest_part *part)
     kt_vec_free(&part->seen);
     kt_vec_free(&part->values);
     kt_vec_free(&part->places);
-    *part = (struct kt_digest_part){0};
 }
 
 void kt_digest_sum_free(struct kt_digest_sum *sum)
 {
     kt_profile_free(sum->result);
-    for (size_t i = 0; i < sum->part_count; i++)
-        part_free(&sum->parts[i]);
+    KT_VEC_EACH (part, &sum->parts)
+        part_free(part);
+    kt_vec_free(&sum->parts);
 }
 
 /* What a part's rows share on their way into its profile. */
@@ -23,6 +23,7 @@ struct emitter {
     const struct kt_digest_sum *sum;
     const struct kt_digest_part *part;
     struct kt_value values[2 * KT_PROFILE_MAX_EVENTS]; /* by the digest's column */
+    double divisors[2 * KT_PROFILE_MAX_EVENTS];        /* likewise: a level's time, or 0 */
     uint32_t *frame_ids;                               /* by the digest's frame: the new id + 1 */
     KT_VEC(uint32_t) stack;
 };
@@ -67,9 +68,12 @@ static int emit_row(struct emitter *emitter, size_t place, struct kt_error *err)
         return 0;
     if (emit_stack(emitter, row->stack, err))
         return -1;
-    for (size_t column = 0; column < width; column++)
-        emitter->values[column].amount =
-            (double)sum->stride * part->values.items[place * width + column];
+    for (size_t column = 0; column < width; column++) {
+        const double amount = part->values.items[place * width + column];
+        emitter->values[column].amount = emitter->divisors[column] > 0
+                                             ? amount / emitter->divisors[column]
+                                             : amount * (double)sum->stride;
+    }
 
     const struct kt_sample sample = {
         .frames = emitter->stack.items,
@@ -80,6 +84,29 @@ static int emit_row(struct emitter *emitter, size_t place, struct kt_error *err)
         .values = emitter->values,
         .value_count = width};
     return kt_profile_add_sample(part->profile, &sample, err);
+}
+
+static bool is_level(const struct kt_digest_event *event)
+{
+    return kt_event_is_level(&(struct kt_profile_event){event->name, .unit = event->unit});
+}
+
+/* How long the host measured this event. Where two agents overlap, the time counts once. */
+static double covered_ns(const struct kt_digest_sum *sum, const char *host, const char *name)
+{
+    uint64_t total = 0, start = UINT64_MAX, end = 0;
+
+    KT_VEC_EACH (part, &sum->parts) {
+        KT_DIGEST_LIST(struct kt_digest_event, events, &sum->digest->lists, part->events);
+        for (size_t i = 0; part->host == host && i < events_count; i++) {
+            if (events[i].name != name)
+                continue;
+            total += part->covered_ns;
+            start = KT_MIN(start, part->span.start_unix_ns);
+            end = KT_MAX(end, part->span.start_unix_ns + part->span.duration_ns);
+        }
+    }
+    return (double)KT_MAX(KT_MIN(total, end - start), 1);
 }
 
 /* Finds the profile's columns, and gives it the rest of what the intervals said of their events. */
@@ -94,6 +121,11 @@ static void emit_events(struct emitter *emitter)
         emitter->values[events[i].total].column = columns.total;
         if (sampled)
             emitter->values[events[i].samples].column = columns.samples;
+        if (is_level(&events[i]))
+            emitter->divisors[events[i].total] =
+                covered_ns(emitter->sum, part->host, events[i].name);
+        if (sampled)
+            emitter->divisors[events[i].samples] = emitter->divisors[events[i].total];
         /* As in a merge: periods that the kernel chose have nothing in common. */
         if (events[i].mixed_rates || (part->intervals > 1 && sampled && !events[i].period &&
                                       strcmp(events[i].unit, "nanoseconds") != 0))
@@ -126,30 +158,20 @@ static int finish_part(struct kt_digest_sum *sum, struct kt_digest_part *part, s
     return earlier ? kt_profile_merge(sum->result, earlier, NULL, err) : 0;
 }
 
-static int finish_parts(struct kt_digest_sum *sum, struct kt_error *err)
-{
-    for (size_t i = 0; i < sum->part_count; i++) {
-        if (finish_part(sum, &sum->parts[i], err))
-            return -1;
-        part_free(&sum->parts[i]);
-    }
-    sum->part_count = 0;
-    return 0;
-}
-
 static int find_part(struct kt_digest_sum *sum, uint32_t id, struct kt_digest_part **part,
                      struct kt_error *err)
 {
     KT_DIGEST_LIST(struct kt_digest_event, events, &sum->digest->lists, id);
     struct kt_event_columns columns;
 
-    for (*part = sum->parts; *part < sum->parts + sum->part_count; ++*part)
-        if ((*part)->events == id)
+    KT_VEC_EACH (known, &sum->parts) {
+        *part = known;
+        if (known->events == id && known->host == sum->host)
             return 0;
-    if (sum->part_count == KT_DIGEST_MAX_PARTS && finish_parts(sum, err))
-        return -1;
-    *part = &sum->parts[sum->part_count++];
-    (*part)->events = id;
+    }
+    if (!kt_vec_push(&sum->parts, (struct kt_digest_part){id, .host = sum->host}))
+        return kt_fail_memory(err);
+    *part = &sum->parts.items[sum->parts.count - 1];
     if (!((*part)->profile = kt_profile_new()))
         return kt_fail_memory(err);
     for (size_t i = 0; i < events_count; i++)
@@ -192,11 +214,19 @@ static double take_amount(struct kt_cursor *cursor)
     return amount;
 }
 
-static bool add_rows(struct kt_digest_part *part, size_t row_count,
+static bool add_rows(struct kt_digest_part *part, const struct kt_digest *digest,
                      const struct kt_digested *interval)
 {
     const size_t width = kt_profile_column_count(part->profile);
+    const size_t row_count = kt_intern_count(&digest->rows);
+    KT_DIGEST_LIST(struct kt_digest_event, events, &digest->lists, part->events);
+    double weights[2 * KT_PROFILE_MAX_EVENTS] = {0};
 
+    for (size_t i = 0; i < events_count; i++) {
+        weights[events[i].total] = is_level(&events[i]) ? (double)interval->span.duration_ns : 1;
+        if (events[i].samples != KT_NO_COLUMN)
+            weights[events[i].samples] = weights[events[i].total];
+    }
     if (!kt_vec_reserve(&part->places, row_count))
         return false;
     while (part->places.count < row_count)
@@ -213,7 +243,8 @@ static bool add_rows(struct kt_digest_part *part, size_t row_count,
             memset(part->values.items + (*place - 1) * width, 0, width * sizeof(double));
         }
         for (size_t column = 0; column < width; column++)
-            part->values.items[(*place - 1) * width + column] += take_amount(&rows);
+            part->values.items[(*place - 1) * width + column] +=
+                weights[column] * take_amount(&rows);
     }
     return true;
 }
@@ -223,18 +254,28 @@ int kt_digest_sum_add(struct kt_digest_sum *sum, const struct kt_digested *inter
 {
     struct kt_digest_part *part;
 
+    sum->host = interval->host ? interval->host : sum->host;
     if (find_part(sum, interval->events, &part, err) ||
         add_notes(part->profile, sum, interval, err))
         return -1;
     part->intervals++;
-    return add_rows(part, kt_intern_count(&sum->digest->rows), interval) ? 0 : kt_fail_memory(err);
+    part->covered_ns += interval->span.duration_ns;
+    part->span = kt_profile_span(part->profile);
+    return add_rows(part, sum->digest, interval) ? 0 : kt_fail_memory(err);
 }
 
 int kt_digest_sum_finish(struct kt_digest_sum *sum, struct kt_profile **profile,
                          struct kt_error *err)
 {
-    if (finish_parts(sum, err))
-        return -1;
+    /* Parts that all span the whole time simply add up in a merge, even in their levels. */
+    KT_VEC_EACH (part, &sum->parts)
+        kt_profile_cover(sum->parts.items[0].profile, part->span.start_unix_ns,
+                         part->span.duration_ns);
+    KT_VEC_EACH (part, &sum->parts)
+        kt_profile_set_span(part->profile, kt_profile_span(sum->parts.items[0].profile));
+    KT_VEC_EACH (part, &sum->parts)
+        if (finish_part(sum, part, err))
+            return -1;
     *profile = sum->result ? KT_TAKE(sum->result) : kt_profile_new();
     return *profile ? 0 : kt_fail_memory(err);
 }

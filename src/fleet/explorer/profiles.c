@@ -13,7 +13,7 @@ struct study {
     struct kt_view view;
     struct kt_diff diff;
     struct kt_formula_list formulas;
-    struct kt_cpu_price price;
+    struct kt_rates rates;
 };
 
 static void study_free(struct study *study)
@@ -68,8 +68,8 @@ static void remark_on_span(const struct kt_asking *asking, const struct study *s
 
     if (!kt_profile_row_count(study->profile))
         kt_notice(&asking->notices, "there are no samples of this row in this period");
-    else if (study->price.first_unix_ns &&
-             span.start_unix_ns > study->price.first_unix_ns + KT_NS_PER_SECOND)
+    else if (study->rates.first_unix_ns &&
+             span.start_unix_ns > study->rates.first_unix_ns + KT_NS_PER_SECOND)
         kt_notice(&asking->notices, "the bill begins earlier than the profiles, which begin at %s",
                   kt_spell_time(from, span.start_unix_ns));
 }
@@ -79,20 +79,21 @@ static int prepare(const struct kt_asking *asking, struct study *study, struct k
     const struct kt_filter *filter = &asking->question->filter;
 
     if (load_by_function(asking, filter, &study->profile, err) ||
-        kt_view_init(&study->view, study->profile, filter->keys, filter->key_count, NULL, err) ||
+        kt_view_init(&study->view, study->profile, filter->keys, filter->key_count,
+                     asking->question->value, err) ||
         (asking->question->compares && compare(asking, study, err)) ||
         kt_formula_list_add_builtin(&study->formulas, study->profile, err))
         return -1;
     if (kt_profile_cpu_column(study->profile) != KT_NO_COLUMN &&
-        kt_find_cpu_price(asking, &study->price, err))
+        kt_find_rates(asking, &study->rates, err))
         kt_notice(&asking->notices, "the functions have no prices: %s", err->message);
     remark_on_span(asking, study);
     return 0;
 }
 
-static const double *cpu_hour_of(const struct study *study)
+static const double *amount_of(const struct kt_price *price)
 {
-    return study->price.hour.given ? &study->price.hour.amount : NULL;
+    return price->given ? &price->amount : NULL;
 }
 
 int kt_answer_flame(const struct kt_asking *asking, struct kt_error *err)
@@ -105,8 +106,8 @@ int kt_answer_flame(const struct kt_asking *asking, struct kt_error *err)
     const struct kt_flame_options options = {.view = &study.view,
                                              .formulas = &study.formulas,
                                              .diff = study.base ? &study.diff : NULL,
-                                             .cpu_hour = cpu_hour_of(&study),
-                                             .currency = study.price.currency,
+                                             .cpu_hour = amount_of(&study.rates.cpu_hour),
+                                             .currency = study.rates.currency,
                                              .embedded = asking->question->embedded};
     return kt_flame_write_html(asking->out, study.profile, &options, err);
 }
@@ -123,7 +124,7 @@ int kt_answer_functions_csv(const struct kt_asking *asking, struct kt_error *err
                                       .format = KT_TABLE_CSV,
                                       .formulas = &study.formulas,
                                       .diff = study.base ? &study.diff : NULL,
-                                      .cpu_hour = cpu_hour_of(&study)};
+                                      .cpu_hour = amount_of(&study.rates.cpu_hour)};
     table.order = kt_function_table_usual_order(&table);
     return kt_function_table_write(asking->out, &table, err);
 }

@@ -65,6 +65,8 @@ static int set(struct kt_question *question, const char *name, const char *value
         return kt_fail_usage(err, "give one label, and choose by the others with 'where'");
     if (!strcmp(name, "by"))
         question->by = strcmp(value, "cgroup") ? value : NULL;
+    else if (!strcmp(name, "value"))
+        question->value = value;
     else if (!strcmp(name, "id"))
         question->id = value;
     else if (!strcmp(name, "estimate"))

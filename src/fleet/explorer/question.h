@@ -14,6 +14,7 @@ struct kt_question {
     bool compares;     /* with the base */
     const char *by;    /* the label that names a bill's rows; NULL for the cgroup */
     uint64_t step_ns;  /* of a trend; 0 for one sum */
+    const char *value; /* the event that weighs stacks; NULL for the first */
     const char *id;    /* under which the asker can follow its progress; may be NULL */
     bool may_estimate; /* rather than wait for many files */
     bool embedded;     /* the flame graph is for the explorer's own page */

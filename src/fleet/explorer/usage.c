@@ -88,12 +88,16 @@ static int load(struct trend *trend, const struct kt_asking *asking, const char 
     return 0;
 }
 
-int kt_find_cpu_price(const struct kt_asking *asking, struct kt_cpu_price *price,
-                      struct kt_error *err)
+static struct kt_price rate_of(double cost, double hours)
+{
+    return cost > 0 && hours > 0 ? (struct kt_price){true, cost / hours} : (struct kt_price){0};
+}
+
+int kt_find_rates(const struct kt_asking *asking, struct kt_rates *rates, struct kt_error *err)
 {
     const struct kt_asking quiet = {asking->archive, .question = asking->question};
     KT_CLEANUP(trend_free) struct trend trend = {0};
-    double cost = 0, seconds = 0;
+    double cpu_cost = 0, cpu_hours = 0, memory_cost = 0, gib_hours = 0;
 
     /* No usage has this label, so idle time keeps its own row and all the rest shares one. */
     if (load(&trend, &quiet, "__none", 0, err))
@@ -101,13 +105,16 @@ int kt_find_cpu_price(const struct kt_asking *asking, struct kt_cpu_price *price
     KT_VEC_EACH (row, &trend.total.rows) {
         if (!kt_bill_row_is_usage(row) && strcmp(row->name, KT_BILL_NO_LABEL) != 0)
             continue;
-        cost += row->cost - row->extra_cost;
-        seconds += row->cpu_seconds;
+        cpu_cost += row->cost - row->extra_cost;
+        cpu_hours += row->cpu_seconds / 3600;
+        memory_cost += row->extra_cost - row->unused.cost;
+        gib_hours += row->gib_hours;
     }
-    price->hour.given = cost > 0 && seconds > 0;
-    price->hour.amount = price->hour.given ? 3600 * cost / seconds : 0;
-    price->first_unix_ns = trend.first_unix_ns;
-    memcpy(price->currency, trend.currency, sizeof(price->currency));
+    rates->cpu_hour = rate_of(cpu_cost, cpu_hours);
+    rates->gib_hour = asking->archive->prices->gib_hour.given ? asking->archive->prices->gib_hour
+                                                              : rate_of(memory_cost, gib_hours);
+    rates->first_unix_ns = trend.first_unix_ns;
+    memcpy(rates->currency, trend.currency, sizeof(rates->currency));
     return 0;
 }
 
