@@ -19,17 +19,19 @@ def message(*fields):
                     varint(number << 3 | 2) + varint(len(value)) + value for number, value in fields)
 
 
-def encode_profile(rows, start_ns, duration_ns, lost):
+def encode_profile(rows, start_ns, duration_ns, lost, level):
     strings, functions = {"": 0}, {}
 
     def string(text):
         return strings.setdefault(text, len(strings))
 
     event = {"name": "cpu-clock", "total": "cpu_clock", "samples": "samples", "period": PERIOD}
+    if level:
+        event.update(name="resident", total="resident", period=0)
     comments = ["ktally.format 1", f"ktally.event {json.dumps(event)}"]
     comments += [f'ktally.loss {json.dumps({"kind": "truncated", "reason": "depth", "count": lost})}'] * bool(lost)
     fields = [(1, message((1, string(name)), (2, string(unit))))
-              for name, unit in (("samples", "count"), ("cpu_clock", "nanoseconds"))]
+              for name, unit in (("samples", "count"), (event["total"], "bytes" if level else "nanoseconds"))]
     fields += [(9, start_ns), (10, duration_ns), *((13, string(comment)) for comment in comments)]
     for labels, stack, count in rows:
         places = [(1, functions.setdefault(name, len(functions) + 1)) for name in stack.split(";")[::-1]]
@@ -40,10 +42,10 @@ def encode_profile(rows, start_ns, duration_ns, lost):
     return message(*fields, *((6, text.encode()) for text in strings))
 
 
-def add_interval(store, rows, end_ns=None, host="h", labels=None, lost=0):
-    """Each row is its labels, a folded stack and a count of samples."""
+def add_interval(store, rows, end_ns=None, host="h", labels=None, lost=0, level=False, seconds=10):
+    """Each row is its labels, a folded stack and a count of samples, of CPU time or of resident memory."""
     store.mkdir(exist_ok=True)
-    end_ns, duration_ns, labels = end_ns or time.time_ns(), 10**10, labels or {}
+    end_ns, duration_ns, labels = end_ns or time.time_ns(), seconds * 10**9, labels or {}
     sequence = max((int(path.name[:10]) for path in store.glob("*.usage.json.gz")), default=0) + 1
     name = time.strftime(f"{sequence:010}-%Y%m%dT%H%M%SZ", time.gmtime(end_ns // 10**9))
     usage = {"version": 2, "host": host, "labels": labels, "start_ns": end_ns - duration_ns, "duration_ns": duration_ns,
@@ -51,4 +53,4 @@ def add_interval(store, rows, end_ns=None, host="h", labels=None, lost=0):
              "rows": [{"cgroup": "a", "is_cgroup": True, "labels": {}, "cpu_ns": 10**9, "gib_hours": 0, "cost": 1, "counts": {}}]}
     rows = [({"host": host, **labels, **own}, stack, count) for own, stack, count in rows]
     (store / f"{name}.usage.json.gz").write_bytes(gzip.compress(json.dumps(usage).encode()))
-    (store / f"{name}.pb.gz").write_bytes(gzip.compress(encode_profile(rows, end_ns - duration_ns, duration_ns, lost)))
+    (store / f"{name}.pb.gz").write_bytes(gzip.compress(encode_profile(rows, end_ns - duration_ns, duration_ns, lost, level)))

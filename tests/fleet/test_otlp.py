@@ -126,6 +126,12 @@ class Export(FleetCase):
                                         "k8s.container.name": "nginx", "container.id": POD["container"], "unit": POD["unit"]})
         self.assertEqual((pod.attributes, pod.value), ({"thread.name": "a", "wait": "queued", "behind": "q"}, 3 * PERIOD))
 
+    def test_resident_memory_is_memory_in_use(self):
+        add_interval(self.store, [({"cgroup": "a", "memory": "anon"}, "main", 2)], level=True)
+        self.agent("--otlp", self.serve(), "--interval", "1h").until("ktally_sink_sent_intervals_total")
+        self.assertEqual([(sample.type, sample.attributes, sample.value) for sample in self.taken],
+                         [("inuse_space:bytes:inuse_space:bytes", {"memory": "anon"}, 2000)])
+
     def test_splits_a_large_interval_and_resumes_after_a_restart(self):
         rows = [({"cgroup": "a"}, f"main;f{i % 200};g{i // 200}", 1) for i in range(17000)]
         add_interval(self.store, rows + [({"cgroup": "b"}, f"main;{'wide' * 200}{i}", 1) for i in range(3000)])

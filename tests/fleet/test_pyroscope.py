@@ -118,6 +118,13 @@ class Push(FleetCase):
         self.assertEqual([labels[key] for key in ("namespace", "pod_name", "container_name", "workload")],
                          ["shop", POD["pod_name"], "nginx", "web"])
 
+    def test_resident_memory_is_memory_in_use(self):
+        add_interval(self.store, [({"cgroup": "a", "memory": kind}, "main", 2) for kind in ("anon", "cache")], level=True)
+        self.agent("--pyroscope", self.serve(), "--interval", "1h").until("ktally_sink_sent_intervals_total")
+        ((labels, profile),) = self.server.taken
+        self.assertEqual((labels["__name__"], profile.types), ("memory", [("inuse_space", "bytes")]))
+        self.assertEqual(profile.samples, [(["main"], [2000], {"memory": kind}) for kind in ("anon", "cache")])
+
     def test_a_timeout_is_counted_and_not_repeated(self):
         add_interval(self.store, [({"cgroup": name}, "main", 1) for name in "abc"])
         broken = b"upstream connect error or disconnect/reset before headers. reset reason: connection termination"

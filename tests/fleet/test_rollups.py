@@ -103,6 +103,17 @@ class Single(RollupCase):
             self.server.sql(f"INSERT INTO ktally_rollups_v1 ({', '.join(columns)}) SELECT {doubled} FROM made WHERE {rows}")
             self.assertEqual(folded("--clickhouse", self.server.url), {stack: factor * n for stack, n in expected.items()})
 
+    def test_a_level_is_a_mean_over_time_and_a_sum_over_hosts(self):
+        for host, end, seconds, rows in (("a", 10, 10, {"main;kept": 8, "main;freed": 4}), ("a", 40, 30, {"main;kept": 16}),
+                                         ("b", 700, 10, {"main;kept": 100})):
+            add_interval(self.folder / host, [({"comm": "app", "memory": "anon"}, *row) for row in rows.items()],
+                         (MIDNIGHT + end) * 10**9, host, level=True, seconds=seconds)
+        self.roll_up(self.folder / "a", 1)
+        self.deliver(self.folder / "b").kill()
+        for words, kept in (((), 114000), (("--where", "host=a"), 14000)):
+            self.assertEqual(folded("--clickhouse", self.server.url, "--value", "resident", "--by", "memory", *words),
+                             {"anon;main;kept": kept, "anon;main;freed": 1000})
+
     def test_profiles_and_bills_expire_apart(self):
         now = int(time.time())
         store = self.record("a", "eu", [now - days * DAY for days in (40, 10, 1)])

@@ -19,13 +19,14 @@
 
 struct sum {
     uint32_t group, stack;
-    uint64_t samples, total;
+    double samples, total;
 };
 
 /* One event with one set of labels. */
 struct group {
     struct kt_event_columns columns;
     size_t first_label, label_count;
+    bool is_level;
 };
 
 struct stack {
@@ -152,8 +153,8 @@ static bool add_to_sum(struct loader *loader)
         (!number(&loader->group_ids, pair ^ stack, &sum.group) ||
          !number(&loader->stack_ids, stack, &sum.stack) || !kt_vec_push(&loader->sums, sum)))
         return false;
-    loader->sums.items[index].samples += kt_query_u64(query);
-    loader->sums.items[index].total += kt_query_u64(query);
+    loader->sums.items[index].samples += (double)kt_query_u64(query);
+    loader->sums.items[index].total += (double)kt_query_u64(query);
     return true;
 }
 
@@ -202,6 +203,8 @@ static int read_group(struct loader *loader, struct kt_error *err)
         return -1;
     if (sampled && !period)
         kt_profile_mix_rates(loader->profile, group.columns.total);
+    group.is_level =
+        kt_event_is_level(kt_profile_column_event(loader->profile, group.columns.total));
     if (wanted)
         loader->groups[index] = group;
     return 0;
@@ -231,6 +234,57 @@ static int load_groups(struct loader *loader, struct kt_error *err)
         if (read_group(loader, err))
             return -1;
     return 0;
+}
+
+/* The sums of a level's stacks, each interval weighed by its share of its host's time. */
+static void put_means(struct loader *loader)
+{
+    FILE *sql = loader->query.sql;
+
+    fputs(
+        "SELECT pair, sum(taken_ns / covered_ns), sum(amount_ns / covered_ns) FROM (SELECT host, "
+        "bitXor(hash, stack) AS pair, sum(taken * toFloat64(duration_ns)) AS taken_ns, "
+        "sum(amount * toFloat64(duration_ns)) AS amount_ns FROM ktally_samples_v1 FINAL ARRAY JOIN "
+        "stacks AS stack, samples AS taken, totals AS amount, "
+        "arrayResize(emptyArrayUInt64(), length(stacks), cityHash64(",
+        sql);
+    put_keys(loader);
+    fputs(")) AS hash", sql);
+    put_conditions(loader, false);
+    fputs(" AND unit = 'bytes' GROUP BY host, pair) AS held ANY LEFT JOIN (SELECT host, "
+          "sum(duration_ns) AS covered_ns FROM ktally_samples_v1 FINAL",
+          sql);
+    put_conditions(loader, true);
+    fputs(" GROUP BY host) AS spans USING host WHERE covered_ns > 0 GROUP BY pair", sql);
+}
+
+/*
+ * A level, such as resident memory, is a mean over each host's time, and the hosts' means add. So
+ * its sums are replaced. Roll-ups cannot serve here, since they do not tell hosts apart.
+ */
+static int load_levels(struct loader *loader, struct kt_error *err)
+{
+    struct kt_query *query = &loader->query;
+    bool any = false;
+
+    KT_VEC_EACH (sum, &loader->sums)
+        any |= loader->groups[sum->group].is_level;
+    if (!any)
+        return 0;
+    kt_cover_free(&loader->cover);
+    loader->source = KT_SOURCE_ROWS;
+    put_means(loader);
+    if (kt_query_run(query, NULL, err))
+        return -1;
+    while (kt_query_more(query)) {
+        uint32_t index;
+        const bool known = read_known_id(query, &loader->pairs, &index);
+        const double samples = kt_query_real(query), total = kt_query_real(query);
+        struct sum *sum = known ? &loader->sums.items[index] : NULL;
+        if (sum && loader->groups[sum->group].is_level)
+            *sum = (struct sum){sum->group, sum->stack, samples, total};
+    }
+    return kt_query_check(query, err);
 }
 
 static bool number_frame(struct loader *loader, uint64_t id, uint32_t *dense)
@@ -344,8 +398,8 @@ static int add_sum(struct loader *loader, const struct sum *sum, struct kt_error
     static const struct kt_frame lost = {.function = "[lost]", .kind = KT_FRAME_MARKER};
     const struct group *group = &loader->groups[sum->group];
     const struct stack *stack = &loader->stacks[sum->stack];
-    const struct kt_value values[] = {{group->columns.total, (double)sum->total},
-                                      {group->columns.samples, (double)sum->samples}};
+    const struct kt_value values[] = {{group->columns.total, sum->total},
+                                      {group->columns.samples, sum->samples}};
     uint32_t marker;
     const struct kt_sample sample = {
         .frames = stack->found ? loader->links.items + stack->first : &marker,
@@ -358,9 +412,9 @@ static int add_sum(struct loader *loader, const struct sum *sum, struct kt_error
 
     if (group->columns.total == KT_NO_COLUMN)
         return kt_fail(err, "rows were deleted from ClickHouse during the query; try again");
-    if (!stack->found &&
-        (kt_profile_add_frame(loader->profile, &lost, &marker, err) ||
-         kt_profile_add_loss(loader->profile, "lost", "stack_deleted", sum->samples, err)))
+    if (!stack->found && (kt_profile_add_frame(loader->profile, &lost, &marker, err) ||
+                          kt_profile_add_loss(loader->profile, "lost", "stack_deleted",
+                                              (uint64_t)sum->samples, err)))
         return -1;
     return kt_profile_add_sample(loader->profile, &sample, err);
 }
@@ -433,8 +487,8 @@ static int load(const char *url, const struct kt_filter *filter, struct kt_profi
         return kt_fail_memory(err);
     for (size_t i = 0; i < kt_intern_count(&loader.group_ids); i++)
         loader.groups[i].columns.total = KT_NO_COLUMN;
-    if (for_each_source(&loader, load_groups, err) || load_stacks(&loader, err) ||
-        load_frames(&loader, err))
+    if (for_each_source(&loader, load_groups, err) || load_levels(&loader, err) ||
+        load_stacks(&loader, err) || load_frames(&loader, err))
         return -1;
     link_stacks(&loader);
     KT_VEC_EACH (sum, &loader.sums)

@@ -161,8 +161,8 @@ static json_t *labels_of(const struct pusher *pusher)
     json_auto_t *labels = json_array();
     char service[KT_SERVICE_NAME_SIZE];
     struct kt_label_set set;
-    int failed = add_label(labels, "__name__",
-                           strcmp(pusher->type, "cpu") != 0 ? pusher->type : "process_cpu");
+    const char *name = kt_event_is_level(pusher->event) ? "memory" : pusher->type;
+    int failed = add_label(labels, "__name__", strcmp(name, "cpu") != 0 ? name : "process_cpu");
 
     kt_series_labels(&pusher->series, pusher->entries.items[0], &set, service);
     for (size_t i = 0; i < set.count; i++)
@@ -189,7 +189,8 @@ static int encode(const struct pusher *pusher, size_t first, size_t count, struc
 {
     const struct kt_profile_event *event = pusher->event;
     const struct kt_span span = pusher->series.usage.span;
-    const bool sampled = event->columns.samples != KT_NO_COLUMN;
+    /* The server tells a level by its type's name, so it would add up a level's samples. */
+    const bool sampled = event->columns.samples != KT_NO_COLUMN && !kt_event_is_level(event);
     KT_CLEANUP(kt_profile_freep) struct kt_profile *part = kt_profile_new();
     KT_CLEANUP(kt_copier_free) struct kt_copier copier = {part, .from = pusher->series.profile};
     struct kt_event_columns columns;

@@ -52,7 +52,8 @@ size_t kt_series_end(const struct kt_series *series, size_t at)
 
 bool kt_label_varies_in_cgroup(const char *key)
 {
-    return !strcmp(key, "comm") || !strcmp(key, "wait") || !strcmp(key, "behind");
+    return !strcmp(key, "comm") || !strcmp(key, "wait") || !strcmp(key, "behind") ||
+           !strcmp(key, "memory");
 }
 
 /*
@@ -95,8 +96,10 @@ void kt_series_labels(const struct kt_series *series, size_t at, struct kt_label
 
 const char *kt_series_type(const struct kt_profile_event *event, char name[KT_TYPE_NAME_SIZE])
 {
-    snprintf(name, KT_TYPE_NAME_SIZE, "%s",
-             strcmp(event->name, "cpu-clock") != 0 ? event->name : "cpu");
+    static const struct kt_label usual[] = {{"cpu-clock", "cpu"}, {"resident", "inuse_space"}};
+    const char *known = kt_labels_find((struct kt_labels){usual, KT_COUNT_OF(usual)}, event->name);
+
+    snprintf(name, KT_TYPE_NAME_SIZE, "%s", known ? known : event->name);
     for (char *at = name; *at; at++)
         *at = isascii(*at) && isalnum(*at) ? *at : '_';
     return name;

@@ -38,7 +38,7 @@ bool kt_label_varies_in_cgroup(const char *key);
 void kt_series_labels(const struct kt_series *series, size_t at, struct kt_label_set *labels,
                       char service[KT_SERVICE_NAME_SIZE]);
 
-/* The event as a sample type: "cpu" for CPU time, or else its name in letters, digits and _. */
+/* The event as a sample type: "cpu", "inuse_space", or else its name in letters, digits and _. */
 const char *kt_series_type(const struct kt_profile_event *event, char name[KT_TYPE_NAME_SIZE]);
 
 /* Pyroscope gives this the status of a limit on the rate, but waiting does not cure it. */
