@@ -3,7 +3,7 @@
 # is too slow for CI. Both need root.
 
 PACKAGES_test-systemd = $(PACKAGES_deb) debian-archive-keyring mmdebstrap e2fsprogs qemu-system-x86 \
-	openssh-client bats git jq python3
+	openssh-client bats git jq python3 systemd
 PACKAGES_test-deploy = $(PACKAGES_test-systemd) buildah musl-tools openssl clickhouse-server
 
 DEPLOY := $(BUILD)/deploy

@@ -40,7 +40,7 @@ cgroup_of() {
     start_container jit localhost/debian-app:1 sh -c 'while /app/jit; do :; done'
     patiently has_stack container_name=jit "^jit;$GLIBC_START;outerCaller;middleCaller;int hotLeaf"
     guest podman pause jit
-    has_stack host=node-1 ';[a-z_]+_\[k\]'
+    patiently has_stack host=node-1 ';[a-z_]+_\[k\]'
 }
 
 @test "each container's bill is its cgroup's CPU time" {

@@ -62,7 +62,7 @@ has_exact_bill() {
     guest systemctl freeze native
     patiently has_stack unit=jit.service "^jit;$GLIBC_START;outerCaller;middleCaller;int hotLeaf"
     guest systemctl freeze jit
-    has_stack host=node-1 ';[a-z_]+_\[k\]'
+    patiently has_stack host=node-1 ';[a-z_]+_\[k\]'
     is_running_after_restarts 0
 }
 
