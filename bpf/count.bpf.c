@@ -13,6 +13,8 @@
 
 /* A prime, since tasks often take turns in a fixed order. */
 #define TIMED_ONE_IN 61
+/* What an empty program adds to a switch. No program can time that, and it is much of the whole. */
+#define CALL_NS 100
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -225,7 +227,7 @@ int BPF_PROG(count_switch, bool preempt, struct task_struct *previous, struct ta
         hand_over(cpu, next, &likeness, true);
     if (began) {
         cpu->untimed = 0;
-        cpu->busy_ns += (bpf_ktime_get_ns() - began) * TIMED_ONE_IN;
+        cpu->busy_ns += (bpf_ktime_get_ns() - began + CALL_NS) * TIMED_ONE_IN;
     }
     give_back_unpreemptible(cpu);
     return 0;

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-/* Once it has to save, it aims lower, since it cannot see what the kernel spends on calling it. */
+/* Once it has to save, it aims lower, since it cannot see all that the kernel spends on it. */
 #define AIM 0.8
 #define FIXED_MEMORY_SECONDS 30.0
 /* A burst of switches is remembered for some turns, or the next one would be counted in full. */
