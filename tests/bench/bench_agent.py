@@ -35,10 +35,15 @@ CASES = {
 Reading = dict[str, float]
 
 
+def start_compiler(cgroup: Cgroup, folder: str) -> None:
+    cgroup.start("build.service", "sh", "-c", f"while :; do for f in {ROOT}/src/base/*.c; do "
+                 f"/usr/bin/gcc -O2 -D_GNU_SOURCE -I{ROOT}/src -c $f -o out.o; done; done",
+                 stderr=subprocess.DEVNULL, cwd=folder)
+
+
 def start_work(cgroup: Cgroup, folder: str) -> None:
     port, quiet = free_port(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": folder}
-    cgroup.start("build.service", "sh", "-c", f"while :; do for f in {ROOT}/src/base/*.c; do "
-                 f"/usr/bin/gcc -O2 -D_GNU_SOURCE -I{ROOT}/src -c $f -o out.o; done; done", **quiet)
+    start_compiler(cgroup, folder)
     cgroup.start("redis.service", "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", **quiet)
     # Started too early, the client spins for ever without sending anything.
     eventually(lambda: socket.create_connection(("127.0.0.1", port)).close() or True, "Redis listens")

@@ -11,32 +11,28 @@ import time
 from contextlib import ExitStack, closing
 from typing import Callable
 
-from bench_agent import by_interval, percent, rate, reading, with_range
+from bench_agent import by_interval, percent, rate, reading, start_compiler, with_range
 from harness import WORKLOADS, heading, report
 from sampling import bpf_statistics
-from agents import STEPS, Agent, Cgroup, usage_ns
+from agents import Agent, Cgroup, usage_ns
 from servers import eventually
 
 INTERVALS = int(os.environ.get("INTERVALS", "3"))
 
 
-def ping_pong(cgroup: Cgroup) -> None:
+def ping_pong(cgroup: Cgroup, folder: str) -> None:
     cgroup.start("a", "sh", "-c", 'while "$@"; do :; done', "-", WORKLOADS / "tally_pingpong",
-                 cgroup.child("a"), cgroup.child("b"), 10_000, stdout=subprocess.DEVNULL)
+                 cgroup.child("a"), cgroup.child("b"), 10_000, stdout=subprocess.DEVNULL, cwd=folder)
 
 
-def spin(cgroup: Cgroup) -> None:
-    cgroup.start("a", STEPS, "spin", 10 ** 9)
-
-
-def measure(title: str, work: Callable[[Cgroup], None], share: str, *options: object) -> None:
+def measure(title: str, work: Callable[[Cgroup, str], None], share: str, *options: object) -> None:
     heading(title)
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         stack.enter_context(bpf_statistics())
         cgroup = stack.enter_context(closing(Cgroup()))
-        agent = stack.enter_context(closing(Agent("-G", cgroup.name, "--store", folder, *options))).ready()
-        work(cgroup)
+        agent = stack.enter_context(closing(Agent("-G", cgroup.name, "--store", f"{folder}/store", *options))).ready()
+        work(cgroup, folder)
         eventually(lambda: agent.total(share) < 1 or time.sleep(1), "the agent saves", 100)
         readings = [reading(agent)]
         for _ in range(INTERVALS):
@@ -60,7 +56,7 @@ def measure(title: str, work: Callable[[Cgroup], None], share: str, *options: ob
 CASES = {
     "switches": ("A pipe ping-pong between two cgroups", ping_pong, "ktally_agent_counting_share",
                  "--estimate", "page-faults,context-switches"),
-    "samples": ("A busy CPU at 10,000 Hz", spin, "ktally_agent_sampling_share", "-F", 10_000),
+    "samples": ("A compile loop at 1,999 Hz", start_compiler, "ktally_agent_sampling_share", "-F", 1999),
 }
 
 if __name__ == "__main__":
