@@ -299,9 +299,6 @@ GLOBAL int unwind_plain_frames(struct scratch *scratch)
 
     struct kt_walk *walk = &scratch->walk;
     const __u64 address = walk_address(walk);
-    if (walk->by_frame_pointer || walk->doubt || (KT_ARM64 && walk->link) ||
-        walk_word_size(walk) != 8)
-        return WALK_NOT_PLAIN;
     if (address < walk->mapping.start || address >= walk->mapping.end) {
         const int end = walk_locate(scratch, address);
         if (end != KT_WALK_GOING)
@@ -324,7 +321,10 @@ GLOBAL int unwind_plain_frames(struct scratch *scratch)
 
 static long unwind_step(__u32 index, struct scratch **pointer)
 {
-    int end = unwind_plain_frames(*pointer);
+    const struct kt_walk *walk = &(*pointer)->walk;
+    const bool may_be_plain = !walk->by_frame_pointer && !walk->doubt &&
+                              !(KT_ARM64 && walk->link) && walk_word_size(walk) == 8;
+    int end = may_be_plain ? unwind_plain_frames(*pointer) : WALK_NOT_PLAIN;
 
     if (end == WALK_NOT_PLAIN)
         end = unwind_frame(*pointer);
