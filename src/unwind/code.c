@@ -5,8 +5,12 @@
 
 /* In instructions, or the like. It covers about 40 MB of code without rules, in a few seconds. */
 #define MAX_WORK (12U << 20)
-/* On a starved machine, inference must not cost a file the rules that it does have. */
+/*
+ * Inference must not outlast its reader's deadline, which would cost a file the rules that it does
+ * have. A reader that is starved of CPU gets more time, so inference ends only past both of these.
+ */
 #define MAX_WALL_NS (6 * KT_NS_PER_SECOND)
+#define MAX_CPU_NS (4 * KT_NS_PER_SECOND)
 #define WORK_BETWEEN_CLOCKS 4096
 /* Rules are inferred only this far into a file, which bounds the two bitmaps. */
 #define MAX_CODE_END (1U << 30)
@@ -48,7 +52,8 @@ void kt_code_init(struct kt_code *code, const struct kt_elf *elf, const struct k
                              .machine = machine,
                              .builder = builder,
                              .work_left = MAX_WORK,
-                             .until_ns = kt_clock_ns(CLOCK_MONOTONIC) + MAX_WALL_NS};
+                             .until_ns = kt_clock_ns(CLOCK_MONOTONIC) + MAX_WALL_NS,
+                             .until_cpu_ns = kt_clock_ns(CLOCK_THREAD_CPUTIME_ID) + MAX_CPU_NS};
 }
 
 bool kt_code_find_gaps(struct kt_code *code, const struct kt_cfi *cfi)
@@ -95,7 +100,8 @@ bool kt_code_spend(struct kt_code *code, uint64_t work)
 
     code->work_left -= KT_MIN(work, before);
     if (before / WORK_BETWEEN_CLOCKS != code->work_left / WORK_BETWEEN_CLOCKS &&
-        kt_clock_ns(CLOCK_MONOTONIC) > code->until_ns)
+        kt_clock_ns(CLOCK_MONOTONIC) > code->until_ns &&
+        kt_clock_ns(CLOCK_THREAD_CPUTIME_ID) > code->until_cpu_ns)
         code->work_left = 0;
     return code->work_left && !code->builder->out_of_memory;
 }

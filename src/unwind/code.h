@@ -29,7 +29,7 @@ struct kt_code {
     KT_VEC(uint32_t) calls;           /* functions that have yet to be traced */
     uint8_t *has_rule, *is_function;  /* a bit for each byte, up to `end` */
     uint32_t end;
-    uint64_t work_left, until_ns;
+    uint64_t work_left, until_ns, until_cpu_ns;
     uint32_t window_start, window_size;
     uint8_t window[KT_CODE_WINDOW];
 };
