@@ -247,7 +247,7 @@ class Page(PageTest):
                 .observe(mark, {childList: true})""")
         self.click("web.service")
         self.assertEqual(self.figures("Cost EUR")["render"], "20.00")
-        self.assertEqual(self.find("estimate").get_dom_attribute("data-seen"), "An estimate, from 1 profile in 4")
+        self.assertEqual(self.find("estimate").get_dom_attribute("data-seen"), "An estimate, from 1 profile in 8")
         self.assertFalse(self.find("estimate").is_displayed())
 
     def test_both_themes_reach_the_graph_and_a_narrow_window_holds_it_all(self):

@@ -172,7 +172,7 @@ class Store(Answers, unittest.TestCase):
         estimate = functions(explorer, "self", estimate=1)
         self.assertNotEqual(estimate["render"], exact["render"])
         for name, samples in exact.items():
-            self.assertAlmostEqual(estimate[name] / samples, 1, delta=0.02)
+            self.assertAlmostEqual(estimate[name] / samples, 1, delta=0.03)
         self.assertEqual(functions(explorer, "self")["render"], exact["render"])
         self.assertEqual(functions(explorer, "self", estimate=1)["render"], exact["render"])
 

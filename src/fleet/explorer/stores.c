@@ -10,7 +10,7 @@
 
 #define MAX_THREADS 8
 #define FILES_PER_THREAD 16
-#define FILES_IN_ESTIMATE 250
+#define FILES_IN_ESTIMATE 125
 #define LEAST_NS_BETWEEN_EMPTYINGS (3600 * KT_NS_PER_SECOND)
 
 struct file_key {
@@ -180,7 +180,7 @@ size_t kt_stores_stride(const struct kt_stores *stores, const struct kt_filter *
 {
     const struct file_counts files = survey(stores, period, 1, NULL, 0);
 
-    return files.missing < 2 * FILES_IN_ESTIMATE ? 1 : files.wanted / FILES_IN_ESTIMATE;
+    return files.missing < 4 * FILES_IN_ESTIMATE ? 1 : files.wanted / FILES_IN_ESTIMATE;
 }
 
 bool kt_stores_fill(struct kt_stores *stores, const struct kt_filter *period, size_t stride,
