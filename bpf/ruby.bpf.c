@@ -188,7 +188,9 @@ static __always_inline bool chain_step(struct scratch *scratch, struct work *wor
     const __u64 kind = work->flags & (KT_RUBY_SCOPE_TYPE | KT_RUBY_SCOPE_IS_DEFINED);
     __u64 key =
         walk_mix(shortcut_key(scratch, work->pc, work->sequence ^ kind << 32), work->scope[0]);
-    if (!(work->flags & KT_RUBY_SCOPE_IS_OUTERMOST))
+    /* The program's own code is run as an eval just above the stack's dummy frame, in no method. */
+    const bool is_main = type == KT_RUBY_SCOPE_EVAL && work->next + work->layout.frame_size >= end;
+    if (!(work->flags & KT_RUBY_SCOPE_IS_OUTERMOST) && !is_main)
         key = ruby_mix_outer_scopes(scratch, work, key);
 
     const __u64 frame = shortcut_get(work->era, key) ?: ruby_find_frame(scratch, work, scope, key);
@@ -319,9 +321,11 @@ static __always_inline void ruby_leave_yjit(struct scratch *scratch, struct work
 
         /* YJIT leaves the frame pointer alone, unless it was asked to keep one. */
         const bool framed = walk->fp == at - 8;
-        if (offset == USUAL_YJIT_FRAME && !framed && !walk->interrupted)
+        if (offset == USUAL_YJIT_FRAME && !framed) {
             note_put(note_key(scratch, NOTE_USUAL_FRAME, 0), work->bias + work->layout.code_start,
                      work->layout.code_size << 32 | offset);
+            note_put(note_key(scratch, NOTE_USUAL_FRAME, walk->found), true, 0);
+        }
         walk_arrive(walk, walk->found, at + 8, framed ? user_word(scratch, walk->fp) : walk->fp);
         return;
     }

@@ -100,15 +100,19 @@ static __always_inline bool shim_step(struct scratch *scratch)
     return true;
 }
 
-/* Steps over a frame of made code that fits NOTE_USUAL_FRAME, which saves the stepper a turn. */
+/*
+ * Steps over a frame of made code that fits NOTE_USUAL_FRAME, which saves the stepper a turn. One
+ * that was interrupted may have another size just now, so it must hold a return address that the
+ * stepper has found there before, and noted under the same topic.
+ */
 static __always_inline bool usual_frame_step(struct scratch *scratch)
 {
     struct kt_walk *walk = &scratch->walk;
     const struct note usual = note_get(note_key(scratch, NOTE_USUAL_FRAME, 0));
 
-    if (walk->interrupted || !usual.first ||
-        !stack_read(scratch, walk->sp + (__u32)usual.second, &walk->found) ||
-        walk->found - usual.first >= usual.second >> 32)
+    if (!usual.first || !stack_read(scratch, walk->sp + (__u32)usual.second, &walk->found) ||
+        walk->found - usual.first >= usual.second >> 32 ||
+        (walk->interrupted && !note_get(note_key(scratch, NOTE_USUAL_FRAME, walk->found)).first))
         return false;
     walk_arrive(walk, walk->found, walk->sp + (__u32)usual.second + 8, walk->fp);
     return true;

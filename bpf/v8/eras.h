@@ -12,8 +12,26 @@
 #define LAST_HARMLESS_STATE 1
 
 /* The functions at one place have shortcuts side by side, innermost first. */
+#define MAX_SHORTCUT_FRAMES 16
 #define WAS_INLINED SHORTCUT_FLAG
 #define NEXT_SHORTCUT (1ULL << SHORTCUT_SLOT_BIT)
+
+/* For one thread, a page comes to belong to another heap only if the process's mappings change. */
+static __always_inline __u64 heap_of_page(struct scratch *scratch,
+                                          const struct kt_v8_layout *layout, __u64 page)
+{
+    const __u64 key = note_key(scratch, NOTE_V8_HEAP, walk_mix(scratch->thread_pointer, page));
+    const struct note note = note_get(key);
+
+    if (note.first && note.second == scratch->mappings_owner)
+        return note.first;
+
+    const __u64 header =
+        layout->page_metadata ? user_word(scratch, page + layout->page_metadata) : page;
+    const __u64 heap = header ? user_word(scratch, header + layout->page_heap) : 0;
+    remember(scratch, key, heap, scratch->mappings_owner);
+    return heap;
+}
 
 /* Sets work->era, from any object of the thread's heap. */
 GLOBAL int v8_find_era(struct scratch *scratch, struct work *work, __u64 object)
@@ -27,10 +45,7 @@ GLOBAL int v8_find_era(struct scratch *scratch, struct work *work, __u64 object)
     if (!layout->heap_state)
         return 0;
 
-    const __u64 page = object & -HEAP_PAGE;
-    const __u64 header =
-        layout->page_metadata ? user_word(scratch, page + layout->page_metadata) : page;
-    const __u64 heap = header ? user_word(scratch, header + layout->page_heap) : 0;
+    const __u64 heap = heap_of_page(scratch, layout, object & -HEAP_PAGE);
     if (!heap ||
         !user_read(scratch, work->object, sizeof(work->object), heap + layout->heap_state) ||
         FIELD_U32(work->object, 0) > LAST_HARMLESS_STATE)
@@ -62,7 +77,7 @@ GLOBAL int v8_recall_inlined(struct scratch *scratch, struct work *work, __u64 k
 
     const __u16 depth = scratch->walk.stack.depth;
 #pragma nounroll
-    for (__u64 i = 0; i < SITE_FRAMES; i++) {
+    for (__u64 i = 0; i < MAX_SHORTCUT_FRAMES; i++) {
         const __u64 frame = shortcut_get(work->era, key + i * NEXT_SHORTCUT);
         if (!frame || !walk_push(&scratch->walk, frame & ~WAS_INLINED))
             break;
@@ -98,7 +113,7 @@ GLOBAL int v8_era_remember(struct scratch *scratch, struct work *work, __u64 fir
 
     const struct kt_stack *stack = &scratch->walk.stack;
 #pragma nounroll
-    for (__u64 i = 0; i < SITE_FRAMES; i++) {
+    for (__u64 i = 0; i < MAX_SHORTCUT_FRAMES; i++) {
         __u64 at = first + i;
         const __u64 more = stack->depth - at > 1 ? WAS_INLINED : 0;
         WALK_PIN(at);

@@ -84,14 +84,15 @@ GLOBAL int v8_site_add(struct scratch *scratch, struct work *work, __u64 info, _
     WALK_PIN(depth);
     if (depth < SITE_FRAMES)
         work->site[depth] = frame;
-    work->is_provisional |= depth >= SITE_FRAMES || KT_FRAME_FUNCTION(frame) == KT_UNKNOWN_FUNCTION;
+    work->is_provisional |= KT_FRAME_FUNCTION(frame) == KT_UNKNOWN_FUNCTION;
     frame_push(scratch, frame);
     return 0;
 }
 
 GLOBAL int v8_site_keep(struct scratch *scratch, struct work *work)
 {
-    if (!scratch || !work || work->is_provisional || memory_is_missing(scratch))
+    if (!scratch || !work || work->is_provisional || work->site_depth > SITE_FRAMES ||
+        memory_is_missing(scratch))
         return 0;
 
     volatile struct site *site = site_slot(work);

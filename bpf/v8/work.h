@@ -18,6 +18,7 @@ enum {
     NOTE_V8_FUNCTION,
     NOTE_V8_PLACE,
     NOTE_V8_LINES,
+    NOTE_V8_HEAP,
     NOTE_V8_STREAM_MAP,
 };
 
