@@ -61,10 +61,8 @@ static __always_inline void perl_add_name(struct scratch *scratch, struct work *
             name + KT_PERL_NAME_TEXT, length);
 }
 
-GLOBAL int perl_add_sub(struct scratch *scratch, struct work *work, __u64 sub)
+static __always_inline void perl_add_sub(struct scratch *scratch, struct work *work, __u64 sub)
 {
-    if (!scratch || !work)
-        return 0;
     perl_read_body(scratch, work, sub, KT_PERL_SUB_FLAGS + 4);
 
     __u64 name = FIELD_WORD(work->body, KT_PERL_SUB_GLOB);
@@ -76,13 +74,12 @@ GLOBAL int perl_add_sub(struct scratch *scratch, struct work *work, __u64 sub)
     }
     perl_add_name(scratch, work, KT_PERL_NAME, name);
     if (!package || function_repeat_part(&work->draft, KT_PERL_PACKAGE, package))
-        return 0;
+        return;
     perl_read_body(scratch, work, package, KT_PERL_PACKAGE_NAME_COUNT + 4);
     name = FIELD_WORD(work->body, KT_PERL_PACKAGE_NAME);
     if (FIELD_U32(work->body, KT_PERL_PACKAGE_NAME_COUNT))
         name = user_word(scratch, name);
     perl_add_name(scratch, work, KT_PERL_PACKAGE, name);
-    return 0;
 }
 
 /* The length of a string that ends in a NUL, up to the most that a part takes; 0 if unreadable. */
