@@ -38,7 +38,8 @@ static struct kt_flame_options flame_options(const struct job *job)
                                      .colour_by_first_formula = asked != NULL,
                                      .diff = job->output->diff,
                                      .title = job->output->title,
-                                     .cpu_hour = job->output->cpu_hour};
+                                     .cpu_hour = job->output->cpu_hour,
+                                     .gib_hour = job->output->gib_hour};
 }
 
 static kt_profile_writer *writer_for(const char *path, struct kt_error *err)

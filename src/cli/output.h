@@ -25,7 +25,7 @@ struct cli_output {
     const char *title;
     const struct kt_formula_list *asked_ratios; /* NULL for the built-in ones, not shown at first */
     const struct kt_diff *diff;
-    const double *cpu_hour;
+    const double *cpu_hour, *gib_hour;
 };
 
 extern const struct argp cli_output_argp;

@@ -56,7 +56,7 @@ static void say_weight(const struct report *report)
     const struct kt_profile_event *event =
         kt_profile_column_event(report->profile, report->view.column);
 
-    if (event && event->columns.samples != KT_NO_COLUMN &&
+    if (event && event->columns.samples != KT_NO_COLUMN && strcmp(event->unit, "bytes") != 0 &&
         event->columns.total == report->view.column && !report->options.output.value)
         cli_say("'%s' was sampled at several rates, so the weight is its total, not its samples",
                 event->name);
@@ -68,7 +68,8 @@ static void say_lengths(const struct report *report)
     const double after = (double)kt_profile_span(report->profile).duration_ns / KT_NS_PER_SECOND;
     const double before = (double)kt_profile_span(report->base).duration_ns / KT_NS_PER_SECOND;
 
-    if (!report->diff.per_second && KT_MIN(before, after) > 0 &&
+    if (!report->diff.per_second && !kt_profile_is_level(report->profile, report->view.column) &&
+        KT_MIN(before, after) > 0 &&
         KT_MAX(before, after) > UNEQUAL_LENGTHS * KT_MIN(before, after))
         cli_say(
             "the base ran for %.2f s and the profile for %.2f s; whole runs are compared, as for "
@@ -192,12 +193,14 @@ static int prepare_table(struct report *report, struct kt_error *err)
     if (!options->limit_given && terminal)
         table->limit = table->time_key ? TERMINAL_ROWS_A_SLICE : TERMINAL_ROWS;
     if (!kt_profile_event_count(report->profile)) {
-        table->cpu_hour = NULL;
+        table->cpu_hour = table->gib_hour = NULL;
         return 0;
     }
     if (table->cpu_hour && kt_profile_cpu_column(report->profile) == KT_NO_COLUMN)
         return kt_fail_usage(err, "--cpu-hour: the profile has no CPU time; record cpu-clock or "
                                   "task-clock, and keep it as .pb.gz");
+    if (table->gib_hour && kt_profile_level_column(report->profile, KT_NO_COLUMN) == KT_NO_COLUMN)
+        return kt_fail_usage(err, "--gib-hour: the profile has neither 'resident' nor 'heap'");
     if (table->order == KT_ORDER_RATIO && !report->formulas.formulas.count)
         return kt_fail_usage(err, "--sort ratio needs --ratio or -M");
     return table->pivot ? check_pivot(report, table->pivot, err) : 0;

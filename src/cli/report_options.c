@@ -25,6 +25,7 @@ enum {
     OPTION_SORT,
     OPTION_SELF,
     OPTION_CPU_HOUR,
+    OPTION_GIB_HOUR,
     OPTION_RANGE,
     OPTION_BASE_RANGE,
     OPTION_SLICE,
@@ -70,6 +71,7 @@ static const struct argp_option report_options[] = {
      0},
     {"self", OPTION_SELF, NULL, 0, "Leave a function's callees out of its ratios", 0},
     {"cpu-hour", OPTION_CPU_HOUR, "PRICE", 0, "Price each function's CPU time", 0},
+    {"gib-hour", OPTION_GIB_HOUR, "PRICE", 0, "Price the memory that each function holds", 0},
     {.doc = "Output:", .group = 5},
     {"slice", OPTION_SLICE, "DURATION", 0, "The length of each slice of --by time", 0},
     {0},
@@ -183,6 +185,10 @@ static error_t parse_table_option(struct cli_report_options *options, int key, c
         break;
     case OPTION_SELF:
         table->ratios_of_self = true;
+        break;
+    case OPTION_GIB_HOUR:
+        cli_check_option(kt_price_parse(text, &options->gib_hour, &err), "--gib-hour", &err);
+        options->output.gib_hour = table->gib_hour = &options->gib_hour;
         break;
     case OPTION_CPU_HOUR:
         cli_check_option(kt_price_parse(text, &options->cpu_hour, &err), "--cpu-hour", &err);

@@ -22,7 +22,7 @@ struct cli_report_options {
     struct cli_filter base_filter;
     KT_VEC(const char *) ratios;
     struct cli_metric_options metrics;
-    double cpu_hour;
+    double cpu_hour, gib_hour;
     struct cli_output output;
     struct kt_function_table table; /* as far as options decide it */
     bool wants_table, lists_waits, order_given, limit_given;

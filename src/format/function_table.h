@@ -26,6 +26,7 @@ struct kt_function_table {
     bool ratios_of_self; /* rather than of a function with all that it calls */
     const struct kt_diff *diff;
     const double *cpu_hour; /* the price; the profile must have a CPU clock */
+    const double *gib_hour; /* the price; the profile must have a level */
     enum kt_function_order order;
     const char *const *time_key; /* one of the view's keys, by which rows go first; or NULL */
     size_t limit;                /* of rows, or of those of each time; 0 for none */

@@ -134,14 +134,14 @@ static int start_times(struct kt_profile *into, uint64_t origin_unix_ns, struct 
 {
     const struct kt_span span = kt_profile_span(into);
     const uint64_t blur = blur_of(into);
-    const uint32_t wall = kt_profile_wall(into).column;
+    const struct kt_timeless timeless = kt_profile_timeless(into);
 
     kt_profile_keep_times(into, span.start_unix_ns ?: origin_unix_ns);
     kt_profile_blur(into, blur);
     for (uint32_t row = 0; row < kt_profile_row_count(into); row++) {
         const double *values = kt_profile_row(into, row).values;
         for (uint32_t column = 0; column < kt_profile_column_count(into); column++)
-            if (column != wall &&
+            if (!timeless.columns[column] &&
                 kt_profile_add_moment(into, row, (struct kt_value){column, values[column]}, span,
                                       err))
                 return -1;
@@ -165,15 +165,71 @@ static int prepare_times(struct kt_copy *copy, struct kt_error *err)
     return 0;
 }
 
+/* A source that does not say when it was recorded lasts alike with all others that do not. */
+static struct kt_span level_span(const struct kt_profile *profile)
+{
+    const struct kt_span span = kt_profile_span(profile);
+
+    return span.start_unix_ns ? (struct kt_span){span.start_unix_ns, KT_MAX(span.duration_ns, 1)}
+                              : (struct kt_span){0, 1};
+}
+
+/* `row` and `column` are the source's, and `target` is where their amount goes in `into`. */
+static bool add_level(struct kt_profile *into, const struct kt_profile *source,
+                      const struct kt_row *row, uint32_t target_row, struct kt_value target)
+{
+    const struct kt_span span = level_span(source);
+    /* Such a source is a host of its own, so that it adds. */
+    const char *host = span.start_unix_ns ? kt_row_label(row, "host") ?: "" : "\n";
+    struct kt_level_series *series =
+        kt_levels_cover(kt_profile_levels(into), host, target.column, span);
+    const struct kt_level_part part = {target.amount * (double)span.duration_ns,
+                                       source == into ? target.amount : 0};
+
+    return series && (target.amount <= 0 || kt_level_add(series, target_row, part));
+}
+
+/* What `into` holds before its first merge is one source, of its present span. */
+static bool start_levels(struct kt_profile *into)
+{
+    for (uint32_t column = 0; column < kt_profile_column_count(into); column++) {
+        for (uint32_t i = 0; kt_profile_is_level(into, column) && i < kt_profile_row_count(into);
+             i++) {
+            const struct kt_row row = kt_profile_row(into, i);
+            if (!add_level(into, into, &row, i, (struct kt_value){column, row.values[column]}))
+                return false;
+        }
+    }
+    kt_profile_levels(into)->is_started = true;
+    return true;
+}
+
+/* A host has covered the source's span even if none of its rows is copied. */
+static bool cover_levels(struct kt_copy *copy)
+{
+    for (uint32_t column = 0; column < kt_profile_column_count(copy->from); column++)
+        if (kt_profile_is_level(copy->from, column) && !kt_vec_push(&copy->levels, column))
+            return false;
+    for (size_t i = 0; copy->levels.count && i < kt_profile_row_count(copy->from); i++) {
+        const struct kt_row row = kt_profile_row(copy->from, i);
+        KT_VEC_EACH (column, &copy->levels)
+            if (!add_level(copy->into, copy->from, &row, 0,
+                           (struct kt_value){copy->columns[*column], 0}))
+                return false;
+    }
+    return true;
+}
+
 int kt_copy_begin(struct kt_copy *copy, kt_row_test *will_copy, void *context, struct kt_error *err)
 {
     copy->frame_ids = calloc(kt_profile_frame_count(copy->from) + 1, sizeof(*copy->frame_ids));
-    if (!copy->frame_ids)
+    if (!copy->frame_ids ||
+        (!kt_profile_levels(copy->into)->is_started && !start_levels(copy->into)))
         return kt_fail_memory(err);
-    copy->wall_column = kt_profile_wall(copy->from).column;
+    copy->timeless = kt_profile_timeless(copy->from);
     if (prepare_times(copy, err) || copy_events(copy, will_copy, context, err))
         return -1;
-    return copy_notes(copy->into, copy->from, err);
+    return cover_levels(copy) ? copy_notes(copy->into, copy->from, err) : kt_fail_memory(err);
 }
 
 int kt_copy_take_row(struct kt_copy *copy, size_t index, struct kt_error *err)
@@ -231,17 +287,38 @@ static int copy_amount(void *copy, struct kt_value value, struct kt_span when, s
 int kt_copy_visit(const struct kt_copy *copy, kt_amount_visitor *visit, void *context,
                   struct kt_error *err)
 {
-    return kt_profile_visit_amounts(copy->from, copy->row_from, copy->wall_column, visit, context,
+    return kt_profile_visit_amounts(copy->from, copy->row_from, &copy->timeless, visit, context,
                                     err);
+}
+
+bool kt_copy_has_levels(const struct kt_copy *copy)
+{
+    KT_VEC_EACH (column, &copy->levels)
+        if (kt_profile_row(copy->from, copy->row_from).values[*column] > 0)
+            return true;
+    return false;
+}
+
+int kt_copy_levels(struct kt_copy *copy, struct kt_error *err)
+{
+    const struct kt_row row = kt_profile_row(copy->from, copy->row_from);
+
+    KT_VEC_EACH (column, &copy->levels)
+        if (row.values[*column] > 0 &&
+            !add_level(copy->into, copy->from, &row, copy->row_into,
+                       (struct kt_value){copy->columns[*column], row.values[*column]}))
+            return kt_fail_memory(err);
+    return 0;
 }
 
 int kt_copy_values(struct kt_copy *copy, struct kt_error *err)
 {
-    return kt_copy_visit(copy, copy_amount, copy, err);
+    return kt_copy_levels(copy, err) ?: kt_copy_visit(copy, copy_amount, copy, err);
 }
 
 int kt_copy_end(struct kt_copy *copy, struct kt_error *err)
 {
+    kt_levels_settle(kt_profile_levels(copy->into), copy->into);
     return kt_profile_wall(copy->into).column == KT_NO_COLUMN
                ? 0
                : kt_profile_derive_wall(copy->into, err);
@@ -251,4 +328,5 @@ void kt_copy_free(struct kt_copy *copy)
 {
     free(copy->frame_ids);
     kt_vec_free(&copy->stack);
+    kt_vec_free(&copy->levels);
 }

@@ -11,8 +11,9 @@ struct kt_copy {
     bool starts_times; /* even if neither has any, so that each source is placed at its span */
     uint32_t columns[2 * KT_PROFILE_MAX_EVENTS]; /* of `into`, by column of `from` */
     uint32_t *frame_ids;                         /* by frame of `from`: its new id + 1 */
-    double adopted_period; /* of the event that takes in folded counts, or 0 */
-    uint32_t wall_column;  /* of `from` */
+    double adopted_period;       /* of the event that takes in folded counts, or 0 */
+    struct kt_timeless timeless; /* of `from` */
+    KT_VEC(uint32_t) levels;     /* the columns of `from` that are levels */
     /* The row at hand. */
     size_t row_from;
     uint32_t row_into;
@@ -37,7 +38,11 @@ int kt_copy_value(struct kt_copy *copy, struct kt_value value, struct kt_span wh
                   struct kt_error *err);
 int kt_copy_values(struct kt_copy *copy, struct kt_error *err);
 
-/* Visits the amounts of the row at hand. */
+/* Adds only its levels, which have no times; and says whether it has any. */
+int kt_copy_levels(struct kt_copy *copy, struct kt_error *err);
+bool kt_copy_has_levels(const struct kt_copy *copy);
+
+/* Visits its other amounts. */
 int kt_copy_visit(const struct kt_copy *copy, kt_amount_visitor *visit, void *context,
                   struct kt_error *err);
 

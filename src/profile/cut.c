@@ -51,6 +51,9 @@ static int check_times(const struct kt_profile *profile, const struct kt_notices
     if (!kt_profile_has_times(profile))
         return kt_fail(err, "a source does not say when its samples fell; that takes the .pb.gz "
                             "files of 'ktally record', or several intervals of a store");
+    if (kt_profile_level_column(profile, KT_NO_COLUMN) != KT_NO_COLUMN)
+        kt_notice(notices, "held memory is a level, and stays whole; in a store, --since and "
+                           "--until choose its period");
     if (timeline->blur_ns > timeline->slice_ns)
         kt_notice(notices,
                   "some samples are known only to lie in a span of %.3g s, and are spread "
@@ -204,6 +207,10 @@ static int cut_row(struct cutter *cutter, size_t index, struct kt_error *err)
     if (!cutter->start_unix_ns)
         return kt_copy_aim(&cutter->copy, cutter->labels, cutter->label_count, err)
                    ?: kt_copy_values(&cutter->copy, err);
+    if (kt_copy_has_levels(&cutter->copy) &&
+        (kt_copy_aim(&cutter->copy, cutter->labels, cutter->label_count, err) ||
+         kt_copy_levels(&cutter->copy, err)))
+        return -1;
     cutter->dither = fmod((double)index * 0.6180339887498949 + 0.5, 1);
     return kt_copy_visit(&cutter->copy, cut_amount, cutter, err);
 }

@@ -82,6 +82,8 @@ static double seconds_of(const struct kt_profile *profile)
 
 int kt_diff_per_second(struct kt_diff *diff, const struct kt_profile *profile, struct kt_error *err)
 {
+    if (kt_profile_is_level(profile, diff->after_column))
+        return 0;
     if (seconds_of(profile) <= 0 || seconds_of(diff->base) <= 0)
         return kt_fail(err, "the %s does not say how long it ran; record to .pb.gz",
                        seconds_of(profile) > 0 ? "base" : "profile");
@@ -96,8 +98,9 @@ void kt_diff_describe_change(const struct kt_diff *diff, const struct kt_profile
 {
     const char *unit = kt_profile_column_unit(profile, diff->after_column);
     const bool is_time = !strcmp(unit, "nanoseconds");
-    const double divisor = is_time ? KT_NS_PER_MS : 1;
-    const int decimals = is_time || diff->per_second ? 2 : 0;
+    const bool is_size = !strcmp(unit, "bytes");
+    const double divisor = is_time ? KT_NS_PER_MS : is_size ? 0x1p20 : 1;
+    const int decimals = is_time || is_size || diff->per_second ? 2 : 0;
     char percent[32] = "new";
 
     if (before > 0)
@@ -105,6 +108,7 @@ void kt_diff_describe_change(const struct kt_diff *diff, const struct kt_profile
     snprintf(text, size, "%.*f before and %.*f after (%s), in %s", decimals, before / divisor,
              decimals, after / divisor, percent,
              is_time                 ? "ms"
+             : is_size               ? "MiB"
              : strcmp(unit, "count") ? unit
                                      : "events");
 }

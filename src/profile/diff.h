@@ -33,7 +33,10 @@ int kt_diff_init(struct kt_diff *diff, const struct kt_profile *profile, const s
 /* Compares another column of the profile instead, but sets no scale. False if the base lacks it. */
 bool kt_diff_move(struct kt_diff *diff, const struct kt_profile *profile, uint32_t column);
 
-/* Divides each side's amounts by its length. Fails if either does not say how long it is. */
+/*
+ * Divides each side's amounts by its length. Fails if either does not say how long it is.
+ * A level stays as it is.
+ */
 int kt_diff_per_second(struct kt_diff *diff, const struct kt_profile *profile,
                        struct kt_error *err);
 

@@ -15,6 +15,7 @@ struct kt_profile {
     uint64_t serial;
     struct kt_span span;
     struct kt_timeline timeline;
+    struct kt_levels levels;
     struct kt_intern strings, comments, names;
     struct kt_intern frames;     /* struct kt_frame */
     struct kt_intern stacks;     /* frame ids */
@@ -50,6 +51,7 @@ void kt_profile_clear(struct kt_profile *profile)
     kt_vec_free(&profile->totals);
     kt_intern_free(&profile->comments);
     kt_timeline_free(&profile->timeline);
+    kt_levels_free(&profile->levels);
     profile->span = (struct kt_span){0};
 }
 
@@ -345,6 +347,11 @@ void kt_profile_set_sum(struct kt_profile *profile, uint32_t sum, const uint32_t
             values[sum] += values[parts[i]];
         profile->totals.items[sum] += values[sum];
     }
+}
+
+struct kt_levels *kt_profile_levels(struct kt_profile *profile)
+{
+    return &profile->levels;
 }
 
 int kt_profile_relabel(struct kt_profile *profile, kt_relabeller *relabel, void *context,

@@ -13,7 +13,7 @@
 #include "base/labels.h"
 #include "base/util.h"
 #include "profile/frame_kind.h"
-#include "profile/timeline.h"
+#include "profile/levels.h"
 
 #define KT_PROFILE_MAX_EVENTS 128
 #define KT_PROFILE_MAX_LABELS 128  /* on one row */
@@ -179,6 +179,9 @@ int kt_profile_add_moment(struct kt_profile *profile, uint32_t row, struct kt_va
 /* Makes the column `sum`, in each row, the sum of the columns `parts`. */
 void kt_profile_set_sum(struct kt_profile *profile, uint32_t sum, const uint32_t *parts,
                         size_t part_count);
+
+/* For merging only. */
+struct kt_levels *kt_profile_levels(struct kt_profile *profile);
 
 /* Points the row, which holds nothing but labels, at others. They must last until the next call. */
 typedef void kt_relabeller(struct kt_row *row, void *context);

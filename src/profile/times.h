@@ -10,11 +10,19 @@ typedef int kt_amount_visitor(void *context, struct kt_value value, struct kt_sp
 /* Whether all of its samples are placed more closely than somewhere in its span. */
 bool kt_profile_has_times(const struct kt_profile *profile);
 
+/* By column: those that have no times, which are the levels and the sum "wall". */
+struct kt_timeless {
+    bool columns[2 * KT_PROFILE_MAX_EVENTS];
+};
+
+struct kt_timeless kt_profile_timeless(const struct kt_profile *profile);
+
 /*
  * Visits a row's moments, and then the rest of each value, at the profile's whole span. So the
- * amounts add up to the row's. It leaves out the column `skipped`, which may be KT_NO_COLUMN.
+ * amounts add up to the row's. It leaves out the columns that have no times.
  */
-int kt_profile_visit_amounts(const struct kt_profile *profile, size_t row, uint32_t skipped,
-                             kt_amount_visitor *visit, void *context, struct kt_error *err);
+int kt_profile_visit_amounts(const struct kt_profile *profile, size_t row,
+                             const struct kt_timeless *skipped, kt_amount_visitor *visit,
+                             void *context, struct kt_error *err);
 
 #endif

@@ -46,7 +46,8 @@ static bool has_uneven_periods(const struct kt_profile *profile,
 uint32_t kt_profile_usual_weight(const struct kt_profile *profile,
                                  const struct kt_profile_event *event)
 {
-    const bool uneven = event->mixed_rates || has_uneven_periods(profile, event);
+    const bool uneven =
+        event->mixed_rates || !strcmp(event->unit, "bytes") || has_uneven_periods(profile, event);
 
     return uneven || event->columns.samples == KT_NO_COLUMN ? event->columns.total
                                                             : event->columns.samples;
@@ -100,6 +101,33 @@ bool kt_profile_is_gpu_column(const struct kt_profile *profile, uint32_t column)
     if (event)
         event = kt_profile_column_event(profile, event->evidence);
     return event && !strcmp(event->name, "gpu-samples");
+}
+
+bool kt_profile_is_level(const struct kt_profile *profile, uint32_t column)
+{
+    const struct kt_profile_event *event = kt_profile_column_event(profile, column);
+
+    return event && kt_event_is_level(event);
+}
+
+uint32_t kt_profile_level_column(const struct kt_profile *profile, uint32_t wanted)
+{
+    if (kt_profile_is_level(profile, wanted))
+        return kt_profile_column_event(profile, wanted)->columns.total;
+    for (size_t i = 0; i < kt_profile_event_count(profile); i++)
+        if (kt_event_is_level(kt_profile_event(profile, i)))
+            return kt_profile_event(profile, i)->columns.total;
+    return KT_NO_COLUMN;
+}
+
+double kt_profile_byte_price(const struct kt_profile *profile, double gib_hour)
+{
+    return gib_hour / 0x1p30 * (double)kt_profile_span(profile).duration_ns / KT_NS_PER_CPU_HOUR;
+}
+
+double kt_relative_error(double samples)
+{
+    return samples > 0 ? 1.96 / sqrt(samples) : 0;
 }
 
 uint32_t kt_profile_cpu_column(const struct kt_profile *profile)

@@ -40,7 +40,7 @@ const struct kt_profile_event *kt_profile_same_event(const struct kt_profile *pr
 /* Fails, naming the labels that there are, if the profile has rows and none has this one. */
 int kt_profile_check_key(const struct kt_profile *profile, const char *key, struct kt_error *err);
 
-/* The event's samples; or its total, if it was not sampled, or not all at one rate. */
+/* The event's samples; or its total, if it was not sampled, or not all at one rate, or is bytes. */
 uint32_t kt_profile_usual_weight(const struct kt_profile *profile,
                                  const struct kt_profile_event *event);
 
@@ -52,6 +52,19 @@ bool kt_profile_is_nameless(const struct kt_profile *profile);
 
 /* Whether the column was read at a GPU's samples. */
 bool kt_profile_is_gpu_column(const struct kt_profile *profile, uint32_t column);
+
+/* Whether the column is a level's total, or its samples. */
+bool kt_profile_is_level(const struct kt_profile *profile, uint32_t column);
+
+/* The total column of `wanted`'s event if that is a level, or else of the first; or KT_NO_COLUMN.
+ */
+uint32_t kt_profile_level_column(const struct kt_profile *profile, uint32_t wanted);
+
+/* What a byte costs if it is held for the profile's whole span. */
+double kt_profile_byte_price(const struct kt_profile *profile, double gib_hour);
+
+/* Half of the 95% interval of sampled bytes, as a share of them. It is 0 with no samples. */
+double kt_relative_error(double samples);
 
 #define KT_NS_PER_CPU_HOUR 3.6e12
 

@@ -7,17 +7,19 @@ from subprocess import check_output
 PERIOD = 10_000_000
 START = 1_700_000_000 * 10**9
 TYPES = {"samples": "count", "cpu": "nanoseconds", "off-cpu": "nanoseconds", "runnable": "nanoseconds", "faults": "count"}
+TYPES |= {"pages": "count", "resident": "bytes"}
 EVENTS = [
     {"name": "cpu-clock", "total": "cpu", "samples": "samples", "period": PERIOD},
     {"name": "off-cpu", "total": "off-cpu"},
     {"name": "runnable", "total": "runnable"},
     {"name": "faults", "total": "faults", "read_at": "samples"},
+    {"name": "resident", "total": "resident", "samples": "pages"},
 ]
 
 
-def row(stack, samples=0, asleep=0, runnable=0, faults=0, cgroup="app", at=None):
+def row(stack, samples=0, asleep=0, runnable=0, faults=0, mib=0, cgroup="app", at=None):
     """Waits and `at` count slices of 10 ms. A row's amounts all fall in one group of slices."""
-    values = [samples, samples * PERIOD, asleep * PERIOD, runnable * PERIOD, faults]
+    values = [samples, samples * PERIOD, asleep * PERIOD, runnable * PERIOD, faults, mib, mib << 20]
     return {"stack": stack.split(";"), "values": values, "cgroup": cgroup, "at": at, "length": asleep + runnable or 1}
 
 

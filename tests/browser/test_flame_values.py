@@ -30,6 +30,16 @@ class ValuesTest(PageTest):
         self.assertEqual([self.facts()["before"], self.facts()["difference"]], ["5 s", "0 (no change)"])
         self.assertIn("5 s before and 5 s after", self.text("summary"))
 
+    def test_held_memory_has_its_error_and_price_and_is_never_a_rate(self):
+        before = write_profile(self.folder / "less.pb", [row("main;hoard", 9, mib=300)], seconds=36)
+        after = write_profile(self.folder / "more.pb", [row("main;hoard", 9, mib=400)], seconds=36)
+        self.open(after, "--diff", before, "--per-second", view="width=resident")
+        self.hover(2, 0.5)
+        self.assertEqual(self.facts()["resident"], "400 MiB (100.00%) ± 39.2 MiB in 400 samples")
+        self.assertEqual(self.facts()["difference"], "+100 MiB (×1.33)")
+        self.open(after, "--value", "resident", "--gib-hour", 1024)
+        self.assertEqual(self.listed()["hoard"]["Cost"], "4.00")
+
     def test_equal_profiles_have_equal_shares_in_a_cgroup(self):
         same = self.profile("same.pb", 540)
         self.open(same, "--diff", same, view="cgroup=side&colour=share")

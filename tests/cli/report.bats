@@ -109,6 +109,37 @@ field() {
     done
 }
 
+# held FILE START SECONDS HOST CACHE LEAK: MiB that are resident, and touched too, at 1 sample each.
+held() {
+    encode "$1" <<EOF
+strings: ["", "samples", "count", "resident", "bytes", "touched", "cache", "leak", "host", "$4",
+          'ktally.event {"name":"resident","total":"resident","samples":"samples","period":0}']
+types [{name: 1 unit: 2}, {name: 3 unit: 4}, {name: 5 unit: 4}] comments: 10
+time_ns: $((1700000000 + $2))000000000 duration_ns: ${3}000000000
+functions [{id: 1 name: 6}, {id: 2 name: 7}] locations [{id: 1 lines {function_id: 1}}, {id: 2 lines {function_id: 2}}]
+samples {location_ids: 1 values: [$5, $(($5 << 20)), $(($5 << 20))] labels {key: 8 text: 9}}
+samples {location_ids: 2 values: [$6, $(($6 << 20)), $(($6 << 20))] labels {key: 8 text: 9}}
+EOF
+}
+
+@test "held memory has a mean over time, adds over hosts, and is never sliced" {
+    mib() { field "$1" '.self / 1048576' "${@:2}"; }
+    held a1.pb 0 10 a 100 0
+    held a2.pb 10 30 a 100 400
+    held a3.pb 3560 40 a 100 100
+    held b.pb 5 20 b 7 1
+    [ "$(mib leak a1.pb a2.pb) $(mib cache a1.pb a2.pb) $(mib cache a1.pb a2.pb --value touched)" = "300 100 200" ]
+    [ "$(mib leak a3.pb a1.pb a2.pb) $(mib leak a2.pb a2.pb)" = "200 800" ]
+    [ "$(mib leak a1.pb b.pb a2.pb --by none) $(mib cache b.pb a?.pb --focus cache)" = "301 107" ]
+    [ "$(mib leak a1.pb a2.pb --range ..5s) $(mib leak a1.pb a2.pb --slice 10s)" = "300 300" ]
+    [ "$(field leak '.self_change / 1048576' a2.pb --diff a3.pb --per-second)" = 300 ]
+    [ "$(field cache '.self_memory_cost | round' a?.pb --gib-hour 1024)" = 100 ]
+    ktally report a1.pb a2.pb -o early.pb.gz
+    [ "$(mib leak early.pb.gz a3.pb)" = 200 ]
+    run -0 ktally report a1.pb a2.pb
+    [[ $output == "resident: 400.00 MiB +/- 9.8% in 400 samples"*"100.00 MiB  19.60 MiB  25.00%  cache" ]]
+}
+
 @test "--fail-over fails for a function that grew, but not for noise or under the limit" {
     printf 'main;parse 2000\nmain;emit 2000\nmain;log 10\n' >old.folded
     printf 'main;parse 2050\nmain;emit 1990\nmain;log 19\n' >same.folded

@@ -59,11 +59,12 @@ static json_t *describe_column(const struct kt_profile *profile, uint32_t column
 {
     const struct kt_profile_event *event = kt_profile_column_event(profile, column);
 
-    return json_pack("{ss ss si si sf sf sf}", "event", event->name, "unit",
+    return json_pack("{ss ss si si sf sf sf sb}", "event", event->name, "unit",
                      kt_profile_column_unit(profile, column), "samples",
                      column_number(event->columns.samples), "evidence",
                      column_number(event->evidence), "period", (double)event->period, "counted",
-                     kt_counted_share(event), "clumping", kt_clumping(event));
+                     kt_counted_share(event), "clumping", kt_clumping(event), "isLevel",
+                     kt_event_is_level(event));
 }
 
 static json_t *describe_columns(const struct kt_profile *profile)
@@ -152,18 +153,47 @@ static json_t *describe_diff(const struct kt_flame_stacks *stacks)
                      lengths);
 }
 
-static json_t *describe_price(const struct kt_flame_stacks *stacks)
+/* The columns that a price applies to, and what one of their units costs on each side. */
+static json_t *pack_price(const struct kt_flame_stacks *stacks, uint32_t column, uint32_t base,
+                          double each, double base_each)
+{
+    return json_pack("{si si sf sf so}", "column", (int)column, "baseColumn",
+                     base_column_number(stacks->profile, base), "each", each, "baseEach", base_each,
+                     "currency", clean_string(stacks->options->currency ?: ""));
+}
+
+/* A level is priced as memory, and any other width by the CPU time. */
+static json_t *describe_price(const struct kt_flame_stacks *stacks, uint32_t width)
 {
     const struct kt_flame_options *options = stacks->options;
-    const uint32_t column = kt_profile_cpu_column(stacks->profile);
-    const uint32_t base = options->diff ? kt_profile_cpu_column(options->diff->base) : KT_NO_COLUMN;
+    const struct kt_profile *profile = stacks->profile,
+                            *base = options->diff ? options->diff->base : NULL;
+    const struct kt_profile_event *event = kt_profile_column_event(profile, width);
 
-    if (!options->cpu_hour || column == KT_NO_COLUMN)
+    if (kt_event_is_level(event)) {
+        const struct kt_profile_event *same =
+            base ? kt_profile_same_event(base, profile, event) : NULL;
+        if (!options->gib_hour)
+            return json_null();
+        return pack_price(stacks, event->columns.total, same ? same->columns.total : KT_NO_COLUMN,
+                          kt_profile_byte_price(profile, *options->gib_hour),
+                          same ? kt_profile_byte_price(base, *options->gib_hour) : 0);
+    }
+    if (!options->cpu_hour || kt_profile_cpu_column(profile) == KT_NO_COLUMN)
         return json_null();
-    return json_pack("{si si sf so}", "column", (int)column, "baseColumn",
-                     base_column_number(stacks->profile, base), "perNanosecond",
-                     *options->cpu_hour / KT_NS_PER_CPU_HOUR, "currency",
-                     clean_string(options->currency ?: ""));
+
+    const double each = *options->cpu_hour / KT_NS_PER_CPU_HOUR;
+    return pack_price(stacks, kt_profile_cpu_column(profile),
+                      base ? kt_profile_cpu_column(base) : KT_NO_COLUMN, each, each);
+}
+
+static json_t *describe_prices(const struct kt_flame_stacks *stacks)
+{
+    json_t *prices = json_array();
+
+    for (uint32_t column = 0; column < kt_profile_column_count(stacks->profile); column++)
+        prices = append(prices, describe_price(stacks, column));
+    return prices;
 }
 
 static json_t *describe_wall(const struct kt_profile *profile)
@@ -217,7 +247,7 @@ static json_t *describe(const struct kt_flame_stacks *stacks)
                      column_number(options->view->column), "formulas",
                      describe_formulas(options->formulas), "colourByFormula",
                      options->colour_by_first_formula, "diff", describe_diff(stacks), "cgroups",
-                     cgroups, "palette", describe_palette(), "price", describe_price(stacks),
+                     cgroups, "palette", describe_palette(), "prices", describe_prices(stacks),
                      "wall", describe_wall(stacks->profile), "times", describe_times(stacks),
                      "embedded", options->embedded);
 }
@@ -318,6 +348,7 @@ static void write_stacks(FILE *out, const struct kt_flame_stacks *stacks)
 struct gathered {
     const struct kt_profile *profile;
     struct kt_wall wall;
+    struct kt_timeless timeless;
     int32_t slice_count;
     KT_VEC(struct kt_moment) moments;
     double last_amounts[2 * KT_PROFILE_MAX_EVENTS]; /* as last written, for any stack */
@@ -383,6 +414,7 @@ static int write_moments(FILE *out, const struct kt_flame_stacks *stacks, struct
 {
     KT_CLEANUP(gathered_free)
     struct gathered gathered = {stacks->profile, kt_profile_wall(stacks->profile),
+                                .timeless = kt_profile_timeless(stacks->profile),
                                 .slice_count = count_slices(stacks)};
 
     for (size_t first = 0, end; gathered.slice_count && first < stacks->stacks.count; first = end) {
@@ -392,7 +424,7 @@ static int write_moments(FILE *out, const struct kt_flame_stacks *stacks, struct
         end = end_of_repeats(stacks, first);
         for (size_t i = first; i < end; i++)
             if (kt_profile_visit_amounts(stacks->profile, stacks->stacks.items[i].row,
-                                         gathered.wall.column, gather_moment, &gathered, err))
+                                         &gathered.timeless, gather_moment, &gathered, err))
                 return -1;
 
         struct kt_moments moments = {gathered.moments.items,

@@ -16,6 +16,7 @@ struct kt_flame_options {
     const char *title;
     /* For the page only. */
     const double *cpu_hour; /* prices each function, if the profile has a CPU clock */
+    const double *gib_hour; /* and a level, while that is the width, over the profile's span */
     const char *currency;
     bool embedded; /* in another page, which gives the title, the theme and the history */
 };

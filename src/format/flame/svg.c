@@ -193,6 +193,10 @@ static void write_amount(const struct picture *picture, uint32_t column, double 
         fprintf(picture->out, "%.4g s", amount / KT_NS_PER_SECOND);
         return;
     }
+    if (!strcmp(unit, "bytes") && amount >= 0x1p20) {
+        fprintf(picture->out, "%.1f MiB", amount / 0x1p20);
+        return;
+    }
     fprintf(picture->out, "%.12g ", amount);
     write_text(picture->out, strcmp(unit, "count") ? unit : "events", SIZE_MAX);
 }

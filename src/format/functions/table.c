@@ -178,13 +178,37 @@ static void put_amount(struct writer *writer, struct kt_column column, double va
         put_real(writer, column, value);
 }
 
+/* How people are shown a column's amounts. Plain counts have no suffix. */
+struct scale {
+    const char *suffix;
+    double divisor;
+};
+
+static struct scale scale_of(const struct kt_profile *profile, uint32_t column)
+{
+    const char *unit = kt_profile_column_unit(profile, column);
+
+    if (!strcmp(unit, "nanoseconds"))
+        return (struct scale){" ms", KT_NS_PER_MS};
+    if (strcmp(unit, "bytes") != 0)
+        return (struct scale){NULL, 1};
+
+    const double total = kt_profile_totals(profile)[column];
+    return total < 0x1p23   ? (struct scale){" KiB", 0x1p10}
+           : total < 0x1p36 ? (struct scale){" MiB", 0x1p20}
+                            : (struct scale){" GiB", 0x1p30};
+}
+
 /* An amount in the unit of the profile's column `like`. */
 static void put_like(struct writer *writer, const char *name, const char *heading, uint32_t like,
                      double amount)
 {
-    if (writer->text &&
-        !strcmp(kt_profile_column_unit(writer->options->profile, like), "nanoseconds"))
-        put_real(writer, (struct kt_column){name, heading, " ms", 2}, amount / KT_NS_PER_MS);
+    const struct kt_profile *profile = writer->options->profile;
+    const struct scale scale = scale_of(profile, like);
+
+    if (writer->text && scale.suffix)
+        put_real(writer, (struct kt_column){name, heading, scale.suffix, 2},
+                 amount / scale.divisor);
     else
         put_amount(writer, (struct kt_column){name, heading, .decimals = 2}, amount);
 }
@@ -192,6 +216,22 @@ static void put_like(struct writer *writer, const char *name, const char *headin
 static void put_weight(struct writer *writer, const char *name, double weight)
 {
     put_like(writer, name, NULL, writer->options->view.column, weight);
+}
+
+static bool is_sampled_size(const struct kt_profile_event *event)
+{
+    return event && event->columns.samples != KT_NO_COLUMN && !strcmp(event->unit, "bytes");
+}
+
+static void put_error(struct writer *writer, const char *name, const double *sums)
+{
+    const uint32_t column = writer->options->view.column;
+    const struct kt_profile_event *event =
+        kt_profile_column_event(writer->options->profile, column);
+
+    if (is_sampled_size(event))
+        put_like(writer, name, "+/-", column,
+                 round(sums[column] * kt_relative_error(sums[event->columns.samples])));
 }
 
 static void put_share(struct writer *writer, const char *name, const char *heading, double weight)
@@ -233,17 +273,20 @@ static void put_changes(struct writer *writer, const struct kt_function *functio
                  kt_profile_column_unit(options->profile, options->diff->after_column));
 }
 
-static void put_costs(struct writer *writer, const struct kt_function *function)
+/* The names and headings of self and total. */
+static const char *const cpu_costs[] = {"self_cost", "self cost", "total_cost", "total cost"};
+static const char *const memory_costs[] = {"self_memory_cost", "self memory cost",
+                                           "total_memory_cost", "total memory cost"};
+
+static void put_costs(struct writer *writer, const struct kt_function *function,
+                      const char *const *names, uint32_t column, double price)
 {
-    const struct kt_profile *profile = writer->options->profile;
-    const uint32_t column = kt_profile_cpu_column(profile);
-    const double price = *writer->options->cpu_hour / KT_NS_PER_CPU_HOUR;
-    const double whole = kt_profile_totals(profile)[column] * price;
+    const double whole = kt_profile_totals(writer->options->profile)[column] * price;
     const int decimals = whole > 0 ? (int)fmin(fmax(4 - floor(log10(whole)), 2), 12) : 2;
 
-    put_real(writer, (struct kt_column){"self_cost", "self cost", NULL, decimals},
+    put_real(writer, (struct kt_column){names[0], names[1], NULL, decimals},
              function->self[column] * price);
-    put_real(writer, (struct kt_column){"total_cost", "total cost", NULL, decimals},
+    put_real(writer, (struct kt_column){names[2], names[3], NULL, decimals},
              function->total[column] * price);
 }
 
@@ -329,14 +372,23 @@ static void put_line(struct writer *writer, const struct line *line)
         put_changes(writer, function);
     } else {
         put_weight(writer, "self", function->self_weight);
+        if (writer->text)
+            put_error(writer, "self_error", function->self);
         put_share(writer, "self_pct", "self%", function->self_weight);
         put_weight(writer, "total", function->total_weight);
+        if (writer->text)
+            put_error(writer, "total_error", function->total);
         put_share(writer, "total_pct", "total%", function->total_weight);
     }
     if (options->diff)
         put_share_changes(writer, function);
     if (options->cpu_hour)
-        put_costs(writer, function);
+        put_costs(writer, function, cpu_costs, kt_profile_cpu_column(options->profile),
+                  *options->cpu_hour / KT_NS_PER_CPU_HOUR);
+    if (options->gib_hour)
+        put_costs(writer, function, memory_costs,
+                  kt_profile_level_column(options->profile, options->view.column),
+                  kt_profile_byte_price(options->profile, *options->gib_hour));
     put_ratios(writer, line);
     for (size_t i = 0; i < options->view.key_count; i++)
         put_text(writer, options->view.keys[i], function->keys ? function->keys[i] : NULL);
@@ -352,6 +404,8 @@ static void put_line(struct writer *writer, const struct line *line)
         put_text(writer, "file", function->identity->file);
         put_text(writer, "source_file", function->identity->source);
     }
+    put_error(writer, "self_error", function->self);
+    put_error(writer, "total_error", function->total);
     if (options->grain == KT_GRAIN_LINE)
         put_amount(writer, (struct kt_column){.name = "line"},
                    function->identity->line ? (double)function->identity->line : NAN);
@@ -364,12 +418,15 @@ static void print_totals(FILE *out, const struct kt_profile *profile)
     for (size_t i = 0; i < kt_profile_event_count(profile); i++) {
         const struct kt_profile_event *event = kt_profile_event(profile, i);
         const double total = totals[event->columns.total];
-        if (!strcmp(event->unit, "nanoseconds"))
-            fprintf(out, "%s: %.2f ms", event->name, total / KT_NS_PER_MS);
+        const struct scale scale = scale_of(profile, event->columns.total);
+        if (scale.suffix)
+            fprintf(out, "%s: %.2f%s", event->name, total / scale.divisor, scale.suffix);
         else if (!strcmp(event->unit, "count"))
             fprintf(out, "%s: %.15g", event->name, total);
         else
             fprintf(out, "%s: %.15g %s", event->name, total, event->unit);
+        if (is_sampled_size(event))
+            fprintf(out, " +/- %.1f%%", 100 * kt_relative_error(totals[event->columns.samples]));
         if (event->columns.samples != KT_NO_COLUMN)
             fprintf(out, " in %.15g samples", totals[event->columns.samples]);
         if (kt_counted_share(event) < 1)

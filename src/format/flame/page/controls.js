@@ -120,7 +120,6 @@ function listen() {
 ui.profile.remove();
 document.title = ui.title.textContent = whole.title;
 ui.title.hidden = ui.theme.hidden = whole.embedded;
-ui.activity.hidden = ui.range.parentNode.hidden = !times;
 press(ui.list, innerWidth >= ROOM_FOR_LIST);
 setDark(prefersDark.matches);
 listen();

@@ -1,5 +1,5 @@
 // The words for the summary, the tooltips and the legend.
-/* global changeIn, costIn, cssColour, element, shareOf */
+/* global changeIn, costIn, cssColour, element, errorOf, shareOf */
 /* global formatAmount, formatNumber, formatShare, formatSigned */
 /* exported summaryOf, tooltipFor, barTooltipFor, legendFor, formatCost, perSecond */
 "use strict";
@@ -18,19 +18,20 @@ function formatCost(cost) {
         maximumFractionDigits: 2 }) : formatNumber(cost);
 }
 
-function money(profile, cost) {
-    return `${formatCost(cost)} ${profile.price.currency}`.trim();
-}
-
-function costText(profile, sums) {
-    const { before, after, difference } = costIn(profile, sums);
-    if (before === undefined) return money(profile, after);
-    return `${formatCost(before)} → ${money(profile, after)}${perSecond(profile)} ` +
+function costText(tree, sums) {
+    const { before, after, difference } = costIn(tree, sums);
+    const money = `${formatCost(after)} ${tree.width.price.currency}`.trim();
+    if (before === undefined) return money;
+    return `${formatCost(before)} → ${money}${perSecond(tree.profile)} ` +
         `(${formatSigned(difference, formatCost)})`;
 }
 
-function inSamples(sums, column) {
-    return column < 0 ? "" : ` in ${formatAmount(sums[column], "samples")}`;
+/** What stands behind an event's total. Sampled bytes get their 95% error. */
+function inSamples(sums, { unit, total, samples }) {
+    if (samples < 0) return "";
+    const error = unit === "bytes" && sums[total] * errorOf(sums[samples]);
+    return `${error ? ` ± ${formatAmount(error, unit)}` : ""} in ` +
+        formatAmount(sums[samples], "samples");
 }
 
 function changeSummary(tree) {
@@ -38,7 +39,7 @@ function changeSummary(tree) {
     const { before, after } = changeIn(tree, tree.root.sums);
     const percent = before ? formatSigned((after / before - 1) * 100, part => `${part.toFixed(1)}%`)
         : formatFactor(before, after);
-    const { lengths } = tree.profile.diff;
+    const lengths = tree.width.isLevel ? "" : tree.profile.diff.lengths;
     return `${formatChange(tree, before)} before and ${formatChange(tree, after)} after` +
         ` (${percent})${lengths}`;
 }
@@ -47,8 +48,8 @@ function summaryOf(tree) {
     const { profile, root: { sums } } = tree;
     const totals = profile.events.map(({ event, unit, total, samples }) =>
         formatAmount(sums[total], unit) + (event === unit ? "" : ` ${event}`) +
-        inSamples(sums, samples));
-    const cost = profile.price && `cost ${costText(profile, sums)}`;
+        inSamples(sums, { unit, total, samples }));
+    const cost = tree.width.price && `cost ${costText(tree, sums)}`;
     return [...totals, changeSummary(tree), cost, profile.caption].filter(Boolean).join(" · ");
 }
 
@@ -57,7 +58,8 @@ function amountFacts(frame) {
     const part = (value, whole, unit) =>
         `${formatAmount(value, unit)} (${formatShare(shareOf(value, whole))})`;
     const facts = profile.events.map(({ event, unit, total, samples }) =>
-        [event, part(sums[total], root.sums[total], unit) + inSamples(sums, samples)]);
+        [event, part(sums[total], root.sums[total], unit) +
+            inSamples(sums, { unit, total, samples })]);
     if (frame.parent && !inverted) {
         facts.push(["self", part(frame.self, root.weight, profile.columns[width.own].unit)]);
     }
@@ -65,13 +67,14 @@ function amountFacts(frame) {
         facts.push([`of its ${inverted ? "callee" : "caller"}`,
             formatShare(shareOf(frame.weight, frame.parent.weight))]);
     }
-    return profile.price ? [...facts, ["cost", costText(profile, sums)]] : facts;
+    return width.price ? [...facts, ["cost", costText(frame.tree, sums)]] : facts;
 }
 
 function changeFacts({ sums, tree }) {
     if (!tree.width.comparison) return [];
     const { before, after, difference, shareBefore, shareAfter } = changeIn(tree, sums);
-    const amount = value => formatChange(tree, value) + perSecond(tree.profile);
+    const rate = tree.width.isLevel ? "" : perSecond(tree.profile);
+    const amount = value => formatChange(tree, value) + rate;
     const points = formatSigned(shareAfter - shareBefore, share => (share * 100).toFixed(2));
     return [
         ["before", amount(before)],

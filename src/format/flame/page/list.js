@@ -12,7 +12,7 @@ const LISTED_FUNCTIONS = 100;
  */
 function listColumns(zoom, formula) {
     const { tree } = zoom;
-    const { profile, width: { column, comparison } } = tree;
+    const { profile, width: { column, comparison, price } } = tree;
     const signed = format => ({ text: value => formatSigned(value, format), rank: Math.abs });
     const change = signed(amount =>
         formatAmount(amount, comparison.unit === "samples" ? "count" : comparison.unit));
@@ -26,12 +26,12 @@ function listColumns(zoom, formula) {
             figure: ({ self }) => changeIn(tree, self).difference, ...change },
         comparison && { name: "total change", heading: "Δ total", hint: "the change with callees",
             figure: ({ total }) => changeIn(tree, total).difference, ...change },
-        profile.price && { name: "cost", heading: `Cost ${profile.price.currency}`.trim(),
-            hint: `the price of its CPU time${perSecond(profile)}, with its callees`,
-            figure: ({ total }) => costIn(profile, total).after, text: formatCost },
-        profile.price?.baseColumn >= 0 && { name: "cost change", heading: "Δ cost",
+        price && { name: "cost", heading: `Cost ${price.currency}`.trim(),
+            hint: `its price${perSecond(profile)}, with its callees`,
+            figure: ({ total }) => costIn(tree, total).after, text: formatCost },
+        price?.baseColumn >= 0 && { name: "cost change", heading: "Δ cost",
             hint: "the change in that price",
-            figure: ({ total }) => costIn(profile, total).difference, ...signed(formatCost) },
+            figure: ({ total }) => costIn(tree, total).difference, ...signed(formatCost) },
         formula && { name: "ratio", heading: "Ratio",
             hint: `${formula.name}, with its callees; ~ marks too few samples`,
             figure: ({ total }) => formula.estimate(total),

@@ -127,6 +127,7 @@ function show() {
     ui.reset.disabled = !path.length;
     ui.note.textContent = noteFor(view, zoom, path);
     ui.note.hidden = !ui.note.textContent;
+    ui.activity.hidden = ui.range.parentNode.hidden = !times || tree.width.isLevel;
     strip?.show(tree, `${tree.width.name} ${ui.cgroup.value}`, times.parse(view.range),
         graph.search?.matches ?? null);
     if (zoom === graph.zoom) {

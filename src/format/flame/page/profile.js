@@ -28,10 +28,12 @@ class Profile {
 
     /** Each has the `column` that weighs boxes, and the profile's `own` column of that event. */
     listWidths() {
-        const own = this.columns.map(({ event, unit, samples }, column) => ({
+        const own = this.columns.map(({ event, unit, samples, isLevel }, column) => ({
             name: column === samples && event !== unit ? `${event} samples` : event,
             column,
             own: column,
+            isLevel,
+            price: this.prices[column],
             comparison: this.diff?.comparisons[column],
         }));
         return [...own, ...own.filter(width => width.comparison).map(width => ({

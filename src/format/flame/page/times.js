@@ -24,10 +24,12 @@ class Times {
         }
     }
 
-    /** The profile of a range. An amount is spread evenly over its slices. */
+    /** The profile of a range. An amount is spread evenly over its slices; a level stays whole. */
     cut([from, until]) {
         const { packed, profile: { columnCount } } = this;
-        const values = new Float64Array(this.profile.values.length);
+        const { columns } = this.profile;
+        const values = this.profile.values.map((value, i) =>
+            (columns[i % columnCount].isLevel ? value : 0));
         this.visit((stack, first, end, amounts) => {
             const inside = Math.min(end, until) - Math.max(first, from);
             for (let i = 0; inside > 0 && i < columnCount; i++) {
