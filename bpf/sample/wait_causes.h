@@ -36,7 +36,7 @@ static __always_inline __u64 queue_of(struct task_struct *task)
 /* The scheduler's clock on the queue's CPU. It stands still while that CPU idles. */
 static __always_inline __u64 queue_clock(__u64 address)
 {
-    const struct cfs_rq *queue = (const struct cfs_rq *)address;
+    struct cfs_rq *queue = (struct cfs_rq *)address;
 
     return bpf_core_field_exists(queue->rq) ? BPF_CORE_READ(queue, rq, clock) : 0;
 }
@@ -47,7 +47,7 @@ static __always_inline __u64 queue_clock(__u64 address)
  */
 GLOBAL __u64 queue_throttled_ns(__u64 address, __u64 clock)
 {
-    const struct cfs_rq *queue = (const struct cfs_rq *)address;
+    struct cfs_rq *queue = (struct cfs_rq *)address;
 
     if (!bpf_core_field_exists(queue->throttle_count))
         return 0;
@@ -58,7 +58,7 @@ GLOBAL __u64 queue_throttled_ns(__u64 address, __u64 clock)
     if (!BPF_CORE_READ(queue, throttle_count))
         return before;
 
-    const struct rq *cpu = BPF_CORE_READ(queue, rq);
+    struct rq *cpu = BPF_CORE_READ(queue, rq);
     const __u64 own = BPF_CORE_READ(cpu, clock), lag = clock > own ? clock - own : 0;
     if (has_own_clock) {
         const __u64 since = BPF_CORE_READ(queue, throttled_clock_self);
@@ -71,7 +71,7 @@ GLOBAL __u64 queue_throttled_ns(__u64 address, __u64 clock)
 /* The cgroup of the task at this address, which user space can then name; or KT_BEHIND_IDLE. */
 GLOBAL __u64 turn_holder(__u64 address)
 {
-    const struct task_struct *task = (const struct task_struct *)address;
+    struct task_struct *task = (struct task_struct *)address;
 
     if (!BPF_CORE_READ(task, pid))
         return KT_BEHIND_IDLE;
@@ -118,7 +118,7 @@ GLOBAL __u64 turn_pick(__u32 cpu, __u64 queue, __u64 now, __u64 span)
     const __u64 instant = now - (span * (bpf_get_prandom_u32() >> 20) >> 12);
     /* The thread was taken to another CPU, and the turn on this one still goes on. */
     if (instant > log->turns[newest % LOGGED_TURNS].until_ns && queue)
-        return turn_holder((__u64)BPF_CORE_READ((const struct cfs_rq *)queue, rq, curr));
+        return turn_holder((__u64)BPF_CORE_READ((struct cfs_rq *)queue, rq, curr));
 
     __u64 back = 0;
 #pragma unroll

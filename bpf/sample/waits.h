@@ -151,8 +151,8 @@ static __always_inline void wait_load(struct scratch *scratch, const struct wait
 }
 
 /* Adds the thread's wait to the row scratch->key, which has been announced. */
-static __noinline void wait_charge(struct scratch *scratch, struct kt_thread *thread,
-                                   const struct wait_stretch *stretch)
+static __always_inline void wait_charge(struct scratch *scratch, struct kt_thread *thread,
+                                        const struct wait_stretch *stretch)
 {
     struct wait_sum sum;
 

@@ -129,7 +129,7 @@ good_is_whole() {
 }
 
 @test "a pool that waits under ever new stacks is charged for them itself" {
-    start_agent --interval 1s --off-cpu --max-memory 160M
+    start_agent --interval 1s --wakers --max-memory 160M
     background in_cgroup "$CGROUP_DIR/odd" "$TENANT" pool
     eventually reaches 'ktally_samples_lost_total{reason="over_share"' 1
     as good "$TENANT" spin 300
@@ -183,7 +183,7 @@ good_is_whole() {
 }
 
 @test "a file whose announcement was lost gives its slot in the kernel back" {
-    start_agent --interval 100ms --off-cpu --max-memory 120M
+    start_agent --interval 100ms --wakers --max-memory 120M
     local id map
     while read -r id; do
         [ "$(bpftool -j map show id "$id" | jq -r .name)" != files ] || map=$id
