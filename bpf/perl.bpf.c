@@ -169,14 +169,16 @@ static __always_inline void perl_end_call(struct scratch *scratch, struct work *
     work->call_is_over = true;
 }
 
-static __always_inline void perl_enter_stack(struct scratch *scratch, struct work *work,
-                                             __u64 stack)
+GLOBAL int perl_enter_stack(struct scratch *scratch, struct work *work, __u64 stack)
 {
-    const bool read = user_read(scratch, work->body, KT_PERL_STACK_TOP + 4, stack);
+    if (!scratch || !work)
+        return 0;
 
+    const bool read = user_read(scratch, work->body, KT_PERL_STACK_TOP + 4, stack);
     work->contexts = FIELD_WORD(work->body, KT_PERL_STACK_CONTEXTS);
     work->stack = FIELD_WORD(work->body, KT_PERL_STACK_PREVIOUS);
     work->index = read ? (__s32)FIELD_U32(work->body, KT_PERL_STACK_TOP) : -1;
+    return 0;
 }
 
 static __always_inline bool chain_step(struct scratch *scratch, struct work *work)

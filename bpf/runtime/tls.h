@@ -10,9 +10,11 @@
 /* No runtime numbers a topic of its own so high. */
 #define NOTE_TLS_BLOCK (NOTE_RUNTIME_OWN + 64)
 
-static __always_inline __u64 tls_find_block(struct scratch *scratch,
-                                            const struct kt_tls_place *place, __u64 bias)
+GLOBAL __u64 tls_find_block(struct scratch *scratch, const struct kt_tls_place *place, __u64 bias)
 {
+    if (!scratch || !place)
+        return 0;
+
     const __u64 entry = user_word(scratch, bias + place->entry);
     if (place->model == KT_TLS_OFFSET_IN_ENTRY)
         return scratch->thread_pointer + entry + place->offset;

@@ -206,10 +206,12 @@ GLOBAL int v8_add_optimised(struct scratch *scratch, struct work *work, __u64 ad
 }
 
 /* Whether the frame's slot holds the bytecode of work->info, and not what an older frame left. */
-static __always_inline bool has_own_bytecode(struct scratch *scratch, struct work *work)
+GLOBAL int v8_has_own_bytecode(struct scratch *scratch, struct work *work)
 {
-    const __u64 data = work->info[INFO_DATA], bytecode = work->slots.bytecode;
+    if (!scratch || !work)
+        return 0;
 
+    const __u64 data = work->info[INFO_DATA], bytecode = work->slots.bytecode;
     return is_object(bytecode) &&
            (data == bytecode || object_word(scratch, data, work->layout.code_data) == bytecode ||
             object_word(scratch, data, INTERPRETER_DATA_BYTECODE) == bytecode);
@@ -219,7 +221,7 @@ static __always_inline bool has_own_bytecode(struct scratch *scratch, struct wor
 GLOBAL __s64 v8_unoptimised_place(struct scratch *scratch, struct work *work, __u64 address)
 {
     if (!scratch || !work || type_of(scratch, work->slots.bytecode) != work->layout.type_bytecode ||
-        !has_own_bytecode(scratch, work))
+        !v8_has_own_bytecode(scratch, work))
         return -1;
 
     /* The interpreter counts from the tagged pointer to the array. */
@@ -250,7 +252,7 @@ static __always_inline bool add_function(struct scratch *scratch, struct work *w
         key =
             walk_mix(walk_mix(key, slots->bytecode), is_object(slots->offset) ? 0 : slots->offset);
     if (work->era != NO_ERA && !scratch->walk.interrupted && is_read && work->has_script &&
-        has_own_bytecode(scratch, work))
+        v8_has_own_bytecode(scratch, work))
         work->shortcut = unoptimised_key(scratch, address, slots->bytecode, slots->offset);
     if (v8_site_recall(scratch, work, key))
         return true;
