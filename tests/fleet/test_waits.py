@@ -23,12 +23,9 @@ class Waits(FleetCase):
         self.cgroup.start("victim", STEPS, "sleep", 10 ** 6)
         eventually(lambda: self.series(agent, "behind", "behind")[f"{self.cgroup.name}/noisy"] > 0.2,
                    "the neighbour is blamed")
-        agent.settle()
         blamed = sum(self.series(agent, "behind", "behind").values())
-        agent.settle()
-        reasons = self.series(agent, "wait", "wait")
-        self.assertGreaterEqual(reasons["queued"], blamed * 0.999)
-        self.assertGreater(reasons["sleep"], 0)
+        eventually(lambda: self.series(agent, "wait", "wait")["queued"] >= blamed * 0.999, "the blame is queueing")
+        eventually(lambda: self.series(agent, "wait", "wait")["sleep"] > 0, "an open sleep is charged")
         self.assertNotIn(f"{self.cgroup.name}/victim", self.series(agent, "behind", "behind"))
 
     def test_there_are_no_such_series_without_off_cpu(self):

@@ -55,7 +55,8 @@ static void charge_known(struct kt_neighbours *neighbours, struct sums *sums, ui
         uint32_t id;
         pair.unshown_seconds = 0;
         pair.recent *= KEPT_EACH_INTERVAL;
-        if (kt_intern_find(&sums->names, pair.names, strlen(pair.names), &id)) {
+        if (sums->seconds.items &&
+            kt_intern_find(&sums->names, pair.names, strlen(pair.names), &id)) {
             pair.seconds += sums->seconds.items[id];
             pair.recent += sums->seconds.items[id] * (1 - KEPT_EACH_INTERVAL);
             pair.unshown_seconds = sums->seconds.items[id];
