@@ -49,6 +49,10 @@ class Answers:
         for name, cost in {"main": 0.54, "render": 0.18, "parse": 0.36}.items():
             self.assertAlmostEqual(costs[name], cost)
 
+    def test_held_memory_is_priced_by_the_gib_hour(self):
+        costs = functions(self.explorer, "self_memory_cost", since=START, until=END, where="unit=web.service")
+        self.assertAlmostEqual(costs["render"], 0.5 * 0.1 * 0.36)
+
     def test_a_row_is_chosen_by_its_text_or_by_the_lack_of_a_label(self):
         for value, seconds, function in ((ODD, 18, ODD.replace(";", ",")), ("", 9, "crunch")):
             query = {"since": START, "until": END, "where": f"namespace={value}"}
@@ -154,6 +158,8 @@ class Store(Answers, unittest.TestCase):
         self.assertAlmostEqual(mib(where="host=alpha"), 512)
         self.assertAlmostEqual(mib(where="host=alpha", since=HALF - 30, until=HALF + 10), 384)
         self.assertAlmostEqual(mib(), 1024)
+        (self.folder / "both.pb.gz").write_bytes(both.get("profile.pb.gz"))
+        self.assertEqual(folded(self.folder / "both.pb.gz", "--value", "resident")["web;main;render"], 2**30)
 
     def test_the_page_gets_the_dearest_rows_and_the_sum_of_the_others(self):
         store = self.copy()

@@ -1,5 +1,7 @@
 #include "fleet/explorer/digest_sum.h"
 
+#include <math.h>
+
 #include "base/cursor.h"
 
 static void part_free(struct kt_digest_part *part)
@@ -70,8 +72,11 @@ static int emit_row(struct emitter *emitter, size_t place, struct kt_error *err)
         return -1;
     for (size_t column = 0; column < width; column++) {
         const double amount = part->values.items[place * width + column];
-        emitter->values[column].amount = emitter->divisors[column] > 0
-                                             ? amount / emitter->divisors[column]
+        const double covered = emitter->divisors[column];
+        /* As in a merge, a level's mean is a whole number, and has at least one sample behind it.
+         */
+        emitter->values[column].amount = covered > 0 && amount > 0
+                                             ? fmax(round(amount / covered), 1)
                                              : amount * (double)sum->stride;
     }
 

@@ -84,9 +84,11 @@ static int prepare(const struct kt_asking *asking, struct study *study, struct k
         (asking->question->compares && compare(asking, study, err)) ||
         kt_formula_list_add_builtin(&study->formulas, study->profile, err))
         return -1;
-    if (kt_profile_cpu_column(study->profile) != KT_NO_COLUMN &&
-        kt_find_rates(asking, &study->rates, err))
+    if (kt_find_rates(asking, &study->rates, err))
         kt_notice(&asking->notices, "the functions have no prices: %s", err->message);
+    study->rates.cpu_hour.given &= kt_profile_cpu_column(study->profile) != KT_NO_COLUMN;
+    study->rates.gib_hour.given &=
+        kt_profile_level_column(study->profile, KT_NO_COLUMN) != KT_NO_COLUMN;
     remark_on_span(asking, study);
     return 0;
 }
@@ -107,6 +109,7 @@ int kt_answer_flame(const struct kt_asking *asking, struct kt_error *err)
                                              .formulas = &study.formulas,
                                              .diff = study.base ? &study.diff : NULL,
                                              .cpu_hour = amount_of(&study.rates.cpu_hour),
+                                             .gib_hour = amount_of(&study.rates.gib_hour),
                                              .currency = study.rates.currency,
                                              .embedded = asking->question->embedded};
     return kt_flame_write_html(asking->out, study.profile, &options, err);
@@ -124,7 +127,8 @@ int kt_answer_functions_csv(const struct kt_asking *asking, struct kt_error *err
                                       .format = KT_TABLE_CSV,
                                       .formulas = &study.formulas,
                                       .diff = study.base ? &study.diff : NULL,
-                                      .cpu_hour = amount_of(&study.rates.cpu_hour)};
+                                      .cpu_hour = amount_of(&study.rates.cpu_hour),
+                                      .gib_hour = amount_of(&study.rates.gib_hour)};
     table.order = kt_function_table_usual_order(&table);
     return kt_function_table_write(asking->out, &table, err);
 }
