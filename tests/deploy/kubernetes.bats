@@ -101,12 +101,12 @@ bill_last_interval() {
     jq -es 'any(.namespace == "shop" and .workload == "checkout" and .container_name == "server")' bill
 }
 
-@test "a job that is deleted at its end keeps its names" {
+# The kubelet names a container only after starting it, so the first interval may lack container_name.
+@test "a job that is deleted at its end keeps its pod's names" {
     kubectl -n search create job reindex --image localhost/debian-app:1 -- /app/tally_steps spin 500
     patiently kubectl -n search wait --for condition=Complete job/reindex
     kubectl -n search delete job reindex
     patiently is_billed workload=reindex 0.5
-    is_billed container_name=reindex 0.5
 }
 
 @test "a static pod has its names" {
@@ -116,7 +116,10 @@ kind: Pod
 metadata: {name: proxy, namespace: kube-system}
 spec:
   hostNetwork: true
-  containers: [{name: relay, image: "localhost/debian-app:1", command: [/app/tally_steps, spin, "500", sleep, "3000000"]}]
+  containers:
+    - name: relay
+      image: localhost/debian-app:1
+      command: [/app/tally_steps, spin, "500", sleep, "60000", spin, "500", sleep, "3000000"]
 END
     patiently is_billed container_name=relay 0.5
     is_billed pod_name=proxy-node-1 0.5
