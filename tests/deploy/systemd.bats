@@ -33,14 +33,15 @@ configure() {
     guest sed -i "s/^\\[agent\\]$/&$(printf '\\n%s' "$@")/" /etc/ktally/agent.ini
 }
 
-# start_tenant NAME COMMAND...: as a unit with a user and a /tmp of its own.
+# start_tenant NAME COMMAND...: as a unit with a user and a /tmp of its own. Its slice is apart from the
+# agent's, since a restart is exact only for a slice in which nothing runs while the agent starts.
 start_tenant() {
-    guest systemd-run --quiet --unit "$1" -p DynamicUser=yes -p CPUQuota=25% "${@:2}"
+    guest systemd-run --quiet --unit "$1" --slice tenants -p DynamicUser=yes -p CPUQuota=25% "${@:2}"
 }
 
 # has_exact_bill NAME: the tenant must be frozen.
 has_exact_bill() {
-    bill_matches "unit=$1.service" "system.slice/$1.service"
+    bill_matches "unit=$1.service" "tenants.slice/$1.service"
 }
 
 @test "on Debian's defaults the package starts nothing, and its unit then runs as it is" {
