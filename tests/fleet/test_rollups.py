@@ -113,6 +113,7 @@ class Single(RollupCase):
         for words, kept in (((), 114000), (("--where", "host=a"), 14000)):
             self.assertEqual(folded("--clickhouse", self.server.url, "--value", "resident", "--by", "memory", *words),
                              {"anon;main;kept": kept, "anon;main;freed": 1000})
+        self.check([self.folder / "a", self.folder / "b"], "-o - --value resident", "-o - --value samples")
 
     def test_profiles_and_bills_expire_apart(self):
         now = int(time.time())

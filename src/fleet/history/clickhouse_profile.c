@@ -158,14 +158,24 @@ static bool add_to_sum(struct loader *loader)
     return true;
 }
 
+static bool reads_source(const struct loader *loader)
+{
+    return loader->cover.rollups.count ? kt_cover_uses(&loader->cover, loader->source)
+                                       : loader->source == KT_SOURCE_ROWS;
+}
+
+/* The sources go in one query, so that the server reads them side by side. */
 static int load_sums(struct loader *loader, struct kt_error *err)
 {
     struct kt_query *query = &loader->query;
-    const int shares = query->is_old && loader->source == KT_SOURCE_ROWS ? SUM_SHARES : 1;
+    const int shares = query->is_old && !loader->cover.rollups.count ? SUM_SHARES : 1;
+    int parts = 0;
 
-    for (int share = 0; share < shares; share++) {
-        fputs(share ? " UNION ALL " : "", query->sql);
-        put_sums(loader, share, shares);
+    for (loader->source = 0; loader->source < KT_SOURCE_COUNT; loader->source++) {
+        for (int share = 0; reads_source(loader) && share < shares; share++) {
+            fputs(parts++ ? " UNION ALL " : "", query->sql);
+            put_sums(loader, share, shares);
+        }
     }
     if (kt_query_run(query, NULL, err))
         return -1;
@@ -236,13 +246,15 @@ static int load_groups(struct loader *loader, struct kt_error *err)
     return 0;
 }
 
-/* The sums of a level's stacks, each interval weighed by its share of its host's time. */
+/* The sums of a level's stacks, each interval weighed by its share of its host's time. They are
+ * rounded as a merge of files rounds them. */
 static void put_means(struct loader *loader)
 {
     FILE *sql = loader->query.sql;
 
     fputs(
-        "SELECT pair, sum(taken_ns / covered_ns), sum(amount_ns / covered_ns) FROM (SELECT host, "
+        "SELECT pair, sum(greatest(round(taken_ns / covered_ns), 1)), "
+        "sum(round(amount_ns / covered_ns)) FROM (SELECT host, "
         "bitXor(hash, stack) AS pair, sum(taken * toFloat64(duration_ns)) AS taken_ns, "
         "sum(amount * toFloat64(duration_ns)) AS amount_ns FROM ktally_samples_v1 FINAL ARRAY JOIN "
         "stacks AS stack, samples AS taken, totals AS amount, "
@@ -463,13 +475,9 @@ static int find_cover(struct loader *loader, struct kt_error *err)
 static int for_each_source(struct loader *loader, int (*step)(struct loader *, struct kt_error *),
                            struct kt_error *err)
 {
-    for (loader->source = 0; loader->source < KT_SOURCE_COUNT; loader->source++) {
-        const bool is_used = loader->cover.rollups.count
-                                 ? kt_cover_uses(&loader->cover, loader->source)
-                                 : loader->source == KT_SOURCE_ROWS;
-        if (is_used && step(loader, err))
+    for (loader->source = 0; loader->source < KT_SOURCE_COUNT; loader->source++)
+        if (reads_source(loader) && step(loader, err))
             return -1;
-    }
     return 0;
 }
 
@@ -479,7 +487,7 @@ static int load(const char *url, const struct kt_filter *filter, struct kt_profi
     KT_CLEANUP(loader_free) struct loader loader = {.filter = filter, .profile = profile};
 
     if (kt_query_open(&loader.query, url, err) || find_cover(&loader, err) ||
-        for_each_source(&loader, load_sums, err) || for_each_source(&loader, load_losses, err))
+        load_sums(&loader, err) || for_each_source(&loader, load_losses, err))
         return -1;
     if (!loader.sums.count)
         return 0;
