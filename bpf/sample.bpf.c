@@ -2,66 +2,16 @@
  * The sampler's entry programs and its native stage; sample/scratch.h tells how they follow each
  * other. The loader loads only those that a run needs.
  */
-#include "sample/beat.h"
-#include "sample/groups.h"
+#include "sample/heap.h"
+#include "sample/pages.h"
 #include "sample/syscalls.h"
 #include "sample/wait_programs.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-/* Reading the clock twice would be a tenth of a sample's cost. */
-#define TIMED_ONE_IN 8
-
 static __always_inline __u64 event_of(void *ctx)
 {
     return settings.event_count > 1 ? bpf_get_attach_cookie(ctx) % KT_MAX_SAMPLED_EVENTS : 0;
-}
-
-static __always_inline void sample_begin(void *ctx, struct task_struct *task,
-                                         struct kt_sample_cpu *cpu, struct stages *stages,
-                                         const struct occasion *occasion, __u64 period)
-{
-    if (control.stopped)
-        return;
-    period = thinned_amount(&cpu->overflows[occasion->event % KT_MAX_SAMPLED_EVENTS], period);
-    if (!period)
-        return;
-
-    const __u64 number = samples_nest() ? __sync_fetch_and_add(&cpu->samples, 1) : cpu->samples++;
-    const __u64 began = number % TIMED_ONE_IN == TIMED_ONE_IN / 2 ? bpf_ktime_get_ns() : 0;
-    struct scratch *scratch = scratch_claim(cpu, ctx);
-    if (!scratch) {
-        __u64 *lost = control.lost[occasion->event % KT_MAX_SAMPLED_EVENTS];
-        count_drop(KT_DROP_NESTED);
-        __sync_fetch_and_add(&lost[KT_VALUE_SAMPLES], 1);
-        __sync_fetch_and_add(&lost[KT_VALUE_TOTAL], period);
-        return;
-    }
-    scratch->began_ns = began;
-    enter_gate(scratch);
-    /* Stopping waits only for those that are inside the gate, so this one may have been missed. */
-    if (!*(volatile __u64 *)&control.stopped) {
-        {
-            TIME_AS(task);
-            if (is_wall_event(occasion->event))
-                period = thread_take_running(scratch, task, cpu, period);
-            if (settings.off_cpu) {
-                __builtin_memset(scratch->values, 0, 8 * KT_WAIT_PART_COUNT);
-                scratch->details = (struct kt_row_details){0};
-            }
-            if (settings.timed)
-                scratch->details.first_slice = scratch->details.last_slice =
-                    (bpf_ktime_get_ns() - control.began_ns) / KT_SLICE_NS;
-            scratch->values[KT_VALUE_SAMPLES] = 1;
-            scratch->values[KT_VALUE_TOTAL] = period;
-            if (settings.read_count)
-                group_collect(cpu, scratch, occasion->event);
-            capture_begin(ctx, task, scratch, occasion);
-        }
-        bpf_tail_call(ctx, stages, KT_RUNTIME_NONE);
-    }
-    __sync_fetch_and_add(&cpu->samples, -1);
-    sample_end(ctx, cpu, scratch, &cpu->busy_ns, TIMED_ONE_IN);
 }
 
 static __always_inline void sample_go_on(void *ctx, struct stages *stages)
@@ -72,8 +22,10 @@ static __always_inline void sample_go_on(void *ctx, struct stages *stages)
     if (!cpu || !scratch)
         return;
     capture_go_on(ctx, scratch, stages);
-    if (row_add(scratch, scratch->context.event % KT_MAX_SAMPLED_EVENTS, false) &&
-        is_wall_event(scratch->context.event))
+    if (settings.heap_period && scratch->context.event == KT_HEAP_EVENT)
+        holding_begin(scratch);
+    else if (row_add(scratch, scratch->context.event % KT_MAX_SAMPLED_EVENTS, false) &&
+             is_wall_event(scratch->context.event))
         thread_note_sample(scratch);
     {
         TIME_AS(nothing);
@@ -128,7 +80,7 @@ int overflow_stage(void *ctx)
 }
 
 /* Every stage of a tracepoint returns 1, since 0 would hide the hit from its other users. */
-static __always_inline int take_hit(void *ctx, __u64 event)
+static __always_inline int take_hit(void *ctx, __u64 event, struct stages *stages, __u64 pc)
 {
     struct task_struct *task = bpf_get_current_task_btf();
 
@@ -140,8 +92,8 @@ static __always_inline int take_hit(void *ctx, __u64 event)
     struct kt_sample_cpu *cpu = this_cpu();
     if (cpu && is_measured(task) &&
         !((__sync_fetch_and_add(&cpu->overflows[event].count, 1) + 1) % period)) {
-        const struct occasion occasion = {.event = event, .pc = ~0ULL};
-        sample_begin(ctx, task, cpu, &trace_stages, &occasion, period);
+        const struct occasion occasion = {.event = event, .pc = pc};
+        sample_begin(ctx, task, cpu, stages, &occasion, period);
     }
     return 1;
 }
@@ -149,13 +101,13 @@ static __always_inline int take_hit(void *ctx, __u64 event)
 SEC("tracepoint")
 int on_tracepoint(void *ctx)
 {
-    return take_hit(ctx, event_of(ctx));
+    return take_hit(ctx, event_of(ctx), &trace_stages, ~0ULL);
 }
 
 SEC("tracepoint")
 int on_syscall(struct raw_syscall_record *ctx)
 {
-    return take_hit(ctx, syscall_event(ctx));
+    return take_hit(ctx, syscall_event(ctx), &trace_stages, ~0ULL);
 }
 
 SEC("tracepoint")
@@ -163,6 +115,43 @@ int trace_stage(void *ctx)
 {
     sample_go_on(ctx, &trace_stages);
     return 1;
+}
+
+/* Uprobes and kprobes have one type of program, whose context is the registers. */
+SEC("uprobe")
+int on_probe(const volatile __u64 *registers)
+{
+    void *ctx = (void *)registers;
+
+    return take_hit(ctx, event_of(ctx), &probe_stages, registers[WALK_SAMPLED_SLOT(WALK_PC)]);
+}
+
+SEC("uprobe")
+int probe_stage(void *ctx)
+{
+    sample_go_on(ctx, &probe_stages);
+    return 1;
+}
+
+/* This stage serves the raw tracepoints: those of waits, and that of pages. */
+SEC("raw_tp")
+int wait_stage(void *ctx)
+{
+    struct kt_sample_cpu *cpu = this_cpu();
+    struct scratch *scratch = scratch_of(ctx);
+
+    if (!cpu || !scratch)
+        return 0;
+    capture_go_on(ctx, scratch, &wait_stages);
+    if (settings.page_period && !scratch->foreign && scratch->context.event == KT_PAGES_EVENT) {
+        pages_begin(cpu, scratch);
+        sample_end(ctx, cpu, scratch, &cpu->busy_ns, TIMED_ONE_IN);
+    } else {
+        if (settings.off_cpu)
+            wait_take_stack(scratch);
+        switch_stage_end(ctx, cpu, scratch);
+    }
+    return 0;
 }
 
 SEC("tp_btf/sched_switch")

@@ -30,6 +30,7 @@ PACKAGES_test := $(PACKAGES_deb) libcmocka-dev bats jq procps curl git tmux man-
 	golang-go nodejs default-jdk-headless python3 python3-dev python3-yaml \
 	linux-perf likwid libdevel-nytprof-perl sqlite3 redis-server redis-tools prometheus \
 	python3-selenium chromium chromium-driver firefox-esr fonts-dejavu-core
+PACKAGES_test += libjemalloc2 libtcmalloc-minimal4
 PACKAGES_test += musl-tools libboost-context-dev $(if $(filter x86_64,$(ARCH)),libc6-i386)
 PHP_FPM := $(call by_release,php8.2-fpm,php8.4-fpm)
 PACKAGES_test += php-cli php-dev $(PHP_FPM) libfcgi-bin libperl-dev ruby

@@ -185,6 +185,13 @@ int STAGE(RUNTIME_NAME, trace)(void *ctx)
     return 1;
 }
 
+SEC("uprobe")
+int STAGE(RUNTIME_NAME, probe)(void *ctx)
+{
+    stage_run(ctx, &probe_stages);
+    return 1;
+}
+
 SEC("raw_tp")
 int STAGE(RUNTIME_NAME, wait)(void *ctx)
 {

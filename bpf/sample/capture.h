@@ -17,6 +17,8 @@ struct occasion {
     __u64 data_address;
     bool has_user_registers; /* at the start of the program's context, which saves two calls */
     bool kernel_only;
+    bool after_call; /* the registers are those that a function has just returned with */
+    struct new_holding holding;
 };
 
 static __always_inline bool has_user_stack(struct task_struct *task)
@@ -151,11 +153,14 @@ static __always_inline void capture_begin(void *ctx, struct task_struct *task,
         bpf_probe_read_kernel(walk->registers, sizeof(walk->registers),
                               (void *)bpf_task_pt_regs(task));
     }
+    /* A return address is moved into its call. */
+    if (occasion->after_call)
+        walk->registers[WALK_SAMPLED_SLOT(WALK_PC)]--;
 
     const __u64 version = regions_version(TASK_USER(task)->mm);
     capture_prepare_walk(scratch, version);
     scratch->flushes_owner = capture_owner(scratch, regions_flushes(TASK_USER(task)->mm, version));
-    if (settings.precise && !in_kernel && occasion->pc != walk->pc)
+    if (settings.precise && !in_kernel && occasion->pc && occasion->pc != walk->pc)
         walk->precise_pc = occasion->pc;
 }
 

@@ -142,7 +142,7 @@ static __noinline bool row_add(struct scratch *scratch, __u64 event, bool announ
 {
     TIME_AS(row);
     WALK_PIN(event);
-    if (event > KT_OFF_CPU_EVENT)
+    if (event >= KT_EVENT_KINDS)
         return false;
 
     const int failure =

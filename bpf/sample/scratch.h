@@ -61,6 +61,15 @@ struct runtime_site {
     __u32 kind; /* KT_RUNTIME_NONE if there is no site */
 };
 
+/* What a sample of memory is to be known by, once it has its stack. */
+struct new_holding {
+    __u64 number; /* in the map of holdings; for pages, at first the run that has the first one */
+    __u64 first_page;  /* of the block that they came with */
+    __u32 count, step; /* of the block's sampled pages, and the runs between two */
+    __u32 place;
+    bool huge;
+};
+
 /* How far a sample has come. */
 enum phase {
     PHASE_KERNEL_ONLY, /* the task has no user stack */
@@ -100,6 +109,7 @@ struct scratch {
 
     __u32 waiter; /* the thread that is to get this stack, as its own or as its waker's */
     bool is_waker;
+    struct new_holding holding;
     struct region region;
     __u64 node[32];
     struct kt_mapping found;
@@ -144,7 +154,8 @@ struct stages {
     __uint(max_entries, KT_RUNTIME_COUNT);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(__u32));
-} overflow_stages SEC(".maps"), trace_stages SEC(".maps"), wait_stages SEC(".maps");
+} overflow_stages SEC(".maps"), trace_stages SEC(".maps"), wait_stages SEC(".maps"),
+    probe_stages SEC(".maps");
 
 /* By file id. User space alone writes it. */
 struct {

@@ -11,23 +11,15 @@ static __always_inline __u64 wait_now(__u64 clock)
     return settings.samples_waits ? tick_time(clock) : bpf_ktime_get_ns();
 }
 
-SEC("raw_tp")
-int wait_stage(void *ctx)
+/* The last step of a wait's sample, whose key is now whole. */
+static __always_inline void wait_take_stack(struct scratch *scratch)
 {
-    struct kt_sample_cpu *cpu = this_cpu();
-    struct scratch *scratch = scratch_of(ctx);
-
-    if (!cpu || !scratch)
-        return 0;
-    capture_go_on(ctx, scratch, &wait_stages);
     if (scratch->foreign)
         blocked_end_walk(scratch);
     else if (settings.samples_waits)
         row_add(scratch, KT_OFF_CPU_EVENT, false);
     else
         wait_keep_stack(scratch);
-    switch_stage_end(ctx, cpu, scratch);
-    return 0;
 }
 
 static __always_inline void wait_wake(struct task_struct *task, __u64 clock)

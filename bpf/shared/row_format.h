@@ -20,9 +20,12 @@ struct kt_row_key {
 /* What only some runs tell rows apart by. The fields that more runs need come first. */
 struct kt_row_details {
     __u32 first_slice, last_slice; /* when, in KT_SLICE_NS from the run's start */
-    __u64 behind;                  /* the cgroup that had the CPU while a task was queued, or 0 */
-    __u64 on_disk;                 /* the kernel says that a sleep was for a disk */
-    struct kt_row_key waker;       /* who ended a sleep; a context of 0 if that is not known */
+    union {
+        __u64 huge;   /* sampled memory is part of a huge page */
+        __u64 behind; /* the cgroup that had the CPU while a task was queued, or 0 */
+    };
+    __u64 on_disk;           /* the kernel says that a sleep was for a disk */
+    struct kt_row_key waker; /* who ended a sleep; a context of 0 if that is not known */
 };
 
 /* The kernel keeps the first settings.key_words of it. The rest are 0. */

@@ -5,10 +5,15 @@
 #ifndef KT_SHARED_SAMPLE_FORMAT_H
 #define KT_SHARED_SAMPLE_FORMAT_H
 
+#include "holding_format.h"
 #include "wait_format.h"
 
 #define KT_MAX_SAMPLED_EVENTS 32
+/* Rows that no perf event feeds have these in place of an event's index. */
 #define KT_OFF_CPU_EVENT KT_MAX_SAMPLED_EVENTS
+#define KT_PAGES_EVENT (KT_OFF_CPU_EVENT + 1)
+#define KT_HEAP_EVENT (KT_OFF_CPU_EVENT + 2)
+#define KT_EVENT_KINDS (KT_OFF_CPU_EVENT + 3)
 #define KT_MAX_GROUP_READS 14
 #define KT_MAX_KERNEL_FRAMES 127
 #define KT_MAX_LATE_MAPPINGS 48
@@ -63,10 +68,11 @@ struct kt_sample_settings {
     __u32 row_slots, most_rows;   /* of a generation */
     __u32 bell_rows;              /* so many make user space take them early; 0 for never */
     __u32 event_count;
-    __u32 read_count;      /* the most that any event has */
-    __u32 wall_event;      /* with weighs_clock: the first CPU clock */
-    __u32 cpu_count;       /* possible CPUs */
-    __u32 slots_per_cpu;   /* samples that can be under way on one CPU at once */
+    __u32 read_count;               /* the most that any event has */
+    __u32 wall_event;               /* with weighs_clock: the first CPU clock */
+    __u32 page_period, heap_period; /* the bytes that a sample stands for; 0 if there are none */
+    __u32 cpu_count;                /* possible CPUs */
+    __u32 slots_per_cpu;            /* samples that can be under way on one CPU at once */
     __u32 late_ring_bytes; /* stack bytes are sent only while the ring is emptier than this */
     __u32 wake_ring_bytes;
     __u8 precise; /* some event reports another instruction than the one that it interrupted */
@@ -74,6 +80,8 @@ struct kt_sample_settings {
     __u8 timed;          /* rows are kept apart by their slices of time */
     __u8 samples_waits;  /* see sample/wait_sampled.h */
     __u8 no_wait_stacks; /* sampled waits get no user frames */
+    __u8 holds;          /* pages or heap blocks are sampled */
+    __u8 keeps_exits;    /* what any process holds as it ends is kept, not only a killed one */
     __u8 weighs_clock;   /* see sample/waits.h */
     __u8 by_tenant;      /* each tenant is held to its share; see sample/shares.h */
     struct kt_sampled_event events[KT_MAX_SAMPLED_EVENTS];
@@ -87,7 +95,7 @@ WALK_INLINE __u64 kt_context_id(__u64 hash, __u64 event)
     return (walk_mix(hash, event) & ~KT_CONTEXT_EVENT_MASK) | event;
 }
 
-/* A row holds the first settings.value_words of these, or of enum kt_wait_part. */
+/* A row holds the first settings.value_words of these, or those of waits or of memory. */
 enum kt_row_value {
     KT_VALUE_SAMPLES,
     KT_VALUE_TOTAL,
@@ -114,6 +122,8 @@ enum kt_drop {
     KT_DROP_NESTED,
     KT_DROP_OVER_SHARE,
     KT_DROP_MISSED_SWITCH,
+    KT_DROP_MISSED_ALLOCATION,
+    KT_DROP_UNTRACKED_BYTES,
     KT_DROP_COUNT,
 };
 
@@ -153,11 +163,12 @@ struct kt_sample_control {
     struct kt_blocked_task blocked; /* the question for walk_blocked; then its answers */
     struct kt_foreign_range missed; /* pages that the walk needs, or zeros */
     __u64 unsettled;                /* a set of enum kt_unsettled */
+    __u64 moved_pages;              /* the holdings that are anonymous and KT_HOLDING_MOVED */
     __u64 last_file_id;
     __u64 row_counts[2];
     __u32 syscalls[KT_MAX_SAMPLED_EVENTS]; /* the KT_SYSCALL that each event is, or 0 */
     __u64 drops[KT_DROP_COUNT];
-    __u64 lost[KT_MAX_SAMPLED_EVENTS + 1][KT_VALUE_COUNT]; /* the rows that found no room */
+    __u64 lost[KT_EVENT_KINDS][KT_VALUE_COUNT]; /* the rows that found no room */
     struct kt_share_counts shares;
 };
 
@@ -180,6 +191,8 @@ struct kt_sample_cpu {
     struct kt_overflows overflows[KT_MAX_SAMPLED_EVENTS];
     __u64 baselines[KT_MAX_SAMPLED_EVENTS]; /* of group members: the count at the last read */
     __u64 owed[KT_MAX_SAMPLED_EVENTS];      /* counted in scope, and not yet given to a sample */
+    __s64 page_bytes_left, heap_bytes_left; /* until the next sample of each */
+    __u64 rest_of_cache_line[6];
     __u64 reading;
     __u64 arrived, left; /* the stays that the last switch began and ended; see sample/groups.h */
 };

@@ -27,6 +27,7 @@ enum {
     UNWIND,
     OFF_CPU,
     WAKERS,
+    MEMORY,
     INLINE,
     MAX_STACKS,
     TABLE_BUDGET,
@@ -56,6 +57,7 @@ static const struct argp_option own_options[] = {
     {"off-cpu", OFF_CPU, NULL, 0, "Also measure blocked time", 0},
     {"wakers", WAKERS, NULL, 0, "Also show who ended each wait; it makes waits exact, and costly",
      0},
+    {"memory", MEMORY, NULL, 0, "Also sample which code holds memory", 0},
     {"inline", INLINE, NULL, 0, "Show inlined functions; debug info takes much memory", 0},
     {"max-stacks", MAX_STACKS, "N", 0,
      "Distinct stacks that the kernel holds between drains (default: by the rate)", 0},
@@ -235,6 +237,9 @@ static int set_own(struct options *options, int key, char *value, struct kt_erro
     case WAKERS:
         agent->sampler.off_cpu = true;
         agent->sampler.wakers |= key == WAKERS;
+        return 0;
+    case MEMORY:
+        agent->sampler.memory = true;
         return 0;
     case INLINE:
         agent->sampler.no_inline = false;

@@ -89,7 +89,8 @@ static const struct argp_option options[] = {
      "Write FILE.folded, FILE.pb.gz, FILE.html or FILE.svg; '-' prints folded stacks. Repeatable",
      0},
     {"by", OPTION_BY, "KEY[,KEY]", 0,
-     "Tell stacks apart by comm (the default), pid, tid, cgroup, cpu, data, wait or behind; or "
+     "Tell stacks apart by comm (the default), pid, tid, cgroup, cpu, data, wait, behind or "
+     "memory; or "
      "'none'",
      0},
     {"value", OPTION_VALUE, "EVENT", 0,

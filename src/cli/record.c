@@ -15,6 +15,8 @@
 enum {
     OPTION_OFF_CPU = 0x5200,
     OPTION_WAKERS,
+    OPTION_MEMORY,
+    OPTION_HEAP,
     OPTION_UNWIND,
     OPTION_CALL_GRAPH,
     OPTION_NO_INLINE,
@@ -31,7 +33,7 @@ struct record {
     struct cli_output output;
     struct kt_task_filter tasks;
     struct kt_sampler_options sampling;
-    bool verbose;
+    bool heap, verbose;
 };
 
 static const struct argp_option options[] = {
@@ -41,6 +43,10 @@ static const struct argp_option options[] = {
      0},
     {"wakers", OPTION_WAKERS, NULL, 0,
      "The same, and put the stack that ended a sleep on top of it", 0},
+    {"memory", OPTION_MEMORY, NULL, 0,
+     "Sample pages: those still held (resident), and all (touched)", 0},
+    {"heap", OPTION_HEAP, NULL, 0,
+     "Sample malloc's blocks: those still held (heap), and all (allocated)", 0},
     {"unwind", OPTION_UNWIND, "auto|fp", 0, "Use unwind tables (default), or frame pointers only",
      0},
     {NULL, 'g', NULL, 0, "Does nothing, since stacks are always taken", 0},
@@ -107,6 +113,12 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case OPTION_WAKERS:
         sampling->off_cpu = sampling->wakers = true;
         return 0;
+    case OPTION_MEMORY:
+        sampling->memory = true;
+        return 0;
+    case OPTION_HEAP:
+        record->heap = true;
+        return 0;
     case OPTION_UNWIND:
         sampling->frame_pointers_only = !strcmp(text, "fp");
         if (!sampling->frame_pointers_only && strcmp(text, "auto") != 0)
@@ -139,6 +151,11 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
             cli_usage_error("-F and -c both set the rate; give one of them");
         if (sampling->off_cpu && kt_cpu_set_count(&record->tasks.cpus))
             cli_usage_error("a task that waits is on no CPU, so -C takes no --off-cpu");
+        if (record->heap && (record->target.machine || record->target.cgroups.count))
+            cli_usage_error("--heap slows each call of malloc, so it takes a command or -p; "
+                            "--memory takes any target");
+        if (!record->output.value && (record->heap || sampling->memory))
+            record->output.value = record->heap ? "heap" : "resident";
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -163,6 +180,7 @@ static const struct argp parser = {
            "  ktally record -p 1234 -d 10s -F 999 -o - | flamegraph.pl > flame.svg\n"
            "  ktally record -G system.slice -d 1m --by cgroup,comm -o services.pb.gz\n"
            "  ktally record --wakers --value wall -o waits.html -- make\n"
+           "  ktally record --memory -G nginx.service -d 10m -o growth.html\n"
            "  ktally record -e page-faults -c 1 --by data -o - -- ./program",
     .children = children,
 };
@@ -181,6 +199,8 @@ static int choose_keys(struct record *record, struct kt_error *err)
             return kt_fail_within(err, "--by");
     if (record->sampling.keys & KT_KEY_WAIT && !record->sampling.off_cpu)
         return kt_fail_usage(err, "--by: 'wait' and 'behind' need --off-cpu");
+    if (record->sampling.keys & KT_KEY_MEMORY && !record->sampling.memory)
+        return kt_fail_usage(err, "--by: 'memory' needs --memory");
     record->sampling.keeps_pids = record->sampling.keys & KT_KEY_PID;
     record->sampling.keys |= KT_KEY_COMM | KT_KEY_PID | KT_KEY_CGROUP;
     return 0;
@@ -191,10 +211,16 @@ static int measure(struct record *record, struct cli_run *run, struct kt_error *
     KT_CLEANUP(kt_profile_freep) struct kt_profile *profile = kt_profile_new();
     KT_CLEANUP(kt_sampler_freep) struct kt_sampler *sampler = NULL;
     const uint64_t drain_ns = record->sampling.drain_ns;
+    const pid_t child = cli_run_child(run);
     struct kt_view view;
 
     if (!profile)
         return kt_fail_memory(err);
+    if (record->heap) {
+        record->sampling.heap_of_command = !record->target.pids.count;
+        record->sampling.heap_pids = record->target.pids.count ? record->target.pids.items : &child;
+        record->sampling.heap_pid_count = record->target.pids.count ?: 1;
+    }
     /* The first drain names the events, so a wrong --value is refused before the command runs. */
     if (kt_sampler_open(cli_run_scope(run), &record->sampling, &sampler, err) ||
         kt_sampler_drain(sampler, profile, err) ||

@@ -204,6 +204,11 @@ struct kt_scope *cli_run_scope(const struct cli_run *run)
     return run->scope;
 }
 
+pid_t cli_run_child(const struct cli_run *run)
+{
+    return run->child;
+}
+
 int cli_run_start(struct cli_run *run, struct kt_error *err)
 {
     KT_AUTO_CLOSE int gate = kt_take_descriptor(&run->gate);

@@ -44,6 +44,9 @@ struct cli_run;
 int cli_run_open(const struct cli_target *target, struct cli_run **run, struct kt_error *err);
 struct kt_scope *cli_run_scope(const struct cli_run *run);
 
+/* The process that is, or will become, the command; 0 if there is none. */
+pid_t cli_run_child(const struct cli_run *run);
+
 /* Once measuring has begun: lets the command go and starts the clock. */
 int cli_run_start(struct cli_run *run, struct kt_error *err);
 

@@ -29,7 +29,11 @@ struct kt_sampler_options {
     bool wakers;         /* with off_cpu: each sleep also gets the stack that ended it */
     bool samples_waits;  /* with off_cpu and no wakers: take short waits by their length, cheaply */
     bool no_wait_stacks; /* with samples_waits: give waits only their kernel frames */
-    bool timed;          /* with one_profile: keep when each sample fell */
+    bool memory;         /* sample pages, for the values resident and touched */
+    const pid_t *heap_pids; /* sample these processes' allocators; must outlive the sampler */
+    size_t heap_pid_count;
+    bool heap_of_command; /* the one process is that of `command` */
+    bool timed;           /* with one_profile: keep when each sample fell */
     bool frame_pointers_only;
     bool no_inline;
     bool debuginfod;

@@ -9,6 +9,7 @@ void kt_event_list_truncate(struct kt_event_list *list, size_t count)
         kt_vec_free(&event->instances);
         free(event->name);
         free(event->unit);
+        free(event->probed_path);
     }
 }
 

@@ -31,6 +31,8 @@ struct kt_event {
     size_t leader;     /* its group's first event in the list; its own index when alone */
     bool weak_group;   /* :W */
     bool sample_reads; /* :S: members are read at the leader's overflows */
+    bool is_probe;     /* a uprobe or kprobe, which takes a BPF program of that type */
+    char *probed_path; /* what attr.uprobe_path points to, or NULL */
     bool wants_data_address;
     bool highest_precision; /* :P: kt_event_open lowers precise_ip until the PMU takes it */
     bool rate_yields;       /* gprofng's "auto": a rate given for the whole run replaces its own */

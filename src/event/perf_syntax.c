@@ -4,14 +4,17 @@
 #include <errno.h>
 #include <linux/hw_breakpoint.h>
 
+#include "base/infile.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "event/modifiers.h"
 #include "event/names.h"
 #include "event/pfm.h"
 #include "event/tracepoint.h"
+#include "event/uprobe.h"
 
 #define BREAKPOINT "mem:"
+#define UPROBE "uprobe:"
 #define ENDS_EVENT ",{}"
 
 /* An event taken apart. */
@@ -22,9 +25,13 @@ struct parts {
     const char *letters; /* the modifiers */
 };
 
-/* The slash that opens the terms, or the event's end. A breakpoint's length has a slash too. */
+/* The slash that opens the terms, or the event's end. A breakpoint's length and a uprobe's path
+ * have slashes too. */
 static char *end_of_head(char *item)
 {
+    if (kt_starts_with(item, UPROBE))
+        item += strlen(UPROBE) + strcspn(item + strlen(UPROBE), ":");
+
     char *end = item + strcspn(item, "/" ENDS_EVENT);
 
     if (kt_starts_with(item, BREAKPOINT) && *end == '/' && isdigit((unsigned char)end[1]))
@@ -113,6 +120,43 @@ static int encode_breakpoint(struct kt_spec *spec, struct parts *parts)
     return KT_FOUND;
 }
 
+/* uprobe:PATH:SYMBOL */
+static int encode_uprobe(struct kt_spec *spec, struct parts *parts)
+{
+    char *path = parts->head + strlen(UPROBE), *colon = strchr(path, ':'), type[16];
+    struct kt_event *event = kt_spec_event(spec);
+    struct kt_error cause;
+    uint64_t offset;
+
+    if (!colon || colon == path || !colon[1])
+        return kt_spec_fail(spec, path,
+                            "write uprobe:PATH:SYMBOL, as in uprobe:/bin/bash:readline");
+    *colon = '\0';
+
+    const char *symbol = colon + 1;
+    if (kt_uprobe_find(path, &symbol, 1, &offset, &cause))
+        return kt_spec_fail(spec, path, "%s", cause.message);
+    if (!offset)
+        return kt_spec_fail(
+            spec, symbol,
+            "'%s' defines no function '%s'; give a name that nm or nm -D shows with "
+            "T, t or W",
+            path, symbol);
+    if (!kt_read_value(type, sizeof(type), "%s/bus/event_source/devices/uprobe/type",
+                       spec->catalog->sysfs))
+        return kt_spec_fail(spec, parts->head, "this kernel lacks CONFIG_UPROBE_EVENTS");
+    if (!(event->probed_path = strdup(path)))
+        return kt_fail_memory(spec->err);
+
+    struct perf_event_attr *attr = kt_spec_encode(spec, NULL, (uint32_t)strtoul(type, NULL, 10), 0);
+    if (!attr)
+        return -1;
+    attr->uprobe_path = (uintptr_t)event->probed_path;
+    attr->probe_offset = offset;
+    event->is_probe = true;
+    return KT_FOUND;
+}
+
 static int encode_constant(struct kt_spec *spec, struct parts *parts)
 {
     struct kt_generic generic;
@@ -170,6 +214,7 @@ static int add_tracepoints(struct kt_spec *spec, const struct kt_tracepoints *tr
             !kt_spec_encode(spec, NULL, PERF_TYPE_TRACEPOINT, tracepoint->id) ||
             finish(spec, parts))
             return -1;
+        kt_spec_event(spec)->is_probe = tracepoint->is_probe;
     }
     return KT_FOUND;
 }
@@ -255,6 +300,7 @@ int kt_perf_parse_event(struct kt_spec *spec, char *item)
     if (kt_spec_begin(spec, item, strlen(item)) || take_apart(spec, item, &parts))
         return -1;
     int found = kt_starts_with(item, BREAKPOINT) ? encode_breakpoint(spec, &parts)
+                : kt_starts_with(item, UPROBE)   ? encode_uprobe(spec, &parts)
                                                  : encode_constant(spec, &parts);
     if (!found && parts.has_slashes && !kt_generic_find(item, &generic))
         found = kt_encode_pmu(spec, item, &parts.terms);

@@ -24,7 +24,7 @@ static void close_from(struct trial *trial, size_t count)
 static const struct perf_event_attr *hardware_attr(const struct kt_event *event, int cpu)
 {
     const struct perf_event_attr *attr =
-        event->kind == KT_EVENT_CORE ? kt_event_attr_on(event, cpu) : NULL;
+        event->kind == KT_EVENT_CORE && !event->is_probe ? kt_event_attr_on(event, cpu) : NULL;
 
     return attr && kt_event_attr_is_hardware(attr) ? attr : NULL;
 }

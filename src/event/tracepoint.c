@@ -11,13 +11,15 @@ static int find_in(const char *folder, const char *subsystem, const char *patter
                    struct kt_tracepoints *tracepoints, struct kt_error *err)
 {
     KT_AUTO_FOLDER struct kt_folder events;
-    char id[32];
+    char id[32], format[1024];
 
     kt_folder_open(&events, "%s", folder);
     for (const char *name; (name = kt_folder_next(&events));) {
         if (fnmatch(pattern, name, 0) || !kt_read_value(id, sizeof(id), "%s/id", events.path))
             continue;
         struct kt_tracepoint tracepoint = {.id = strtoull(id, NULL, 10)};
+        tracepoint.is_probe = kt_read_value(format, sizeof(format), "%s/format", events.path) &&
+                              strstr(format, " __probe_");
         snprintf(tracepoint.name, sizeof(tracepoint.name), "%s:%s", subsystem, name);
         if (!kt_vec_push(&tracepoints->found, tracepoint))
             return kt_fail_memory(err);

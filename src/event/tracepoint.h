@@ -10,6 +10,7 @@
 struct kt_tracepoint {
     char name[256]; /* subsystem:event */
     uint64_t id;
+    bool is_probe; /* one that perf probe made, or the like */
 };
 
 struct kt_tracepoints {

@@ -175,7 +175,7 @@ static bool belongs_in_group(const struct need *need, const struct kt_event *eve
 {
     const uint32_t type = event->instances.count ? event->instances.items[0].attr.type : 0;
 
-    return event->kind == KT_EVENT_CORE && type != PERF_TYPE_SOFTWARE &&
+    return event->kind == KT_EVENT_CORE && !event->is_probe && type != PERF_TYPE_SOFTWARE &&
            type != PERF_TYPE_TRACEPOINT && type != PERF_TYPE_BREAKPOINT &&
            (need->grouped || is_topdown(event));
 }

@@ -28,7 +28,8 @@ enum kt_key {
     KT_KEY_CGROUP = 1 << 3,
     KT_KEY_CPU = 1 << 4,
     KT_KEY_DATA = 1 << 5,
-    KT_KEY_WAIT = 1 << 6, /* wait and behind, which rows of waits have in any case */
+    KT_KEY_WAIT = 1 << 6,   /* wait and behind, which rows of waits have in any case */
+    KT_KEY_MEMORY = 1 << 7, /* which rows of pages have in any case */
 };
 
 /* Strings other than `function` may be NULL. The kernel's own image needs no module_path. */

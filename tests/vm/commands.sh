@@ -14,6 +14,7 @@ MOST_FRAMES=7
 
 PROGRAMS=$WORKLOADS/bpf_programs
 STEPS=$WORKLOADS/tally_steps
+HOARD=$WORKLOADS/hoard
 LOG=${TMPDIR:-/tmp}/verified
 LOGGED=(env "VERIFIER_LOG=$LOG" "LD_PRELOAD=$WORKLOADS/verifier_log")
 
@@ -63,6 +64,16 @@ test_record_finds_who_ended_a_wait() {
         0.9 * $(weight_of ';produce;.*nanosleep' out.folded)"
 }
 
+test_record_finds_who_holds_memory() {
+    "${LOGGED[@]}" ktally record --memory --heap -e "uprobe:$HOARD:called" -o out.pb.gz -o heap.folded -- \
+        "$HOARD" kin 10 map 60 call 20
+    ktally report out.pb.gz --value resident -o resident.folded
+    ktally report out.pb.gz -o calls.folded
+    near "$(weight_of ';_start;.*;main;.*by_realloc ' heap.folded)" '10 * 2 ^ 20' 1
+    holds "$(weight_of ';_start;.*;main;map;' resident.folded) > 30 * 2 ^ 20"
+    holds "$(weight_of ';_start;.*;main;call;called ' calls.folded) == 20"
+}
+
 with_tracefs() {
     # shellcheck disable=SC2016 # the inner shell expands them
     unshare -m sh -ec '[ -d $0/events ] || mount -t tracefs tracefs $0; exec "$@"' /sys/kernel/tracing "$@"
@@ -77,7 +88,7 @@ test_record_samples_a_tracepoint() {
 
 # A command that names a runtime has its stages loaded. runtimes.sh and `make test` run them.
 test_record_loads_every_runtime() {
-    with_tracefs "${LOGGED[@]}" ktally record -e cpu-clock,sched:sched_process_exit --off-cpu \
+    with_tracefs "${LOGGED[@]}" ktally record -e "cpu-clock,sched:sched_process_exit,uprobe:$HOARD:called" --off-cpu \
         -o out.folded -- true python java node ruby php perl 2>summary
     cat summary
     [ "$(grep -c 'only native frames' summary)" -eq 0 ]
@@ -192,7 +203,8 @@ test_agent_samples_waits() {
 
 # What cannot run in this guest: with one CPU nothing is plugged, and sched_exit_tp is newer than 6.12.
 idle_programs() {
-    echo -n none
+    # No pages are moved here; memory.sh has that.
+    echo -n 'sample/on_move_.*'
     [[ $GUEST == x86* ]] || echo -n '|.*_hotplug'
     [[ $GUEST == *-7* ]] || echo -n '|count/count_arrival|sample/on_scope_arriva'
 }

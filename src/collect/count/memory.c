@@ -14,19 +14,25 @@ struct look {
     uint64_t cgroups, of_tenants;
 };
 
-/* Both versions' files include the descendants. */
+bool kt_memory_of_cgroup(int folder, uint64_t *bytes)
+{
+    char text[32];
+    const bool found = kt_cgroup_read(folder, "memory.current", text, sizeof(text)) ||
+                       kt_cgroup_read(folder, "memory.usage_in_bytes", text, sizeof(text));
+
+    *bytes = strtoull(text, NULL, 10);
+    return found;
+}
+
 static bool read_usage(void *context, struct kt_scope_step *step)
 {
     struct look *look = context;
-    char text[32];
 
     look->cgroups++;
     look->of_tenants += step->of_tenant;
     /* The root of v2 has no figure of its own; elsewhere, none means none below either. */
-    if (!kt_cgroup_read(step->folder, "memory.current", text, sizeof(text)) &&
-        !kt_cgroup_read(step->folder, "memory.usage_in_bytes", text, sizeof(text)) && *step->path)
+    if (!kt_memory_of_cgroup(step->folder, &step->total) && *step->path)
         return false;
-    step->total = strtoull(text, NULL, 10);
     look->held->has_memory = true;
     return true;
 }

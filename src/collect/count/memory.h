@@ -19,4 +19,8 @@ int kt_count_memory_charge(struct kt_count_memory *memory, const struct kt_scope
                            uint64_t span_ns, struct kt_counts *counts, struct kt_error *err);
 void kt_count_memory_free(struct kt_count_memory *memory);
 
+/* The bytes of the cgroup with this folder, and of its descendants. False, and 0, if it has no
+ * figure. */
+bool kt_memory_of_cgroup(int folder, uint64_t *bytes);
+
 #endif

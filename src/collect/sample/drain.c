@@ -120,6 +120,8 @@ static int take_drops(struct kt_sampler *sampler, struct kt_error *err)
         [KT_DROP_NESTED] = {"lost", "nested"},
         [KT_DROP_OVER_SHARE] = {"lost", "over_share"},
         [KT_DROP_MISSED_SWITCH] = {"lost", "missed_switch"},
+        [KT_DROP_MISSED_ALLOCATION] = {"unsampled", "missed_allocations"},
+        [KT_DROP_UNTRACKED_BYTES] = {"unsampled", "untracked_bytes"},
     };
     const struct kt_sample_control *control = sampler->program.control;
 
@@ -127,7 +129,7 @@ static int take_drops(struct kt_sampler *sampler, struct kt_error *err)
         if (kt_tally_loss(&sampler->tally, reasons[i][0], reasons[i][1],
                           growth(&control->drops[i], &sampler->drained.drops[i]), err))
             return -1;
-    for (uint32_t event = 0; event <= KT_OFF_CPU_EVENT; event++) {
+    for (uint32_t event = 0; event < KT_EVENT_KINDS; event++) {
         uint64_t values[KT_VALUE_COUNT];
         for (size_t i = 0; i < KT_VALUE_COUNT; i++)
             values[i] = growth(&control->lost[event][i], &sampler->drained.lost[event][i]);
@@ -262,7 +264,8 @@ static int tidy(struct kt_sampler *sampler, struct kt_error *err)
     pthread_mutex_lock(&sources->lock);
     sources->round++;
     pthread_mutex_unlock(&sources->lock);
-    if (kt_waits_keep(&sampler->waits, &sampler->tally, err))
+    if (kt_waits_keep(&sampler->waits, &sampler->tally, err) ||
+        (sampler->sweep_due && kt_holdings_keep(&sampler->holdings, &sampler->tally, err)))
         return -1;
     kt_tally_ask(&sampler->tally);
     if (sampler->sweep_due)
@@ -323,9 +326,11 @@ int kt_sampler_drain(struct kt_sampler *sampler, struct kt_profile *profile, str
     if (new_epoch)
         begin_epoch(sampler);
     cover(sampler, profile);
-    if (kt_waits_flush(&sampler->waits, sampler->stopped_ns, err) || collect(sampler, err) ||
+    if (kt_waits_flush(&sampler->waits, sampler->stopped_ns, err) ||
+        kt_holdings_review(&sampler->holdings, last, err) || collect(sampler, err) ||
         kt_tally_begin(&sampler->tally, profile, err) || take_gaps(sampler, err) ||
         add_rows(sampler, last, err) || take_drops(sampler, err) ||
+        kt_holdings_reconcile(&sampler->holdings, &sampler->tally, err) ||
         kt_profile_derive_wall(profile, err) || (!last && tidy(sampler, err)))
         return -1;
     sampler->sweep_due = new_epoch;

@@ -2,6 +2,7 @@
 #ifndef KT_COLLECT_SAMPLE_DRAIN_H
 #define KT_COLLECT_SAMPLE_DRAIN_H
 
+#include "collect/sample/holdings.h"
 #include "collect/sample/rows.h"
 #include "collect/sample/tally.h"
 #include "collect/sample/taps.h"
@@ -16,6 +17,7 @@ struct kt_sampler {
     struct kt_rows kernel_rows;
     struct kt_taps *taps;
     struct kt_waits waits;
+    struct kt_holdings holdings;
     uint64_t map_bytes;   /* of those that do not grow */
     uint64_t deadline_ns; /* of a reader's job */
 

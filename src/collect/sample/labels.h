@@ -14,7 +14,7 @@ struct kt_labeller {
     struct kt_sources *sources;
     struct kt_map pid_users; /* by pid: the start time of each process that has had it, in order */
 
-    struct kt_label labels[8 + KT_MAX_WORKLOAD_LABELS];
+    struct kt_label labels[9 + KT_MAX_WORKLOAD_LABELS];
     size_t count;
     char comm[17], pid[32], tid[16], cpu[16];
     char variable[KT_MAX_NAME + 1];

@@ -17,6 +17,9 @@
 #define MIN_CLOCK_PERIOD_NS 10000    /* the kernel raises a shorter one without saying so */
 /* Stands in for the rate of events that come when they please. */
 #define ASSUMED_RATE 4000
+#define PAGES_A_SAMPLE 64
+#define HEAP_PERIOD (128 * 1024)
+#define MOST_HOLDINGS (256 * 1024)
 #define MOST_ROWS (256 * 1024)
 
 static uint32_t power_of_two_within(double wanted, uint32_t least, uint32_t most)
@@ -42,7 +45,8 @@ static int plan_rate(struct kt_planned_event *planned, const struct kt_sampler_o
                      struct kt_error *err)
 {
     const struct perf_event_attr *attr = &planned->event->instances.items[0].attr;
-    const bool every_hit = attr->type == PERF_TYPE_TRACEPOINT || attr->type == PERF_TYPE_BREAKPOINT;
+    const bool every_hit = planned->role == KT_ROLE_TRACEPOINT || planned->role == KT_ROLE_PROBE ||
+                           attr->type == PERF_TYPE_BREAKPOINT;
 
     if (planned->event->rate_yields && options->period)
         planned->period = options->period;
@@ -50,7 +54,7 @@ static int plan_rate(struct kt_planned_event *planned, const struct kt_sampler_o
         planned->frequency = options->frequency;
     else if (attr->sample_period && !attr->freq)
         planned->period = attr->sample_period;
-    else if (attr->sample_freq && planned->role != KT_ROLE_TRACEPOINT)
+    else if (attr->sample_freq && planned->role == KT_ROLE_OVERFLOW)
         planned->frequency = attr->sample_freq;
     else if (options->period || every_hit)
         planned->period = KT_MAX(options->period, 1);
@@ -104,7 +108,9 @@ static int plan_event(struct kt_sample_plan *plan, size_t index, struct kt_error
         planned->role = KT_ROLE_READ;
         return 0;
     }
-    if (event->instances.items[0].attr.type == PERF_TYPE_TRACEPOINT)
+    if (event->is_probe)
+        planned->role = KT_ROLE_PROBE;
+    else if (event->instances.items[0].attr.type == PERF_TYPE_TRACEPOINT)
         planned->role = KT_ROLE_TRACEPOINT;
     if (plan_rate(planned, &plan->options, err))
         return -1;
@@ -154,7 +160,7 @@ static void plan_sizes(struct kt_sample_plan *plan, int online_cpus)
         if (planned->role != KT_ROLE_READ)
             rate += planned->frequency ? (double)planned->frequency : ASSUMED_RATE;
     }
-    rate *= online_cpus;
+    rate = (rate + (plan->settings.holds ? ASSUMED_RATE : 0)) * online_cpus;
     plan_rows(plan, rate, paced_rate * online_cpus, online_cpus);
     plan->ring_bytes = power_of_two_within(rate * 4096, MIB, 16 * MIB);
     plan->settings.late_ring_bytes = plan->ring_bytes / 4 * 3 - 65536;
@@ -166,6 +172,28 @@ static void plan_sizes(struct kt_sample_plan *plan, int online_cpus)
     plan->wait_rate = wait_rate * online_cpus;
 }
 
+/* Pages are sampled so sparsely that the map has room even if the target holds all the memory. */
+static void plan_memory(struct kt_sample_plan *plan)
+{
+    const struct kt_sampler_options *options = &plan->options;
+    const uint64_t page = (uint64_t)getpagesize();
+    const uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * page;
+    const uint64_t most = options->max_memory ? options->max_memory / 4096 : MOST_HOLDINGS;
+    struct kt_sample_settings *settings = &plan->settings;
+
+    plan->max_holdings = 1;
+    if (options->memory) {
+        settings->page_period = (uint32_t)KT_MAX(PAGES_A_SAMPLE * page, machine / most + 1);
+        plan->max_holdings += (uint32_t)(machine / settings->page_period);
+    }
+    if (options->heap_pid_count) {
+        settings->heap_period = HEAP_PERIOD;
+        plan->max_holdings += MOST_HOLDINGS / 2;
+    }
+    settings->holds = options->memory || options->heap_pid_count;
+    settings->keeps_exits = options->one_profile;
+}
+
 /* A row is only as wide as the options need. */
 static void plan_row_layout(struct kt_sample_plan *plan)
 {
@@ -173,12 +201,15 @@ static void plan_row_layout(struct kt_sample_plan *plan)
     struct kt_sample_settings *settings = &plan->settings;
     const size_t details = options->wakers    ? sizeof(struct kt_row_details)
                            : options->off_cpu ? offsetof(struct kt_row_details, waker)
+                           : settings->holds  ? offsetof(struct kt_row_details, on_disk)
                            : options->timed   ? offsetof(struct kt_row_details, behind)
                                               : 0;
 
     settings->key_words = (uint32_t)(sizeof(struct kt_row_key) + details) / 8;
     settings->value_words =
-        KT_MAX(KT_VALUE_READS + settings->read_count, options->off_cpu ? KT_WAIT_PART_COUNT : 0);
+        KT_MAX(KT_VALUE_READS + settings->read_count, settings->holds    ? KT_MEMORY_VALUE_COUNT
+                                                      : options->off_cpu ? KT_WAIT_PART_COUNT
+                                                                         : 0);
     settings->no_wait_stacks = options->no_wait_stacks;
     settings->timed = options->timed;
     settings->off_cpu = options->off_cpu;
@@ -244,6 +275,7 @@ int kt_sample_plan_make(struct kt_sample_plan *plan, const struct kt_sampler_opt
     for (size_t i = 0; i < event_count; i++)
         if (plan_event(plan, i, err))
             return -1;
+    plan_memory(plan);
     plan_row_layout(plan);
     plan_sizes(plan, kt_cpu_set_count(&online));
     plan_unwinding(plan);

@@ -8,7 +8,8 @@
 enum kt_event_role {
     KT_ROLE_OVERFLOW,
     KT_ROLE_TRACEPOINT,
-    KT_ROLE_READ, /* at its leader's samples */
+    KT_ROLE_PROBE, /* like a tracepoint, with another type of program */
+    KT_ROLE_READ,  /* at its leader's samples */
 };
 
 struct kt_planned_event {
@@ -25,6 +26,7 @@ struct kt_sample_plan {
     struct kt_sample_settings settings;
     uint32_t ring_bytes;
     bool may_raise_tables; /* the caller sets a budget for tables, and so has an option for it */
+    uint32_t max_holdings;
     uint32_t max_files;
     uint32_t max_threads; /* that are followed for --off-cpu */
     double wait_rate;     /* stacks a second, where waits are sampled */

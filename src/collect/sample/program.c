@@ -25,6 +25,8 @@ static struct stage_type stage_type_of(const struct sample_bpf *skeleton,
         return (struct stage_type){skeleton->progs.overflow_stage, skeleton->maps.overflow_stages};
     case BPF_PROG_TYPE_TRACEPOINT:
         return (struct stage_type){skeleton->progs.trace_stage, skeleton->maps.trace_stages};
+    case BPF_PROG_TYPE_KPROBE:
+        return (struct stage_type){skeleton->progs.probe_stage, skeleton->maps.probe_stages};
     default:
         return (struct stage_type){skeleton->progs.wait_stage, skeleton->maps.wait_stages};
     }
@@ -48,8 +50,11 @@ static int enter_stage(const struct sample_bpf *skeleton, const struct bpf_progr
  */
 static uint32_t slots_per_cpu(const struct kt_sample_plan *plan)
 {
+    const bool has_hits = kt_sample_plan_has(plan, KT_ROLE_TRACEPOINT) ||
+                          kt_sample_plan_has(plan, KT_ROLE_PROBE) || plan->settings.holds;
+
     return kt_sample_plan_has(plan, KT_ROLE_OVERFLOW) + plan->options.off_cpu +
-           kt_sample_plan_has(plan, KT_ROLE_TRACEPOINT) * (KT_MAX_SLOTS_PER_CPU - 2);
+           has_hits * (KT_MAX_SLOTS_PER_CPU - 2);
 }
 
 static void set_filter(struct kt_sample_filter *filter, const struct kt_task_filter *tasks)
@@ -71,6 +76,8 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     struct kt_sample_settings *settings = &program->settings;
     const bool overflows = kt_sample_plan_has(plan, KT_ROLE_OVERFLOW);
     const bool tracepoints = kt_sample_plan_has(plan, KT_ROLE_TRACEPOINT);
+    const bool probes = kt_sample_plan_has(plan, KT_ROLE_PROBE);
+    const bool pages = plan->options.memory, heap = plan->options.heap_pid_count;
     const bool off_cpu = plan->options.off_cpu, sampled = plan->settings.samples_waits;
 
     *settings = plan->settings;
@@ -109,6 +116,9 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     }
     bpf_map__set_max_entries(skeleton->maps.wait_bell,
                              sampled ? plan->ring_bytes / 16 : (uint32_t)getpagesize());
+    bpf_map__set_max_entries(skeleton->maps.holdings, plan->max_holdings);
+    bpf_map__set_max_entries(skeleton->maps.movers, pages ? 256 * settings->cpu_count : 1);
+    bpf_map__set_autocreate(skeleton->maps.heap_calls, heap);
     kt_pool_size(skeleton->maps.pool, settings->pool_words);
     if (settings->read_count)
         bpf_map__set_max_entries(skeleton->maps.members,
@@ -130,7 +140,16 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     bpf_program__set_autoload(skeleton->progs.on_birth, off_cpu);
     bpf_program__set_autoload(skeleton->progs.flush_waits, off_cpu);
     bpf_program__set_autoload(skeleton->progs.on_wakeup, off_cpu);
-    bpf_program__set_autoload(skeleton->progs.wait_stage, off_cpu);
+    bpf_program__set_autoload(skeleton->progs.wait_stage, off_cpu || pages);
+    bpf_program__set_autoload(skeleton->progs.on_probe, probes);
+    bpf_program__set_autoload(skeleton->progs.probe_stage, probes || heap);
+    bpf_program__set_autoload(skeleton->progs.on_heap_call, heap);
+    bpf_program__set_autoload(skeleton->progs.on_heap_return, heap);
+    bpf_program__set_autoload(skeleton->progs.on_page_alloc, pages);
+    bpf_program__set_autoload(skeleton->progs.on_page_free, pages);
+    bpf_program__set_autoload(skeleton->progs.on_move_begin, pages);
+    bpf_program__set_autoload(skeleton->progs.on_move_end, pages);
+    bpf_program__set_autoload(skeleton->progs.review_holdings, pages || heap);
     bpf_program__set_autoload(skeleton->progs.find_blocked, off_cpu);
     bpf_program__set_autoload(skeleton->progs.walk_blocked, off_cpu);
 }
@@ -203,6 +222,12 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
     program->threads = skeleton->maps.threads;
     program->wait_bell = skeleton->maps.wait_bell;
     program->flush_waits = skeleton->progs.flush_waits;
+    program->holdings = skeleton->maps.holdings;
+    program->review_holdings = skeleton->progs.review_holdings;
+    program->on_page_alloc = skeleton->progs.on_page_alloc;
+    program->on_heap_call = skeleton->progs.on_heap_call;
+    program->on_heap_return = skeleton->progs.on_heap_return;
+    program->on_probe = skeleton->progs.on_probe;
     program->bell = skeleton->maps.bell;
     program->files = skeleton->maps.files;
     program->members = skeleton->maps.members;
@@ -218,6 +243,7 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
 
     if (enter_stage(skeleton, skeleton->progs.overflow_stage, KT_RUNTIME_NONE, err) ||
         enter_stage(skeleton, skeleton->progs.trace_stage, KT_RUNTIME_NONE, err) ||
+        enter_stage(skeleton, skeleton->progs.probe_stage, KT_RUNTIME_NONE, err) ||
         enter_stage(skeleton, skeleton->progs.wait_stage, KT_RUNTIME_NONE, err))
         return -1;
 

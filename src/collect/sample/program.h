@@ -19,10 +19,12 @@ struct kt_sample_program {
     struct kt_bpf_view cpus; /* of struct kt_sample_cpu */
     struct kt_bpf_view rows;
     struct kt_pool pool;
-    const struct bpf_map *bell, *threads, *wait_bell, *files, *members, *ring, *layouts,
+    const struct bpf_map *bell, *holdings, *threads, *wait_bell, *files, *members, *ring, *layouts,
         *foreign_copies;
     const struct bpf_program *on_overflow, *on_tracepoint, *on_syscall, *find_syscall,
         *walk_blocked, *flush_waits;
+    const struct bpf_program *on_probe, *on_page_alloc, *on_heap_call, *on_heap_return,
+        *review_holdings;
     const struct bpf_link *find_blocked;
     int identify_fd; /* the program that tells openers whether a file is the one that was mapped */
     uint32_t identify_slot;

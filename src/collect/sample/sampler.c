@@ -91,6 +91,7 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
     kt_tally_init(&made->tally, plan, scope, announced);
     if (open_readers(made, err) || kt_intake_open(&made->intake, program, announced, err) ||
         kt_waits_open(&made->waits, plan, program, err) ||
+        kt_holdings_open(&made->holdings, plan, program, scope, err) ||
         kt_taps_open(plan, program, &made->taps, err))
         return -1;
 
@@ -111,6 +112,7 @@ void kt_sampler_free(struct kt_sampler *sampler)
 
     struct kt_announced *announced = &sampler->announced;
     kt_taps_free(sampler->taps);
+    kt_holdings_close(&sampler->holdings);
     kt_waits_close(&sampler->waits);
     if (announced->sources.readers)
         kt_readers_stop(announced->sources.readers);

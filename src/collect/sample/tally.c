@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/lock.h"
+#include "collect/sample/memory_rows.h"
 #include "collect/sample/wait_rows.h"
 
 /* What a row takes in a profile, beside the ids of its frames. */
@@ -58,7 +59,7 @@ void kt_tally_free(struct kt_tally *tally)
     kt_shares_free(&tally->profile_bytes);
     kt_shares_free(&tally->frame_bytes);
     kt_condenser_free(&tally->condenser);
-    kt_vec_free(&tally->reasons.by_frame);
+    kt_vec_free(&tally->clues.by_frame);
 }
 
 int kt_tally_loss(struct kt_tally *tally, const char *kind, const char *reason, uint64_t count,
@@ -100,6 +101,8 @@ static int add_values(struct kt_tally *tally, uint32_t event, const struct kt_he
 
     if (event == KT_OFF_CPU_EVENT)
         return kt_wait_rows_add(tally, key, values, span_of(tally, key), err);
+    if (event > KT_OFF_CPU_EVENT)
+        return kt_memory_rows_add(tally, event, key, values, span_of(tally, key), err);
     amounts[count++] =
         (struct kt_value){tally->columns[event].samples, (double)values[KT_VALUE_SAMPLES]};
     for (size_t i = 0; i <= tally->plan->settings.events[event].read_count; i++)
@@ -119,8 +122,7 @@ static double waited_ns(const uint64_t *values)
 static int add_lost(struct kt_tally *tally, uint32_t event, const struct kt_context *context,
                     const uint64_t *values, struct kt_error *err)
 {
-    if (event == KT_OFF_CPU_EVENT ? waited_ns(values) == 0
-                                  : !values[KT_VALUE_SAMPLES] && !values[KT_VALUE_TOTAL])
+    if (!memcmp(values, (const uint64_t[KT_VALUE_COUNT]){0}, tally->held.width * sizeof(*values)))
         return 0;
     if (event != KT_OFF_CPU_EVENT)
         tally->lost += values[KT_VALUE_SAMPLES];
@@ -209,7 +211,7 @@ static int add_resolved(struct kt_tally *tally, const struct kt_resolved *row,
     const uint32_t event = row->context->event;
     const uint64_t tenant = row->context->tenant;
     const bool traced =
-        event == KT_OFF_CPU_EVENT || tally->plan->events[event].role == KT_ROLE_TRACEPOINT;
+        event >= KT_OFF_CPU_EVENT || tally->plan->events[event].role == KT_ROLE_TRACEPOINT;
     const size_t rows = kt_profile_row_count(namer->profile);
 
     if (!kt_shares_allow(&tally->profile_bytes, tenant, tally->announced->sources.budget->profile))
@@ -296,6 +298,9 @@ static int add_row(struct kt_tally *tally, const struct kt_held_rows *rows, size
     const uint64_t *values = kt_held_values(rows, index);
     const uint32_t event = key->row.context & KT_CONTEXT_EVENT_MASK;
     const struct kt_resolved *row = &tally->row;
+    /* The next drain has a level of its own, so this one's cannot wait for it. */
+    const bool may_wait = !adding->all && !(event > KT_OFF_CPU_EVENT && values[KT_MEMORY_HELD] &&
+                                            !tally->plan->options.one_profile);
     bool is_let_go = false;
 
     /* The kernel side has counted these. */
@@ -306,7 +311,7 @@ static int add_row(struct kt_tally *tally, const struct kt_held_rows *rows, size
     const uint64_t tenant = row->context ? row->context->tenant : 0;
     const bool in_time =
         tally->plan->options.one_profile || held->since_ns + LONGEST_HOLD_NS > adding->now_ns;
-    if (!held->ready && !adding->all && (resolved ? in_time : !adding->walks_are_done) &&
+    if (!held->ready && may_wait && (resolved ? in_time : !adding->walks_are_done) &&
         kt_shares_allow(&adding->held_bytes, tenant, tally->announced->sources.budget->held_rows)) {
         kt_shares_add(&adding->held_bytes, tenant, kt_held_row_bytes(rows));
         return kt_held_add(&tally->held, key, values, held->since_ns, err);
@@ -316,7 +321,7 @@ static int add_row(struct kt_tally *tally, const struct kt_held_rows *rows, size
                     kt_dictionary_has_failed(&tally->announced->dictionary) ? "out_of_memory"
                                                                             : "unknown_stack",
                     err);
-    if (!adding->all && lacks_perf_map(tally, row, key->from_ns, &is_let_go))
+    if (may_wait && lacks_perf_map(tally, row, key->from_ns, &is_let_go))
         return name_file_frames(tally, row, err)
                    ?: park(tally, is_let_go ? &tally->held : &tally->parked, key, values,
                            adding->now_ns, err);
@@ -338,7 +343,7 @@ int kt_tally_add_rows(struct kt_tally *tally, bool all, struct kt_error *err)
     for (size_t i = 0; !result && i < rows.rows.count; i++) {
         const uint64_t id = kt_held_key(&rows, i)->row.context;
         const uint64_t behind = kt_held_key(&rows, i)->details.behind;
-        if (behind && behind != KT_BEHIND_IDLE)
+        if ((id & KT_CONTEXT_EVENT_MASK) == KT_OFF_CPU_EVENT && behind && behind != KT_BEHIND_IDLE)
             kt_scope_keep(tally->labeller.scope, behind);
         result = kt_labeller_note(&tally->labeller,
                                   kt_dictionary_context(&tally->announced->dictionary, id), err);
@@ -450,5 +455,5 @@ int kt_tally_begin(struct kt_tally *tally, struct kt_profile *profile, struct kt
     if (tally->plan->options.timed)
         kt_profile_keep_times(profile, tally->began_unix_ns);
     kt_namer_aim(&tally->namer, profile);
-    return add_events(tally, profile, err);
+    return add_events(tally, profile, err) ?: kt_memory_rows_begin(tally, err);
 }

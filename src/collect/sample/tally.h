@@ -5,11 +5,15 @@
 #ifndef KT_COLLECT_SAMPLE_TALLY_H
 #define KT_COLLECT_SAMPLE_TALLY_H
 
+#include "collect/sample/clues.h"
 #include "collect/sample/condenser.h"
 #include "collect/sample/held.h"
 #include "collect/sample/labels.h"
 #include "collect/sample/scale.h"
-#include "collect/sample/wait_reasons.h"
+
+struct kt_memory_columns {
+    struct kt_event_columns gained, held, held_at_exit;
+};
 
 struct kt_tally {
     const struct kt_sample_plan *plan;
@@ -17,6 +21,7 @@ struct kt_tally {
     struct kt_namer namer;
     struct kt_labeller labeller;
     struct kt_event_columns columns[KT_MAX_SAMPLED_EVENTS], asleep, runnable;
+    struct kt_memory_columns memory[2]; /* of pages, and of the heap */
     struct kt_scale scales[KT_MAX_SAMPLED_EVENTS];
     struct kt_held_rows held;
     struct kt_held_rows parked; /* their JIT frames wait for a perf map to be written */
@@ -24,7 +29,7 @@ struct kt_tally {
     /* What each tenant has put into the profile: in all, and in frames, which outlast its rows. */
     struct kt_shares profile_bytes, frame_bytes;
     struct kt_condenser condenser;
-    struct kt_wait_reasons reasons;
+    struct kt_clues clues;
     uint64_t began_unix_ns; /* slices count from it */
     struct kt_span drained; /* the time that the drain at hand covers */
     bool condensing;
@@ -62,7 +67,7 @@ void kt_tally_await(struct kt_tally *tally, const struct kt_row_key *key);
 /* Does so for the parked rows. Call it before each sweep. */
 void kt_tally_keep_parked(struct kt_tally *tally);
 
-/* Keeps, under [lost], the values of an event or of KT_OFF_CPU_EVENT that have no stack. */
+/* Keeps, under [lost], the values of an event, of waits or of memory that have no stack. */
 int kt_tally_lost(struct kt_tally *tally, uint32_t event, const uint64_t *values,
                   struct kt_error *err);
 

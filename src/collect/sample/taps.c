@@ -110,7 +110,7 @@ static int start_tap(struct kt_taps *taps, int cpu, size_t index, struct kt_erro
 
     if (tap->fd < 0 || planned->role == KT_ROLE_READ)
         return 0;
-    if (planned->role == KT_ROLE_TRACEPOINT) {
+    if (planned->role == KT_ROLE_TRACEPOINT || planned->role == KT_ROLE_PROBE) {
         ioctl(tap->fd, PERF_EVENT_IOC_ENABLE, 0);
         return kt_tracepoint_links_add(&taps->tracepoints, taps->program, planned->event, index,
                                        tap->fd, cpu, err);
@@ -371,7 +371,7 @@ void kt_taps_scale(const struct kt_taps *taps, struct kt_scale scales[KT_MAX_SAM
 
         scales[i].times = (struct kt_multiplexing){0};
         /* A tracepoint's program runs at every hit, whoever has the counters. */
-        if (planned->role == KT_ROLE_TRACEPOINT)
+        if (planned->role == KT_ROLE_TRACEPOINT || planned->role == KT_ROLE_PROBE)
             continue;
         if (turns->weight > 0)
             scales[i].extra = turns->scaled_weight / turns->weight - 1;

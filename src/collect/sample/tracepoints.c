@@ -52,6 +52,8 @@ int kt_tracepoint_links_add(struct kt_tracepoint_links *links,
     if (links->followed[index])
         return 0;
     links->followed[index] = true;
+    if (event->is_probe)
+        return attach(program->on_probe, index, dup(fd), &links->own[index], err);
     if (bpf_prog_test_run_opts(bpf_program__fd(program->find_syscall), &run))
         return kt_bpf_fail(err, errno, "look at a tracepoint");
     if (!run.retval)

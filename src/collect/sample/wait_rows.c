@@ -60,8 +60,8 @@ static int find_interrupt(struct kt_tally *tally, const struct kt_resolved *wake
 
     if (waker->kernel && kt_namer_push_kernel(namer, waker->kernel, waker->kernel_leaf, true, err))
         return -1;
-    *name = kt_wait_interrupt(&tally->reasons, namer->profile, namer->stack.items + depth,
-                              namer->stack.count - depth);
+    *name = kt_clues_interrupt(&tally->clues, namer->profile, namer->stack.items + depth,
+                               namer->stack.count - depth);
     namer->stack.count = depth;
     return 0;
 }
@@ -111,8 +111,8 @@ int kt_wait_rows_add(struct kt_tally *tally, const struct kt_held_key *key, cons
     if (!parts[KT_WAIT_ASLEEP])
         return 0;
 
-    const char *reason = kt_wait_reason(&tally->reasons, namer->profile, namer->stack.items,
-                                        namer->stack.count, key->details.on_disk);
+    const char *reason = kt_clues_reason(&tally->clues, namer->profile, namer->stack.items,
+                                         namer->stack.count, key->details.on_disk);
     if (key->details.waker.context && push_waker(tally, key, err))
         return -1;
     return add_part(tally, parts, KT_WAIT_ASLEEP, reason, when, err);

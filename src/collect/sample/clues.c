@@ -1,8 +1,9 @@
 /*
- * The kernel keeps no reason with a sleeping task, but its stack shows one. The patterns name
- * system calls and functions that other files call, since those are never inlined away.
+ * The kernel keeps no reason with a sleeping task or a new page, but its stack shows one. The
+ * patterns name system calls and functions that other files call, since those are never inlined
+ * away.
  */
-#include "collect/sample/wait_reasons.h"
+#include "collect/sample/clues.h"
 
 #include <fnmatch.h>
 
@@ -13,6 +14,7 @@ enum clue {
     LOCK,
     DISK,
     POLL,
+    PAGE_CACHE,
     INTERRUPT,
     TIMER,
     NETWORK,
@@ -59,6 +61,11 @@ static const struct {
     {"*sys_accept*", POLL},
     {"*sys_connect", POLL},
 
+    {"*filemap_*", PAGE_CACHE},
+    {"page_cache_*", PAGE_CACHE},
+    {"*read_cache_*", PAGE_CACHE},
+    {"shmem_*", PAGE_CACHE},
+
     {"asm_sysvec_*", INTERRUPT},
     {"asm_common_interrupt", INTERRUPT},
     {"fred_extint", INTERRUPT},
@@ -84,29 +91,28 @@ static enum clue examine(const struct kt_frame *frame)
     return NOTHING;
 }
 
-static enum clue clue_of(struct kt_wait_reasons *reasons, const struct kt_profile *profile,
-                         uint32_t frame)
+static enum clue clue_of(struct kt_clues *clues, const struct kt_profile *profile, uint32_t frame)
 {
-    if (reasons->serial != kt_profile_serial(profile))
-        reasons->by_frame.count = 0;
-    reasons->serial = kt_profile_serial(profile);
-    while (reasons->by_frame.count <= frame)
-        if (!kt_vec_push(&reasons->by_frame, UNEXAMINED))
+    if (clues->serial != kt_profile_serial(profile))
+        clues->by_frame.count = 0;
+    clues->serial = kt_profile_serial(profile);
+    while (clues->by_frame.count <= frame)
+        if (!kt_vec_push(&clues->by_frame, UNEXAMINED))
             return examine(kt_profile_frame(profile, frame));
-    if (reasons->by_frame.items[frame] == UNEXAMINED)
-        reasons->by_frame.items[frame] = examine(kt_profile_frame(profile, frame));
-    return reasons->by_frame.items[frame];
+    if (clues->by_frame.items[frame] == UNEXAMINED)
+        clues->by_frame.items[frame] = examine(kt_profile_frame(profile, frame));
+    return clues->by_frame.items[frame];
 }
 
 /* The outermost clue decides: a lock that fsync waits for is part of waiting for the disk. */
-const char *kt_wait_reason(struct kt_wait_reasons *reasons, const struct kt_profile *profile,
-                           const uint32_t *frames, size_t depth, bool on_disk)
+const char *kt_clues_reason(struct kt_clues *clues, const struct kt_profile *profile,
+                            const uint32_t *frames, size_t depth, bool on_disk)
 {
     static const char *const names[] = {
         [SLEEP] = "sleep", [LOCK] = "lock", [DISK] = "disk", [POLL] = "poll"};
 
     for (size_t i = 0; i < depth; i++) {
-        const enum clue clue = clue_of(reasons, profile, frames[i]);
+        const enum clue clue = clue_of(clues, profile, frames[i]);
         /* io_uring marks any wait for its requests as one for a disk. */
         if (clue >= SLEEP && clue <= POLL && (!on_disk || clue == POLL))
             return names[clue];
@@ -118,8 +124,8 @@ const char *kt_wait_reason(struct kt_wait_reasons *reasons, const struct kt_prof
  * Network work that a task does on its way out of a system call is its own, as when it has sent a
  * packet to the loopback device. So only what lies inside a hardware interrupt counts.
  */
-const char *kt_wait_interrupt(struct kt_wait_reasons *reasons, const struct kt_profile *profile,
-                              const uint32_t *frames, size_t depth)
+const char *kt_clues_interrupt(struct kt_clues *clues, const struct kt_profile *profile,
+                               const uint32_t *frames, size_t depth)
 {
     /* Each is longer than a task's name can be. */
     static const char *const names[] = {[INTERRUPT] = "a hardware interrupt",
@@ -129,9 +135,18 @@ const char *kt_wait_interrupt(struct kt_wait_reasons *reasons, const struct kt_p
     const char *name = NULL;
 
     for (size_t i = 0; i < depth; i++) {
-        const enum clue clue = clue_of(reasons, profile, frames[i]);
+        const enum clue clue = clue_of(clues, profile, frames[i]);
         if (clue == INTERRUPT || (name && clue > INTERRUPT))
             name = names[clue];
     }
     return name;
+}
+
+bool kt_clues_show_page_cache(struct kt_clues *clues, const struct kt_profile *profile,
+                              const uint32_t *frames, size_t depth)
+{
+    for (size_t i = 0; i < depth; i++)
+        if (clue_of(clues, profile, frames[i]) == PAGE_CACHE)
+            return true;
+    return false;
 }

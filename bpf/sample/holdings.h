@@ -1,0 +1,72 @@
+/*
+ * Memory by the stack that gained it. A sample is added to its row as gained, and kept as a holding
+ * until that memory is given back. When user space asks for the level, each holding is added to its
+ * row once more, as held.
+ */
+#ifndef KT_BPF_SAMPLE_HOLDINGS_H
+#define KT_BPF_SAMPLE_HOLDINGS_H
+
+#include "sample/entry.h"
+#include "sample/rows.h"
+
+/* By a number that enum kt_holding_kind describes. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1);
+    __type(key, __u64);
+    __type(value, struct kt_holding);
+} holdings SEC(".maps");
+
+/*
+ * How many samples these bytes hold, which are fewer than a period's. Samples lie at random
+ * distances of half a period to one and a half, so that no pattern is always met at one point.
+ */
+static __always_inline __u64 samples_in(__s64 *left, __u64 bytes, __u32 period)
+{
+    __u64 samples = 0;
+
+    if (!*left)
+        *left = bpf_get_prandom_u32() % period;
+    for (*left -= bytes; *left <= 0 && samples < 3; samples++)
+        *left += period / 2 + bpf_get_prandom_u32() % period;
+    return samples;
+}
+
+/* The last step of a sample of memory, whose key is now whole. */
+static __noinline void holding_begin(struct scratch *scratch)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    const bool is_page = scratch->context.event == KT_PAGES_EVENT;
+    const __u64 number = scratch->holding.number;
+    struct kt_holding holding = {.bytes = scratch->values[KT_MEMORY_GAINED],
+                                 .tenant = scratch->context.tenant,
+                                 .leader = (__u64)BPF_CORE_READ(task, group_leader),
+                                 .start_time = scratch->context.start_time,
+                                 .place = scratch->holding.place,
+                                 .kind = is_page ? KT_HOLDING_PAGE : KT_HOLDING_HEAP,
+                                 .huge = scratch->holding.huge};
+
+    scratch->details.huge = holding.huge;
+    if (row_add(scratch, is_page ? KT_PAGES_EVENT : KT_HEAP_EVENT, false) ||
+        scratch->key.user == KT_OVER_SHARE)
+        holding.key = scratch->key;
+    if (bpf_map_update_elem(&holdings, &number, &holding, BPF_ANY))
+        __sync_fetch_and_add(&control.drops[KT_DROP_UNTRACKED_BYTES], holding.bytes);
+}
+
+/* Adds a holding to one of its row's values. The caller is inside the gate. */
+static __noinline void holding_charge(struct scratch *scratch, const struct kt_holding *holding,
+                                      bool at_exit)
+{
+    __builtin_memset(scratch->values, 0, 8 * KT_MEMORY_VALUE_COUNT);
+    scratch->values[KT_MEMORY_HELD - 1] = !at_exit;
+    scratch->values[KT_MEMORY_HELD] = at_exit ? 0 : holding->bytes;
+    scratch->values[KT_MEMORY_HELD_AT_EXIT - 1] = at_exit;
+    scratch->values[KT_MEMORY_HELD_AT_EXIT] = at_exit ? holding->bytes : 0;
+    scratch->key = holding->key;
+    scratch->details = (struct kt_row_details){.huge = holding->huge};
+    scratch->context.tenant = holding->tenant;
+    row_add(scratch, holding->kind == KT_HOLDING_HEAP ? KT_HEAP_EVENT : KT_PAGES_EVENT, true);
+}
+
+#endif

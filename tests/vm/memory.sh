@@ -1,0 +1,116 @@
+# shellcheck shell=bash
+# guests: x86-6.12 arm64-6.1
+# files: tests/cli/stacks.bash
+# timeout: 420
+# --memory beside the memory controller, while the kernel moves pages, and when it kills.
+
+# shellcheck source=tests/cli/stacks.bash
+source "$ROOT/tests/cli/stacks.bash"
+
+HOARD=$WORKLOADS/hoard
+
+mib() {
+    awk "BEGIN { print $(weight out.folded "$1") / 2 ^ 20 }"
+}
+
+has_paused() {
+    [ "$(wc -l <said)" -ge "$1" ]
+}
+
+# start_hoard STEP...: in a cgroup with the memory controller, up to its first pause.
+start_hoard() {
+    make_cgroup
+    echo +memory >"$CGROUP_DIR/../cgroup.subtree_control"
+    mkfifo steps
+    exec 9<>steps
+    : >said
+    background in_cgroup "$CGROUP_DIR" sh -c 'exec "$@" <steps >said' - "$HOARD" "$@"
+    HOARDER=$PID
+    eventually has_paused 1
+}
+
+# go_on N: lets it run to its Nth pause.
+go_on() {
+    echo >&9
+    until has_paused "$1"; do sleep 0.2; done
+}
+
+start_record() {
+    background ktally record --memory -G "$CGROUP" -o out.folded -- sh -c 'touch begun; exec sleep 999'
+    until [ -e begun ]; do
+        kill -0 "$PID"
+        sleep 0.2
+    done
+}
+
+stop() {
+    kill -INT "$PID"
+    wait "$PID"
+}
+
+vmstat() {
+    awk -v name="$1" '$1 == name { print $2 }' /proc/vmstat
+}
+
+test_the_graph_is_as_wide_as_the_cgroup() {
+    start_hoard map 40 pause leak 60 pause
+    start_record
+    go_on 2
+    stop
+    near "$(mib ';main;leak;')" 61 10
+    near "$(mib '^\[before the run\]$')" 40 15
+    near "$(weight out.folded)" "$(cat "$CGROUP_DIR/memory.current")" 1
+}
+
+test_moved_pages_keep_their_stack_until_they_are_given_back() {
+    local before
+    start_hoard pause map 240 trim 120 pause trim 240 pause
+    start_record
+    go_on 2
+    before=$(vmstat pgmigrate_success)
+    echo 1 >/proc/sys/vm/compact_memory
+    note "$(($(vmstat pgmigrate_success) - before)) pages were moved"
+    stop
+    near "$(mib ';main;map;')" 120 20
+    holds "$(vmstat pgmigrate_success) > $before"
+
+    kill -KILL "$HOARDER"
+    rm steps begun
+    start_hoard pause map 240 trim 120 pause trim 240 pause
+    start_record
+    go_on 2
+    echo 1 >/proc/sys/vm/compact_memory
+    go_on 3
+    stop
+    holds "$(mib ';main;map;') < 2"
+}
+
+has_last_profile() {
+    ktally report store --value oom -o out.folded 2>/dev/null && holds "$(mib ';main;leak;') > 0" 2>/dev/null
+}
+
+has_level() {
+    ktally report store --since 3s --value resident -o out.folded 2>/dev/null &&
+        near "$(mib ';main;map;')" 40 15 2>/dev/null
+}
+
+test_the_agent_keeps_a_level_and_the_last_profile_of_a_killed_process() {
+    start_hoard pause map 40 pause leak 200
+    echo 120M >"$CGROUP_DIR/memory.max"
+    background ktally agent -G "$CGROUP" --memory --max-overhead 100 --interval 1s --store store --listen none
+    until compgen -G 'store/*.pb.gz' >/dev/null; do
+        kill -0 "$PID"
+        sleep 0.2
+    done
+    go_on 2
+    eventually has_level
+    echo >&9
+    wait "$HOARDER" || true
+    grep -q 'oom_kill 1' "$CGROUP_DIR/memory.events"
+    eventually has_last_profile
+    kill "$PID"
+    wait "$PID"
+    has_last_profile
+    near "$(mib ';main;map;')" 40 15
+    near "$(mib ';main;leak;')" 79 15
+}

@@ -1,0 +1,187 @@
+/*
+ * Gains and gives back known amounts of memory: hoard STEP [MIB] [STEP [MIB]]...
+ *
+ *   leak MIB      keeps small blocks from malloc
+ *   churn MIB     fills blocks of 4 MiB, and frees each
+ *   mixed MIB     leaks that much, and between its blocks churns ten times as much
+ *   kin MIB       keeps that much from each of calloc, realloc and posix_memalign
+ *   map MIB       keeps anonymous pages; `huge` asks for huge ones
+ *   trim MIB      gives back that much of those, in pieces of 256 KiB spread over them all
+ *   fork MIB      a child writes to that much of those, and ends with its parent
+ *   cache MIB     writes the file "cached"
+ *   call COUNT    calls called() that often
+ *   pause         prints a line, and waits for one
+ */
+#include <err.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "burn.h"
+
+#define MIB (1L << 20)
+#define SMALL 1024
+#define PIECE (MIB / 4)
+#define HUGE_PAGE (2 * MIB)
+
+static char *pages;
+static long page_bytes;
+static void *volatile sink;
+
+WITHIN_FRAME void *filled(void *block, long size)
+{
+    if (!block)
+        abort();
+    sink = memset(block, 1, size);
+    return block;
+}
+
+FRAME(void leak(long mib))
+{
+    for (long i = 0; i < mib * MIB / SMALL; i++)
+        filled(malloc(SMALL), SMALL); // NOLINT(clang-analyzer-unix.Malloc): that is the point
+}
+
+/* The kernel gets each block back at once, since it is mapped on its own. */
+FRAME(void churn(long mib))
+{
+    for (long i = 0; i < mib / 4; i++) {
+        char *block = filled(malloc(4 * MIB), 4 * MIB);
+        madvise(block + 4096 - (uintptr_t)block % 4096, 4 * MIB - 4096, MADV_DONTNEED);
+        free(block);
+    }
+}
+
+FRAME(void mixed(long mib))
+{
+    for (long i = 0; i < mib; i += 2) {
+        leak(2);
+        churn(20);
+    }
+}
+
+FRAME(void by_calloc(long mib))
+{
+    for (long i = 0; i < mib * 16; i++)
+        sink = calloc(64, SMALL);
+}
+
+FRAME(void by_realloc(long mib))
+{
+    for (long i = 0; i < mib; i++) {
+        sink = realloc(NULL, MIB / 2);
+        sink = realloc(sink, MIB);
+    }
+}
+
+FRAME(void by_memalign(long mib))
+{
+    void *block;
+
+    for (long i = 0; i < mib * 16; i++)
+        sink = posix_memalign(&block, 256, 64L * SMALL) ? NULL : block;
+}
+
+static void kin(long mib)
+{
+    by_calloc(mib);
+    by_realloc(mib);
+    by_memalign(mib);
+}
+
+WITHIN_FRAME void take_pages(long mib, int advice)
+{
+    char *start = (char *)fresh_pages((mib * MIB + HUGE_PAGE) / 4096);
+
+    pages = start + HUGE_PAGE - (uintptr_t)start % HUGE_PAGE;
+    page_bytes = mib * MIB;
+    madvise(pages, page_bytes, advice);
+    filled(pages, page_bytes);
+}
+
+FRAME(void map(long mib))
+{
+    take_pages(mib, MADV_NOHUGEPAGE);
+}
+
+FRAME(void huge(long mib))
+{
+    take_pages(mib, MADV_HUGEPAGE);
+}
+
+static void trim(long mib)
+{
+    for (long at = 0; at < page_bytes; at += page_bytes / (mib * MIB / PIECE))
+        madvise(pages + at, PIECE, MADV_DONTNEED);
+}
+
+FRAME(void copy_on_write(long mib))
+{
+    filled(pages, mib * MIB);
+}
+
+static void fork_writer(long mib)
+{
+    int done[2];
+    char byte = 0;
+
+    if (pipe(done))
+        abort();
+    if (!fork()) {
+        prctl(PR_SET_PDEATHSIG, 9);
+        copy_on_write(mib);
+        _exit(write(done[1], &byte, 1) == 1 && pause());
+    }
+    if (read(done[0], &byte, 1) != 1)
+        abort();
+}
+
+FRAME(void cache(long mib))
+{
+    static char block[MIB];
+    const int fd = open("cached", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+    for (long i = 0; i < mib; i++)
+        if (write(fd, block, MIB) != MIB)
+            err(1, "cached");
+    close(fd);
+}
+
+FRAME(void called(void))
+{
+    KEEP();
+}
+
+FRAME(void call(long count))
+{
+    for (long i = 0; i < count; i++)
+        called();
+}
+
+static void pause_for_line(long unused)
+{
+    (void)unused;
+    puts("paused");
+    fflush(stdout);
+    if (getchar() == EOF)
+        exit(0);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*take)(long amount);
+    } steps[] = {
+        {"leak", leak},        {"churn", churn}, {"mixed", mixed},         {"kin", kin},
+        {"map", map},          {"huge", huge},   {"trim", trim},           {"cache", cache},
+        {"fork", fork_writer}, {"call", call},   {"pause", pause_for_line}};
+
+    for (int word = 1; word < argc; word++)
+        for (size_t i = 0; i < sizeof(steps) / sizeof(*steps); i++)
+            if (!strcmp(argv[word], steps[i].name))
+                steps[i].take(word + 1 < argc ? strtol(argv[word + 1], NULL, 10) : 0);
+    return 0;
+}
