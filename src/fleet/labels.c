@@ -8,8 +8,8 @@
 
 bool kt_label_varies_on_host(const char *key)
 {
-    static const char *const keys[] = {"cgroup", "comm", "pid",  "tid",
-                                       "cpu",    "data", "wait", "behind"};
+    static const char *const keys[] = {"cgroup", "comm", "pid",    "tid",   "cpu",
+                                       "data",   "wait", "behind", "memory"};
 
     for (size_t i = 0; i < KT_COUNT_OF(keys); i++)
         if (!strcmp(key, keys[i]))
