@@ -112,7 +112,7 @@ def show(today: list[Reading], earlier: list[Reading], target: str) -> None:
     report("Switches a second", f"{rate(today, 'ktally_cgroup_events_total', 'switches'):,.0f}")
     show_cost("Today's agent", today)
     report("  BPF by its own account: sampling; counting", "; ".join(
-        f"{100 * rate(today, f'ktally_agent_{part}_seconds_total'):.3f}" for part in ("sampler", "counter")))
+        f"{100 * rate(today, f'ktally_agent_{part}_seconds_total'):.3f}" for part in ("sampler", "counting")))
     show_cost("The earlier agent", earlier)
     ratios = [ours / theirs for ours, theirs in zip(by_interval(today), by_interval(earlier))]
     report("Today's cost / the earlier one's", with_range(percent(today) / percent(earlier), ratios), target)

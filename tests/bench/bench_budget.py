@@ -49,7 +49,7 @@ def measure(title: str, work: Callable[[Cgroup, str], None], share: str, *option
            f"at most {100 * readings[-1]['ktally_agent_budget_cpus']:.2f}")
     report("  its processes; BPF; BPF by its own account", "; ".join(f"{100 * each:.3f}" for each in (
         rate(readings, "ktally_agent_cpu"), rate(readings, "bpf "),
-        rate(readings, "ktally_agent_sampler_seconds") + rate(readings, "ktally_agent_counter_seconds"))))
+        rate(readings, "ktally_agent_sampler_seconds") + rate(readings, "ktally_agent_counting_seconds"))))
     report("CPU seconds billed / cpu.stat", f"{billed:.4f}", "1")
 
 

@@ -44,7 +44,7 @@ class Overhead(FleetCase):
         agent = self.ping_pong_in_turns("--estimate", "faults,cs")
         eventually(lambda: not is_at_switches(agent), "the program is taken away")
         agent.settle()
-        self.assertGreater(agent.total("ktally_agent_counter_seconds_total"), 0)
+        self.assertGreater(agent.total("ktally_agent_counting_seconds_total"), 0)
         agent.stop()
         self.assertIn("counted in turns", agent.log)
         self.assert_cpu_is_exact()

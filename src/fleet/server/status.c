@@ -53,7 +53,7 @@ static void write_measured(FILE *out, const struct kt_status *status)
          status->store_failures},
         {"ktally_agent_sampler_seconds_total", "Time that BPF spent on samples.",
          (double)status->sampler_ns / KT_NS_PER_SECOND},
-        {"ktally_agent_counter_seconds_total", "Time that BPF spent on counting.",
+        {"ktally_agent_counting_seconds_total", "Time that BPF spent on counting.",
          (double)status->counter_ns / KT_NS_PER_SECOND},
         {"ktally_agent_budget_cpus", "What --max-overhead allows, in CPUs.", status->budget_cpus},
         {"ktally_agent_sampling_share", "The share of its sample rate that the agent can afford.",
