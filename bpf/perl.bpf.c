@@ -95,8 +95,10 @@ GLOBAL __u64 perl_measure(struct scratch *scratch, struct work *work, __u64 text
         const __u64 left = KT_STACK_PAGE - (text + length) % KT_STACK_PAGE;
         const void *from = user_pointer(scratch, text + length, left);
         const long size = bpf_probe_read_user_str(work->draft.slack, KT_STACK_PAGE + 1, from);
-        if (size <= 0)
+        if (size <= 0) {
+            work->draft.unreadable = true;
             return 0;
+        }
         if (size <= left || !scratch->foreign)
             return length + size - 1;
         length += left;

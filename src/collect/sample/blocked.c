@@ -56,7 +56,7 @@ static bool fetch(struct copies *copies, pid_t tid, struct kt_foreign_range rang
 {
     const size_t size = range.end - range.start;
 
-    if (copies->count == KT_MAX_FOREIGN_RANGES || size > COPY_BYTES - copies->used)
+    if (copies->count == KT_MAX_FOREIGN_RANGES || size >= COPY_BYTES - copies->used)
         return false;
 
     const struct iovec to = {copies->bytes + copies->used, size};
@@ -65,6 +65,8 @@ static bool fetch(struct copies *copies, pid_t tid, struct kt_foreign_range rang
     const bool whole = process_vm_readv(tid, &to, 1, &from, 1, 0) == (ssize_t)size;
     const uint64_t copy = whole ? (uintptr_t)to.iov_base : 0;
     copies->used += whole ? size : 0;
+    /* BPF reads a string until its end, which may lie past the copy, and takes no page fault. */
+    copies->bytes[copies->used] = 0;
     copies->ranges[copies->count++] = range;
     return !bpf_map_update_elem(copies->map_fd, &range, &copy, BPF_ANY);
 }
