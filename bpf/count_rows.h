@@ -129,10 +129,9 @@ GLOBAL int count_read_slot(__u32 index, __u64 wall_ns, struct count_sum *sum, st
     }
 
     const enum count_turn turn = last->estimated ? cpu->turn : COUNT_ON;
-    if (turn == COUNT_RESTING) {
-        /* All this time was off. */
-    } else if (last->mode == COUNT_CLOSED || cpu->hotplugs != cpu->opened_at_hotplugs) {
-        /* Events die with their CPU, yet still read without an error. All this time was off. */
+    if (turn == COUNT_RESTING || last->mode == COUNT_CLOSED ||
+        cpu->hotplugs != cpu->opened_at_hotplugs) {
+        /* All this time was off. Events die with their CPU, yet still read without an error. */
     } else if (!read_counter(index, last, &now)) {
         cpu->failed_reads++;
     } else {

@@ -24,7 +24,7 @@ static __always_inline void sample_go_on(void *ctx, struct stages *stages)
     capture_go_on(ctx, scratch, stages);
     if (settings.heap_period && scratch->context.event == KT_HEAP_EVENT)
         holding_begin(scratch);
-    else if (row_add(scratch, scratch->context.event % KT_MAX_SAMPLED_EVENTS, false) &&
+    else if (row_add(scratch, scratch->context.event % KT_MAX_SAMPLED_EVENTS) &&
              is_wall_event(scratch->context.event))
         thread_note_sample(scratch);
     {

@@ -47,7 +47,7 @@ static __noinline void holding_begin(struct scratch *scratch)
                                  .huge = scratch->holding.huge};
 
     scratch->details.huge = holding.huge;
-    if (row_add(scratch, is_page ? KT_PAGES_EVENT : KT_HEAP_EVENT, false) ||
+    if (row_add(scratch, is_page ? KT_PAGES_EVENT : KT_HEAP_EVENT) ||
         scratch->key.user == KT_OVER_SHARE)
         holding.key = scratch->key;
     if (bpf_map_update_elem(&holdings, &number, &holding, BPF_ANY))
@@ -66,7 +66,7 @@ static __noinline void holding_charge(struct scratch *scratch, const struct kt_h
     scratch->key = holding->key;
     scratch->details = (struct kt_row_details){.huge = holding->huge};
     scratch->context.tenant = holding->tenant;
-    row_add(scratch, holding->kind == KT_HOLDING_HEAP ? KT_HEAP_EVENT : KT_PAGES_EVENT, true);
+    row_add_again(scratch, holding->kind == KT_HOLDING_HEAP ? KT_HEAP_EVENT : KT_PAGES_EVENT);
 }
 
 #endif

@@ -134,11 +134,7 @@ static __always_inline int row_place(struct scratch *scratch, __u64 event, bool 
     return row_seek(scratch, true) ? 0 : 1 + KT_DROP_ROWS_FULL;
 }
 
-/*
- * Adds scratch->values to the row scratch->key, in scratch->generation, and returns whether that
- * row took them. A key that was to be `announced` earlier has no context if that failed.
- */
-static __noinline bool row_add(struct scratch *scratch, __u64 event, bool announced)
+static __always_inline bool row_add_as(struct scratch *scratch, __u64 event, bool announced)
 {
     TIME_AS(row);
     WALK_PIN(event);
@@ -154,6 +150,24 @@ static __noinline bool row_add(struct scratch *scratch, __u64 event, bool announ
         count_drop(KT_DROP_OVER_SHARE);
     }
     return !failure && scratch->key.user != KT_OVER_SHARE;
+}
+
+/*
+ * Adds scratch->values to the row scratch->key, in scratch->generation, and returns whether that
+ * row took them.
+ */
+static __noinline bool row_add(struct scratch *scratch, __u64 event)
+{
+    return row_add_as(scratch, event, false);
+}
+
+/*
+ * The same for a key that was announced earlier, and has no context if that failed. Announcing
+ * takes three levels of calls, which this one's callers cannot spare.
+ */
+static __noinline bool row_add_again(struct scratch *scratch, __u64 event)
+{
+    return row_add_as(scratch, event, true);
 }
 
 #endif

@@ -68,19 +68,21 @@ GLOBAL __u64 queue_throttled_ns(__u64 address, __u64 clock)
            BPF_CORE_READ(queue, throttled_clock_pelt);
 }
 
-/* The cgroup of the task at this address, which user space can then name; or KT_BEHIND_IDLE. */
-GLOBAL __u64 turn_holder(__u64 address)
+static __always_inline struct cgroup *cgroup_of(struct task_struct *task)
 {
-    struct task_struct *task = (struct task_struct *)address;
-
-    if (!BPF_CORE_READ(task, pid))
-        return KT_BEHIND_IDLE;
-
     struct css_set *set = BPF_CORE_READ(task, cgroups);
-    struct cgroup *cgroup = scope_settings.controller == SCOPE_UNIFIED
-                                ? BPF_CORE_READ(set, dfl_cgrp)
-                                : scope_cgroup_in(set, scope_settings.controller);
-    return scope_name(cgroup, BPF_CORE_READ(cgroup, kn, id));
+
+    return scope_settings.controller == SCOPE_UNIFIED
+               ? BPF_CORE_READ(set, dfl_cgrp)
+               : scope_cgroup_in(set, scope_settings.controller);
+}
+
+/* The id of the task's cgroup, or KT_BEHIND_IDLE. User space can name it once the turn is over. */
+static __always_inline __u64 turn_holder(struct task_struct *task)
+{
+    struct cgroup *cgroup = cgroup_of(task);
+
+    return BPF_CORE_READ(task, pid) ? BPF_CORE_READ(cgroup, kn, id) : KT_BEHIND_IDLE;
 }
 
 /* Notes that the current task has had this CPU until now. */
@@ -92,7 +94,8 @@ static __always_inline void turn_end(__u64 now)
     if (!log)
         return;
 
-    const __u64 cgroup = turn_holder(bpf_get_current_task());
+    struct task_struct *task = bpf_get_current_task_btf();
+    const __u64 cgroup = task->pid ? scope_cgroup(task) : KT_BEHIND_IDLE;
     const __u64 newest = log->newest + (log->turns[log->newest % LOGGED_TURNS].cgroup != cgroup);
     log->turns[newest % LOGGED_TURNS] = (struct turn){now, cgroup};
     log->newest = newest;
@@ -118,7 +121,7 @@ GLOBAL __u64 turn_pick(__u32 cpu, __u64 queue, __u64 now, __u64 span)
     const __u64 instant = now - (span * (bpf_get_prandom_u32() >> 20) >> 12);
     /* The thread was taken to another CPU, and the turn on this one still goes on. */
     if (instant > log->turns[newest % LOGGED_TURNS].until_ns && queue)
-        return turn_holder((__u64)BPF_CORE_READ((struct cfs_rq *)queue, rq, curr));
+        return turn_holder(BPF_CORE_READ((struct cfs_rq *)queue, rq, curr));
 
     __u64 back = 0;
 #pragma unroll

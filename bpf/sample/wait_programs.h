@@ -17,7 +17,7 @@ static __always_inline void wait_take_stack(struct scratch *scratch)
     if (scratch->foreign)
         blocked_end_walk(scratch);
     else if (settings.samples_waits)
-        row_add(scratch, KT_OFF_CPU_EVENT, false);
+        row_add(scratch, KT_OFF_CPU_EVENT);
     else
         wait_keep_stack(scratch);
 }

@@ -160,7 +160,7 @@ static __always_inline void wait_charge(struct scratch *scratch, struct kt_threa
         return;
     wait_load(scratch, &sum);
     scratch->context.tenant = thread->tenant;
-    row_add(scratch, KT_OFF_CPU_EVENT, true);
+    row_add_again(scratch, KT_OFF_CPU_EVENT);
 }
 
 /* Keeps time whose stack will never be known under [lost]. */
@@ -258,7 +258,7 @@ static __noinline void thread_charge_running(struct scratch *scratch, struct kt_
         scratch->key = (struct kt_row_key){.context = context, .leaf = KT_WAIT_RUNNING};
         scratch->values[KT_WAIT_ON_CPU] = running;
     }
-    row_add(scratch, thread->sample.context ? settings.wall_event : KT_OFF_CPU_EVENT, true);
+    row_add_again(scratch, thread->sample.context ? settings.wall_event : KT_OFF_CPU_EVENT);
 }
 
 /* Announces who the task is, with no stack. Returns the context's id, or 0 if the ring is full. */

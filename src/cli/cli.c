@@ -71,6 +71,7 @@ void cli_check_option(int result, const char *option, struct kt_error *err)
     exit(cli_fail(err));
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): argp fixes the type
 static error_t parse_help(int key, char *value, struct argp_state *state)
 {
     (void)value;

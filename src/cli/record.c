@@ -33,6 +33,7 @@ struct record {
     struct cli_output output;
     struct kt_task_filter tasks;
     struct kt_sampler_options sampling;
+    pid_t child;
     bool heap, verbose;
 };
 
@@ -211,14 +212,15 @@ static int measure(struct record *record, struct cli_run *run, struct kt_error *
     KT_CLEANUP(kt_profile_freep) struct kt_profile *profile = kt_profile_new();
     KT_CLEANUP(kt_sampler_freep) struct kt_sampler *sampler = NULL;
     const uint64_t drain_ns = record->sampling.drain_ns;
-    const pid_t child = cli_run_child(run);
     struct kt_view view;
 
     if (!profile)
         return kt_fail_memory(err);
     if (record->heap) {
+        record->child = cli_run_child(run);
         record->sampling.heap_of_command = !record->target.pids.count;
-        record->sampling.heap_pids = record->target.pids.count ? record->target.pids.items : &child;
+        record->sampling.heap_pids =
+            record->target.pids.count ? record->target.pids.items : &record->child;
         record->sampling.heap_pid_count = record->target.pids.count ?: 1;
     }
     /* The first drain names the events, so a wrong --value is refused before the command runs. */

@@ -9,7 +9,8 @@
 #define LEAST_TO_DIVIDE (16 * MIB)
 #define MOST_FOR_A_PARSER (8192 * MIB)
 #define NAMES_WITHOUT_BUDGET (256 * MIB)
-#define ROW_BYTES 256 /* in both generations */
+#define ROW_BYTES 256 /* in both generations, unless rows have many details */
+#define THREAD_BYTES 256
 #define DESCRIPTORS_FOR_A_SOURCE 3
 #define MOST_OPEN_SOURCES 3072
 
@@ -22,7 +23,11 @@ void kt_budget_fit_maps(struct kt_sample_plan *plan)
     plan->settings.by_tenant = true;
     for (size_t i = 0; i < plan->settings.event_count; i++)
         plan->settings.events[i].paced = plan->events[i].frequency != 0;
-    plan->options.max_stacks = (uint32_t)KT_MIN(plan->options.max_stacks, all / 16 / ROW_BYTES);
+
+    const uint64_t row_bytes =
+        KT_MAX(ROW_BYTES, 24ULL * (2 + plan->settings.key_words + plan->settings.value_words));
+    plan->options.max_stacks = (uint32_t)KT_MIN(plan->options.max_stacks, all / 16 / row_bytes);
+    plan->max_threads = (uint32_t)KT_MIN(plan->max_threads, all / 16 / THREAD_BYTES);
     plan->settings.pool_words = (uint32_t)KT_MIN(plan->settings.pool_words, all / 4 / 8 * 2);
     while (plan->ring_bytes > MIB && plan->ring_bytes > all / 32) {
         plan->ring_bytes /= 2;

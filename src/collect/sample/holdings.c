@@ -120,7 +120,7 @@ static int sum_by_cgroup(struct reconciling *reconciling)
         if (!path)
             continue;
         if (kt_intern_add(&paths, &path, sizeof(path), &index) < 0 ||
-            (index == reconciling->sampled.count &&
+            (index >= reconciling->sampled.count &&
              !kt_vec_push(&reconciling->sampled, ((struct cgroup_sum){path, 0}))))
             return kt_fail_memory(reconciling->err);
         reconciling->sampled.items[index].bytes += bytes;
