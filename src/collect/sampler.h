@@ -78,16 +78,17 @@ KT_DEFINE_CLEANUP(struct kt_sampler, kt_sampler_free)
 /*
  * From now on takes at most this share of the samples that the options ask for, and returns the
  * share in force: 1, 1/2, 1/3 and so on, down to 1/1024. Each sample then stands for that much
- * more, so events' totals stay right, while counts of samples are those taken. Exact waits are
- * not affected. Any thread may call it, at any time.
+ * more, so events' totals stay right, while counts of samples are those taken. Waits are not
+ * affected. Any thread may call it, at any time.
  */
 double kt_sampler_set_share(struct kt_sampler *sampler, double share);
 
 /*
- * Sampled waits take their share by being followed for only part of the time. Whoever lowers the
- * share calls this after each drain, and again at `due_ns` on CLOCK_MONOTONIC unless that is
- * UINT64_MAX.
+ * Has sampled waits followed for only this share of the time between two drains, and scaled for it.
+ * Returns the share in force. Whoever lowers it calls the next function after each drain, and again
+ * at `due_ns` on CLOCK_MONOTONIC unless that is UINT64_MAX.
  */
+double kt_sampler_set_wait_share(struct kt_sampler *sampler, double share);
 int kt_sampler_take_turns(struct kt_sampler *sampler, uint64_t *due_ns, struct kt_error *err);
 
 /* Ends sampling. The next drain is complete, with the waits that were still open. */

@@ -32,8 +32,9 @@ static struct kt_governor_marks read_marks(const struct kt_governor *governor)
         .thread_ns = thread_ns,
         .counter = kt_counter_cost(governor->counter),
         .sampling_ns = kt_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - thread_ns + sampler.readers_ns +
-                       sampler.kernel_ns,
+                       sampler.kernel_ns - sampler.switches_ns,
         .waits_ns = sampler.switches_ns,
+        .followed_ns = sampler.followed_ns,
         .drained_ns = sampler.drained_ns,
         .sampled_ns = sampler.sampled_ns,
     };
@@ -60,10 +61,12 @@ static struct kt_spending take_spending(struct kt_governor *governor)
     if (now.drained_ns - then.drained_ns >= LEAST_SAMPLED_NS) {
         spent.sampling = seconds(now.sampling_ns, then.sampling_ns);
         spent.waits = seconds(now.waits_ns, then.waits_ns);
+        spent.followed_span = seconds(now.followed_ns, then.followed_ns);
         spent.sampled_span = seconds(now.sampled_ns, then.sampled_ns);
     } else {
         now.sampling_ns = then.sampling_ns;
         now.waits_ns = then.waits_ns;
+        now.followed_ns = then.followed_ns;
         now.drained_ns = then.drained_ns;
         now.sampled_ns = then.sampled_ns;
     }
@@ -86,11 +89,13 @@ static void review(struct kt_governor *governor)
     struct kt_overhead *overhead = &governor->overhead;
 
     kt_overhead_review(overhead, &spent);
-    kt_profiler_set_share(governor->profiler, overhead->sampling_share);
+    kt_profiler_set_share(governor->profiler, overhead->sampling_share, overhead->wait_share);
     tell_once(governor, overhead->sampling_share < 1, &governor->told_sampling,
               "the sample rate is lowered for now, to keep within");
     tell_once(governor, overhead->counting_share < 1, &governor->told_counting,
               "estimated events are counted in turns for now, to keep within");
+    tell_once(governor, overhead->wait_share < 1 && !governor->options->sampler.wakers,
+              &governor->told_waits, "waits are followed in turns for now, to keep within");
     tell_once(governor, overhead->is_beyond_reach, &governor->told_beyond_reach,
               "exact counting and the store alone cost more than");
 }

@@ -15,7 +15,7 @@
 struct kt_governor_marks {
     uint64_t at_ns, thread_ns;
     struct kt_counter_cost counter;
-    uint64_t sampling_ns, waits_ns, drained_ns, sampled_ns;
+    uint64_t sampling_ns, waits_ns, followed_ns, drained_ns, sampled_ns;
 };
 
 /* It borrows the first three fields, which the caller sets. A zeroed one may be closed. */
@@ -31,7 +31,7 @@ struct kt_governor {
     bool resting;
     uint64_t turn_began_ns;
     unsigned seed;
-    bool told_sampling, told_counting, told_beyond_reach;
+    bool told_sampling, told_counting, told_waits, told_beyond_reach;
 };
 
 /* What was spent before this is not held against the budget. */

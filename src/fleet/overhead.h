@@ -18,8 +18,8 @@ struct kt_spending {
     double fixed;                  /* on what no share changes, such as exact counting */
     double counting, counted_span; /* on the estimated events' turns, and how long those were */
     double sampling;               /* of this span or, since drains come late, of an earlier one */
-    double waits;                  /* the part of that which followed waits at switches */
     double sampled_span;           /* that span times its sampling share; 0 if there is no news */
+    double waits, followed_span;   /* the same two for following waits at switches */
 };
 
 /* Set the first two fields, and call kt_overhead_start. The budget may change at any time. */
@@ -27,12 +27,12 @@ struct kt_overhead {
     double budget;
     double least_sampling_share;
 
-    double sampling_share, counting_share; /* the decision: above 0, and 1 for all */
-    bool is_beyond_reach;                  /* what is fixed is over the budget by itself */
+    double sampling_share, counting_share, wait_share; /* the decision: above 0, and 1 for all */
+    bool is_beyond_reach; /* what is fixed is over the budget by itself */
 
     double reserve;
-    double fixed_spent, fixed_span; /* sums in which the past fades */
-    double sampling, counting;      /* what each would cost at a share of 1 */
+    double fixed_spent, fixed_span;   /* sums in which the past fades */
+    double sampling, counting, waits; /* what each would cost at a share of 1 */
 };
 
 void kt_overhead_start(struct kt_overhead *overhead);

@@ -22,6 +22,7 @@ struct kt_profiler {
     struct kt_profile *profile;
     unsigned profile_uses;
     bool failing;
+    double wanted_wait_share, wait_share;
     double earlier_share; /* before the last drain */
     int alarm_fd;
     pthread_t thread;
@@ -54,7 +55,11 @@ static void note_totals(struct kt_profiler *profiler)
 
     profiler->state.sampled_ns +=
         (uint64_t)((double)(now - profiler->state.drained_ns) * profiler->state.share);
+    profiler->state.followed_ns +=
+        (uint64_t)((double)(now - profiler->state.drained_ns) * profiler->wait_share);
     profiler->state.drained_ns = now;
+    profiler->wait_share =
+        kt_sampler_set_wait_share(profiler->sampler, profiler->wanted_wait_share);
     profiler->earlier_share = profiler->state.share;
     profiler->state.share = kt_sampler_set_share(profiler->sampler, profiler->wanted_share);
     profiler->state.samples = profiler->earlier.samples + stats.samples;
@@ -176,6 +181,7 @@ int kt_profiler_open(struct kt_scope *scope, const struct kt_sampler_options *op
                                  .options = *options,
                                  .profile = kt_profile_new(),
                                  .wanted_share = 1,
+                                 .wanted_wait_share = 1,
                                  .state.share = 1,
                                  .mutex = PTHREAD_MUTEX_INITIALIZER,
                                  .asked = PTHREAD_COND_INITIALIZER};
@@ -237,11 +243,12 @@ void kt_profiler_stop(struct kt_profiler *profiler)
     ask(profiler, true);
 }
 
-void kt_profiler_set_share(struct kt_profiler *profiler, double share)
+void kt_profiler_set_share(struct kt_profiler *profiler, double share, double wait_share)
 {
     KT_LOCK(&profiler->mutex);
 
     profiler->wanted_share = share;
+    profiler->wanted_wait_share = wait_share;
 }
 
 int kt_profiler_alarm(struct kt_profiler *profiler, uint64_t patience_ns)

@@ -26,8 +26,8 @@ void kt_profiler_drain(struct kt_profiler *profiler);
 /* Has sampling stopped, and one last drain made, after any that is under way. */
 void kt_profiler_stop(struct kt_profiler *profiler);
 
-/* As kt_sampler_set_share does, from the end of the next drain on. */
-void kt_profiler_set_share(struct kt_profiler *profiler, double share);
+/* As kt_sampler_set_share and kt_sampler_set_wait_share do, from the end of the next drain on. */
+void kt_profiler_set_share(struct kt_profiler *profiler, double share, double wait_share);
 
 /*
  * A descriptor that becomes readable once no drain is under way, or after `patience_ns`. It stays
@@ -42,6 +42,7 @@ struct kt_profile *kt_profiler_profile(struct kt_profiler *profiler);
 int kt_profiler_empty(struct kt_profiler *profiler, struct kt_error *err);
 
 struct kt_profiler_state {
+    uint64_t followed_ns; /* the sum of the spans between drains, each times its share for waits */
     uint64_t samples, kernel_ns, switches_ns,
         map_bytes;                      /* as in kt_sampler_stats, at the last drain */
     uint64_t readers_ns, readers_bytes; /* the same */

@@ -65,8 +65,7 @@ def budget(cgroup: Cgroup) -> None:
     show_cost("With the kernel's timing of each run", readings)
     report("% of the machine", f"{percent(readings) / os.cpu_count():.3f}", "0.25")
     own = sum(rate(readings, f"ktally_agent_{part}_seconds_total") for part in ("cpu", "sampler", "counting"))
-    report("The same by its own account; its share of samples",
-           f"{100 * own / os.cpu_count():.3f}; {readings[-1]['ktally_agent_sampling_share']:.2f}")
+    report("The same by its own account", f"{100 * own / os.cpu_count():.3f}")
 
 
 if __name__ == "__main__":

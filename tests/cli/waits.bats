@@ -209,8 +209,8 @@ is_in_turns() {
     background in_cgroup "$CGROUP_DIR" cat never
     eventually is_asleep cat
     background in_cgroup "$CGROUP_DIR" "$WAITING" naps 120000
-    # With -F 4, a turn is never less than a quarter of an interval.
-    background ktally agent -G "$CGROUP" --off-cpu -F 4 --max-overhead 0.0001 --interval 1s --store store --listen none
+    # A turn is never shorter than a quarter of a second.
+    background ktally agent -G "$CGROUP" --off-cpu --max-overhead 0.0001 --interval 1s --store store --listen none
     eventually is_in_turns
     since=$(date +%s)
     sleep 5
@@ -222,4 +222,14 @@ is_in_turns() {
     holds "$(weight out.folded '^cat;[^;]*;__libc_start_main;.*fifo_open') > 3e9"
     holds "$(weight out.folded '^cat;') < 9e9"
     near "$(weight out.folded '^waiting;')" "$(weight out.folded '^cat;')" 50
+}
+
+@test "a tenant that does nothing but switch does not lower the others' sample rate" {
+    make_cgroup
+    background in_cgroup "$CGROUP_DIR" "$WAITING" switches 120000
+    background ktally agent -G "$CGROUP" --off-cpu --max-overhead 0.1 --interval 1s --store store --listen none 2>log
+    eventually is_in_turns
+    kill "$PID"
+    wait "$PID"
+    run ! grep 'sample rate is lowered' log
 }

@@ -11,6 +11,8 @@
 #define DEADLINE_NS (15 * KT_NS_PER_SECOND)
 #define DOWNLOAD_DEADLINE_NS (300 * KT_NS_PER_SECOND)
 #define MOST_THINNING 1024
+/* A turn begins and ends some milliseconds late, which must stay a small part of it. */
+#define SHORTEST_TURN_NS (250 * KT_NS_PER_MS)
 
 static uint64_t deadline_ns(const struct kt_sampler_options *options)
 {
@@ -138,8 +140,17 @@ double kt_sampler_set_share(struct kt_sampler *sampler, double share)
         share > 1.0 / MOST_THINNING ? (uint64_t)ceil(1 / KT_MIN(share, 1) - 1e-9) : MOST_THINNING;
 
     __atomic_store_n(&sampler->program.control->thinning, run, __ATOMIC_RELAXED);
-    sampler->waits.scale = run;
     return 1 / (double)run;
+}
+
+double kt_sampler_set_wait_share(struct kt_sampler *sampler, double share)
+{
+    const double most = (double)KT_MAX(sampler->plan.options.drain_ns / SHORTEST_TURN_NS, 1);
+    const uint64_t scale =
+        sampler->plan.settings.samples_waits ? (uint64_t)fmin(ceil(1 / share), most) : 1;
+
+    sampler->waits.scale = scale;
+    return 1 / (double)scale;
 }
 
 int kt_sampler_take_turns(struct kt_sampler *sampler, uint64_t *due_ns, struct kt_error *err)
