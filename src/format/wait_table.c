@@ -48,7 +48,7 @@ struct sums {
     struct kt_intern strings, places, parts;
     KT_VEC(struct sum) by_place;
     KT_VEC(double) by_part;
-    KT_VEC(uint8_t) familiarities; /* by frame; 0 until it is known */
+    uint8_t *familiarities; /* by frame; 0 until it is known */
     double total_ns;
 };
 
@@ -59,7 +59,7 @@ static void sums_free(struct sums *sums)
     kt_intern_free(&sums->parts);
     kt_vec_free(&sums->by_place);
     kt_vec_free(&sums->by_part);
-    kt_vec_free(&sums->familiarities);
+    free(sums->familiarities);
 }
 
 static bool matches_any(const char *const *patterns, const char *text)
@@ -100,7 +100,7 @@ static enum familiarity familiarity_of(const struct kt_frame *frame)
 static size_t find_familiar(struct sums *sums, const struct kt_profile *profile,
                             const uint32_t *frames, size_t depth)
 {
-    uint8_t *known = sums->familiarities.items;
+    uint8_t *known = sums->familiarities;
     size_t best = 0;
 
     for (size_t i = 0; i < depth; i++) {
@@ -154,7 +154,7 @@ static bool find_place(struct sums *sums, const struct kt_wait_table *table,
     const struct kt_profile *profile = table->profile;
     const size_t depth = own_depth(profile, row);
     const size_t at = depth ? find_familiar(sums, profile, row->frames, depth) : 0;
-    const uint8_t *known = sums->familiarities.items;
+    const uint8_t *known = sums->familiarities;
     char callers[1024] = "";
 
     for (size_t i = at, shown = 0, used = 0; i-- > 0 && shown < SHOWN_CALLERS;)
@@ -290,9 +290,8 @@ int kt_wait_table_write(FILE *out, const struct kt_wait_table *table, struct kt_
         return kt_fail_usage(err, "the profile has no waits; record it with --off-cpu");
     if (table->view->key_count > MOST_KEYS)
         return kt_fail_usage(err, "the table of waits takes at most %d keys", MOST_KEYS);
-    while (sums.familiarities.count < kt_profile_frame_count(profile))
-        if (!kt_vec_push(&sums.familiarities, 0))
-            return kt_fail_memory(err);
+    if (!(sums.familiarities = calloc(kt_profile_frame_count(profile) + 1, 1)))
+        return kt_fail_memory(err);
     for (size_t i = 0; i < kt_profile_row_count(profile); i++) {
         const struct kt_row row = kt_profile_row(profile, i);
         const double ns = row.values[asleep] + row.values[runnable];

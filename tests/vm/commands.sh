@@ -115,12 +115,20 @@ cpu_seconds() {
     awk '$1 == "usage_usec" { print $2 / 1e6 }' "$CGROUP_DIR/cpu.stat"
 }
 
+# stolen_seconds: what a hypervisor has taken from this machine. task-clock has it, and cpu.stat not.
+stolen_seconds() {
+    awk '$1 == "cpu" { print $9 / 100 }' /proc/stat
+}
+
 test_stat_counts_the_cpu_time_that_the_kernel_does() {
+    local stolen counted
     make_cgroup
+    stolen=$(stolen_seconds)
     "${LOGGED[@]}" ktally stat -G "$CGROUP" -x, -e task-clock -o counts -- \
         "$STEPS" join "$CGROUP_DIR" spin 500
     cat counts
-    near "$(awk -F, '/task-clock/ { print $1 / 1e3 }' counts)" "$(cpu_seconds)" 10
+    counted=$(awk -F, '/task-clock/ { print $1 / 1e3 }' counts)
+    holds "$counted >= 0.9 * $(cpu_seconds) && $counted <= 1.1 * $(cpu_seconds) + $(stolen_seconds) - $stolen"
 }
 
 # Takes the second CPU away and brings it back, in the guests that have one.
