@@ -6,6 +6,7 @@
  * switch always finds the state free. Only what user space runs by an interrupt can find it taken,
  * and that is tried again.
  */
+#include "call_cost.h"
 #include "count_rows.h"
 #include "scope.h"
 
@@ -13,8 +14,6 @@
 
 /* A prime, since tasks often take turns in a fixed order. */
 #define TIMED_ONE_IN 61
-/* What an empty program adds to a switch. No program can time that, and it is much of the whole. */
-#define CALL_NS 100
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

@@ -3,6 +3,7 @@
 #ifndef KT_BPF_SAMPLE_ENTRY_H
 #define KT_BPF_SAMPLE_ENTRY_H
 
+#include "call_cost.h"
 #include "gate.h"
 #include "sample/state.h"
 
@@ -85,7 +86,7 @@ static __always_inline __u64 switch_timing_begin(struct kt_sample_cpu *cpu)
 static __always_inline void switch_timing_end(struct kt_sample_cpu *cpu, __u64 began)
 {
     if (began)
-        cpu->switches_busy_ns += (bpf_ktime_get_ns() - began) * SWITCHES_TIMED_ONE_IN;
+        cpu->switches_busy_ns += (bpf_ktime_get_ns() - began + CALL_NS) * SWITCHES_TIMED_ONE_IN;
 }
 
 /* Readies a stage that one of the scheduler's programs starts. NULL if it cannot. */

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from harness import KTALLY, ROOT, WORKLOADS, Figure, alternate, heading, report, usage_of
-from sampling import read_folded
+from sampling import bpf_statistics, read_folded
 from agents import Cgroup
+from kernel import bpf_objects
 from servers import eventually, free_port
 
 MIB = 2 ** 20
@@ -35,12 +36,16 @@ http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 
 
 @contextmanager
-def recording(*options: object) -> Iterator[None]:
-    """ktally records until the block ends."""
+def recording(*options: object) -> Iterator[int]:
+    """ktally records until the block ends. Gives its pid."""
     command = [KTALLY, "record", "-q", *options, "--", "sh", "-c", "echo; read -r line"]
     with subprocess.Popen(list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ktally:
         ktally.stdout.readline()
-        yield
+        yield ktally.pid
+
+
+def bpf_seconds(pid: int) -> float:
+    return sum(int(fields["run_time_ns"]) for (kind, _), fields in bpf_objects(pid).items() if kind == "prog") / 1e9
 
 
 def slowdown(title: str, target: str, cgroup: Cgroup, command: Sequence[object]) -> None:
@@ -53,9 +58,17 @@ def slowdown(title: str, target: str, cgroup: Cgroup, command: Sequence[object])
             cpu()
             return cpu()
 
-    figures = alternate({"alone": cpu, "profiled": profiled}, rounds=11)
+    def share_in_bpf() -> float:
+        """Steadier than the slowdown, and higher, since the kernel reads a clock for each run."""
+        with bpf_statistics(), recording("--memory", "-F", 1, "-G", cgroup.name, "-o", "/dev/null") as pid:
+            cpu()
+            before, seconds = bpf_seconds(pid), cpu()
+            return 100 * (bpf_seconds(pid) - before) / seconds
+
+    figures = alternate({"alone": cpu, "profiled": profiled}, rounds=21)
     ratios = [100 * (ours / alone - 1) for alone, ours in zip(figures["alone"].values, figures["profiled"].values)]
     report(f"% slower: {title}", f"{Figure(ratios):+.1f}", target)
+    report("  % of its CPU time in BPF", f"{Figure([share_in_bpf() for _ in range(5)]):.1f}")
 
 
 def heap_cost() -> None:

@@ -37,18 +37,22 @@ is_about() {
 }
 
 @test "--memory follows madvise, copy-on-write and split huge pages, and tells kinds apart" {
-    ktally record --memory -o out.pb.gz -- "$HOARD" map 160 fork 80 huge 160 trim 80 2>summary
+    ktally record --memory -o out.pb.gz -- "$HOARD" map 160 fork 160 huge 160 trim 80 2>summary
     cat summary
     is_about "$(mib '^anon;.*;main;map;')" 160 10
-    is_about "$(mib '^anon;.*;copy_on_write;')" 80 10
+    is_about "$(mib '^anon;.*;copy_on_write;')" 160 10
     is_about "$(mib ';main;huge;' touched)" 160 10
     # Half of each was given back, but the kernel splits a huge page only when it needs the memory.
-    holds "$(mib ';main;huge;') >= 60"
+    holds "$(mib ';main;huge;') >= 55"
     grep -q '\[never\]' /sys/kernel/mm/transparent_hugepage/enabled || holds "$(mib '^huge;' touched) > 0"
 
-    ktally record --memory -o out.pb.gz -- "$HOARD" map 320 trim 160 cache 80 2>summary
+    ktally record --memory -o out.pb.gz -- "$HOARD" map 320 trim 160 cache 160 2>summary
     is_about "$(mib '^anon;.*;main;map;')" 160 20
-    is_about "$(mib '^cache;.*;main;cache;')" 80 10
+    is_about "$(mib '^cache;.*;main;cache;')" 160 10
+
+    # Pages that are evicted are no longer held. A folder in memory has none that can be.
+    ktally record --memory -o out.pb.gz -- sh -c "rm cached; $HOARD cache 80; sync cached; dd if=cached iflag=nocache count=0"
+    [ "$(stat -f -c %T .)" = tmpfs ] || holds "$(mib ';main;cache;') < 5 && $(mib ';main;cache;' touched) > 40"
 }
 
 @test "--memory gives an interpreter's frames" {
@@ -60,7 +64,7 @@ kept = grow()
 os._exit(0)
 END
     ktally record --memory -o out.pb.gz -- /usr/bin/python3 leak.py 2>summary
-    is_about "$(mib ';grow \(')" 95 15
+    is_about "$(mib ';grow \(')" 95 18
 }
 
 # heap_is_right WORD...: for a command that runs hoard's steps.

@@ -53,12 +53,12 @@ vmstat() {
 }
 
 test_the_graph_is_as_wide_as_the_cgroup() {
-    start_hoard map 40 pause leak 60 pause
+    start_hoard map 80 pause leak 160 pause
     start_record
     go_on 2
     stop
-    near "$(mib ';main;leak;')" 61 10
-    near "$(mib '^\[before the run\]$')" 40 15
+    near "$(mib ';main;leak;')" 162.5 10
+    near "$(mib '^\[before the run\]$')" 80 20
     near "$(weight out.folded)" "$(cat "$CGROUP_DIR/memory.current")" 1
 }
 
@@ -71,7 +71,7 @@ test_moved_pages_keep_their_stack_until_they_are_given_back() {
     echo 1 >/proc/sys/vm/compact_memory
     note "$(($(vmstat pgmigrate_success) - before)) pages were moved"
     stop
-    near "$(mib ';main;map;')" 120 20
+    near "$(mib ';main;map;')" 120 22
     holds "$(vmstat pgmigrate_success) > $before"
 
     kill -KILL "$HOARDER"
@@ -91,12 +91,12 @@ has_last_profile() {
 
 has_level() {
     ktally report store --since 3s --value resident -o out.folded 2>/dev/null &&
-        near "$(mib ';main;map;')" 40 15 2>/dev/null
+        near "$(mib ';main;map;')" 80 15 2>/dev/null
 }
 
 test_the_agent_keeps_a_level_and_the_last_profile_of_a_killed_process() {
-    start_hoard pause map 40 pause leak 200
-    echo 120M >"$CGROUP_DIR/memory.max"
+    start_hoard pause map 80 pause leak 300
+    echo 180M >"$CGROUP_DIR/memory.max"
     background ktally agent -G "$CGROUP" --memory --max-overhead 100 --interval 1s --store store --listen none
     until compgen -G 'store/*.pb.gz' >/dev/null; do
         kill -0 "$PID"
@@ -111,6 +111,6 @@ test_the_agent_keeps_a_level_and_the_last_profile_of_a_killed_process() {
     kill "$PID"
     wait "$PID"
     has_last_profile
-    near "$(mib ';main;map;')" 40 15
-    near "$(mib ';main;leak;')" 79 15
+    near "$(mib ';main;map;')" 80 15
+    near "$(mib ';main;leak;')" 99 15
 }

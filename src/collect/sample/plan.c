@@ -17,7 +17,7 @@
 #define MIN_CLOCK_PERIOD_NS 10000    /* the kernel raises a shorter one without saying so */
 /* Stands in for the rate of events that come when they please. */
 #define ASSUMED_RATE 4000
-#define PAGES_A_SAMPLE 64
+#define PAGES_A_SAMPLE 128
 #define HEAP_PERIOD (128 * 1024)
 #define MOST_HOLDINGS (256 * 1024)
 #define MOST_ROWS (256 * 1024)
