@@ -13,7 +13,7 @@ test_sparse_cpus_and_one_that_comes_back() {
     echo 0 >$CPU/cpu1/online
     echo 0 >$CPU/cpu2/online
     # shellcheck disable=SC2016 # the inner shell expands it
-    ktally record -a --by cpu --drain 200ms --no-inline -o out.folded -- sh -c '
+    ktally record -v -a --by cpu --drain 200ms --no-inline -o out.folded -- sh -c '
         echo 0 >$1/cpu3/online; echo 1 >$1/cpu3/online; echo 1 >$1/cpu2/online; sleep 2
         for cpu in 0 2 3; do taskset -c $cpu "$0" 400 plain; done
         ls /proc/$PPID/fd | wc -l >descriptors' "$WORKLOADS/chains" $CPU 2>summary
