@@ -1,7 +1,7 @@
-# `make bench` runs every tests/bench/bench_NAME.py in turn; `make bench-NAME` runs one.
+# `make bench` runs every bench/bench_NAME.py in turn; `make bench-NAME` runs one.
 
-BENCHMARKS := $(patsubst tests/bench/bench_%.py,%,$(wildcard tests/bench/bench_*.py))
-RUN_BENCHMARK = KT_BUILD=$(abspath $(BUILD)) /usr/bin/python3 tests/bench/bench_$(1).py
+BENCHMARKS := $(patsubst bench/bench_%.py,%,$(wildcard bench/bench_*.py))
+RUN_BENCHMARK = KT_BUILD=$(abspath $(BUILD)) /usr/bin/python3 bench/bench_$(1).py
 
 .PHONY: bench
 bench: $(BUILD)/ktally workloads

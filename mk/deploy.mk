@@ -56,10 +56,10 @@ $(DEPLOY_FILES)/released.deb: $(DEPLOY_CACHE)/$(RELEASED).deb
 $(DEPLOY_FILES)/bin/%: $(BUILD)/workloads/%
 	@install -D $< $@
 
-$(BUILD)/workloads/jit: tests/jit/jit.c
+$(BUILD)/workloads/jit: tests/inputs/jit/jit.c
 	@mkdir -p $(@D)
 	$(CC) $(WORKLOAD_CFLAGS) -o $@ $<
 
-$(BUILD)/workloads/top_spin-musl: tests/workloads/top_spin.c
+$(BUILD)/workloads/top_spin-musl: tests/inputs/workloads/top_spin.c
 	@mkdir -p $(@D)
 	musl-gcc $(WORKLOAD_CFLAGS) -o $@ $<

@@ -6,7 +6,7 @@ SOAK_MINUTES ?= 20
 
 .PHONY: soak
 soak: $(BUILD)/ktally workloads
-	KT_BUILD=$(abspath $(BUILD)) /usr/bin/python3 tests/fleet/soak.py $(SOAK_MINUTES)
+	KT_BUILD=$(abspath $(BUILD)) /usr/bin/python3 bench/soak.py $(SOAK_MINUTES)
 
 # `make test-clickhouse` runs ClickHouse's tests on a current engine, which npm brings as a library
 # of 540 MiB. `make bench-fleet` measures on that engine and on Debian's.

@@ -1,7 +1,7 @@
 # `make lint` checks the sources without running them; `make format` lays out the C.
 
 LINT := $(BUILD)/lint
-SOURCE_FOLDERS = $(wildcard bpf examples include mk packaging src tests vmlinux)
+SOURCE_FOLDERS = $(wildcard bench bpf examples include mk packaging src tests vmlinux)
 sources_named = $(sort $(shell find $(SOURCE_FOLDERS) -type f \( $(1) \)))
 LINT_C = $(call sources_named,-name '*.[ch]')
 LINT_SHELL = .ci/run $(call sources_named,-name '*.sh' -o -name '*.bash' -o -name '*.bats')
@@ -39,10 +39,10 @@ $(NODE_TOOLS): $(wildcard tests/lint/*.json tests/lint/*.mjs)
 lint-tidy: $(TIDY_STAMPS)
 
 TIDY_FLAGS = -std=gnu11 $(KT_CPPFLAGS)
-$(LINT)/tests/python/%.tidy: TIDY_FLAGS += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags python3))
-$(LINT)/tests/php/%.tidy: TIDY_FLAGS += $(patsubst -I%,-isystem %,$(shell php-config --includes))
-$(LINT)/tests/perl/%.tidy: TIDY_FLAGS += -isystem $(shell perl -MConfig -e 'print $$Config{archlibexp}')/CORE
-$(LINT)/tests/java/%.tidy: TIDY_FLAGS += $(addprefix -isystem /usr/lib/jvm/default-java/,include include/linux)
+$(LINT)/tests/inputs/python/%.tidy: TIDY_FLAGS += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags python3))
+$(LINT)/tests/inputs/php/%.tidy: TIDY_FLAGS += $(patsubst -I%,-isystem %,$(shell php-config --includes))
+$(LINT)/tests/inputs/perl/%.tidy: TIDY_FLAGS += -isystem $(shell perl -MConfig -e 'print $$Config{archlibexp}')/CORE
+$(LINT)/tests/inputs/java/%.tidy: TIDY_FLAGS += $(addprefix -isystem /usr/lib/jvm/default-java/,include include/linux)
 $(LINT)/bpf/%.tidy: TIDY_FLAGS = $(BPF_CFLAGS)
 
 $(LINT)/%.tidy: % .clang-tidy | $(GENERATED)

@@ -15,14 +15,14 @@ PLUGIN_two := -DWORK=work_two -DROOM=904
 workloads: $(CHAINS_VARIANTS:%=$(BUILD)/workloads/chains-%) \
 	$(BUILD)/workloads/plugin-one.so $(BUILD)/workloads/plugin-two.so
 
-$(BUILD)/workloads/chains-%: tests/workloads/chains.c tests/workloads/burn.h
+$(BUILD)/workloads/chains-%: tests/inputs/workloads/chains.c tests/inputs/workloads/burn.h
 	@mkdir -p $(@D)
 	$(CC) -std=gnu11 -D_GNU_SOURCE -pthread $(WORKLOAD_CFLAGS) $(LDFLAGS) $(CHAINS_$*) -o $@ $<
 
-$(BUILD)/workloads/plugin-%.so: tests/plugin/plugin.c tests/workloads/burn.h
+$(BUILD)/workloads/plugin-%.so: tests/inputs/plugin/plugin.c tests/inputs/workloads/burn.h
 	@mkdir -p $(@D)
 	$(CC) -std=gnu11 -shared -fPIC $(WORKLOAD_CFLAGS) $(LDFLAGS) $(PLUGIN_$*) -o $@ $<
 
 .PHONY: stress
 stress: $(BUILD)/ktally workloads
-	@KT_BUILD=$(abspath $(BUILD)) /usr/bin/python3 tests/bench/stress.py $(STRESS_SCALES)
+	@KT_BUILD=$(abspath $(BUILD)) /usr/bin/python3 bench/stress.py $(STRESS_SCALES)

@@ -8,7 +8,7 @@ test-vm-slow: $(BUILD)/ktally
 	+KT_BUILD=$(abspath $(BUILD)) tests/vm/run \
 		$(patsubst %,tests/vm/slow/%.sh,java node all_tenants)
 
-$(BUILD)/workloads/scenes.jar: $(wildcard tests/java/*.java)
+$(BUILD)/workloads/scenes.jar: $(wildcard tests/inputs/java/*.java)
 	javac --release 17 -d $@.classes $^
 	jar -cf $@ -C $@.classes .
 

@@ -5,7 +5,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/t
 UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 ASAN_OBJECTS := $(patsubst %.c,$(BUILD)/asan/%.o,\
 	$(LIB_SOURCES) $(PROTO_SOURCES) $(wildcard src/fleet/*.c src/fleet/*/*.c) $(UNIT_SUPPORT))
-WORKLOADS := $(patsubst tests/workloads/%.c,$(BUILD)/workloads/%,$(wildcard tests/workloads/*.c))
+WORKLOADS := $(patsubst tests/inputs/workloads/%.c,$(BUILD)/workloads/%,$(wildcard tests/inputs/workloads/*.c))
 WORKLOAD_CFLAGS = -O2 -g -fno-optimize-sibling-calls
 
 BATS := KT_BUILD=$(abspath $(BUILD)) bats --timing --print-output-on-failure
@@ -53,7 +53,7 @@ $(BUILD)/tests/%: $(BUILD)/asan/tests/unit/%.o $(BUILD)/asan/libktally.a
 	@mkdir -p $(@D)
 	$(CC) $(KT_CFLAGS) $(SANITIZE) $(LDFLAGS) -o $@ $^ -Wl,--wrap=_skip,--as-needed -lcmocka $(CLI_LIBS) $(LIB_LIBS)
 
-$(BUILD)/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
+$(BUILD)/workloads/%: tests/inputs/workloads/%.c $(wildcard tests/inputs/workloads/*.h)
 	@mkdir -p $(@D)
 	$(CC) -std=gnu11 -D_GNU_SOURCE -pthread $(WARNINGS) $(WORKLOAD_CFLAGS) $(LDFLAGS) -o $@ $< $(WORKLOAD_LIBS)
 

@@ -4,7 +4,7 @@
 
 #include "runtime_format.h"
 
-/* What differs between builds. tests/perl/layout.c checks this file against the headers. */
+/* What differs between builds. tests/inputs/perl/layout.c checks this file against the headers. */
 struct kt_perl_layout {
     struct kt_tls_place tls;
     __u32 interpreter_in_tls; /* PL_current_context */

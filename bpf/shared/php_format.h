@@ -4,7 +4,7 @@
 
 #include "runtime_format.h"
 
-/* What differs between versions. tests/php/layout.c checks this file against the headers. */
+/* What differs between versions. tests/inputs/php/layout.c checks this file against the headers. */
 struct kt_php_layout {
     __u64 current_frame; /* the link-time address of EG(current_execute_data) */
     __u64 request_time;  /* that of SG(global_request_time); 0 if it was not found */

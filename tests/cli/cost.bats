@@ -102,7 +102,7 @@ for row in csv.DictReader(open("bill.csv"), strict=True):
 
 @test "a past bill says what time it spans, and what it lacks" {
     needs_bpf
-    run -0 --separate-stderr ktally cost --store "$ROOT/tests/fleet/fixture/store" --since 2020-01-01
+    run -0 --separate-stderr ktally cost --store "$ROOT/tests/inputs/fleet/store" --since 2020-01-01
     [[ $stderr == *"recorded from 2026-01-01T00:00:00Z to 2026-01-01T00:00:20Z" ]]
     ktally agent --store store --listen none -- "$STEPS" spin 20
     run -0 ktally cost --store store --by hots
@@ -148,7 +148,7 @@ for row in csv.DictReader(open("bill.csv"), strict=True):
 }
 
 @test "the ending of -o picks the format, unless --format does" {
-    local store=$ROOT/tests/fleet/fixture/store
+    local store=$ROOT/tests/inputs/fleet/store
     ktally cost --store "$store" -o bill.CSV
     grep -q ^cgroup,cpu_seconds bill.CSV
     ktally cost --store "$store" -o bill.json --format table

@@ -1,7 +1,7 @@
 # What the tests of ktally import share.
 
 model() {
-    /usr/bin/python3 "$ROOT/tests/cli/gpu_model.py" "$@"
+    /usr/bin/python3 "$ROOT/tests/oracles/gpu_model.py" "$@"
 }
 
 # gives NAME IMPORT_ARGUMENT...: the stacks are those in NAME.expected.

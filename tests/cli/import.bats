@@ -5,7 +5,7 @@ load common
 load import
 
 @test "files in the layouts of rocprofv3's releases give the totals computed independently" {
-    local data=$ROOT/tests/data/rocm
+    local data=$ROOT/tests/inputs/rocm
     model real "$data/host_trap.csv"
     [ "$(total gpu-samples)" -eq 5 ]
     gives gpu-samples rocprof "$data/host_trap.csv"

@@ -4,7 +4,7 @@
 load common
 load symbols
 
-SCENES=$ROOT/tests/java/Scenes.java
+SCENES=$ROOT/tests/inputs/java/Scenes.java
 # Any number of frames that are not Java methods with a file.
 C='(;[^;(]*)*'
 
@@ -12,9 +12,9 @@ setup_file() {
     command -v javac >/dev/null || return 0
     local home
     home=$(dirname "$(dirname "$(readlink -f "$(command -v javac)")")")
-    javac -J-XX:TieredStopAtLevel=1 --release 17 -d "$BATS_FILE_TMPDIR" "$ROOT"/tests/java/*.java
+    javac -J-XX:TieredStopAtLevel=1 --release 17 -d "$BATS_FILE_TMPDIR" "$ROOT"/tests/inputs/java/*.java
     gcc -O2 -shared -fPIC -I "$home/include" -I "$home/include/linux" \
-        -o "$BATS_FILE_TMPDIR/libscenes.so" "$ROOT/tests/java/scenes.c"
+        -o "$BATS_FILE_TMPDIR/libscenes.so" "$ROOT/tests/inputs/java/scenes.c"
 }
 
 setup() {

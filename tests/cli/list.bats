@@ -3,10 +3,10 @@
 
 load common
 
-TABLES=$ROOT/tests/data/pmu-events
+TABLES=$ROOT/tests/inputs/pmu-events
 
 agree() {
-    /usr/bin/python3 "$ROOT/tests/cli/agree_with_perf.py" "$@"
+    /usr/bin/python3 "$ROOT/tests/oracles/agree_with_perf.py" "$@"
 }
 
 # Later releases changed perf's defaults for guests, and its log.
@@ -87,7 +87,7 @@ END
     grep -q insn_per_cycle all
     ktally list -j STORAGE >found
     [ "$(jq -r 'select(.source == "software").event' found)" = major-faults ]
-    run -0 ktally list gadgets.busy --event-table "$ROOT/tests/data/events/perf.json"
+    run -0 ktally list gadgets.busy --event-table "$ROOT/tests/inputs/events/perf.json"
     [[ $output == *"GADGETS.BUSY"*"Busy gadgets"* ]]
     run -0 ktally list no-such-word
     [[ $output == *"no event or metric mentions"* ]]
@@ -95,7 +95,7 @@ END
 
 @test "options come in any order, and events keep theirs" {
     SYSFS_PATH=$PWD ktally list -e WIDGETS_ANY:PMC0 --hwc insts,1009 --encode -e duration_time \
-        --event-table "$ROOT/tests/data/events/likwid.txt" >out
+        --event-table "$ROOT/tests/inputs/events/likwid.txt" >out
     [ "$(jq -c '[.name, .sample_period]' out | xargs)" = \
         "[WIDGETS_ANY:PMC0,0] [insts,1009] [duration_time,null]" ]
 }

@@ -82,7 +82,7 @@ heap_is_right() {
     heap_is_right "$HOARD"
     heap_is_right env "LD_PRELOAD=$(cc -print-file-name=libjemalloc.so.2)" "$HOARD"
     heap_is_right env "LD_PRELOAD=$(cc -print-file-name=libtcmalloc_minimal.so.4)" "$HOARD"
-    musl-gcc -O2 -g -static -D_GNU_SOURCE -fno-optimize-sibling-calls -o musl "$ROOT/tests/workloads/hoard.c"
+    musl-gcc -O2 -g -static -D_GNU_SOURCE -fno-optimize-sibling-calls -o musl "$ROOT/tests/inputs/workloads/hoard.c"
     heap_is_right ./musl
 }
 

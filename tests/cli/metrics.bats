@@ -3,11 +3,11 @@
 
 load common
 
-PERF_METRICS=$ROOT/tests/data/pmu-events
+PERF_METRICS=$ROOT/tests/inputs/pmu-events
 GROUP_FILES=/usr/share/likwid/perfgroups
 
 oracle() {
-    /usr/bin/python3 "$ROOT/tests/cli/metric_oracle.py" "$@"
+    /usr/bin/python3 "$ROOT/tests/oracles/metric_oracle.py" "$@"
 }
 
 @test "metrics: those in perf's format agree with Python on seeded counts" {

@@ -14,7 +14,7 @@ OPTIMISED='--no-concurrent-recompilation'
 setup() {
     needs_bpf
     cd "$BATS_TEST_TMPDIR" || return
-    cp "$ROOT/tests/node/scenes.js" .
+    cp "$ROOT/tests/inputs/node/scenes.js" .
 }
 
 teardown() {
@@ -69,7 +69,7 @@ shows_each_tier() {
 }
 
 shows_every_scene() {
-    gcc -O1 -shared -fPIC -o addon.node "$ROOT/tests/node/addon.c"
+    gcc -O1 -shared -fPIC -o addon.node "$ROOT/tests/inputs/node/addon.c"
     record_settled "$1" "$(tier_commands "$1") && '$1' --expose-gc $OPTIMISED scenes.js \
         callback,generator,promises,compress,match,addon,worker,deep,too_deep,lines,twins,churn 0.08 && ${2:-true}"
     shows_each_tier
@@ -92,7 +92,7 @@ shows_every_scene() {
     share_of ';shifted [(]page.html:42[)]' ';shifted .*;spin ' 0.9
 
     pairs_agree twin_ callee_
-    run /usr/bin/python3 "$ROOT/tests/node/churn.py" out.folded
+    run /usr/bin/python3 "$ROOT/tests/oracles/churn.py" out.folded
     read -r wrong all <<<"$output"
     holds "$wrong == 0 && $all >= 5"
 }

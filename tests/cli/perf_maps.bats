@@ -17,7 +17,7 @@ in_container() {
 }
 
 @test "a hot function under its callers, from a container's own /tmp" {
-    gcc -O2 -o jit "$ROOT/tests/jit/jit.c"
+    gcc -O2 -o jit "$ROOT/tests/inputs/jit/jit.c"
     in_container ./jit
     share_of hotLeaf '^jit;' 0.8
     share_of '^jit;_start;.*;main;outerCaller;middleCaller;int hotLeaf.int.' hotLeaf 0.95
@@ -26,6 +26,6 @@ in_container() {
 @test "WebAssembly in Node, under the JavaScript that calls it" {
     needs node
     in_container 'node --perf-basic-prof --no-logfile-per-isolate --logfile=/dev/null - <&4' \
-        4<"$ROOT/tests/jit/wasm.js"
+        4<"$ROOT/tests/inputs/jit/wasm.js"
     share_of ';callsWasm [(].stdin.:[0-9]+[)];([^;]*;)?JS:[^;]*hotLeaf' ';callsWasm .*hotLeaf' 0.9
 }

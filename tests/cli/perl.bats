@@ -5,7 +5,7 @@ load common
 load symbols
 load runtimes
 
-SCENES=$ROOT/tests/perl/scenes.pl
+SCENES=$ROOT/tests/inputs/perl/scenes.pl
 
 # under FUNCTION CHAIN: 95% of the samples that spin below that sub show exactly this chain.
 under() {
@@ -17,7 +17,7 @@ shows_every_scene() {
     local start
     start="^[^;]*$C;perl_run$(at '[(]main[)]' main)"
     # shellcheck disable=SC2016 # Perl expands it
-    checks_layout "$ROOT/tests/perl/layout.c" "${2:-$1}" -I "$("$1" -MConfig -e 'print "$Config{archlibexp}/CORE"')"
+    checks_layout "$ROOT/tests/inputs/perl/layout.c" "${2:-$1}" -I "$("$1" -MConfig -e 'print "$Config{archlibexp}/CORE"')"
     profile --no-inline -- "$1" "$SCENES" chain,callback,from_xs,in_thread,reuse,deep 0.1
     under chain "$start$(at main::chain chain)$(at Shop::new new)$(at Shop::café café)"
     share_of "$(at main::spin spin)" '::chain .*::spin ' 0.8
@@ -42,7 +42,7 @@ shows_every_scene() {
 
 @test "Perl through libperl" {
     # shellcheck disable=SC2046 # several flags
-    gcc -o embed "$ROOT/tests/perl/embed.c" $(/usr/bin/perl -MExtUtils::Embed -e 'ccopts; ldopts')
+    gcc -o embed "$ROOT/tests/inputs/perl/embed.c" $(/usr/bin/perl -MExtUtils::Embed -e 'ccopts; ldopts')
     profile -- ./embed "$SCENES" chain
     under chain "$(at main::chain chain)$(at Shop::new new)$(at Shop::café café)"
 }

@@ -5,7 +5,7 @@ load common
 load symbols
 load runtimes
 
-SCENES=$ROOT/tests/php/scenes.php
+SCENES=$ROOT/tests/inputs/php/scenes.php
 JIT=(-d opcache.enable_cli=1 -d opcache.jit=tracing -d opcache.jit_buffer_size=16M)
 
 # under FUNCTION CHAIN: 95% of the samples that spin below that function show exactly this chain.
@@ -21,7 +21,7 @@ shows_chain() {
 shows_every_scene() {
     local headers
     read -ra headers < <("$2" --includes)
-    checks_layout "$ROOT/tests/php/layout.c" "$1" "${headers[@]}"
+    checks_layout "$ROOT/tests/inputs/php/layout.c" "$1" "${headers[@]}"
     profile --no-inline -- "$1" "$SCENES" chain,callback,generators,fibers,reuse,closures,deep 0.1
     shows_chain
     share_of "$(at App.spin spin)" 'App.chain .*App.spin ' 0.8

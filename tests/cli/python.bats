@@ -5,7 +5,7 @@ load common
 load symbols
 load runtimes
 
-SCENES=$ROOT/tests/python/scenes.py
+SCENES=$ROOT/tests/inputs/python/scenes.py
 
 # py FUNCTION [COMMENT]: matches its frame, at the line that ends with this comment.
 py() {
@@ -31,7 +31,7 @@ shows_known_chain() {
 }
 
 shows_every_scene() {
-    checks_layout "$ROOT/tests/python/layout.c" "$1" -I "$("$1" -c 'import sysconfig; print(sysconfig.get_path("include"))')"
+    checks_layout "$ROOT/tests/inputs/python/layout.c" "$1" -I "$("$1" -c 'import sysconfig; print(sysconfig.get_path("include"))')"
     profile --no-inline -- "$1" "$SCENES" \
         chain,compress,callback,generators,coroutines,forks,threads,alphabets,reuse,twins,deep,too_deep 0.06
     shows_known_chain
@@ -97,7 +97,7 @@ is_understood() {
 }
 
 @test "Python frames are there under code that cannot be unwound, in a process that is joined there" {
-    gcc -shared -fPIC -fno-asynchronous-unwind-tables -o lost.so "$ROOT/tests/python/lost.c"
+    gcc -shared -fPIC -fno-asynchronous-unwind-tables -o lost.so "$ROOT/tests/inputs/python/lost.c"
     SETTLE=0 background /usr/bin/python3 "$SCENES" assembly
     eventually grep -q lost.so "/proc/$PID/maps"
     profile -p "$PID" -d 2s
@@ -135,7 +135,7 @@ is_understood() {
 
 @test "Python through libpython, in pid and mount namespaces of its own" {
     # shellcheck disable=SC2046 # several flags
-    gcc -o embed "$ROOT/tests/python/embed.c" $(pkg-config --cflags --libs python3-embed)
+    gcc -o embed "$ROOT/tests/inputs/python/embed.c" $(pkg-config --cflags --libs python3-embed)
     mkdir private
     profile -- unshare --pid --fork --mount --mount-proc sh -c "
         mount -t tmpfs none private && cp '$(gcc -print-file-name="lib$(basename "$(readlink -f /usr/bin/python3)").so.1.0")' private &&

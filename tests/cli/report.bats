@@ -3,7 +3,7 @@
 
 load common
 
-FIXTURES=$ROOT/tests/fixtures/profiles
+FIXTURES=$ROOT/tests/inputs/profiles
 
 # encode FILE: turns protobuf's text format on standard input into pprof.
 encode() {

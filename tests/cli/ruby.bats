@@ -5,7 +5,7 @@ load common
 load symbols
 load runtimes
 
-SCENES=$ROOT/tests/ruby/scenes.rb
+SCENES=$ROOT/tests/inputs/ruby/scenes.rb
 
 # under METHOD CHAIN: 95% of the samples that count below that method show exactly this chain.
 under() {

@@ -5,7 +5,7 @@ load common
 load symbols
 load runtimes
 
-TESTS=$ROOT/tests
+INPUTS=$ROOT/tests/inputs
 
 busiest_thread() {
     awk '$1 > most { most = $1; file = FILENAME } END { split(file, parts, "/"); print parts[5] }' \
@@ -19,7 +19,7 @@ has_run() {
 # withstands MILLISECONDS COMMAND...: the command is busy for ever, and in its stride after so long.
 withstands() {
     local program recorder turn
-    gcc -O1 -shared -fPIC -fno-stack-protector -D_GNU_SOURCE -o scramble.so "$TESTS/runtimes/scramble.c"
+    gcc -O1 -shared -fPIC -fno-stack-protector -D_GNU_SOURCE -o scramble.so "$INPUTS/runtimes/scramble.c"
     background ktally record --no-inline -F 2999 -o out.folded -- env SETTLE=0 LD_PRELOAD="$PWD/scramble.so" "${@:2}" 2>stderr
     recorder=$PID
     eventually test -s pid
@@ -42,14 +42,14 @@ withstands() {
     run ! grep -v ' [0-9][0-9]*$' out.folded
 }
 
-@test "a scrambled Python" { withstands 100 /usr/bin/python3 "$TESTS/python/scenes.py" forever; }
-@test "a scrambled Ruby" { withstands 150 /usr/bin/ruby --disable-gems "$TESTS/ruby/scenes.rb" varied; }
-@test "a scrambled PHP" { withstands 100 /usr/bin/php "$TESTS/php/scenes.php" varied; }
-@test "a scrambled Perl" { withstands 100 /usr/bin/perl "$TESTS/perl/scenes.pl" varied; }
+@test "a scrambled Python" { withstands 100 /usr/bin/python3 "$INPUTS/python/scenes.py" forever; }
+@test "a scrambled Ruby" { withstands 150 /usr/bin/ruby --disable-gems "$INPUTS/ruby/scenes.rb" varied; }
+@test "a scrambled PHP" { withstands 100 /usr/bin/php "$INPUTS/php/scenes.php" varied; }
+@test "a scrambled Perl" { withstands 100 /usr/bin/perl "$INPUTS/perl/scenes.pl" varied; }
 
 @test "a scrambled Node" {
     needs_conda nodejs 24
-    withstands 200 "$CONDA/bin/node" "$TESTS/node/scenes.js" deep 1000
+    withstands 200 "$CONDA/bin/node" "$INPUTS/node/scenes.js" deep 1000
 }
 
 @test "a scrambled JVM" {

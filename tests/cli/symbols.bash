@@ -1,7 +1,7 @@
 # What the tests of unwind tables and names share.
 # shellcheck disable=SC2034 # the variables are for the files that load this one
 
-SOURCES=$ROOT/tests/symbols
+SOURCES=$ROOT/tests/inputs/symbols
 TOOLS=$KT_BUILD/tools
 
 # needs PROGRAM...: skips without them; in CI that is a failure.

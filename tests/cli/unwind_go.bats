@@ -8,7 +8,7 @@ load stacks
 # build_switches GO FLAG...
 build_switches() {
     # shellcheck disable=SC2153 # common.bash sets ROOT
-    GOCACHE=$KT_BUILD/go-cache GOFLAGS='' CGO_ENABLED=1 CC=gcc env -C "$ROOT/tests/stacks/switches" \
+    GOCACHE=$KT_BUILD/go-cache GOFLAGS='' CGO_ENABLED=1 CC=gcc env -C "$ROOT/tests/inputs/stacks/switches" \
         "$1" build -buildvcs=false -o "$PWD/switches" "${@:2}" .
 }
 

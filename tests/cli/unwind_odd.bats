@@ -10,7 +10,7 @@ NO_RULES=(-fno-asynchronous-unwind-tables -fno-unwind-tables)
 # judged COMMAND...: at least 99% of its samples are whole, and under 0.1% have a wrong frame.
 judged() {
     sample -- "$@"
-    /usr/bin/python3 "$ROOT/tests/stacks/judge_chain.py" <out.folded | tee verdict
+    /usr/bin/python3 "$ROOT/tests/oracles/judge_chain.py" <out.folded | tee verdict
     jq -e '.whole > 200 and .whole >= 99 * .cut and 1000 * .wrong < .whole' verdict
 }
 
@@ -32,7 +32,7 @@ judged() {
     needs g++
     sample -- "$WORKLOADS/odd_stacks" 50 fiber
     chain_is out.folded on_fiber '[^[;]+;on_fiber'
-    g++ -O2 "$ROOT/tests/stacks/boost_fiber.cc" -lboost_context -o boost
+    g++ -O2 "$ROOT/tests/inputs/stacks/boost_fiber.cc" -lboost_context -o boost
     sample -- ./boost
     chain_is out.folded on_fiber 'make_fcontext;[^;]*fiber_entry[^;]*;on_fiber'
 }
@@ -45,16 +45,16 @@ judged() {
 
 @test "a program with no rules at all has no invented callers, from either compiler" {
     needs clang
-    gcc -O2 "${NO_RULES[@]}" "$ROOT/tests/stacks/known_chain.c" -o by_gcc
-    clang -O2 "${NO_RULES[@]}" "$ROOT/tests/stacks/known_chain.c" -o by_clang
+    gcc -O2 "${NO_RULES[@]}" "$ROOT/tests/inputs/stacks/known_chain.c" -o by_gcc
+    clang -O2 "${NO_RULES[@]}" "$ROOT/tests/inputs/stacks/known_chain.c" -o by_clang
     judged ./by_gcc 200
     judged ./by_clang 200
 }
 
 @test "musl is whole, in a static program and as a library, and in a thread" {
     needs musl-gcc
-    musl-gcc -Os -static "$ROOT/tests/stacks/known_chain.c" -o static
-    musl-gcc -O2 "$ROOT/tests/stacks/known_chain.c" -o dynamic
+    musl-gcc -Os -static "$ROOT/tests/inputs/stacks/known_chain.c" -o static
+    musl-gcc -O2 "$ROOT/tests/inputs/stacks/known_chain.c" -o dynamic
     judged ./static 200
     judged ./dynamic 200
     cat >thread.c <<'END'
@@ -71,7 +71,7 @@ END
 @test "32-bit programs are whole, with rules and without, and in system calls" {
     [ "$(uname -m)" = x86_64 ] || lacks_hardware "x86-64 only"
     [ -f /usr/lib32/libc.so.6 ] || skip "needs libc6-i386"
-    local build=(gcc -m32 -O2 -nostdlib "$ROOT/tests/stacks/known_chain.c" /usr/lib32/libc.so.6)
+    local build=(gcc -m32 -O2 -nostdlib "$ROOT/tests/inputs/stacks/known_chain.c" /usr/lib32/libc.so.6)
     "${build[@]}" -o described
     "${build[@]}" "${NO_RULES[@]}" -o bare
     judged ./described 200

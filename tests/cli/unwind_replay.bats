@@ -19,7 +19,7 @@ exact() {
 @test "replayed walks are exact where every rule is inferred" {
     needs musl-gcc
     musl-gcc -O2 -static -s -fno-asynchronous-unwind-tables -fno-unwind-tables \
-        "$ROOT/tests/stacks/known_chain.c" -o stripped
+        "$ROOT/tests/inputs/stacks/known_chain.c" -o stripped
     # In a stripped file, nothing shows that a stub which only jumps through a pointer is a function.
     MOST_CUT=75 exact 0 15000 ./stripped 9000
 }

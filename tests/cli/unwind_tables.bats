@@ -7,7 +7,7 @@ load symbols
 AT_ENTRY="register r7+8 0 cfa-8 same+0 00000000*"
 
 agrees_with_readelf() {
-    /usr/bin/python3 "$SOURCES/compare_frames.py" "$TOOLS/dump_table" "$1" >counts
+    /usr/bin/python3 "$ROOT/tests/oracles/compare_frames.py" "$TOOLS/dump_table" "$1" >counts
     holds "$(awk '$2 == "agree" { print $1 }' counts) >= $2"
     holds "$(awk '$2 == "replaced" { n = $1 } END { print n + 0 }' counts) < 10"
 }
@@ -157,7 +157,7 @@ x86_only() {
 @test "rules inferred from instructions agree with the compiler's, on both architectures" {
     [ -f /usr/aarch64-linux-gnu/lib/libc.so.6 ] || skip "needs libc6-arm64-cross"
     for file in "$(command -v bash)" /usr/aarch64-linux-gnu/lib/libc.so.6; do
-        /usr/bin/python3 "$SOURCES/compare_inferred.py" "$TOOLS/dump_table" "$file" | tee counts
+        /usr/bin/python3 "$ROOT/tests/oracles/compare_inferred.py" "$TOOLS/dump_table" "$file" | tee counts
         jq -e '1000 * .wrong < .right and 20 * .missing < .right' counts
     done
 }

@@ -15,7 +15,7 @@ from servers import ROOT, eventually, fetch
 BUILD = Path(os.environ.get("KT_BUILD", ROOT / "build"))
 KTALLY = BUILD / "ktally"
 STEPS = BUILD / "workloads/tally_steps"
-FIXTURE = ROOT / "tests/fleet/fixture"
+FIXTURE = ROOT / "tests/inputs/fleet"
 # As the kernel has them, and as every output must show them.
 ODD_NAMES = {
     b"it's \"x\"\\'); DROP TABLE ktally_usage_v1; --\\": "it's \"x\"\\'); DROP TABLE ktally_usage_v1; --\\",

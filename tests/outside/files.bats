@@ -8,7 +8,7 @@ load ../cli/common
 load ../cli/import
 
 oracle() {
-    /usr/bin/python3 "$ROOT/tests/cli/metric_oracle.py" "$@"
+    /usr/bin/python3 "$ROOT/tests/oracles/metric_oracle.py" "$@"
 }
 
 @test "metrics: each of perf's loads, and agrees with Python on seeded counts" {

@@ -7,7 +7,7 @@
 #include "event/event.h"
 #include "support.h"
 
-#define DATA "tests/data/events/"
+#define DATA "tests/inputs/events/"
 
 static struct kt_error err;
 static char notices[2048];

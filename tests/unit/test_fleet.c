@@ -7,7 +7,7 @@
 #include "fleet/server/ledger.h"
 #include "fleet/sinks/delivery.h"
 
-#define FIXTURE "tests/fleet/fixture/store"
+#define FIXTURE "tests/inputs/fleet/store"
 
 static struct kt_error err;
 

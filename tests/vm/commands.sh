@@ -97,7 +97,7 @@ test_record_loads_every_runtime() {
 # Only this machine has a Python at hand.
 test_record_runs_a_runtimes_stage() {
     ! in_guest || return 0
-    "${LOGGED[@]}" ktally record -o out.folded -- /usr/bin/python3 "$ROOT/tests/python/scenes.py" chain 0.5
+    "${LOGGED[@]}" ktally record -o out.folded -- /usr/bin/python3 "$ROOT/tests/inputs/python/scenes.py" chain 0.5
     cat out.folded
     holds "$(weight_of ';_start;.*;chain .*;Shop.serve .*;spin ' out.folded) > \
         $(weight_of ';Py_RunMain;' out.folded) / 2"

@@ -2,7 +2,7 @@
 # guests: native x86-7+memory=2048
 # timeout: 900
 # packages: gcc libc6-dev libxxhash-dev python3
-# files: src tests/python/scenes.py
+# files: src tests/inputs/python/scenes.py
 # Whole stacks of programs as Debian ships them, from this system's compilers: `make test-real`.
 
 # share_is_whole AMONG CHAIN: 97% of the samples that match the first pattern match the second too.
@@ -25,7 +25,7 @@ test_the_demos_compiler() {
 }
 
 test_python() {
-    ktally record -o out.folded -- /usr/bin/python3 "$ROOT/tests/python/scenes.py" chain 2
+    ktally record -o out.folded -- /usr/bin/python3 "$ROOT/tests/inputs/python/scenes.py" chain 2
     share_is_whole ';Py_RunMain;|truncated' '^python3;_start;'
     share_is_whole ';spin ' '^python3;_start;.*;<module> .*;chain .*;Shop.serve .*;spin .[^;]*scenes.py:'
 }

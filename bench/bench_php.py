@@ -12,7 +12,7 @@ from harness import ROOT, heading
 from runtimes import PARTS, chosen, functions_of, report_sample_cost, report_share, report_top_ten, self_shares, versions
 from sampling import record
 
-SCENES = ROOT / "tests/php/scenes.php"
+SCENES = ROOT / "tests/inputs/php/scenes.php"
 JIT = ["-d", "opcache.enable_cli=1", "-d", "opcache.jit=tracing", "-d", "opcache.jit_buffer_size=16M"]
 CHAIN = ["{main}", "App\\chain", "App\\Shop::__construct", "App\\Shop::serve", "App\\Shop::count", "App\\spin"]
 

@@ -13,7 +13,7 @@ from harness import ROOT, heading
 from runtimes import PARTS, RUNTIME_FRAME, chosen, functions_of, report_sample_cost, report_share, report_top_ten, versions
 from sampling import record
 
-SCENES = ROOT / "tests/ruby/scenes.rb"
+SCENES = ROOT / "tests/inputs/ruby/scenes.rb"
 CHAIN = ["<main>", "Object#chain", "Store::Shop.open", "Store::Shop#serve", "Store::Till#café", "Object#spin"]
 C_METHOD = re.compile(r"[A-Z][\w:]*[#.][^ ]+")
 

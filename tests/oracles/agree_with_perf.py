@@ -1,7 +1,7 @@
 """Compares `ktally list --encode` with what `perf stat -vv` asks the kernel for.
 
 Usage: agree_with_perf.py MACHINE [KTALLY_OPTION...] < SPECS
-MACHINE is a tree of tests/data/events/pmus.txt, or "this". Prints how many specs agreed.
+MACHINE is a tree of tests/inputs/events/pmus.txt, or "this". Prints how many specs agreed.
 """
 
 import json
@@ -16,7 +16,7 @@ exclude_idle exclude_host exclude_guest precise_ip bp_type""".split()
 
 
 def make_tree(machine):
-    for line in (Path(__file__).parents[1] / "data/events/pmus.txt").read_text().splitlines():
+    for line in (Path(__file__).parents[1] / "inputs/events/pmus.txt").read_text().splitlines():
         if line.startswith(machine + " "):
             _, pmus, file, content = line.split()
             for pmu in pmus.split(","):

@@ -12,7 +12,7 @@ from harness import ROOT, heading
 from runtimes import PARTS, chosen, functions_of, report_sample_cost, report_share, report_top_ten, self_shares, versions
 from sampling import record
 
-SCENES = ROOT / "tests/perl/scenes.pl"
+SCENES = ROOT / "tests/inputs/perl/scenes.pl"
 CHAIN = ["(main)", "main::chain", "Shop::new", "Shop::café", "main::spin"]
 
 # Perl has no sampling profiler of its own, so the same run asks caller() at each SIGPROF.

@@ -11,7 +11,8 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from agents import BUILD, STEPS, Agent, Cgroup
+from harness import BUILD
+from agents import STEPS, Agent, Cgroup
 from kernel import MIB, bpf_objects, descriptors, heap_mib, still_loaded
 from servers import ClickHouse, Mock, eventually
 

@@ -16,13 +16,13 @@ from pathlib import Path
 from harness import BUILD, ROOT, heading, report
 from sampling import QUIET, record, stock_programs
 
-sys.path.append(str(ROOT / "tests/stacks"))
+sys.path.append(str(ROOT / "tests/oracles"))
 from judge_chain import judge
 
 # perf often stops in libc's start-up code, two frames short. That counts as whole for it.
 ROOT_SYMBOL = re.compile(r"_start$|_dl_start|_*libc_start|start_thread|(__GI_)?_*clone3?$"
                          r"|runtime\.(goexit|mcall|mstart|rt0_go)")
-KNOWN_CHAIN = ROOT / "tests/stacks/known_chain.c"
+KNOWN_CHAIN = ROOT / "tests/inputs/stacks/known_chain.c"
 NO_RULES = "-fno-asynchronous-unwind-tables -fno-unwind-tables"
 VIDEO = "-f lavfi -i testsrc2=size=1280x720"
 MATMUL = "import numpy\na = numpy.random.rand(1200, 1200)\nfor i in range({}): a @ a"
@@ -45,7 +45,7 @@ def programs(folder: Path) -> dict[str, str]:
     go_sources = Path(subprocess.check_output(["go", "env", "GOROOT"], text=True).strip(), "src").resolve()
     folder.chmod(0o755)
     shell(f"install -d -o nobody database; {nobody} {postgres}/initdb --no-sync --no-locale -A reject database; "
-          f"GOCACHE={BUILD}/go-cache CGO_ENABLED=1 env -C {ROOT}/tests/stacks/switches "
+          f"GOCACHE={BUILD}/go-cache CGO_ENABLED=1 env -C {ROOT}/tests/inputs/stacks/switches "
           f"go build -buildvcs=false -o {folder}/switches . && "
           f"musl-gcc -O2 -static -s {KNOWN_CHAIN} -o musl && "
           f"gcc -m32 -O2 -nostdlib {KNOWN_CHAIN} /usr/lib32/libc.so.6 -o narrow && "

@@ -16,10 +16,10 @@ from harness import KTALLY, ROOT
 from runtimes import RUNTIME_FRAME, chosen, installed, report_sample_cost, report_share, report_top_ten, self_shares
 from sampling import Recording, record
 
-sys.path.insert(0, str(ROOT / "tests/node"))
+sys.path.insert(0, str(ROOT / "tests/oracles"))
 from churn import judge
 
-SCENES = ROOT / "tests/node/scenes.js"
+SCENES = ROOT / "tests/inputs/node/scenes.js"
 TYPESCRIPT = Path(KTALLY).parent / "typescript"
 LINES = {match[1]: number for number, line in enumerate(SCENES.read_text().splitlines(), 1)
          if (match := re.search(r"// in (\S+)$", line))}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Mapping, Sequence
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("KT_BUILD", ROOT / "build"))
 KTALLY = str(BUILD / "ktally")
 WORKLOADS = BUILD / "workloads"

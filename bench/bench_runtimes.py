@@ -11,23 +11,23 @@ from kernel import MIB, heap_mib
 from runtimes import functions_of
 
 SECONDS = 45
-TESTS = ROOT / "tests"
+INPUTS = ROOT / "tests/inputs"
 SERVICES = {
     "java": ["java", "-Xmx200m", "-Djava.library.path=.", "-cp", ".", "Scenes", "deep", 1000],
-    "node": ["node", TESTS / "node/scenes.js", "chain", 1000],
-    "python": ["/usr/bin/python3", TESTS / "python/scenes.py", "forever"],
-    "ruby": ["/usr/bin/ruby", TESTS / "ruby/scenes.rb", "varied"],
-    "php": ["/usr/bin/php", TESTS / "php/scenes.php", "varied"],
-    "perl": ["/usr/bin/perl", TESTS / "perl/scenes.pl", "varied"],
+    "node": ["node", INPUTS / "node/scenes.js", "chain", 1000],
+    "python": ["/usr/bin/python3", INPUTS / "python/scenes.py", "forever"],
+    "ruby": ["/usr/bin/ruby", INPUTS / "ruby/scenes.rb", "varied"],
+    "php": ["/usr/bin/php", INPUTS / "php/scenes.php", "varied"],
+    "perl": ["/usr/bin/perl", INPUTS / "perl/scenes.pl", "varied"],
 }
 
 heading("The agent beside six runtimes")
 with ExitStack() as stack:
     folder = stack.enter_context(tempfile.TemporaryDirectory())
-    subprocess.run(["javac", "-d", folder, *(TESTS / "java").glob("*.java")], check=True)
+    subprocess.run(["javac", "-d", folder, *(INPUTS / "java").glob("*.java")], check=True)
     jdk = subprocess.check_output('dirname "$(dirname "$(realpath "$(command -v javac)")")"', shell=True, text=True).strip()
     subprocess.run(["gcc", "-O2", "-shared", "-fPIC", f"-I{jdk}/include", f"-I{jdk}/include/linux",
-                    "-o", f"{folder}/libscenes.so", TESTS / "java/scenes.c"], check=True)
+                    "-o", f"{folder}/libscenes.so", INPUTS / "java/scenes.c"], check=True)
     cgroup = stack.enter_context(closing(Cgroup()))
     for name, command in SERVICES.items():
         cgroup.start(name, *command, cwd=folder, stdout=subprocess.DEVNULL)

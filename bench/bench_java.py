@@ -12,7 +12,7 @@ from pathlib import Path
 from runtimes import RUNTIME_FRAME, chosen, functions_of, installed, report_sample_cost, report_share, report_top_ten
 from sampling import record
 
-SOURCES = Path(__file__).resolve().parents[1] / "java"
+SOURCES = Path(__file__).resolve().parents[1] / "tests/inputs/java"
 SYSTEM = Path(shutil.which("java")).resolve().parents[1]
 COLLECTORS = ("G1", "Parallel", "Z")
 
