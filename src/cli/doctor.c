@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/cli.h"
+#include "cli/doctor/self_test.h"
 #include "collect/counter.h"
 #include "collect/loader.h"
 #include "collect/sampler.h"
@@ -19,7 +20,13 @@
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 enum {
-    FORMAT = 0x560
+    FORMAT = 0x560,
+    SELF_TEST,
+};
+
+struct options {
+    enum kt_table_format format;
+    bool self_test;
 };
 
 enum verdict {
@@ -363,26 +370,48 @@ static int examine(const struct patient *patient, enum kt_table_format format, b
     return cli_flush(err);
 }
 
+static int test_self(const struct patient *patient, enum kt_table_format format, bool *healthy,
+                     struct kt_error *err)
+{
+    if (!patient->privileged)
+        return kt_fail(err, "the self-test loads BPF programs and opens perf events; run it as "
+                            "root (sudo), or with CAP_BPF and CAP_PERFMON");
+    return cli_self_test(patient->catalog, format, healthy, err);
+}
+
 static error_t parse_option(int key, char *value, struct argp_state *state)
 {
+    struct options *options = state->input;
     struct kt_error err;
 
-    if (key != FORMAT)
+    switch (key) {
+    case FORMAT:
+        cli_check_option(kt_table_parse_format(value, &options->format, &err), "--format", &err);
+        return 0;
+    case SELF_TEST:
+        options->self_test = true;
+        return 0;
+    default:
         return ARGP_ERR_UNKNOWN;
-    cli_check_option(kt_table_parse_format(value, state->input, &err), "--format", &err);
-    return 0;
+    }
 }
 
 static const struct argp parser = {
     .options =
         (const struct argp_option[]){
-            {"format", FORMAT, "FORMAT", 0, "table (the default), csv or json", 0}, {0}},
+            {"format", FORMAT, "FORMAT", 0, "table (the default), csv or json", 0},
+            {"self-test", SELF_TEST, NULL, 0,
+             "Instead, count and sample small workloads with known answers, and say what agrees. "
+             "The exit status is 1 if anything disagrees",
+             0},
+            {0}},
     .parser = parse_option,
     .doc = "Say what this machine supports, and how to get the rest. It measures nothing but "
            "itself. The exit status is 1 if ktally cannot measure here as this user."
            "\vExamples:\n"
            "  ktally doctor\n"
-           "  ktally doctor --format json",
+           "  ktally doctor --format json\n"
+           "  ktally doctor --self-test",
 };
 
 int cli_doctor(int argc, char **argv)
@@ -390,17 +419,18 @@ int cli_doctor(int argc, char **argv)
     struct patient patient = {.privileged =
                                   kt_kernel_grants(CAP_SYS_ADMIN) ||
                                   (kt_kernel_grants(CAP_BPF) && kt_kernel_grants(CAP_PERFMON))};
-    enum kt_table_format format = KT_TABLE_TEXT;
+    struct options options = {.format = KT_TABLE_TEXT};
     struct kt_error err;
     bool healthy = false;
 
-    cli_parse(&parser, argc, argv, &format);
+    cli_parse(&parser, argc, argv, &options);
     kt_bpf_quiet();
     kt_raise_descriptor_limit();
     if (kt_event_catalog_open("/sys", &cli_notices, &patient.catalog, &err))
         return cli_fail(&err);
-    const bool failed =
-        kt_cgroup_mounts_read(&patient.cgroups, &err) || examine(&patient, format, &healthy, &err);
+    const bool failed = options.self_test ? test_self(&patient, options.format, &healthy, &err)
+                                          : kt_cgroup_mounts_read(&patient.cgroups, &err) ||
+                                                examine(&patient, options.format, &healthy, &err);
     kt_cgroup_mounts_free(&patient.cgroups);
     kt_event_catalog_free(patient.catalog);
     return failed ? cli_fail(&err) : healthy ? 0 : CLI_EXIT_FAILURE;
