@@ -1,10 +1,11 @@
 /*
  * A fleet's profile in a few queries. The server sums by numbers alone, from roll-ups as far as
- * they serve, and names are fetched only for the sums: the groups of labels, then the stacks, then
- * their frames.
+ * they serve, and names are fetched only for the sums: the groups of labels here, and the stacks in
+ * clickhouse_stacks.c.
  */
 #include <inttypes.h>
 
+#include "fleet/history/clickhouse_stacks.h"
 #include "fleet/history/history.h"
 #include "fleet/history/query.h"
 #include "fleet/labels.h"
@@ -29,33 +30,17 @@ struct group {
     bool is_level;
 };
 
-struct stack {
-    size_t first, depth; /* in `links` */
-    bool found;
-};
-
-/* Frames recur so often that a direct-mapped cache in front of their table pays. */
-struct recent_frame {
-    uint64_t id;
-    uint32_t dense; /* + 1 */
-};
-
-#define RECENT_FRAMES (1 << 16)
-
 struct loader {
     struct kt_query query;
     const struct kt_filter *filter;
     struct kt_profile *profile;
-    struct kt_cover cover; /* with no roll-ups in it, all rows are read */
-    enum kt_source source; /* of the query at hand */
-    struct kt_intern pairs, group_ids, stack_ids, frame_ids; /* number the server's ids densely */
+    struct kt_cover cover;             /* with no roll-ups in it, all rows are read */
+    enum kt_source source;             /* of the query at hand */
+    struct kt_intern pairs, group_ids; /* number the server's ids densely */
     KT_VEC(struct sum) sums;
     KT_VEC(struct kt_label) labels;
-    KT_VEC(uint32_t) links; /* all stacks' frames: first dense ids, then the profile's */
     struct group *groups;
-    struct stack *stacks;
-    struct recent_frame *recent;
-    uint32_t *frames; /* the profile's id + 1 */
+    struct kt_fleet_stacks stacks;
 };
 
 static void loader_free(struct loader *loader)
@@ -64,26 +49,10 @@ static void loader_free(struct loader *loader)
     kt_cover_free(&loader->cover);
     kt_intern_free(&loader->pairs);
     kt_intern_free(&loader->group_ids);
-    kt_intern_free(&loader->stack_ids);
-    kt_intern_free(&loader->frame_ids);
     kt_vec_free(&loader->sums);
     kt_vec_free(&loader->labels);
-    kt_vec_free(&loader->links);
     free(loader->groups);
-    free(loader->stacks);
-    free(loader->recent);
-    free(loader->frames);
-}
-
-static void put_days(struct loader *loader)
-{
-    fprintf(loader->query.sql, " AND day >= toDate(%" PRIu64 ")",
-            (uint64_t)(loader->filter->since_unix_ns / KT_NS_PER_SECOND / KT_SECONDS_PER_DAY));
-    if (loader->filter->until_unix_ns)
-        fprintf(
-            loader->query.sql, " AND day <= toDate(%" PRIu64 ")",
-            (uint64_t)KT_MIN(loader->filter->until_unix_ns / KT_NS_PER_SECOND / KT_SECONDS_PER_DAY,
-                             UINT16_MAX - 1));
+    kt_fleet_stacks_free(&loader->stacks);
 }
 
 /* PREWHERE comes before ARRAY JOIN, and is safe with FINAL because repeated rows are equal. */
@@ -119,13 +88,6 @@ static bool number(struct kt_intern *ids, uint64_t id, uint32_t *dense)
     return kt_intern_add(ids, &id, sizeof(id), dense) >= 0;
 }
 
-static bool read_known_id(struct kt_query *query, const struct kt_intern *ids, uint32_t *dense)
-{
-    const uint64_t id = kt_query_u64(query);
-
-    return kt_intern_find(ids, &id, sizeof(id), dense);
-}
-
 static void put_sums(struct loader *loader, int share, int shares)
 {
     FILE *sql = loader->query.sql;
@@ -151,7 +113,7 @@ static bool add_to_sum(struct loader *loader)
         return false;
     if (index == loader->sums.count &&
         (!number(&loader->group_ids, pair ^ stack, &sum.group) ||
-         !number(&loader->stack_ids, stack, &sum.stack) || !kt_vec_push(&loader->sums, sum)))
+         !number(&loader->stacks.ids, stack, &sum.stack) || !kt_vec_push(&loader->sums, sum)))
         return false;
     loader->sums.items[index].samples += (double)kt_query_u64(query);
     loader->sums.items[index].total += (double)kt_query_u64(query);
@@ -200,7 +162,7 @@ static int read_group(struct loader *loader, struct kt_error *err)
     struct kt_query *query = &loader->query;
     struct group group = {.first_label = loader->labels.count};
     uint32_t index;
-    const bool wanted = read_known_id(query, &loader->group_ids, &index);
+    const bool wanted = kt_query_known_id(query, &loader->group_ids, &index);
     const char *unit = kt_query_string(query);
     const uint64_t period = kt_query_u64(query), sampled = kt_query_u64(query);
     const char *event = kt_query_string(query);
@@ -290,7 +252,7 @@ static int load_levels(struct loader *loader, struct kt_error *err)
         return -1;
     while (kt_query_more(query)) {
         uint32_t index;
-        const bool known = read_known_id(query, &loader->pairs, &index);
+        const bool known = kt_query_known_id(query, &loader->pairs, &index);
         const double samples = kt_query_real(query), total = kt_query_real(query);
         struct sum *sum = known ? &loader->sums.items[index] : NULL;
         if (sum && loader->groups[sum->group].is_level)
@@ -299,122 +261,17 @@ static int load_levels(struct loader *loader, struct kt_error *err)
     return kt_query_check(query, err);
 }
 
-static bool number_frame(struct loader *loader, uint64_t id, uint32_t *dense)
-{
-    struct recent_frame *recent = &loader->recent[id % RECENT_FRAMES];
-
-    if (recent->dense && recent->id == id) {
-        *dense = recent->dense - 1;
-        return true;
-    }
-    if (!number(&loader->frame_ids, id, dense))
-        return false;
-    *recent = (struct recent_frame){id, *dense + 1};
-    return true;
-}
-
-static int load_stacks(struct loader *loader, struct kt_error *err)
-{
-    struct kt_query *query = &loader->query;
-
-    fputs("SELECT id, frames FROM ktally_stacks_v1 PREWHERE id IN wanted", query->sql);
-    put_days(loader);
-    fputs(" LIMIT 1 BY id", query->sql);
-    if (kt_query_run(query, &loader->stack_ids, err))
-        return -1;
-    loader->stacks = calloc(kt_intern_count(&loader->stack_ids), sizeof(struct stack));
-    loader->recent = calloc(RECENT_FRAMES, sizeof(*loader->recent));
-    if (!loader->stacks || !loader->recent ||
-        !kt_vec_reserve(&loader->links, query->rows.size / sizeof(uint64_t) + 1))
-        return kt_fail_memory(err);
-    while (kt_query_more(query)) {
-        uint32_t index, *link = loader->links.items + loader->links.count;
-        const bool wanted = read_known_id(query, &loader->stack_ids, &index);
-        const size_t depth = kt_query_length(query);
-        query->rows.failed |= !wanted || depth > kt_cursor_left(&query->rows) / sizeof(uint64_t);
-        if (query->rows.failed)
-            break;
-        loader->stacks[index] = (struct stack){loader->links.count, depth, true};
-        loader->links.count += depth;
-        for (size_t i = 0; i < depth; i++)
-            if (!number_frame(loader, kt_query_u64(query), &link[i]))
-                return kt_fail_memory(err);
-    }
-    return kt_query_check(query, err);
-}
-
-static const char *read_optional(struct kt_query *query)
-{
-    const char *text = kt_query_string(query);
-
-    return *text ? text : NULL;
-}
-
-static int read_frame(struct loader *loader, struct kt_error *err)
-{
-    struct kt_query *query = &loader->query;
-    struct kt_frame frame = {0};
-    uint32_t index, id;
-    const bool wanted = read_known_id(query, &loader->frame_ids, &index);
-
-    frame.function = kt_query_string(query);
-    frame.module_path = read_optional(query);
-    frame.source_file = read_optional(query);
-    frame.line = kt_cursor_unsigned(&query->rows, sizeof(frame.line));
-    const char *kind = kt_query_string(query);
-    for (size_t i = 0; i < KT_FRAME_KIND_COUNT; i++)
-        if (!strcmp(kind, kt_frame_kinds[i].name))
-            frame.kind = i;
-    if (kt_query_check(query, err) || kt_profile_add_frame(loader->profile, &frame, &id, err))
-        return -1;
-    if (wanted)
-        loader->frames[index] = id + 1;
-    return 0;
-}
-
-static int load_frames(struct loader *loader, struct kt_error *err)
-{
-    struct kt_query *query = &loader->query;
-
-    if (!(loader->frames = calloc(kt_intern_count(&loader->frame_ids) + 1, sizeof(uint32_t))))
-        return kt_fail_memory(err);
-    if (!kt_intern_count(&loader->frame_ids))
-        return 0;
-    fputs("SELECT id, name, module, file, line, kind FROM ktally_frames_v1 PREWHERE id IN wanted",
-          query->sql);
-    put_days(loader);
-    fputs(" LIMIT 1 BY id", query->sql);
-    if (kt_query_run(query, &loader->frame_ids, err))
-        return -1;
-    while (kt_query_more(query))
-        if (read_frame(loader, err))
-            return -1;
-    return 0;
-}
-
-static void link_stacks(struct loader *loader)
-{
-    for (size_t i = 0; i < kt_intern_count(&loader->stack_ids); i++) {
-        struct stack *stack = &loader->stacks[i];
-        uint32_t *links = loader->links.items + stack->first;
-        for (size_t j = 0; j < stack->depth; j++) {
-            stack->found &= loader->frames[links[j]] != 0;
-            links[j] = loader->frames[links[j]] - 1;
-        }
-    }
-}
-
 /* Samples whose stack has been deleted from the server keep their weight under [lost]. */
 static int add_sum(struct loader *loader, const struct sum *sum, struct kt_error *err)
 {
     static const struct kt_frame lost = {.function = "[lost]", .kind = KT_FRAME_MARKER};
     const struct group *group = &loader->groups[sum->group];
-    const struct stack *stack = &loader->stacks[sum->stack];
+    const struct kt_fleet_stack *stack = &loader->stacks.by_id[sum->stack];
     const struct kt_value values[] = {{group->columns.total, sum->total},
                                       {group->columns.samples, sum->samples}};
     uint32_t marker;
     const struct kt_sample sample = {
-        .frames = stack->found ? loader->links.items + stack->first : &marker,
+        .frames = stack->found ? loader->stacks.links.items + stack->first : &marker,
         .depth = stack->found ? stack->depth : 1,
         .labels = group->label_count ? loader->labels.items + group->first_label : NULL,
         .label_count = group->label_count,
@@ -496,9 +353,8 @@ static int load(const char *url, const struct kt_filter *filter, struct kt_profi
     for (size_t i = 0; i < kt_intern_count(&loader.group_ids); i++)
         loader.groups[i].columns.total = KT_NO_COLUMN;
     if (for_each_source(&loader, load_groups, err) || load_levels(&loader, err) ||
-        load_stacks(&loader, err) || load_frames(&loader, err))
+        kt_fleet_stacks_load(&loader.stacks, &loader.query, filter, profile, err))
         return -1;
-    link_stacks(&loader);
     KT_VEC_EACH (sum, &loader.sums)
         if (add_sum(&loader, sum, err))
             return -1;

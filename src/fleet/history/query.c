@@ -55,3 +55,10 @@ void kt_query_where(struct kt_query *query, const struct kt_filter *filter, bool
         fputc(')', query->sql);
     }
 }
+
+bool kt_query_known_id(struct kt_query *query, const struct kt_intern *ids, uint32_t *dense)
+{
+    const uint64_t id = kt_query_u64(query);
+
+    return kt_intern_find(ids, &id, sizeof(id), dense);
+}
