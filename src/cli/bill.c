@@ -11,6 +11,7 @@ struct page {
     const struct kt_bill *bill;
     const struct cli_bill_style *style;
     struct kt_bill_row total;
+    struct kt_efficiency total_efficiency;
     bool for_people; /* who get only the columns that say something */
     bool has_unit, has_container, has_pod, has_name, has_scaled;
     struct kt_table table;
@@ -108,6 +109,26 @@ static void put_events(struct page *page, const struct kt_bill_row *row)
                  row->counts ? cli_meter_counted_pct(meter, row) : NAN);
 }
 
+static void put_efficiency(struct page *page, const struct kt_bill_row *row)
+{
+    const struct cli_bill_style *style = page->style;
+    const struct kt_efficiency *own = row == &page->total
+                                          ? &page->total_efficiency
+                                          : &style->efficiencies[row - page->bill->rows.items];
+    bool any = false;
+
+    for (size_t i = 0; i < KT_EFFICIENCY_RATIOS; i++) {
+        if (isnan(kt_efficiency_value(style->overall, i)))
+            continue;
+        any = true;
+        put_real(page, (struct kt_column){kt_efficiency_ratios[i].key, .decimals = 2},
+                 kt_efficiency_value(own, i));
+    }
+    if (any)
+        put_real(page, (struct kt_column){"counted_pct", "COUNTED", "%", 1},
+                 kt_efficiency_counted_pct(own));
+}
+
 static const char *unit_of(const struct page *page, const struct kt_bill_row *row)
 {
     return page->for_people ? kt_workload_short_unit(row->labels)
@@ -179,6 +200,8 @@ static void put_row(struct page *page, const struct kt_bill_row *row)
                  (double)page->bill->elapsed_ns / KT_NS_PER_SECOND);
     if (style->meter)
         put_events(page, row);
+    if (style->overall)
+        put_efficiency(page, row);
     if (by_cgroup)
         put_workload(page, row);
     /* A container's path can be longer than a terminal is wide. */
@@ -197,11 +220,15 @@ static void survey(struct page *page, const struct kt_bill_row *row)
     page->has_scaled |=
         page->style->meter && cli_meter_counted_pct(page->style->meter, row) < 99.95;
     kt_bill_row_add(&page->total, row, 0);
+    if (page->style->overall)
+        kt_efficiency_add(&page->total_efficiency,
+                          &page->style->efficiencies[row - page->bill->rows.items]);
 }
 
-static int compare_rows(const void *left, const void *right)
+static int compare_rows(const void *left, const void *right, void *rows)
 {
-    const struct kt_bill_row *a = left, *b = right;
+    const struct kt_bill_row *a = (const struct kt_bill_row *)rows + *(const size_t *)left;
+    const struct kt_bill_row *b = (const struct kt_bill_row *)rows + *(const size_t *)right;
 
     if (a->is_cgroup != b->is_cgroup)
         return b->is_cgroup - a->is_cgroup;
@@ -215,25 +242,25 @@ static int compare_rows(const void *left, const void *right)
 int cli_bill_write(const struct kt_bill *bill, const struct cli_bill_style *style, FILE *out,
                    struct kt_error *err)
 {
-    KT_AUTO_FREE struct kt_bill_row *rows = calloc(bill->rows.count + 1, sizeof(*rows));
+    KT_AUTO_FREE size_t *order = calloc(bill->rows.count + 1, sizeof(*order));
     struct page page = {.bill = bill,
                         .style = style,
                         .total = {.name = "[total]"},
                         .for_people = style->format == KT_TABLE_TEXT,
                         .heading = true};
 
-    if (!rows)
+    if (!order)
         return kt_fail_memory(err);
     for (size_t i = 0; i < bill->rows.count; i++) {
-        rows[i] = bill->rows.items[i];
-        survey(&page, &rows[i]);
+        order[i] = i;
+        survey(&page, &bill->rows.items[i]);
     }
-    qsort(rows, bill->rows.count, sizeof(*rows), compare_rows);
+    qsort_r(order, bill->rows.count, sizeof(*order), compare_rows, bill->rows.items);
 
     put_row(&page, &page.total);
     page.heading = false;
     for (size_t i = 0; i < bill->rows.count; i++)
-        put_row(&page, &rows[i]);
+        put_row(&page, &bill->rows.items[order[i]]);
     if (page.for_people)
         put_row(&page, &page.total);
     if (page.for_people && style->continues)

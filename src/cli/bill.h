@@ -4,6 +4,7 @@
 
 #include "cli/meter.h"
 #include "format/table.h"
+#include "metric/efficiency.h"
 #include "metric/group.h"
 
 struct cli_bill_style {
@@ -13,7 +14,9 @@ struct cli_bill_style {
     const struct kt_bill_keys *by; /* the labels that name the rows; with none, cgroups do */
     uint64_t interval_end_ns;      /* with -I, the time since the start; otherwise 0 */
     const char *start, *end;       /* of a step of past usage; otherwise NULL */
-    bool continues;                /* an earlier interval has been written */
+    /* For past usage; otherwise NULL. The columns are the ratios that `overall` has. */
+    const struct kt_efficiency *overall, *efficiencies; /* the second has one for each row */
+    bool continues;                                     /* an earlier interval has been written */
 };
 
 /* Writes the rows, dearest first. */

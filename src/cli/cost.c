@@ -9,6 +9,7 @@
 #include "cli/bill.h"
 #include "cli/cli.h"
 #include "cli/filter_options.h"
+#include "cli/prices.h"
 #include "fleet/history/history.h"
 #include "fleet/store/usage.h"
 
@@ -269,6 +270,7 @@ static int write_steps(struct kt_past_bill *past, struct cli_bill_style style, F
         kt_spell_time(end, step->start_ns + past->step_ns);
         step->bill.has_memory = past->bill->has_memory;
         step->bill.reserved = past->bill->reserved;
+        style.efficiencies = step->efficiencies.items;
         if (cli_bill_write(&step->bill, &style, out, err))
             return -1;
         style.continues = true;
@@ -283,7 +285,8 @@ static int bill_history(const struct options *options, struct kt_outfile *file)
     KT_CLEANUP(kt_past_bill_free)
     struct kt_past_bill past = {&bill, options->by, &options->meter.prices,
                                 options->meter.pods.charge, .step_ns = options->meter.interval_ns};
-    const struct cli_bill_style style = {options->format, past.currency, .by = &options->keys};
+    struct cli_bill_style style = {options->format, past.currency, .by = &options->keys,
+                                   .overall = &past.overall};
     struct kt_error err;
 
     kt_bill_init(&bill, options->meter.depth, 0);
@@ -291,6 +294,7 @@ static int bill_history(const struct options *options, struct kt_outfile *file)
                        : kt_clickhouse_load_bill(options->clickhouse, filter, &past, &err))
         return cli_fail(&err);
     describe_history(&past, &options->keys);
+    style.efficiencies = past.efficiencies.items;
     if ((past.step_ns ? write_steps(&past, style, file->stream, &err)
                       : cli_bill_write(&bill, &style, file->stream, &err)) ||
         kt_outfile_commit(file, &err))
@@ -324,9 +328,7 @@ static void check_usage(const struct options *options)
                         "with --where, --since and --until");
     if (meter->interval_ns % KT_NS_PER_SECOND)
         cli_usage_error("a trend's steps are whole seconds; write -I 1h, or -I 1d");
-    if (meter->prices.host_hour.given || meter->prices.events.count)
-        cli_usage_error("recorded usage can be priced anew only by cpu-hour and gib-hour; give "
-                        "the other prices to the agents");
+    cli_prices_check_anew(&meter->prices);
 }
 
 int cli_cost(int argc, char **argv)

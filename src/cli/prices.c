@@ -29,6 +29,13 @@ int cli_prices_set(struct kt_prices *prices, int key, const char *value, struct 
                         : kt_prices_set(prices, options[key - CPU_HOUR].name, value, err);
 }
 
+void cli_prices_check_anew(const struct kt_prices *prices)
+{
+    if (prices->host_hour.given || prices->events.count)
+        cli_usage_error("recorded usage can be priced anew only by cpu-hour and gib-hour; give "
+                        "the other prices to the agents");
+}
+
 static error_t parse_option(int key, char *value, struct argp_state *state)
 {
     struct kt_error err;

@@ -1,4 +1,4 @@
-/* The price options that cost, top and agent share. */
+/* The price options that cost, top, serve and agent share. */
 #ifndef KT_CLI_PRICES_H
 #define KT_CLI_PRICES_H
 
@@ -14,5 +14,8 @@ extern const struct argp cli_prices_argp;
 
 /* Applies the option with this key, and leaves a failure to the caller. */
 int cli_prices_set(struct kt_prices *prices, int key, const char *value, struct kt_error *err);
+
+/* Exits with a usage error if one of the prices cannot apply to usage that is already recorded. */
+void cli_prices_check_anew(const struct kt_prices *prices);
 
 #endif

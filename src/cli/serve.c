@@ -116,9 +116,7 @@ static void check_usage(const struct options *options)
 {
     if (!options->stores.count == !options->explorer.clickhouse)
         cli_usage_error("give either an agent's store, such as /var/lib/ktally, or --clickhouse");
-    if (options->prices.host_hour.given || options->prices.events.count)
-        cli_usage_error("recorded usage can be priced anew only by cpu-hour and gib-hour; give "
-                        "the other prices to the agents");
+    cli_prices_check_anew(&options->prices);
     check_stores_differ(options);
 }
 

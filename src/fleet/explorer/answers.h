@@ -35,6 +35,7 @@ struct kt_rates {
     struct kt_price cpu_hour, gib_hour;
     char currency[16];
     uint64_t first_unix_ns; /* when that usage begins; 0 if there is none */
+    bool has_ratios;        /* its agents counted IPC or a miss rate */
 };
 
 /* Finds what a CPU-hour and a GiB-hour cost in the usage that the question chooses. */

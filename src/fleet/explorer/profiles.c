@@ -14,11 +14,13 @@ struct study {
     struct kt_diff diff;
     struct kt_formula_list formulas;
     struct kt_rates rates;
+    struct kt_cgroup_efficiencies counted;
 };
 
 static void study_free(struct study *study)
 {
     kt_formula_list_free(&study->formulas);
+    kt_cgroup_efficiencies_free(&study->counted);
     kt_profile_free(study->profile);
     kt_profile_free(study->base);
 }
@@ -98,15 +100,35 @@ static const double *amount_of(const struct kt_price *price)
     return price->given ? &price->amount : NULL;
 }
 
+/* A comparison gets none, since they would describe only one of its sides. */
+static int load_counted(const struct kt_asking *asking, struct study *study, struct kt_error *err)
+{
+    const struct kt_archive *archive = asking->archive;
+    const struct kt_filter *filter = &asking->question->filter;
+    const struct kt_span span = kt_profile_span(study->profile);
+
+    if (!study->rates.has_ratios || study->base)
+        return 0;
+    if (archive->clickhouse)
+        return kt_load_cgroup_efficiencies(NULL, archive->clickhouse, filter, span, &study->counted,
+                                           err);
+    for (size_t i = 0; i < archive->stores.count; i++)
+        if (kt_load_cgroup_efficiencies(archive->stores.folders[i], NULL, filter, span,
+                                        &study->counted, err))
+            return -1;
+    return 0;
+}
+
 int kt_answer_flame(const struct kt_asking *asking, struct kt_error *err)
 {
     KT_CLEANUP(study_free) struct study study = {0};
 
-    if (prepare(asking, &study, err))
+    if (prepare(asking, &study, err) || load_counted(asking, &study, err))
         return -1;
 
     const struct kt_flame_options options = {.view = &study.view,
                                              .formulas = &study.formulas,
+                                             .counted = &study.counted,
                                              .diff = study.base ? &study.diff : NULL,
                                              .cpu_hour = amount_of(&study.rates.cpu_hour),
                                              .gib_hour = amount_of(&study.rates.gib_hour),

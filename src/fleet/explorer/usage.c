@@ -22,7 +22,7 @@ struct trend {
     uint32_t *order; /* the rows of `total`, dearest first; a cell's row is a place in this */
     char currency[16];
     uint64_t first_unix_ns, unpriced_ns;
-    bool memory_unbilled;
+    bool memory_unbilled, has_ratios;
 };
 
 static void trend_free(struct trend *trend)
@@ -66,6 +66,7 @@ static int add_source(struct trend *trend, const struct kt_asking *asking, const
     trend->total.has_memory |= bill.has_memory;
     trend->unpriced_ns += past.unpriced_ns;
     trend->memory_unbilled |= past.memory_unbilled;
+    trend->has_ratios |= !isnan(kt_efficiency_counted_pct(&past.overall));
     if (!step_ns && !add_bill(trend, &bill, filter->since_unix_ns))
         return kt_fail_memory(err);
     KT_VEC_EACH (step, &past.steps)
@@ -114,6 +115,7 @@ int kt_find_rates(const struct kt_asking *asking, struct kt_rates *rates, struct
     rates->gib_hour = asking->archive->prices->gib_hour.given ? asking->archive->prices->gib_hour
                                                               : rate_of(memory_cost, gib_hours);
     rates->first_unix_ns = trend.first_unix_ns;
+    rates->has_ratios = trend.has_ratios;
     memcpy(rates->currency, trend.currency, sizeof(rates->currency));
     return 0;
 }

@@ -32,8 +32,11 @@ static int note_currency(struct kt_past_bill *past, const char *currency, struct
 
 void kt_past_bill_free(struct kt_past_bill *past)
 {
-    KT_VEC_EACH (step, &past->steps)
+    KT_VEC_EACH (step, &past->steps) {
         kt_bill_free(&step->bill);
+        kt_vec_free(&step->efficiencies);
+    }
+    kt_vec_free(&past->efficiencies);
     kt_vec_free(&past->steps);
 }
 
@@ -43,7 +46,7 @@ uint64_t kt_past_bill_step(const struct kt_past_bill *past, uint64_t end_ns)
 }
 
 /* Usage comes in order of time unless a clock has stepped, so the search begins at the end. */
-static int find_step(struct kt_past_bill *past, uint64_t start_ns, struct kt_bill **bill,
+static int find_step(struct kt_past_bill *past, uint64_t start_ns, struct kt_bill_step **found,
                      struct kt_error *err)
 {
     size_t index = past->steps.count;
@@ -58,10 +61,10 @@ static int find_step(struct kt_past_bill *past, uint64_t start_ns, struct kt_bil
             return kt_fail_memory(err);
         struct kt_bill_step *step = &past->steps.items[index];
         memmove(step + 1, step, (past->steps.count++ - index) * sizeof(*step));
-        step->start_ns = start_ns;
+        *step = (struct kt_bill_step){.start_ns = start_ns};
         kt_bill_init(&step->bill, past->bill->depth, 0);
     }
-    *bill = &past->steps.items[index].bill;
+    *found = &past->steps.items[index];
     return 0;
 }
 
@@ -97,22 +100,37 @@ static struct kt_bill_row price(const struct kt_past_bill *past, const struct kt
     return row;
 }
 
+static bool add_efficiency(kt_row_efficiencies *all, size_t row, const struct kt_efficiency *part)
+{
+    if (row == all->count && !kt_vec_push(all, (struct kt_efficiency){0}))
+        return false;
+    kt_efficiency_add(&all->items[row], part);
+    return true;
+}
+
 int kt_past_bill_add(struct kt_past_bill *past, const struct kt_bill_keys *keys,
-                     const struct kt_charge *charge, struct kt_labels labels, struct kt_error *err)
+                     const struct kt_charge *charge, struct kt_labels labels,
+                     const struct kt_efficiency *efficiency, struct kt_error *err)
 {
     const bool anew = kt_prices_given(past->prices);
     const bool used = kt_bill_row_is_usage(
         &(struct kt_bill_row){.name = charge->name, .is_cgroup = charge->is_cgroup});
     const bool reserved = past->charge ? past->charge == KT_CHARGE_RESERVED : charge->reserved;
     const struct kt_bill_row amounts = price(past, charge, used, reserved);
-    struct kt_bill *bill = past->bill;
+    /* The cycles of idle CPUs would say nothing about the work of the host that bears them. */
+    const struct kt_efficiency of_work = used ? *efficiency : (struct kt_efficiency){0};
+    struct kt_bill_step *step = NULL;
 
     if (note_currency(past, anew ? past->prices->currency : charge->currency, err) ||
-        (past->step_ns && find_step(past, kt_past_bill_step(past, charge->end_ns), &bill, err)))
+        (past->step_ns && find_step(past, kt_past_bill_step(past, charge->end_ns), &step, err)))
         return -1;
+
+    struct kt_bill *bill = step ? &step->bill : past->bill;
     struct kt_bill_row *row = row_for(bill, keys, charge, labels);
-    if (!row)
+    if (!row || !add_efficiency(step ? &step->efficiencies : &past->efficiencies,
+                                (size_t)(row - bill->rows.items), &of_work))
         return kt_fail_memory(err);
+    kt_efficiency_add(&past->overall, &of_work);
     kt_bill_row_add(row, &amounts, 0);
     /* A host's row bears the cost of its idle time, which is still no CPU time that it used. */
     const uint64_t cpu_ns = used || !row->is_cgroup ? charge->cpu_ns : 0;

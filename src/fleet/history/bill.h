@@ -14,6 +14,7 @@ uint64_t kt_past_bill_step(const struct kt_past_bill *past, uint64_t end_ns);
 
 /* `labels` are the charge's, with the host's. They need to cover only the keys. */
 int kt_past_bill_add(struct kt_past_bill *past, const struct kt_bill_keys *keys,
-                     const struct kt_charge *charge, struct kt_labels labels, struct kt_error *err);
+                     const struct kt_charge *charge, struct kt_labels labels,
+                     const struct kt_efficiency *efficiency, struct kt_error *err);
 
 #endif

@@ -23,6 +23,29 @@ static void put_figures(FILE *sql)
             KT_REQUESTS_UNKNOWN);
 }
 
+/* An event's running share, or 0 in a row that lacks it. */
+static void spell_share(char *text, size_t size, const char *event)
+{
+    snprintf(text, size,
+             "least(running_ns[indexOf(events, '%s')] / "
+             "greatest(toFloat64(enabled_ns[indexOf(events, '%s')]), 1), 1)",
+             event, event);
+}
+
+/* The sums of struct kt_ratio_sums, as kt_efficiency_of makes them for a store. */
+static void put_ratio(FILE *sql, const struct kt_efficiency_ratio *ratio)
+{
+    const char *const events[] = {ratio->numerator, ratio->denominator};
+    char shares[2][256];
+
+    for (size_t i = 0; i < 2; i++)
+        spell_share(shares[i], sizeof(shares[i]), events[i]);
+    for (size_t i = 0; i < 2; i++)
+        fprintf(sql, ", sum(if(%s * %s > 0, counts[indexOf(events, '%s')] / %s, 0))", shares[0],
+                shares[1], events[i], shares[i]);
+    fprintf(sql, ", sum(cpu_ns * least(%s, %s))", shares[0], shares[1]);
+}
+
 static void put_query(struct kt_query *query, const struct kt_filter *filter,
                       const struct kt_bill_keys *keys, uint64_t step_ns)
 {
@@ -48,6 +71,8 @@ static void put_query(struct kt_query *query, const struct kt_filter *filter,
             keys->count ? "emptyArrayString()"
                         : "argMax(arrayConcat(label_keys, label_values), length(label_keys))");
     put_figures(sql);
+    for (size_t i = 0; i < KT_EFFICIENCY_RATIOS; i++)
+        put_ratio(sql, &kt_efficiency_ratios[i]);
     fprintf(sql, " FROM ktally_usage_v1 FINAL WHERE start_ns + duration_ns > %" PRIu64,
             filter->since_unix_ns);
     if (filter->until_unix_ns)
@@ -120,9 +145,17 @@ static int add_row(struct kt_query *query, const struct kt_bill_keys *keys,
     charge.unused.cost = kt_query_real(query);
     charge.unused.surcharge = kt_query_real(query);
     charge.unused.requests = kt_cursor_unsigned(&query->rows, 1);
+
+    struct kt_efficiency efficiency = {.cpu_ns = (double)charge.cpu_ns};
+    for (size_t i = 0; i < KT_EFFICIENCY_RATIOS; i++) {
+        efficiency.ratios[i].numerator = kt_query_real(query);
+        efficiency.ratios[i].denominator = kt_query_real(query);
+        efficiency.ratios[i].counted_ns = kt_query_real(query);
+    }
     if (kt_query_check(query, err))
         return -1;
-    return kt_past_bill_add(past, keys, &charge, (struct kt_labels){wanted, keys->count}, err);
+    return kt_past_bill_add(past, keys, &charge, (struct kt_labels){wanted, keys->count},
+                            &efficiency, err);
 }
 
 int kt_clickhouse_load_bill(const char *url, const struct kt_filter *filter,

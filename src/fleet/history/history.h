@@ -6,6 +6,7 @@
 #ifndef KT_FLEET_HISTORY_H
 #define KT_FLEET_HISTORY_H
 
+#include "metric/efficiency.h"
 #include "metric/group.h"
 #include "profile/merge.h"
 
@@ -32,10 +33,14 @@ int kt_clickhouse_load_profile(const char *url, const struct kt_filter *filter,
 
 #define KT_MAX_BILL_STEPS 10000
 
+/* One for each row of a bill. */
+typedef KT_VEC(struct kt_efficiency) kt_row_efficiencies;
+
 /* The bill of the intervals that ended after `start_ns`, and within one step of it. */
 struct kt_bill_step {
     uint64_t start_ns;
     struct kt_bill bill;
+    kt_row_efficiencies efficiencies;
 };
 
 /* What a loader adds to. Set the fields up to `keys`, and zero the rest. */
@@ -48,6 +53,8 @@ struct kt_past_bill {
     struct kt_intern *keys; /* unless NULL, a store adds the keys of the labels that it meets */
 
     KT_VEC(struct kt_bill_step) steps;    /* those that have usage, the oldest first */
+    kt_row_efficiencies efficiencies;     /* of `bill` */
+    struct kt_efficiency overall;         /* of all rows, in all steps */
     char currency[16];                    /* two currencies in one bill are an error */
     uint64_t first_unix_ns, last_unix_ns; /* the time that the usage spans */
     uint64_t unpriced_ns;                 /* CPU time for which the agents charged nothing */
@@ -55,7 +62,7 @@ struct kt_past_bill {
     unsigned requests; /* a set of enum kt_requests, for what was charged by reservation */
 };
 
-/* Frees the steps. */
+/* Frees all but `bill`. */
 void kt_past_bill_free(struct kt_past_bill *past);
 
 /* Both use the filter's labels and time bounds. */
@@ -64,5 +71,14 @@ int kt_store_load_bill(const char *folder, const struct kt_filter *filter,
                        struct kt_error *err);
 int kt_clickhouse_load_bill(const char *url, const struct kt_filter *filter,
                             struct kt_past_bill *past, struct kt_error *err);
+
+/*
+ * Adds the ratios that were counted in each cgroup during `span`, which is that of a profile loaded
+ * with this filter. They come from the store in `folder` or, if that is NULL, from ClickHouse. It
+ * adds nothing if the filter keeps only a part of a cgroup's samples.
+ */
+int kt_load_cgroup_efficiencies(const char *folder, const char *url, const struct kt_filter *filter,
+                                struct kt_span span, struct kt_cgroup_efficiencies *cgroups,
+                                struct kt_error *err);
 
 #endif

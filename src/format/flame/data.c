@@ -232,6 +232,29 @@ static json_t *describe_times(const struct kt_flame_stacks *stacks)
                      (double)timeline->blur_ns / (double)timeline->slice_ns);
 }
 
+/* For each ratio that was counted, each cgroup's path, CPU time and struct kt_ratio_sums. */
+static json_t *describe_counted(const struct kt_cgroup_efficiencies *cgroups)
+{
+    const struct kt_efficiency all =
+        cgroups ? kt_cgroup_efficiency(cgroups, NULL) : (struct kt_efficiency){0};
+    json_t *ratios = json_array();
+
+    for (size_t i = 0; cgroups && i < KT_EFFICIENCY_RATIOS; i++) {
+        if (isnan(kt_efficiency_value(&all, i)))
+            continue;
+        json_t *rows = json_array();
+        for (uint32_t id = 0; id < cgroups->by_id.count; id++) {
+            const struct kt_efficiency *own = &cgroups->by_id.items[id];
+            rows = append(rows, json_pack("[sffff]", kt_intern_bytes(&cgroups->paths, id),
+                                          own->cpu_ns, own->ratios[i].numerator,
+                                          own->ratios[i].denominator, own->ratios[i].counted_ns));
+        }
+        ratios = append(ratios, json_pack("{ss sf so}", "name", kt_efficiency_ratios[i].key,
+                                          "factor", kt_efficiency_ratios[i].factor, "rows", rows));
+    }
+    return ratios;
+}
+
 static json_t *describe(const struct kt_flame_stacks *stacks)
 {
     const struct kt_flame_options *options = stacks->options;
@@ -241,7 +264,7 @@ static json_t *describe(const struct kt_flame_stacks *stacks)
     for (uint32_t id = 0; id < kt_intern_count(&stacks->cgroups); id++)
         cgroups = append(cgroups, json_string(kt_intern_bytes(&stacks->cgroups, id)));
     kt_flame_caption(stacks->profile, caption, sizeof(caption));
-    return json_pack("{so ss so si so sb so so so so so so sb}", "title",
+    return json_pack("{so ss so si so sb so so so so so so sb so sb}", "title",
                      clean_string(options->title ? options->title : KT_FLAME_TITLE), "caption",
                      caption, "columns", describe_columns(stacks->profile), "weight",
                      column_number(options->view->column), "formulas",
@@ -249,7 +272,8 @@ static json_t *describe(const struct kt_flame_stacks *stacks)
                      options->colour_by_first_formula, "diff", describe_diff(stacks), "cgroups",
                      cgroups, "palette", describe_palette(), "prices", describe_prices(stacks),
                      "wall", describe_wall(stacks->profile), "times", describe_times(stacks),
-                     "embedded", options->embedded);
+                     "embedded", options->embedded, "counted", describe_counted(options->counted),
+                     "startsWithCgroups", kt_flame_starts_with_cgroups(stacks));
 }
 
 static bool write_names(FILE *out, const struct kt_flame_stacks *stacks)

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "metric/efficiency.h"
 #include "profile/diff.h"
 #include "profile/formula.h"
 
@@ -14,6 +15,7 @@ struct kt_flame_options {
     bool colour_by_first_formula;
     const struct kt_diff *diff; /* colours by change, unless a formula is asked for */
     const char *title;
+    const struct kt_cgroup_efficiencies *counted; /* ratios known for cgroups, not for functions */
     /* For the page only. */
     const double *cpu_hour; /* prices each function, if the profile has a CPU clock */
     const double *gib_hour; /* and a level, while that is the width, over the profile's span */

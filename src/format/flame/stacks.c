@@ -304,6 +304,13 @@ size_t kt_flame_stacks_shared(const struct kt_flame_stacks *stacks, size_t index
     return shared;
 }
 
+bool kt_flame_starts_with_cgroups(const struct kt_flame_stacks *stacks)
+{
+    const struct kt_view *view = stacks->options->view;
+
+    return view->key_count && !strcmp(view->keys[0], "cgroup");
+}
+
 void kt_flame_caption(const struct kt_profile *profile, char *text, size_t size)
 {
     const struct kt_span span = kt_profile_span(profile);

@@ -51,6 +51,9 @@ void kt_flame_stacks_sum(const struct kt_flame_stacks *stacks, size_t first, siz
 /* How many frames a stack shares with the one before it. */
 size_t kt_flame_stacks_shared(const struct kt_flame_stacks *stacks, size_t index);
 
+/* Whether the boxes on the root are cgroups. */
+bool kt_flame_starts_with_cgroups(const struct kt_flame_stacks *stacks);
+
 /* One line on when the profile was taken, what it scaled and what it lost; may be empty. */
 void kt_flame_caption(const struct kt_profile *profile, char *text, size_t size);
 

@@ -201,6 +201,22 @@ static void write_amount(const struct picture *picture, uint32_t column, double 
     write_text(picture->out, strcmp(unit, "count") ? unit : "events", SIZE_MAX);
 }
 
+/* What was counted in one cgroup, or with NULL in all. */
+static void write_counted(const struct picture *picture, const char *cgroup)
+{
+    const struct kt_cgroup_efficiencies *all = picture->stacks.options->counted;
+    const struct kt_efficiency own =
+        all ? kt_cgroup_efficiency(all, cgroup) : (struct kt_efficiency){0};
+    const double counted = kt_efficiency_counted_pct(&own);
+
+    for (size_t i = 0; i < KT_EFFICIENCY_RATIOS; i++)
+        if (!isnan(kt_efficiency_value(&own, i)))
+            fprintf(picture->out, ", %s %.3g", kt_efficiency_ratios[i].key,
+                    kt_efficiency_value(&own, i));
+    if (counted < 99.5)
+        fprintf(picture->out, " from %.2g%% of the CPU time", counted);
+}
+
 static void write_tooltip(const struct picture *picture, const struct box *box)
 {
     const struct kt_diff *diff = picture->stacks.options->diff;
@@ -231,6 +247,10 @@ static void write_tooltip(const struct picture *picture, const struct box *box)
         fputs(box->ratio.scaled ? " scaled" : "", out);
         fputs(box->ratio.reliable ? "" : " from too few samples", out);
     }
+    if (!box->depth)
+        write_counted(picture, NULL);
+    else if (box->depth == 1 && kt_flame_starts_with_cgroups(&picture->stacks))
+        write_counted(picture, strcmp(box->name->text, "/") ? box->name->text : "");
     fputs(")</title>", out);
 }
 
@@ -351,6 +371,7 @@ static void write_heading(const struct picture *picture)
         write_text(out, kt_profile_column_event(profile, picture->column)->name, SIZE_MAX);
         fputs(": ", out);
         write_amount(picture, picture->column, picture->total);
+        write_counted(picture, NULL);
     } else {
         fputs("No samples", out);
     }

@@ -44,13 +44,37 @@ function changeSummary(tree) {
         ` (${percent})${lengths}`;
 }
 
+/** The ratios that an agent counted, for the cgroups whose paths pass the test. */
+function countedFacts(profile, passes) {
+    return profile.counted.flatMap(({ name, factor, rows }) => {
+        const chosen = rows.filter(([path]) => passes(path));
+        const [time, above, below, counted] =
+            [1, 2, 3, 4].map(i => chosen.reduce((sum, row) => sum + row[i], 0));
+        const part = counted < 0.995 * time ? ` from ${formatShare(counted / time)} of the CPU time`
+            : "";
+        return below ? [[name, formatNumber(factor * above / below) + part]] : [];
+    });
+}
+
+const countedInTree = ({ profile, cgroup }) =>
+    countedFacts(profile, path => cgroup === null || `${path}/`.startsWith(`${cgroup}/`));
+
+/** Nothing says how a cgroup's counts divide among its functions, so those get none. */
+function countedInBox({ tree, depth, text }) {
+    if (!depth) return countedInTree(tree);
+    if (depth > 1 || tree.inverted || !tree.profile.startsWithCgroups) return [];
+    return countedFacts(tree.profile, path => (path || "/") === text);
+}
+
 function summaryOf(tree) {
     const { profile, root: { sums } } = tree;
     const totals = profile.events.map(({ event, unit, total, samples }) =>
         formatAmount(sums[total], unit) + (event === unit ? "" : ` ${event}`) +
         inSamples(sums, { unit, total, samples }));
     const cost = tree.width.price && `cost ${costText(tree, sums)}`;
-    return [...totals, changeSummary(tree), cost, profile.caption].filter(Boolean).join(" · ");
+    const counted = countedInTree(tree).map(fact => fact.join(" "));
+    return [...totals, changeSummary(tree), cost, ...counted, profile.caption]
+        .filter(Boolean).join(" · ");
 }
 
 function amountFacts(frame) {
@@ -115,6 +139,7 @@ function tooltipFor(frame, formulas) {
     return card(frame.text, [name?.kind.name, name?.module].filter(Boolean).join(" · "), [
         ...amountFacts(frame),
         ...changeFacts(frame),
+        ...countedInBox(frame),
         ...formulas.flatMap(formula => ratioFacts(frame, formula)),
     ]);
 }

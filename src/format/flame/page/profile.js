@@ -43,9 +43,9 @@ class Profile {
         }))];
     }
 
-    /** The same stacks with other values. */
+    /** The same stacks with other values. What was counted is for the whole run, so it goes. */
     withValues(values) {
-        const other = Object.assign(Object.create(this), { values });
+        const other = Object.assign(Object.create(this), { values, counted: [] });
         other.totals = other.sum(this.stacksIn(null));
         return other;
     }

@@ -70,7 +70,7 @@ class Frame {
 class Tree {
     constructor(profile, { width, cgroup, inverted }) {
         const { column } = width;
-        Object.assign(this, { profile, width, column, inverted });
+        Object.assign(this, { profile, width, column, cgroup, inverted });
         this.order = profile.stacksIn(cgroup);
         this.spare = new Uint32Array(this.order.length);
         this.digits = new Uint32Array(this.order.length);
