@@ -2,6 +2,8 @@
  * The sampler's entry programs and its native stage; sample/scratch.h tells how they follow each
  * other. The loader loads only those that a run needs.
  */
+#include "sample/accesses.h"
+#include "sample/branches.h"
 #include "sample/heap.h"
 #include "sample/pages.h"
 #include "sample/syscalls.h"
@@ -14,7 +16,8 @@ static __always_inline __u64 event_of(void *ctx)
     return settings.event_count > 1 ? bpf_get_attach_cookie(ctx) % KT_MAX_SAMPLED_EVENTS : 0;
 }
 
-static __always_inline void sample_go_on(void *ctx, struct stages *stages)
+/* Only an overflow has a record from the PMU. */
+static __always_inline void sample_go_on(void *ctx, struct stages *stages, bool is_overflow)
 {
     struct kt_sample_cpu *cpu = this_cpu();
     struct scratch *scratch = scratch_of(ctx);
@@ -22,11 +25,16 @@ static __always_inline void sample_go_on(void *ctx, struct stages *stages)
     if (!cpu || !scratch)
         return;
     capture_go_on(ctx, scratch, stages);
+    if (is_overflow && (settings.by_source || settings.by_node))
+        access_describe(ctx, scratch);
     if (settings.heap_period && scratch->context.event == KT_HEAP_EVENT)
         holding_begin(scratch);
     else if (row_add(scratch, scratch->context.event % KT_MAX_SAMPLED_EVENTS) &&
              is_wall_event(scratch->context.event))
         thread_note_sample(scratch);
+    if (is_overflow && settings.branches &&
+        settings.events[scratch->context.event % KT_MAX_SAMPLED_EVENTS].branches)
+        branches_add(ctx, scratch);
     {
         TIME_AS(nothing);
     }
@@ -66,7 +74,7 @@ int on_overflow(struct bpf_perf_event_data *ctx)
         occasion.has_user_registers =
             !settings.precise && KT_FRAME_TAG(occasion.pc) != KT_TAG_KERNEL;
         if (settings.by_data)
-            occasion.data_address = ctx->addr & -(__u64)settings.events[event].data_address;
+            occasion.data_address = pmu_address(ctx) & -(__u64)settings.events[event].data_address;
         sample_begin(ctx, task, cpu, &overflow_stages, &occasion, period);
     }
     return 0;
@@ -75,7 +83,7 @@ int on_overflow(struct bpf_perf_event_data *ctx)
 SEC("perf_event")
 int overflow_stage(void *ctx)
 {
-    sample_go_on(ctx, &overflow_stages);
+    sample_go_on(ctx, &overflow_stages, true);
     return 0;
 }
 
@@ -113,7 +121,7 @@ int on_syscall(struct raw_syscall_record *ctx)
 SEC("tracepoint")
 int trace_stage(void *ctx)
 {
-    sample_go_on(ctx, &trace_stages);
+    sample_go_on(ctx, &trace_stages, false);
     return 1;
 }
 
@@ -129,7 +137,7 @@ int on_probe(const volatile __u64 *registers)
 SEC("uprobe")
 int probe_stage(void *ctx)
 {
-    sample_go_on(ctx, &probe_stages);
+    sample_go_on(ctx, &probe_stages, false);
     return 1;
 }
 
@@ -198,6 +206,18 @@ SEC("raw_tp")
 int find_syscall(struct bpf_raw_tracepoint_args *ctx)
 {
     return syscall_of_descriptor(ctx->args[0]);
+}
+
+/* Runs on each CPU once the counters have stopped, and ends the stay of whatever it interrupts. */
+SEC("raw_tp")
+int flush_groups(void *ctx)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct kt_sample_cpu *cpu = this_cpu();
+
+    if (cpu && is_measured(task))
+        groups_read_all(cpu, stay_was_seen(cpu, stay_of(task, false)));
+    return 0;
 }
 
 /* The answer of `identify`. */

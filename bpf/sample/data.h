@@ -39,6 +39,8 @@ GLOBAL int data_place_in_file(struct scratch *scratch, __u64 address)
 /* Sets context.data, and returns its kind. */
 GLOBAL int data_classify(struct scratch *scratch, __u64 address, __u64 sp)
 {
+    if (KT_FRAME_TAG(address) == KT_TAG_KERNEL)
+        return KT_DATA_KERNEL;
     if (!scratch || !scratch->mm)
         return KT_DATA_NONE;
 

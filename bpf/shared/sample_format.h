@@ -5,6 +5,8 @@
 #ifndef KT_SHARED_SAMPLE_FORMAT_H
 #define KT_SHARED_SAMPLE_FORMAT_H
 
+#include "access_format.h"
+#include "branch_format.h"
 #include "holding_format.h"
 #include "wait_format.h"
 
@@ -13,7 +15,8 @@
 #define KT_OFF_CPU_EVENT KT_MAX_SAMPLED_EVENTS
 #define KT_PAGES_EVENT (KT_OFF_CPU_EVENT + 1)
 #define KT_HEAP_EVENT (KT_OFF_CPU_EVENT + 2)
-#define KT_EVENT_KINDS (KT_OFF_CPU_EVENT + 3)
+#define KT_BRANCH_EVENT (KT_OFF_CPU_EVENT + 3)
+#define KT_EVENT_KINDS (KT_OFF_CPU_EVENT + 4)
 #define KT_MAX_GROUP_READS 14
 #define KT_MAX_KERNEL_FRAMES 127
 #define KT_MAX_LATE_MAPPINGS 48
@@ -46,6 +49,9 @@ struct kt_sampled_event {
     __u8 read_count;   /* the events after this one that are read at its samples */
     __u8 data_address; /* the event has one, and it is wanted */
     __u8 paced;        /* it has a frequency, so no program can make it come more often */
+    __u8 source;       /* it has a latency and a data source, and they are wanted */
+    __u8 node;         /* the same for a physical address */
+    __u8 branches;     /* and for branch records */
 };
 
 /* Which tasks of the scope are measured. Only the sampler's own object has it. */
@@ -77,13 +83,15 @@ struct kt_sample_settings {
     __u32 wake_ring_bytes;
     __u8 precise; /* some event reports another instruction than the one that it interrupted */
     __u8 by_tid, by_cpu, by_data, off_cpu;
-    __u8 timed;          /* rows are kept apart by their slices of time */
-    __u8 samples_waits;  /* see sample/wait_sampled.h */
-    __u8 no_wait_stacks; /* sampled waits get no user frames */
-    __u8 holds;          /* pages or heap blocks are sampled */
-    __u8 keeps_exits;    /* what any process holds as it ends is kept, not only a killed one */
-    __u8 weighs_clock;   /* see sample/waits.h */
-    __u8 by_tenant;      /* each tenant is held to its share; see sample/shares.h */
+    __u8 by_source, by_node; /* see sample/accesses.h */
+    __u8 branches;           /* see sample/branches.h */
+    __u8 timed;              /* rows are kept apart by their slices of time */
+    __u8 samples_waits;      /* see sample/wait_sampled.h */
+    __u8 no_wait_stacks;     /* sampled waits get no user frames */
+    __u8 holds;              /* pages or heap blocks are sampled */
+    __u8 keeps_exits;        /* what any process holds as it ends is kept, not only a killed one */
+    __u8 weighs_clock;       /* see sample/waits.h */
+    __u8 by_tenant;          /* each tenant is held to its share; see sample/shares.h */
     struct kt_sampled_event events[KT_MAX_SAMPLED_EVENTS];
 };
 
@@ -95,7 +103,10 @@ WALK_INLINE __u64 kt_context_id(__u64 hash, __u64 event)
     return (walk_mix(hash, event) & ~KT_CONTEXT_EVENT_MASK) | event;
 }
 
-/* A row holds the first settings.value_words of these, or those of waits or of memory. */
+/*
+ * A row holds the first settings.value_words of these, or those of waits, of memory or of branches.
+ * Those of enum kt_access_value follow the settings.read_count reads.
+ */
 enum kt_row_value {
     KT_VALUE_SAMPLES,
     KT_VALUE_TOTAL,
@@ -124,6 +135,10 @@ enum kt_drop {
     KT_DROP_MISSED_SWITCH,
     KT_DROP_MISSED_ALLOCATION,
     KT_DROP_UNTRACKED_BYTES,
+    KT_DROP_BRANCH_ROWS_FULL,
+    KT_DROP_BRANCH_RING_FULL,
+    KT_DROP_WRONG_PATH,
+    KT_DROP_NO_BRANCHES,
     KT_DROP_COUNT,
 };
 
@@ -217,6 +232,7 @@ enum kt_data_kind {
     KT_DATA_ANONYMOUS,
     KT_DATA_FILE,
     KT_DATA_AFTER_FILE, /* anonymous, but where the file's zeroed variables would be */
+    KT_DATA_KERNEL,
 };
 
 /* Who ran, and for which event. */
@@ -232,7 +248,7 @@ struct kt_context {
     __u64 tenant; /* 0 unless settings.by_tenant */
     __u64 data;   /* a file frame, whose offset counts from the start of the file's image */
     __u32 pid, tid, cpu;
-    __u32 unused;
+    __u16 source, node; /* only for an event that has them; see access_format.h */
     __u64 comm[2];
 };
 

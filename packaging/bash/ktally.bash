@@ -13,7 +13,8 @@ _ktally_options() {
     LC_ALL=C ARGP_HELP_FMT=rmargin=2000 "$1" "$2" --help 2>/dev/null | awk '
         /^(  -[^ ?-]|      --[a-z])/ {
             sub(/^ +/, ""); sub(/  .*/, "")
-            value = match($0, /[^,][= ][^-]/) ? substr($0, RSTART + 2) : ""
+            # An optional value, as in --name[=VALUE], is never the next word.
+            value = !/^[^ ]*\[=/ && match($0, /[^,][= ][^-]/) ? substr($0, RSTART + 2) : ""
             for (i = 1; i <= NF && $i ~ /^-/; i++) { sub(/[=,[].*/, "", $i); print $i, value }
         }'
 }
@@ -28,6 +29,15 @@ _ktally_cgroups() {
     compopt -o nospace -o filenames 2>/dev/null
 }
 
+# The keys that the command's help for --by names, after those already in the list.
+_ktally_keys() {
+    local key help
+    help=$(LC_ALL=C ARGP_HELP_FMT=rmargin=2000 "$program" "${COMP_WORDS[1]}" --help 2>/dev/null | grep -e '^ *--by=')
+    for key in comm pid tid cgroup cpu data source node wait behind memory time file none; do
+        ! grep -qw "$key" <<<"$help" || _ktally_offer "$1" "${1%"${1##*,}"}$key"
+    done
+}
+
 # _ktally_value NAME WORD: completes an option's value. With no offer, bash completes file names.
 _ktally_value() {
     local -a words=()
@@ -35,6 +45,7 @@ _ktally_value() {
     FILE* | PATH* | DIR*) return ;;
     CGROUP*) _ktally_cgroups "$2" ;;
     PID*) words=(/proc/[0-9]*) && words=("${words[@]#/proc/}") ;;
+    'KEY[,KEY]') _ktally_keys "$2" ;;
     FORMAT) words=(table csv json) ;;
     *'|'*) IFS='|' read -ra words <<<"$1" ;;
     esac

@@ -6,6 +6,7 @@
 #include "cli/cli.h"
 #include "cli/event_options.h"
 #include "cli/output.h"
+#include "cli/record_hardware.h"
 #include "cli/record_summary.h"
 #include "cli/record_tasks.h"
 #include "cli/run.h"
@@ -31,6 +32,7 @@ struct record {
     struct cli_target target;
     struct cli_events events;
     struct cli_output output;
+    struct cli_hardware hardware;
     struct kt_task_filter tasks;
     struct kt_sampler_options sampling;
     pid_t child;
@@ -89,7 +91,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         state->child_inputs[0] = &record->target;
         state->child_inputs[1] = &record->tasks;
         state->child_inputs[2] = &record->events;
-        state->child_inputs[3] = &record->output;
+        state->child_inputs[3] = &record->hardware;
+        state->child_inputs[4] = &record->output;
         return 0;
     case 'g':
         return 0;
@@ -164,11 +167,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 }
 
 static const struct argp_child children[] = {
-    {&cli_target_argp, 0, "Target (one is required):", 1},
-    {&cli_tasks_argp, 0, NULL, 1},
-    {&cli_events_argp, 0, "Events (default cpu-clock):", 2},
-    {&cli_output_argp, 0, "Output (default ktally.pb.gz):", 3},
-    {0},
+    {&cli_target_argp, 0, "Target (one is required):", 1},      {&cli_tasks_argp, 0, NULL, 1},
+    {&cli_events_argp, 0, "Events (default cpu-clock):", 2},    {&cli_hardware_argp, 0, NULL, 2},
+    {&cli_output_argp, 0, "Output (default ktally.pb.gz):", 3}, {0},
 };
 
 static const struct argp parser = {
@@ -182,6 +183,7 @@ static const struct argp parser = {
            "  ktally record -G system.slice -d 1m --by cgroup,comm -o services.pb.gz\n"
            "  ktally record --wakers --value wall -o waits.html -- make\n"
            "  ktally record --memory -G nginx.service -d 10m -o growth.html\n"
+           "  ktally record --mem-latency --by data,source -- ./program\n"
            "  ktally record -e page-faults -c 1 --by data -o - -- ./program",
     .children = children,
 };
@@ -196,7 +198,7 @@ static int choose_keys(struct record *record, struct kt_error *err)
 
     record->sampling.command = record->target.command;
     KT_VEC_EACH (name, &record->output.by)
-        if (kt_keys_add(&record->sampling.keys, *name, err))
+        if (!cli_hardware_has_key(*name) && kt_keys_add(&record->sampling.keys, *name, err))
             return kt_fail_within(err, "--by");
     if (record->sampling.keys & KT_KEY_WAIT && !record->sampling.off_cpu)
         return kt_fail_usage(err, "--by: 'wait' and 'behind' need --off-cpu");
@@ -246,6 +248,7 @@ static int measure(struct record *record, struct cli_run *run, struct kt_error *
     if (record->output.quiet && !kt_sampler_stats(sampler).lost)
         return 0;
     cli_record_summary(sampler, profile, record->verbose);
+    cli_hardware_summary(profile, &record->sampling);
     cli_say_if_stripped(profile, record->sampling.debuginfod);
     return 0;
 }
@@ -261,6 +264,8 @@ int cli_record(int argc, char **argv)
     struct cli_run *run = NULL;
     struct kt_error err;
 
+    record.output.by_help = "Tell stacks apart by comm (the default), pid, tid, cgroup, cpu, data, "
+                            "source, node, wait, behind or memory; or 'none'";
     cli_parse(&parser, argc, argv, &record);
     record.sampling.tasks = &record.tasks;
     record.sampling.events = &record.events.list;
@@ -268,7 +273,8 @@ int cli_record(int argc, char **argv)
     record.output.title = record.target.command ? record.target.command[0] : NULL;
 
     const bool failed = cli_tasks_complete(&record.tasks, &record.target, &err) ||
-                        cli_events_resolve(&record.events, "cpu-clock", &err) ||
+                        cli_hardware_resolve(&record.hardware, &record.output, &record.events,
+                                             &record.sampling, &err) ||
                         choose_keys(&record, &err) || cli_output_open(&record.output, &err) ||
                         cli_run_open(&record.target, &run, &err) || measure(&record, run, &err);
     const int failure = failed ? cli_fail(&err) : 0;

@@ -52,6 +52,9 @@ void cli_record_summary(const struct kt_sampler *sampler, const struct kt_profil
         {"condensed", "without their rare callers"},
         {"unnamed", "with a frame that lacks its name"},
         {"unsampled", "not sampled, in any task"},
+        {"lost_branches", "lost branch records"},
+        {"unnamed_branches", "branch records with an end that lacks its name"},
+        {"unused_branches", "not counted as branches"},
     };
     const struct kt_sampler_stats stats = kt_sampler_stats(sampler);
     const uint64_t seconds = kt_profile_span(profile).duration_ns / KT_NS_PER_SECOND + 1;

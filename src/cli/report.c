@@ -6,6 +6,7 @@
 #include "cli/cli.h"
 #include "cli/report_options.h"
 #include "cli/report_sources.h"
+#include "format/branch_table.h"
 #include "format/function_source.h"
 #include "format/wait_table.h"
 #include "profile/growth.h"
@@ -56,7 +57,7 @@ static void say_weight(const struct report *report)
     const struct kt_profile_event *event =
         kt_profile_column_event(report->profile, report->view.column);
 
-    if (event && event->columns.samples != KT_NO_COLUMN && strcmp(event->unit, "bytes") != 0 &&
+    if (event && event->columns.samples != KT_NO_COLUMN && !kt_event_is_weighed(event) &&
         event->columns.total == report->view.column && !report->options.output.value)
         cli_say("'%s' was sampled at several rates, so the weight is its total, not its samples",
                 event->name);
@@ -217,6 +218,13 @@ static int print_table(const struct report *report, struct kt_error *err)
             stdout,
             &(struct kt_wait_table){report->profile, &report->view, table->format, table->limit},
             err);
+    if (report->options.lists_branches) {
+        struct kt_branch_table branches = {report->profile, report->view, table->format,
+                                           table->limit};
+        if (!report->options.output.by_given)
+            branches.view.key_count = 0;
+        return kt_branch_table_write(stdout, &branches, err);
+    }
     if (table->scope == KT_FUNCTIONS_PIVOT && table->format == KT_TABLE_TEXT)
         return kt_function_source_write(stdout, &source, err);
     return kt_function_table_write(stdout, table, err);

@@ -32,6 +32,7 @@ enum {
     OPTION_FAIL_OVER,
     OPTION_LINES,
     OPTION_WAITS,
+    OPTION_BRANCHES,
     OPTION_SOURCE,
     OPTION_SOURCE_DIR,
     OPTION_STDIO,
@@ -63,6 +64,8 @@ static const struct argp_option report_options[] = {
     {"callees", OPTION_CALLEES, "FUNCTION", 0, "List what this function calls", 0},
     {"lines", OPTION_LINES, NULL, 0, "Give each source line a row", 0},
     {"waits", OPTION_WAITS, NULL, 0, "List the waits instead, with their reasons and causes", 0},
+    {"branches", OPTION_BRANCHES, NULL, 0,
+     "List the recorded branches instead; '--value mispredicted' orders them by that", 0},
     {"source", OPTION_SOURCE, "FUNCTION", 0, "Print this function's source, with its weights", 0},
     {"source-dir", OPTION_SOURCE_DIR, "DIR", 0, "Look for its source files in this folder", 0},
     {"stdio", OPTION_STDIO, NULL, 0, "Print the table, also beside -o", 0},
@@ -168,6 +171,9 @@ static error_t parse_table_option(struct cli_report_options *options, int key, c
         break;
     case OPTION_WAITS:
         options->lists_waits = true;
+        break;
+    case OPTION_BRANCHES:
+        options->lists_branches = true;
         break;
     case OPTION_SOURCE_DIR:
         options->source_folder = text;
@@ -342,6 +348,10 @@ static void check_options(const struct cli_report_options *options)
     if (options->lists_waits &&
         (options->compares || options->table.pivot || options->table.grain != KT_GRAIN_FUNCTION))
         cli_usage_error("--waits takes no --diff, --callers, --callees, --lines or --source");
+    if (options->lists_branches &&
+        (options->lists_waits || options->compares || options->table.pivot || options->order_given))
+        cli_usage_error(
+            "--branches takes no --waits, --diff, --callers, --callees, --source or --sort");
     if (options->source_folder && options->table.scope != KT_FUNCTIONS_PIVOT)
         cli_usage_error("--source-dir needs --source");
     KT_VEC_EACH (path, &options->output.paths) {

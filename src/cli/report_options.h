@@ -25,7 +25,7 @@ struct cli_report_options {
     double cpu_hour, gib_hour;
     struct cli_output output;
     struct kt_function_table table; /* as far as options decide it */
-    bool wants_table, lists_waits, order_given, limit_given;
+    bool wants_table, lists_waits, lists_branches, order_given, limit_given;
 };
 
 /* Fills zeroed options, which must then stay in place. Exits on wrong usage. */

@@ -33,6 +33,8 @@ struct kt_sampler_options {
     const pid_t *heap_pids; /* sample these processes' allocators; must outlive the sampler */
     size_t heap_pid_count;
     bool heap_of_command; /* the one process is that of `command` */
+    bool weight_leads;    /* with KT_KEY_SOURCE: "weight" is the profile's first value */
+    bool branches;        /* with one_profile: sum the hardware events' branch records */
     bool timed;           /* with one_profile: keep when each sample fell */
     bool frame_pointers_only;
     bool no_inline;

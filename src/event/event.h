@@ -34,6 +34,7 @@ struct kt_event {
     bool is_probe;     /* a uprobe or kprobe, which takes a BPF program of that type */
     char *probed_path; /* what attr.uprobe_path points to, or NULL */
     bool wants_data_address;
+    bool is_ibs_op;         /* AMD's sampling of single operations, which needs no :p */
     bool highest_precision; /* :P: kt_event_open lowers precise_ip until the PMU takes it */
     bool rate_yields;       /* gprofng's "auto": a rate given for the whole run replaces its own */
     double cycles_each;     /* gprofng's cycle counters, also shown as time; 0 for the others */
@@ -79,6 +80,13 @@ int kt_event_list_parse(struct kt_event_list *list, struct kt_event_catalog *cat
 int kt_event_list_parse_hwc(struct kt_event_list *list, struct kt_event_catalog *catalog,
                             const char *text, struct kt_error *err);
 
+/*
+ * Appends the events with which this CPU samples memory accesses, as `perf mem record` picks them.
+ * Loads that wait under `least_cycles` are passed over; 0 gives perf's choice.
+ */
+int kt_event_list_add_accesses(struct kt_event_list *list, struct kt_event_catalog *catalog,
+                               unsigned least_cycles, struct kt_error *err);
+
 /* Frees the events from index `count` on. */
 void kt_event_list_truncate(struct kt_event_list *list, size_t count);
 void kt_event_list_free(struct kt_event_list *list);
@@ -91,6 +99,12 @@ int kt_event_list_check(const struct kt_event_list *list, struct kt_error *err);
 
 /* cpu-clock or task-clock. */
 bool kt_event_is_clock(const struct kt_event *event);
+
+/* Whether its samples can have a latency and a data source. */
+bool kt_event_has_source(const struct kt_event *event);
+
+/* Whether they can have the address of their data. */
+bool kt_event_has_address(const struct kt_event *event);
 
 /* Whether an encoding needs a PMU, rather than the kernel alone. */
 bool kt_event_attr_is_hardware(const struct perf_event_attr *attr);

@@ -53,6 +53,16 @@ static const char *explain_refusal(const struct perf_event_attr *attr, int cpu, 
 
     if (exceeds_sample_rate(attr))
         return "the frequency is above kernel.perf_event_max_sample_rate; lower it";
+    if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK) {
+        relaxed.sample_type &= ~(uint64_t)PERF_SAMPLE_BRANCH_STACK;
+        relaxed.precise_ip = 0;
+        if (opens_plainly(relaxed, cpu, true))
+            return "this machine gives no branch records for it; they need Intel's LBR, AMD's LBR "
+                   "or BRS, or Arm's BRBE, which most hypervisors hide";
+        if (generic && !opens_plainly(cycles, cpu, false))
+            return "branch records come from the hardware counters, and this machine exposes none";
+        relaxed = *attr;
+    }
     if (group_fd >= 0 && opens_plainly(relaxed, cpu, true))
         return "it cannot be scheduled with the rest of its group; split the group, or add :W";
     relaxed.precise_ip = 0;
@@ -87,6 +97,9 @@ static const char *explain(int errnum, const struct perf_event_attr *attr, int c
         return "another program holds the PMU exclusively; stop that program";
     case ENOSPC:
         return "no counter or debug register is free; name fewer events of this kind";
+    case ENODATA:
+        return "this CPU gives a load's source only in a group that mem-loads-aux leads; "
+               "'record --mem-latency' makes one";
     case ENOSYS:
         return "perf_event_open is missing or filtered; allow it in the seccomp profile";
     default:

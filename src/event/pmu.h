@@ -6,6 +6,8 @@
 
 #include "event/event.h"
 
+#define KT_IBS_OP_PMU "ibs_op"
+
 /* Where a term's bits lie, low bits first. */
 struct kt_field {
     unsigned word; /* 0 for config, 1 for config1, 2 for config2 */

@@ -96,6 +96,8 @@ struct perf_event_attr *kt_spec_encode(struct kt_spec *spec, const struct kt_pmu
         *instance.cpus = pmu->cpus;
     if (pmu && pmu->uncore)
         event->kind = KT_EVENT_UNCORE;
+    if (pmu && !strcmp(pmu->name, KT_IBS_OP_PMU))
+        event->is_ibs_op = true;
     return &event->instances.items[event->instances.count - 1].attr;
 }
 

@@ -112,6 +112,18 @@ static int add_gpu_ratios(struct kt_formula_list *list, const struct kt_profile 
     return 0;
 }
 
+/* The mean wait of the memory accesses that the CPU timed. */
+static int add_latency(struct kt_formula_list *list, const struct kt_profile *profile,
+                       struct kt_error *err)
+{
+    struct quotient quotient = {"latency", "cycles", .factor = 1};
+    struct kt_error absent;
+
+    return find_terms(profile, KT_WEIGHT_VALUE, KT_TIMED_VALUE, &quotient, &absent)
+               ? 0
+               : add_quotient(list, profile, &quotient, err);
+}
+
 static bool is_counted_on_cpu(const struct kt_profile *profile,
                               const struct kt_profile_event *event)
 {
@@ -153,6 +165,8 @@ int kt_formula_list_add_builtin(struct kt_formula_list *list, const struct kt_pr
 {
     const size_t count = kt_profile_event_count(profile);
 
+    if (add_latency(list, profile, err))
+        return -1;
     for (size_t i = 0; i < count; i++) {
         const struct kt_profile_event *event = kt_profile_event(profile, i);
         int added = 0;

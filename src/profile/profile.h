@@ -20,7 +20,14 @@
 #define KT_PROFILE_MAX_DEPTH 65536 /* frames in one stack */
 #define KT_NO_COLUMN UINT32_MAX
 
-/* The labels that a sampler can give: comm, pid, tid, cgroup, cpu and data. */
+/* The names of the values that a CPU's own records give. */
+#define KT_WEIGHT_VALUE "weight"
+#define KT_TIMED_VALUE "timed-accesses"
+#define KT_TAKEN_VALUE "taken"
+#define KT_MISPREDICTED_VALUE "mispredicted"
+#define KT_PREDICTED_VALUE "predicted"
+
+/* The labels that a sampler can give. */
 enum kt_key {
     KT_KEY_COMM = 1 << 0,
     KT_KEY_PID = 1 << 1,
@@ -30,6 +37,8 @@ enum kt_key {
     KT_KEY_DATA = 1 << 5,
     KT_KEY_WAIT = 1 << 6,   /* wait and behind, which rows of waits have in any case */
     KT_KEY_MEMORY = 1 << 7, /* which rows of pages have in any case */
+    KT_KEY_SOURCE = 1 << 8, /* it brings the value "weight" with it */
+    KT_KEY_NODE = 1 << 9,
 };
 
 /* Strings other than `function` may be NULL. The kernel's own image needs no module_path. */
@@ -143,6 +152,12 @@ static inline bool kt_event_is_level(const struct kt_profile_event *event)
 {
     return !strcmp(event->unit, "bytes") &&
            (!strcmp(event->name, "resident") || !strcmp(event->name, "heap"));
+}
+
+/* Whether its samples differ in what they are worth, as those of sizes and of latencies do. */
+static inline bool kt_event_is_weighed(const struct kt_profile_event *event)
+{
+    return !strcmp(event->unit, "bytes") || !strcmp(event->name, KT_WEIGHT_VALUE);
 }
 
 /* Finds or adds a frame. */

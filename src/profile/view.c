@@ -47,7 +47,7 @@ uint32_t kt_profile_usual_weight(const struct kt_profile *profile,
                                  const struct kt_profile_event *event)
 {
     const bool uneven =
-        event->mixed_rates || !strcmp(event->unit, "bytes") || has_uneven_periods(profile, event);
+        event->mixed_rates || kt_event_is_weighed(event) || has_uneven_periods(profile, event);
 
     return uneven || event->columns.samples == KT_NO_COLUMN ? event->columns.total
                                                             : event->columns.samples;
@@ -175,6 +175,9 @@ int kt_profile_find_column(const struct kt_profile *profile, const char *name, u
         return kt_fail_usage(
             err, "'wall' needs a recording of a CPU clock with --off-cpu; the profile has %s",
             *known ? known : "no event");
+    if (!matches && !strcmp(name, KT_WEIGHT_VALUE))
+        return kt_fail_usage(err, "'%s' needs a recording with --mem-latency; the profile has %s",
+                             name, *known ? known : "no event");
     return kt_fail_usage(err, "the profile has %s event '%s'; it has %s",
                          matches ? "more than one" : "no", name, *known ? known : "none");
 }
@@ -202,7 +205,8 @@ int kt_profile_check_key(const struct kt_profile *profile, const char *key, stru
                              "match those with --focus, or record to .pb.gz",
                              key);
 
-    const bool on_request = !strcmp(key, "tid") || !strcmp(key, "cpu") || !strcmp(key, "data");
+    const bool on_request = !strcmp(key, "tid") || !strcmp(key, "cpu") || !strcmp(key, "data") ||
+                            !strcmp(key, "source") || !strcmp(key, "node");
     const bool of_waits = !strcmp(key, "wait") || !strcmp(key, "behind");
     return kt_fail_usage(err, "no sample has the key '%s' (keys here: %s)%s%s", key,
                          *known ? known : "none",

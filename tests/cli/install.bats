@@ -96,6 +96,8 @@ offers() {
     [ "$(offers cost --cp)" = --cpu-hour ]
     [ "$(offers cost --format j)" = json ]
     [ "$(offers cost --format = '')" = "table csv json" ]
+    [ "$(offers record --by data,so)" = data,source ]
+    [ "$(offers record --mem-latency --bra)" = --branches ]
     [[ " $(offers record -p "$$") " == *" $$ "* ]]
     [ -z "$(offers cost --prices --)" ]
     [[ " $(offers stat -- slee) " == *" sleep "* ]]

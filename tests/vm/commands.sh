@@ -3,6 +3,7 @@
 # guests: x86-6.12+clang=oldest arm64-6.12+clang=newest x86-7+clang=newest arm64-7+clang=oldest
 # guests: native+clang=oldest native+clang=19 native+clang=newest
 # timeout: 420
+# files: tests/cli/hardware.bash tests/inputs/events/memory_pmus.txt
 # record, stat and agent at work on each kernel. Together they must load and run every BPF program,
 # so a new program needs a command here that uses it. The last test checks that, and the ceilings.
 
@@ -11,6 +12,9 @@
 MOST_INSTRUCTIONS=500000
 MOST_STACK_BYTES=480
 MOST_FRAMES=7
+
+# shellcheck source=tests/cli/hardware.bash
+source "$ROOT/tests/cli/hardware.bash"
 
 PROGRAMS=$WORKLOADS/bpf_programs
 STEPS=$WORKLOADS/tally_steps
@@ -72,6 +76,17 @@ test_record_finds_who_holds_memory() {
     near "$(weight_of ';_start;.*;main;.*by_realloc ' heap.folded)" '10 * 2 ^ 20' 1
     holds "$(weight_of ';_start;.*;main;map;' resident.folded) > 30 * 2 ^ 20"
     holds "$(weight_of ';_start;.*;main;call;called ' calls.folded) == 20"
+}
+
+# No guest has the hardware, so page faults are the samples. hardware.sh gives them records.
+test_record_asks_for_latencies_nodes_and_branches() {
+    pretend zen4
+    env "VERIFIER_LOG=$LOG" "LD_PRELOAD=$WORKLOADS/verifier_log $WORKLOADS/fake_pmu" ktally record -c 1 \
+        --mem-latency --branches --by data,source,node --value ibs_op// --off-cpu -o out.folded -- \
+        "$WORKLOADS/pmu_script" accesses 2>summary
+    cat summary
+    grep -q empty_samples summary
+    holds "$(weight_of '^near_table;.no source.;[^;]*;_start;.*;main;near_loads' out.folded) == 200"
 }
 
 with_tracefs() {

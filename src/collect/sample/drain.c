@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/lock.h"
+#include "collect/sample/hardware_rows.h"
 #include "profile/wall.h"
 
 /* Past this, stacks are forgotten, and the kernel announces afresh those that still occur. */
@@ -122,6 +123,10 @@ static int take_drops(struct kt_sampler *sampler, struct kt_error *err)
         [KT_DROP_MISSED_SWITCH] = {"lost", "missed_switch"},
         [KT_DROP_MISSED_ALLOCATION] = {"unsampled", "missed_allocations"},
         [KT_DROP_UNTRACKED_BYTES] = {"unsampled", "untracked_bytes"},
+        [KT_DROP_BRANCH_ROWS_FULL] = {KT_LOST_BRANCHES, "maps_full"},
+        [KT_DROP_BRANCH_RING_FULL] = {KT_LOST_BRANCHES, "ring_full"},
+        [KT_DROP_WRONG_PATH] = {"unused_branches", "wrong_path"},
+        [KT_DROP_NO_BRANCHES] = {"unused_branches", "empty_samples"},
     };
     const struct kt_sample_control *control = sampler->program.control;
 
@@ -157,6 +162,29 @@ static int take_gaps(struct kt_sampler *sampler, struct kt_error *err)
     for (size_t i = 0; i < sampler->plan.settings.event_count; i++)
         kt_profile_add_multiplexing(tally->namer.profile, tally->columns[i].total,
                                     tally->scales[i].times);
+    kt_hardware_rows_note_turns(tally);
+    return 0;
+}
+
+/* What the members of :S groups have counted since each CPU's last sample has no sample to join. */
+static int take_remainders(struct kt_sampler *sampler, struct kt_error *err)
+{
+    const struct kt_sample_settings *settings = &sampler->plan.settings;
+
+    if (!settings->read_count)
+        return 0;
+    if (kt_taps_flush_groups(sampler->taps, err))
+        return -1;
+    for (uint32_t leader = 0; leader < settings->event_count; leader++) {
+        uint64_t values[KT_VALUE_COUNT] = {0};
+        for (int cpu = 0; cpu < (int)settings->cpu_count; cpu++) {
+            __u64 *owed = kt_sample_program_cpu(&sampler->program, cpu)->owed + leader + 1;
+            for (size_t i = 0; i < settings->events[leader].read_count; i++)
+                values[KT_VALUE_READS + i] += __atomic_exchange_n(&owed[i], 0, __ATOMIC_RELAXED);
+        }
+        if (kt_tally_remainder(&sampler->tally, leader, values, err))
+            return -1;
+    }
     return 0;
 }
 
@@ -329,7 +357,8 @@ int kt_sampler_drain(struct kt_sampler *sampler, struct kt_profile *profile, str
     if (kt_waits_flush(&sampler->waits, sampler->stopped_ns, err) ||
         kt_holdings_review(&sampler->holdings, last, err) || collect(sampler, err) ||
         kt_tally_begin(&sampler->tally, profile, err) || take_gaps(sampler, err) ||
-        add_rows(sampler, last, err) || take_drops(sampler, err) ||
+        add_rows(sampler, last, err) || (last && take_remainders(sampler, err)) ||
+        take_drops(sampler, err) ||
         kt_holdings_reconcile(&sampler->holdings, &sampler->tally, err) ||
         kt_profile_derive_wall(profile, err) || (!last && tidy(sampler, err)))
         return -1;

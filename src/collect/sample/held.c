@@ -37,12 +37,32 @@ size_t kt_held_row_bytes(const struct kt_held_rows *held)
     return sizeof(struct kt_held_key) + sizeof(struct kt_held_row) + 8 * held->width + 48;
 }
 
+/* Those ends of a branch that are in user code pass for a stack, so that they get their names. */
+static void resolve_branch(const struct kt_row_key *key, struct kt_resolved *row)
+{
+    const uint64_t ends[] = {key->leaf, key->user};
+    struct kt_known_stack *stack = &row->halves[0];
+
+    stack->depth = 0;
+    stack->end = KT_WALK_ROOT;
+    for (size_t i = 0; i < KT_COUNT_OF(ends); i++)
+        if (ends[i] && KT_FRAME_TAG(ends[i]) != KT_TAG_KERNEL)
+            stack->frames[stack->depth++] = ends[i];
+    row->user = stack;
+    row->kernel = NULL;
+    row->user_leaf = row->kernel_leaf = 0;
+}
+
 bool kt_row_resolve(struct kt_dictionary *dictionary, const struct kt_row_key *key,
                     struct kt_resolved *row)
 {
     const bool in_kernel = KT_FRAME_TAG(key->leaf) == KT_TAG_KERNEL;
 
     row->context = kt_dictionary_context(dictionary, key->context);
+    if ((key->context & KT_CONTEXT_EVENT_MASK) == KT_BRANCH_EVENT) {
+        resolve_branch(key, row);
+        return row->context;
+    }
     row->user = key->user ? kt_dictionary_stack(dictionary, key->user, &row->halves[0]) : NULL;
     row->kernel =
         key->kernel ? kt_dictionary_stack(dictionary, key->kernel, &row->halves[1]) : NULL;

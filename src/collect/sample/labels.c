@@ -85,6 +85,7 @@ static const char *data_name(struct kt_labeller *labeller, const struct kt_conte
         [KT_DATA_NONE] = "[no address]", [KT_DATA_UNMAPPED] = "[unmapped]",
         [KT_DATA_HEAP] = "[heap]",       [KT_DATA_STACK] = "[stack]",
         [KT_DATA_ANONYMOUS] = "[anon]",  [KT_DATA_AFTER_FILE] = "[anon]",
+        [KT_DATA_KERNEL] = "[kernel]",
     };
 
     if (context->data_kind != KT_DATA_FILE && context->data_kind != KT_DATA_AFTER_FILE)
@@ -131,7 +132,7 @@ int kt_labeller_fill(struct kt_labeller *labeller, const struct kt_context *cont
         snprintf(labeller->cpu, sizeof(labeller->cpu), "%u", context->cpu);
         kt_labeller_add(labeller, "cpu", labeller->cpu);
     }
-    if (labeller->keys & KT_KEY_DATA)
+    if ((labeller->keys & KT_KEY_DATA) && context->event != KT_BRANCH_EVENT)
         kt_labeller_add(labeller, "data", data_name(labeller, context));
     if (labeller->keys & KT_KEY_PID) {
         if (!write_pid(labeller, context))

@@ -4,6 +4,7 @@
 
 #include "base/demangle.h"
 #include "base/map.h"
+#include "collect/sample/access_names.h"
 #include "collect/sample/files.h"
 
 /* Zero it, and set the first four, which are borrowed. */
@@ -14,9 +15,10 @@ struct kt_labeller {
     struct kt_sources *sources;
     struct kt_map pid_users; /* by pid: the start time of each process that has had it, in order */
 
-    struct kt_label labels[9 + KT_MAX_WORKLOAD_LABELS];
+    struct kt_label labels[11 + KT_MAX_WORKLOAD_LABELS];
     size_t count;
-    char comm[17], pid[32], tid[16], cpu[16];
+    char comm[17], pid[32], tid[16], cpu[16], node[KT_NODE_NAME_BYTES];
+    char source[KT_SOURCE_NAME_BYTES];
     char variable[KT_MAX_NAME + 1];
     struct kt_cgroup_info cgroup;
 };

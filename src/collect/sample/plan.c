@@ -5,6 +5,7 @@
 #include "base/infile.h"
 #include "collect/loader.h"
 #include "collect/sample/beat.h"
+#include "collect/sample/plan_hardware.h"
 #include "host/kernel.h"
 #include "symbol/debug_file.h"
 
@@ -17,6 +18,7 @@
 #define MIN_CLOCK_PERIOD_NS 10000    /* the kernel raises a shorter one without saying so */
 /* Stands in for the rate of events that come when they please. */
 #define ASSUMED_RATE 4000
+#define USUAL_BRANCHES_A_SAMPLE 32
 #define PAGES_A_SAMPLE 128
 #define HEAP_PERIOD (128 * 1024)
 #define MOST_HOLDINGS (256 * 1024)
@@ -159,6 +161,8 @@ static void plan_sizes(struct kt_sample_plan *plan, int online_cpus)
         paced_rate += (double)planned->frequency;
         if (planned->role != KT_ROLE_READ)
             rate += planned->frequency ? (double)planned->frequency : ASSUMED_RATE;
+        if (plan->settings.events[i].branches)
+            rate += USUAL_BRANCHES_A_SAMPLE * (double)planned->frequency;
     }
     rate = (rate + (plan->settings.holds ? ASSUMED_RATE : 0)) * online_cpus;
     plan_rows(plan, rate, paced_rate * online_cpus, online_cpus);
@@ -207,9 +211,11 @@ static void plan_row_layout(struct kt_sample_plan *plan)
 
     settings->key_words = (uint32_t)(sizeof(struct kt_row_key) + details) / 8;
     settings->value_words =
-        KT_MAX(KT_VALUE_READS + settings->read_count, settings->holds    ? KT_MEMORY_VALUE_COUNT
-                                                      : options->off_cpu ? KT_WAIT_PART_COUNT
-                                                                         : 0);
+        KT_MAX(KT_VALUE_READS + settings->read_count + settings->by_source * KT_ACCESS_VALUE_COUNT,
+               settings->holds      ? KT_MEMORY_VALUE_COUNT
+               : options->off_cpu   ? KT_WAIT_PART_COUNT
+               : settings->branches ? KT_BRANCH_VALUE_COUNT
+                                    : 0);
     settings->no_wait_stacks = options->no_wait_stacks;
     settings->timed = options->timed;
     settings->off_cpu = options->off_cpu;
@@ -275,6 +281,8 @@ int kt_sample_plan_make(struct kt_sample_plan *plan, const struct kt_sampler_opt
     for (size_t i = 0; i < event_count; i++)
         if (plan_event(plan, i, err))
             return -1;
+    if (kt_plan_hardware(plan, err))
+        return -1;
     plan_memory(plan);
     plan_row_layout(plan);
     plan_sizes(plan, kt_cpu_set_count(&online));

@@ -24,6 +24,7 @@ struct kt_sample_plan {
     struct kt_sampler_options options; /* with the defaults filled in */
     struct kt_planned_event events[KT_MAX_SAMPLED_EVENTS];
     struct kt_sample_settings settings;
+    struct kt_node_map nodes; /* with KT_KEY_NODE */
     uint32_t ring_bytes;
     bool may_raise_tables; /* the caller sets a budget for tables, and so has an option for it */
     uint32_t max_holdings;

@@ -90,6 +90,7 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     arc4random_buf(&settings->seed, sizeof(settings->seed));
     skeleton->rodata_sample->settings = *settings;
     skeleton->rodata->page_shift = (uint32_t)__builtin_ctzl((unsigned long)getpagesize());
+    skeleton->rodata->node_map = plan->nodes;
     if (plan->options.tasks)
         set_filter(&skeleton->rodata->filter, plan->options.tasks);
     skeleton->bss->control.stopped = true;
@@ -133,6 +134,7 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     bpf_program__set_autoload(skeleton->progs.on_scope_switch, settings->read_count > 0);
     bpf_program__set_autoload(skeleton->progs.on_scope_exec, settings->read_count > 0);
     bpf_program__set_autoload(skeleton->progs.on_scope_arrival, settings->read_count > 0);
+    bpf_program__set_autoload(skeleton->progs.flush_groups, settings->read_count > 0);
     bpf_program__set_autoload(skeleton->progs.on_switch, off_cpu && !sampled);
     bpf_program__set_autoload(skeleton->progs.on_waking, plan->options.wakers);
     bpf_program__set_autoload(skeleton->progs.on_sampled_switch, sampled);
@@ -222,6 +224,7 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
     program->threads = skeleton->maps.threads;
     program->wait_bell = skeleton->maps.wait_bell;
     program->flush_waits = skeleton->progs.flush_waits;
+    program->flush_groups = skeleton->progs.flush_groups;
     program->holdings = skeleton->maps.holdings;
     program->review_holdings = skeleton->progs.review_holdings;
     program->on_page_alloc = skeleton->progs.on_page_alloc;

@@ -22,7 +22,7 @@ struct kt_sample_program {
     const struct bpf_map *bell, *holdings, *threads, *wait_bell, *files, *members, *ring, *layouts,
         *foreign_copies;
     const struct bpf_program *on_overflow, *on_tracepoint, *on_syscall, *find_syscall,
-        *walk_blocked, *flush_waits;
+        *walk_blocked, *flush_waits, *flush_groups;
     const struct bpf_program *on_probe, *on_page_alloc, *on_heap_call, *on_heap_return,
         *review_holdings;
     const struct bpf_link *find_blocked;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/lock.h"
+#include "collect/sample/hardware_rows.h"
 #include "collect/sample/memory_rows.h"
 #include "collect/sample/wait_rows.h"
 
@@ -101,6 +102,8 @@ static int add_values(struct kt_tally *tally, uint32_t event, const struct kt_he
 
     if (event == KT_OFF_CPU_EVENT)
         return kt_wait_rows_add(tally, key, values, span_of(tally, key), err);
+    if (event == KT_BRANCH_EVENT)
+        return kt_branch_rows_add(tally, values, span_of(tally, key), err);
     if (event > KT_OFF_CPU_EVENT)
         return kt_memory_rows_add(tally, event, key, values, span_of(tally, key), err);
     amounts[count++] =
@@ -109,6 +112,7 @@ static int add_values(struct kt_tally *tally, uint32_t event, const struct kt_he
         amounts[count++] = (struct kt_value){
             tally->columns[event + i].total,
             kt_scale_apply(&tally->scales[event + i], values[KT_VALUE_TOTAL + i])};
+    count += kt_access_amounts(tally, event, values, amounts + count);
     return kt_tally_add(tally, amounts, count, span_of(tally, key), err);
 }
 
@@ -118,21 +122,34 @@ static double waited_ns(const uint64_t *values)
                     values[KT_WAIT_ON_CPU]);
 }
 
-/* With a context, the values stay with its cgroup. */
-static int add_lost(struct kt_tally *tally, uint32_t event, const struct kt_context *context,
-                    const uint64_t *values, struct kt_error *err)
+/* Adds values that have a marker for a stack. With a context, they stay with its cgroup. */
+static int add_marked(struct kt_tally *tally, const char *marker, uint32_t event,
+                      const struct kt_context *context, const uint64_t *values,
+                      struct kt_error *err)
 {
     if (!memcmp(values, (const uint64_t[KT_VALUE_COUNT]){0}, tally->held.width * sizeof(*values)))
         return 0;
-    if (event != KT_OFF_CPU_EVENT)
-        tally->lost += values[KT_VALUE_SAMPLES];
     tally->namer.stack.count = 0;
     tally->labeller.count = 0;
     if (context)
         kt_labeller_fill_cgroup(&tally->labeller, context);
-    if (kt_namer_push_marker(&tally->namer, "[lost]", err))
+    if (kt_namer_push_marker(&tally->namer, marker, err))
         return -1;
     return add_values(tally, event, &(struct kt_held_key){0}, values, err);
+}
+
+static int add_lost(struct kt_tally *tally, uint32_t event, const struct kt_context *context,
+                    const uint64_t *values, struct kt_error *err)
+{
+    if (event != KT_OFF_CPU_EVENT && event != KT_BRANCH_EVENT)
+        tally->lost += values[KT_VALUE_SAMPLES];
+    return add_marked(tally, "[lost]", event, context, values, err);
+}
+
+int kt_tally_remainder(struct kt_tally *tally, uint32_t leader, const uint64_t *values,
+                       struct kt_error *err)
+{
+    return add_marked(tally, "[after the last sample]", leader, NULL, values, err);
 }
 
 int kt_tally_lost(struct kt_tally *tally, uint32_t event, const uint64_t *values,
@@ -150,7 +167,8 @@ static uint64_t count_of(uint32_t event, const uint64_t *values)
 static int lose(struct kt_tally *tally, uint32_t event, const struct kt_context *context,
                 const uint64_t *values, const char *reason, struct kt_error *err)
 {
-    if (kt_tally_loss(tally, "lost", reason, count_of(event, values), err))
+    if (kt_tally_loss(tally, event == KT_BRANCH_EVENT ? KT_LOST_BRANCHES : "lost", reason,
+                      count_of(event, values), err))
         return -1;
     return add_lost(tally, event, context, values, err);
 }
@@ -204,33 +222,49 @@ static int condense(struct kt_tally *tally, const struct kt_context *context,
     return kt_tally_loss(tally, "condensed", "profile_budget", stack.elided ? count : 0, err);
 }
 
-static int add_resolved(struct kt_tally *tally, const struct kt_resolved *row,
-                        const struct kt_held_key *key, const uint64_t *values, struct kt_error *err)
+/* Gives the namer the row's stack, and the labeller its labels. */
+static int describe(struct kt_tally *tally, const struct kt_resolved *row,
+                    const struct kt_held_key *key, const uint64_t *values, struct kt_error *err)
 {
     struct kt_namer *namer = &tally->namer;
     const uint32_t event = row->context->event;
-    const uint64_t tenant = row->context->tenant;
     const bool traced =
         event >= KT_OFF_CPU_EVENT || tally->plan->events[event].role == KT_ROLE_TRACEPOINT;
+
+    kt_namer_begin_stack(namer);
+    if (kt_labeller_fill(&tally->labeller, row->context, err))
+        return -1;
+    if (event == KT_BRANCH_EVENT)
+        return kt_branch_push(namer, row->context, key, err);
+    kt_access_label(tally, row->context);
+    if (mark_truncation(tally, row, values, err) ||
+        kt_row_push_user(row, namer, key->from_ns, err) ||
+        (row->kernel && kt_namer_push_kernel(namer, row->kernel, row->kernel_leaf, traced, err)))
+        return -1;
+    return condense(tally, row->context, values, err);
+}
+
+static int add_resolved(struct kt_tally *tally, const struct kt_resolved *row,
+                        const struct kt_held_key *key, const uint64_t *values, struct kt_error *err)
+{
+    const struct kt_namer *namer = &tally->namer;
+    const uint32_t event = row->context->event;
+    const uint64_t tenant = row->context->tenant;
     const size_t rows = kt_profile_row_count(namer->profile);
 
     if (!kt_shares_allow(&tally->profile_bytes, tenant, tally->announced->sources.budget->profile))
         return lose(tally, event, row->context, values, "over_share", err);
-    kt_namer_begin_stack(namer);
-    if (mark_truncation(tally, row, values, err) ||
-        kt_row_push_user(row, namer, key->from_ns, err) ||
-        (row->kernel && kt_namer_push_kernel(namer, row->kernel, row->kernel_leaf, traced, err)) ||
-        kt_labeller_fill(&tally->labeller, row->context, err) ||
-        condense(tally, row->context, values, err) || add_values(tally, event, key, values, err))
+    if (describe(tally, row, key, values, err) || add_values(tally, event, key, values, err))
         return -1;
 
     const size_t added = kt_profile_row_count(namer->profile) - rows;
     kt_shares_add(&tally->frame_bytes, tenant, namer->new_bytes);
     kt_shares_add(&tally->profile_bytes, tenant,
                   namer->new_bytes + added * (ROW_BYTES + 4 * namer->stack.count));
-    return namer->nameless ? kt_tally_loss(tally, "unnamed", nameless_reasons[namer->nameless],
-                                           count_of(event, values), err)
-                           : 0;
+    if (!namer->nameless)
+        return 0;
+    return kt_tally_loss(tally, event == KT_BRANCH_EVENT ? "unnamed_branches" : "unnamed",
+                         nameless_reasons[namer->nameless], count_of(event, values), err);
 }
 
 /* A JVM writes its perf map only when it is asked to, which is often at the end. */
@@ -299,8 +333,8 @@ static int add_row(struct kt_tally *tally, const struct kt_held_rows *rows, size
     const uint32_t event = key->row.context & KT_CONTEXT_EVENT_MASK;
     const struct kt_resolved *row = &tally->row;
     /* The next drain has a level of its own, so this one's cannot wait for it. */
-    const bool may_wait = !adding->all && !(event > KT_OFF_CPU_EVENT && values[KT_MEMORY_HELD] &&
-                                            !tally->plan->options.one_profile);
+    const bool may_wait = !adding->all && (tally->plan->options.one_profile ||
+                                           event <= KT_OFF_CPU_EVENT || !values[KT_MEMORY_HELD]);
     bool is_let_go = false;
 
     /* The kernel side has counted these. */
@@ -455,5 +489,8 @@ int kt_tally_begin(struct kt_tally *tally, struct kt_profile *profile, struct kt
     if (tally->plan->options.timed)
         kt_profile_keep_times(profile, tally->began_unix_ns);
     kt_namer_aim(&tally->namer, profile);
-    return add_events(tally, profile, err) ?: kt_memory_rows_begin(tally, err);
+    if ((tally->plan->options.weight_leads && kt_hardware_rows_add_weight(tally, err)) ||
+        add_events(tally, profile, err))
+        return -1;
+    return kt_memory_rows_begin(tally, err) ?: kt_hardware_rows_begin(tally, err);
 }

@@ -22,6 +22,7 @@ struct kt_tally {
     struct kt_labeller labeller;
     struct kt_event_columns columns[KT_MAX_SAMPLED_EVENTS], asleep, runnable;
     struct kt_memory_columns memory[2]; /* of pages, and of the heap */
+    struct kt_event_columns weight, timed, branches[KT_BRANCH_VALUE_COUNT];
     struct kt_scale scales[KT_MAX_SAMPLED_EVENTS];
     struct kt_held_rows held;
     struct kt_held_rows parked; /* their JIT frames wait for a perf map to be written */
@@ -67,9 +68,13 @@ void kt_tally_await(struct kt_tally *tally, const struct kt_row_key *key);
 /* Does so for the parked rows. Call it before each sweep. */
 void kt_tally_keep_parked(struct kt_tally *tally);
 
-/* Keeps, under [lost], the values of an event, of waits or of memory that have no stack. */
+/* Keeps, under [lost], the values of an event, of waits, memory or branches that have no stack. */
 int kt_tally_lost(struct kt_tally *tally, uint32_t event, const uint64_t *values,
                   struct kt_error *err);
+
+/* Keeps, under [after the last sample], what the members of a :S group counted from then on. */
+int kt_tally_remainder(struct kt_tally *tally, uint32_t leader, const uint64_t *values,
+                       struct kt_error *err);
 
 /* Adds values to the profile, under the namer's stack and the labeller's labels. */
 int kt_tally_add(struct kt_tally *tally, const struct kt_value *values, size_t count,

@@ -63,6 +63,7 @@ static struct perf_event_attr attr_for(const struct kt_taps *taps, size_t index,
                                        const struct perf_event_attr *encoding)
 {
     const struct kt_planned_event *planned = &taps->plan->events[index];
+    const struct kt_sampled_event *wanted = &taps->plan->settings.events[index];
     struct perf_event_attr attr = *encoding;
 
     attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
@@ -73,8 +74,16 @@ static struct perf_event_attr attr_for(const struct kt_taps *taps, size_t index,
     attr.sample_type = PERF_SAMPLE_IP;
     if (planned->role != KT_ROLE_OVERFLOW)
         attr.sample_period = attr.precise_ip = 0;
-    if (taps->plan->settings.events[index].data_address)
+    if (wanted->data_address)
         attr.sample_type |= PERF_SAMPLE_ADDR;
+    if (wanted->source)
+        attr.sample_type |= PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT_STRUCT;
+    if (wanted->node)
+        attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_PHYS_ADDR;
+    if (wanted->branches) {
+        attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+        attr.branch_sample_type = PERF_SAMPLE_BRANCH_ANY;
+    }
     /* bpf_get_stack is refused on a precise event unless the kernel takes the call chain early. */
     if (attr.precise_ip)
         attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
@@ -225,6 +234,19 @@ void kt_taps_stop(struct kt_taps *taps)
     for (uint32_t cpu = 0; cpu < taps->plan->settings.cpu_count; cpu++)
         for (size_t i = 0; taps->cpus[cpu].open && i < taps->plan->settings.event_count; i++)
             ioctl(taps->cpus[cpu].taps[i].fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+int kt_taps_flush_groups(const struct kt_taps *taps, struct kt_error *err)
+{
+    for (uint32_t cpu = 0; cpu < taps->plan->settings.cpu_count; cpu++) {
+        LIBBPF_OPTS(bpf_test_run_opts, run, .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
+        /* A CPU that has just gone offline ended its last stay with a switch. */
+        if (taps->cpus[cpu].open &&
+            bpf_prog_test_run_opts(bpf_program__fd(taps->program->flush_groups), &run) &&
+            errno != ENXIO)
+            return kt_bpf_fail(err, errno, "read the members of a :S group");
+    }
+    return 0;
 }
 
 static void report_growth(uint64_t now, uint64_t *reported, uint64_t *gap)

@@ -21,6 +21,9 @@ int kt_taps_open(const struct kt_sample_plan *plan, const struct kt_sample_progr
 void kt_taps_free(struct kt_taps *taps);
 void kt_taps_stop(struct kt_taps *taps);
 
+/* Once they are stopped: adds to each CPU's `owed` what the task on it has counted. Needs :S. */
+int kt_taps_flush_groups(const struct kt_taps *taps, struct kt_error *err);
+
 /* Gives the gaps since the last call, and follows CPUs that have come or gone. */
 int kt_taps_check(struct kt_taps *taps, struct kt_tap_gaps *gaps, struct kt_error *err);
 
