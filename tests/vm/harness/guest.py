@@ -45,7 +45,7 @@ KERNELS = {
     "6.12": Kernel("bookworm", "linux-image-6.12-cloud"),
     "7": Kernel("trixie-backports", "linux-image-cloud", "preempt=full"),
 }
-OPTIONS = {"v1", "hybrid", "tracefs", "cpus", "possible", "coarse", "memory", "clang"}
+OPTIONS = {"v1", "hybrid", "tracefs", "cpus", "possible", "coarse", "memory", "nodes", "intel", "clang"}
 
 
 @dataclass
@@ -59,9 +59,23 @@ class Guest:
     def cgroups(self) -> str:
         return next((kind for kind in ("v1", "hybrid") if kind in self.options), "v2")
 
+    @property
+    def memory_options(self) -> list[str]:
+        """The nodes share the memory equally, and the first has all the CPUs."""
+        mebibytes, nodes = int(self.options.get("memory", "1024")), int(self.options.get("nodes", "0"))
+        words = ["-m", str(mebibytes)]
+        for node in range(nodes):
+            cpus = "" if node else f",cpus=0-{self.cpus - 1}"
+            words += ["-object", f"memory-backend-ram,id=node{node},size={mebibytes // nodes}M"]
+            words += ["-numa", f"node,nodeid={node},memdev=node{node}{cpus}"]
+        return words
+
+    @property
+    def cpus(self) -> int:
+        return int(self.options.get("cpus", self.architecture.cpus))
+
     def qemu(self, kernel: Path, initramfs: Path) -> list[str]:
         arch = self.architecture
-        smp = self.options.get("cpus", str(arch.cpus))
         # Words of the form NAME=VALUE that the kernel does not know become init's environment.
         boot = (
             f"console={arch.console} quiet loglevel=3 panic=-1 oops=panic mitigations=off "
@@ -81,8 +95,9 @@ class Guest:
             f"qemu-system-{arch.machine}",
             *arch.qemu_options.split(),
             *"-accel tcg,thread=single -nic none -nodefaults -display none".split(),
-            *("-serial", "stdio", "-no-reboot", "-smp", smp),
-            *("-m", self.options.get("memory", "1024")),
+            *("-serial", "stdio", "-no-reboot", "-smp", str(self.cpus)),
+            *self.memory_options,
+            *(["-global", "max-x86_64-cpu.vendor=GenuineIntel"] if "intel" in self.options else []),
             *("-kernel", str(kernel), "-initrd", str(initramfs), "-append", boot),
         ]
 
