@@ -8,7 +8,7 @@
 #include "perf.h"
 #include "sample/state.h"
 
-static __always_inline const struct perf_sample_data *pmu_record_of(void *ctx)
+static __always_inline struct perf_sample_data *pmu_record_of(void *ctx)
 {
     return BPF_CORE_READ((struct bpf_perf_event_data_kern *)ctx, data);
 }
@@ -16,14 +16,14 @@ static __always_inline const struct perf_sample_data *pmu_record_of(void *ctx)
 /* The address of the data, or 0. */
 static __always_inline __u64 pmu_address(void *ctx)
 {
-    const struct perf_sample_data *record = pmu_record_of(ctx);
+    struct perf_sample_data *record = pmu_record_of(ctx);
 
     return BPF_CORE_READ(record, sample_flags) & KT_FIELD_ADDRESS ? BPF_CORE_READ(record, addr) : 0;
 }
 
 static __always_inline struct kt_access pmu_access(void *ctx)
 {
-    const struct perf_sample_data *record = pmu_record_of(ctx);
+    struct perf_sample_data *record = pmu_record_of(ctx);
     const __u64 filled = BPF_CORE_READ(record, sample_flags);
 
     return (struct kt_access){

@@ -114,8 +114,11 @@ int kt_event_list_add_accesses(struct kt_event_list *list, struct kt_event_catal
 
     if (kt_pmus_load(&catalog->pmus, catalog->sysfs, err))
         return -1;
-    if (!add_any(&(struct search){list, catalog, least_cycles}, err))
-        return 0;
-    kt_event_list_truncate(list, count);
-    return -1;
+    if (add_any(&(struct search){list, catalog, least_cycles}, err)) {
+        kt_event_list_truncate(list, count);
+        return -1;
+    }
+    for (size_t i = count; i < list->events.count; i++)
+        list->events.items[i].for_accesses = true;
+    return 0;
 }

@@ -34,6 +34,7 @@ struct kt_event {
     bool is_probe;     /* a uprobe or kprobe, which takes a BPF program of that type */
     char *probed_path; /* what attr.uprobe_path points to, or NULL */
     bool wants_data_address;
+    bool for_accesses;      /* kt_event_list_add_accesses chose it */
     bool is_ibs_op;         /* AMD's sampling of single operations, which needs no :p */
     bool highest_precision; /* :P: kt_event_open lowers precise_ip until the PMU takes it */
     bool rate_yields;       /* gprofng's "auto": a rate given for the whole run replaces its own */

@@ -93,6 +93,16 @@ needs_perf() {
     near "$(rows '.function == "near_loads"' .total out.pb.gz --value faults)" 200 5
 }
 
+@test "latencies and branches in one run each come from their own event" {
+    needs_bpf
+    pretend zen4
+    scripted accesses --mem-latency --branches
+    is "$(rows '.function == "far_loads"' '.total, .latency' out.pb.gz)" '30000 300'
+    pretend icelake
+    scripted branches --mem-latency --branches
+    is "$(rows true .taken out.pb.gz --branches -n 1)" 400
+}
+
 @test "samples with no latency and no records are said to have none" {
     needs_bpf
     pretend icelake

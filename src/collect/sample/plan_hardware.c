@@ -10,14 +10,24 @@
 
 KT_DEFINE_CLEANUP(struct btf, btf__free)
 
+/* Beside the events that were chosen for accesses, another precise one would weigh them twice. */
+static bool is_bystander(const struct kt_sample_plan *plan, const struct kt_event *event)
+{
+    KT_VEC_EACH (other, &plan->options.events->events)
+        if (other->for_accesses)
+            return !event->for_accesses && kt_event_has_source(event);
+    return false;
+}
+
 static int plan_sources(struct kt_sample_plan *plan, struct kt_error *err)
 {
     struct kt_sample_settings *settings = &plan->settings;
 
     for (size_t i = 0; i < settings->event_count; i++) {
         const struct kt_planned_event *planned = &plan->events[i];
-        settings->events[i].source =
-            planned->role == KT_ROLE_OVERFLOW && kt_event_has_source(planned->event);
+        settings->events[i].source = planned->role == KT_ROLE_OVERFLOW &&
+                                     kt_event_has_source(planned->event) &&
+                                     !is_bystander(plan, planned->event);
         settings->by_source |= settings->events[i].source;
     }
     if (!settings->by_source)
@@ -66,7 +76,8 @@ static int plan_nodes(struct kt_sample_plan *plan, struct kt_error *err)
 
     for (size_t i = 0; i < settings->event_count; i++) {
         const struct kt_event *event = plan->events[i].event;
-        if (plan->events[i].role != KT_ROLE_OVERFLOW || !kt_event_has_address(event))
+        if (plan->events[i].role != KT_ROLE_OVERFLOW || !kt_event_has_address(event) ||
+            is_bystander(plan, event))
             continue;
         settings->by_node = settings->events[i].node = true;
         if (!event->is_ibs_op)
@@ -93,7 +104,7 @@ static int plan_branches(struct kt_sample_plan *plan, struct kt_error *err)
         const struct kt_event *event = plan->events[i].event;
         settings->events[i].branches = plan->events[i].role == KT_ROLE_OVERFLOW &&
                                        kt_event_attr_is_hardware(&event->instances.items[0].attr) &&
-                                       !event->is_ibs_op;
+                                       !event->is_ibs_op && !event->for_accesses;
         settings->branches |= settings->events[i].branches;
     }
     return settings->branches ? 0
