@@ -32,8 +32,8 @@ static __always_inline __u64 samples_in(__s64 *left, __u64 bytes, __u32 period)
     return samples;
 }
 
-/* The last step of a sample of memory, whose key is now whole. */
-static __noinline void holding_begin(struct scratch *scratch)
+/* The last step of a sample of memory, whose key is now whole. False if the map is full. */
+static __noinline bool holding_begin(struct scratch *scratch)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     const bool is_page = scratch->context.event == KT_PAGES_EVENT;
@@ -50,8 +50,10 @@ static __noinline void holding_begin(struct scratch *scratch)
     if (row_add(scratch, is_page ? KT_PAGES_EVENT : KT_HEAP_EVENT) ||
         scratch->key.user == KT_OVER_SHARE)
         holding.key = scratch->key;
-    if (bpf_map_update_elem(&holdings, &number, &holding, BPF_ANY))
-        __sync_fetch_and_add(&control.drops[KT_DROP_UNTRACKED_BYTES], holding.bytes);
+    if (!bpf_map_update_elem(&holdings, &number, &holding, BPF_ANY))
+        return true;
+    __sync_fetch_and_add(&control.drops[KT_DROP_UNTRACKED_BYTES], holding.bytes);
+    return false;
 }
 
 /* Adds a holding to one of its row's values. The caller is inside the gate. */

@@ -2,8 +2,9 @@
  * The programs of --memory: pages are sampled as the kernel hands them out, and forgotten as it
  * takes them back.
  *
- * Only one page in each run of CANDIDATE_RUN can be sampled, chosen by its own number, so most
- * frees need no lookup. A huge page is sampled by its small ones, so splitting it changes nothing.
+ * Both programs run for every page of the machine, so each decides in a few instructions that a
+ * page is of no interest. A huge page is sampled by its small ones, so splitting it changes
+ * nothing.
  *
  * When the kernel moves a page, it frees the old one and tells nobody of the new. The holding is
  * then known by what the contents are instead: an index in a file or in anonymous memory.
@@ -13,9 +14,12 @@
 
 #include "folio.h"
 #include "sample/begin.h"
+#include "sample/page_marks.h"
 
-#define CANDIDATE_RUN 8
+#define LEAST_GAP 32
 #define LARGEST_ORDER 13
+/* Has the compiler lay out the usual path with no jump that is taken. */
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 /* A program can be skipped, so a note that a thread moves pages is not believed for ever. */
 #define LONGEST_MOVE_NS 2000000000ULL
 
@@ -27,9 +31,34 @@ struct {
     __type(value, __u64);
 } movers SEC(".maps");
 
+struct page_cpu {
+    __u64 gap;     /* single pages that may still pass before one is looked at */
+    __u64 pointer; /* see as_number */
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct page_cpu);
+} page_cpus SEC(".maps");
+
+static __always_inline struct page_cpu *this_page_cpu(void)
+{
+    const __u32 zero = 0;
+
+    return bpf_map_lookup_elem(&page_cpus, &zero);
+}
+
 static __always_inline __u64 page_number(__u64 address)
 {
-    return address / bpf_core_type_size(struct page);
+    const __u64 size = bpf_core_type_size(struct page);
+
+    /* The JIT would divide even by 64. The verifier drops the branch that is not taken. */
+    if (size == 64)
+        return address >> 6;
+    barrier_var(address);
+    return address / size;
 }
 
 static __always_inline struct folio *page_at(__u64 number)
@@ -37,28 +66,15 @@ static __always_inline struct folio *page_at(__u64 number)
     return (struct folio *)(number * bpf_core_type_size(struct page));
 }
 
-static __always_inline __u64 candidate_in(__u64 run)
+static __always_inline __u64 pages_in(__u32 order)
 {
-    return run * CANDIDATE_RUN + (walk_mix(settings.seed, run) >> 32) % CANDIDATE_RUN;
+    return 1ULL << (order < LARGEST_ORDER ? order : LARGEST_ORDER);
 }
 
-/* A block of 2^order pages, with the first and the number of the runs that it reaches into. */
-struct block {
-    __u64 first, count;
-    __u64 first_run, runs;
-};
-
-/* False if the block is a single page that is no candidate, as most are. */
-static __always_inline bool block_of(struct block *block, __u64 address, __u64 order)
-{
-    block->first = page_number(address);
-    block->count = 1ULL << (order < LARGEST_ORDER ? order : LARGEST_ORDER);
-    block->first_run = block->first / CANDIDATE_RUN;
-    block->runs = (block->first + block->count - 1) / CANDIDATE_RUN - block->first_run + 1;
-    return order || candidate_in(block->first_run) == block->first;
-}
-
-/* Compaction and NUMA balancing move pages; so does khugepaged, into huge ones. */
+/*
+ * Compaction and NUMA balancing move pages; so does khugepaged, into huge ones. What it frees while
+ * it reclaims memory is really gone.
+ */
 static __always_inline bool is_moving_pages(struct task_struct *task)
 {
     const __u32 tid = task->pid;
@@ -68,7 +84,7 @@ static __always_inline bool is_moving_pages(struct task_struct *task)
 
     __builtin_memcpy(&name, task->comm, sizeof(name));
     return (since && bpf_ktime_get_ns() - *since < LONGEST_MOVE_NS) ||
-           (task->flags & PF_KTHREAD && name == khugepaged);
+           ((task->flags & (PF_KTHREAD | PF_MEMALLOC)) == PF_KTHREAD && name == khugepaged);
 }
 
 SEC("raw_tp/mm_migrate_pages_start")
@@ -91,68 +107,78 @@ int on_move_end(void *ctx)
 }
 
 /* Forgets a holding whose page was freed unnoticed, as when the kernel skipped the program. */
-static long forget_stale(__u32 index, struct block *block)
+static long forget_stale(__u32 step, struct page_range *range)
 {
-    const __u64 number = candidate_in(block->first_run + index);
+    __u64 number;
 
-    if (number - block->first < block->count && bpf_map_lookup_elem(&holdings, &number))
-        bpf_map_delete_elem(&holdings, &number);
-    return 0;
+    if (range_step(range, &number))
+        page_forget(number);
+    return range->next >= range->end;
 }
 
 /*
- * A large block completes many periods, but has one stack. Its samples are spread evenly over it,
- * and pages_begin makes a holding of each.
+ * How many pages a single one stands for, which for most is 0. Asking whether a task is measured
+ * costs more than all the rest, so only one page in about 48 gets that far. The gaps are random, so
+ * that no pattern is always met at one point.
  */
+static __always_inline __u64 single_page_weight(void)
+{
+    struct page_cpu *cpu = this_page_cpu();
+
+    if (RARELY(!cpu) || !RARELY(cpu->gap-- == 0))
+        return 0;
+    cpu->gap = LEAST_GAP + bpf_get_prandom_u32() % LEAST_GAP;
+    return cpu->gap + 1;
+}
+
+/* A large block completes many periods, but has one stack. pages_begin makes a holding of each. */
 SEC("raw_tp/mm_page_alloc")
 int BPF_PROG(on_page_alloc, __u64 address, __u32 order, __u32 flags)
 {
-    struct block block;
+    const __u64 first = page_number(address);
 
-    if (!address || !block_of(&block, address, order))
+    if (RARELY(!address))
         return 0;
-    bpf_loop(block.runs, forget_stale, &block, 0);
+    if (RARELY(order || is_marked(first)))
+        bpf_loop(pages_in(order), forget_stale,
+                 &(struct page_range){first, first + pages_in(order)}, 0);
+    if (RARELY(!(flags & GFP_MOVABLE)))
+        return 0;
+
+    const __u64 bytes = (RARELY(order) ? pages_in(order) : single_page_weight()) << page_shift;
+    if (!RARELY(bytes))
+        return 0;
 
     struct task_struct *task = bpf_get_current_task_btf();
     struct kt_sample_cpu *cpu = this_cpu();
-    if (!cpu || !(flags & GFP_MOVABLE) || task->flags & PF_MEMALLOC || !is_measured(task))
+    if (!cpu || task->flags & PF_MEMALLOC || !is_measured(task))
         return 0;
 
-    /* The runs at a block's ends may have their candidates outside it. */
-    const __u64 first = block.first_run + (candidate_in(block.first_run) < block.first);
-    const __u64 last_run = block.first_run + block.runs - 1;
-    const __u64 end = last_run + (candidate_in(last_run) < block.first + block.count);
-    if (end <= first)
-        return 0;
-
-    const __u64 bytes = (end - first) * CANDIDATE_RUN << page_shift;
     const __u64 samples =
         bytes / settings.page_period +
         samples_in(&cpu->page_bytes_left, bytes % settings.page_period, settings.page_period);
     if (!samples || is_moving_pages(task))
         return 0;
 
-    const __u64 step = (end - first) / samples ?: 1;
     const struct occasion occasion = {.event = KT_PAGES_EVENT,
                                       .pc = ~0ULL,
-                                      .holding = {.number = first + bpf_get_prandom_u32() % step,
-                                                  .first_page = block.first,
+                                      .holding = {.first_page = first,
                                                   .count = samples,
-                                                  .step = step,
+                                                  .step = pages_in(order) / samples ?: 1,
                                                   .huge = order >= page_shift - 3}};
     sample_begin(ctx, task, cpu, &wait_stages, &occasion, settings.page_period);
     return 0;
 }
 
+/* The block is cut into a part for each sample, which lies anywhere in its part. */
 static long begin_page(__u32 index, struct scratch **pointer)
 {
-    struct scratch *scratch = *pointer;
-    const __u64 run = scratch->holding.number;
+    struct new_holding *holding = &(*pointer)->holding;
 
-    scratch->holding.number = candidate_in(run);
-    scratch->holding.place = scratch->holding.number - scratch->holding.first_page;
-    holding_begin(scratch);
-    scratch->holding.number = run + scratch->holding.step;
+    holding->place = index * holding->step + bpf_get_prandom_u32() % holding->step;
+    holding->number = holding->first_page + holding->place;
+    if (holding_begin(*pointer))
+        page_mark(holding->number);
     return 0;
 }
 
@@ -176,9 +202,8 @@ static __always_inline bool owner_has_ended(const struct kt_holding *holding, bo
 }
 
 struct freeing {
-    struct block block;
-    __u64 mapping,
-        index;       /* of the block's first page; the mapping is gone unless it is anonymous */
+    struct page_range range;
+    __u64 address;   /* of the block's first struct page */
     __u64 slot_mark; /* an address that no other running program has */
 };
 
@@ -203,9 +228,10 @@ static __noinline void page_keep_last(const struct kt_holding *holding, void *ma
     scratch_release(cpu, mark);
 }
 
+/* Neighbouring contents have neighbouring numbers, as pages do. */
 static __always_inline __u64 moved_number(__u64 mapping, __u64 index)
 {
-    return walk_mix(walk_mix(settings.seed, mapping), index);
+    return walk_mix(settings.seed, mapping) + index;
 }
 
 static __always_inline void page_move(const struct kt_holding *holding, __u64 mapping, __u64 index)
@@ -219,62 +245,84 @@ static __always_inline void page_move(const struct kt_holding *holding, __u64 ma
     }
 
     const __u64 number = moved_number(moved.mapping, moved.index);
-    if (!moved.mapping || bpf_map_update_elem(&holdings, &number, &moved, BPF_NOEXIST))
+    if (!moved.mapping || bpf_map_update_elem(&holdings, &number, &moved, BPF_NOEXIST)) {
         __sync_fetch_and_add(&control.drops[KT_DROP_UNTRACKED_BYTES], moved.bytes);
-    else if (moved.mapping & MAPPING_ANONYMOUS)
+        return;
+    }
+    page_mark(number);
+    if (moved.mapping & MAPPING_ANONYMOUS)
         __sync_fetch_and_add(&control.moved_pages, 1);
 }
 
-static long free_candidate(__u32 run, struct freeing *freeing)
+static long free_page(__u32 step, struct freeing *freeing)
 {
-    const __u64 number = candidate_in(freeing->block.first_run + run);
-    const __u64 place = number - freeing->block.first;
-    const struct kt_holding *holding =
-        place < freeing->block.count ? bpf_map_lookup_elem(&holdings, &number) : NULL;
+    __u64 number;
+    const struct kt_holding *holding = range_step(&freeing->range, &number);
 
-    if (!holding)
-        return 0;
-
-    struct folio *folio = page_at(freeing->block.first);
-    const __u64 mapping = (__u64)BPF_CORE_READ(folio, mapping);
-    if (is_moving_pages(bpf_get_current_task_btf()))
-        page_move(holding, mapping, BPF_CORE_READ(folio, index) + place);
-    else if (mapping & MAPPING_ANONYMOUS)
-        page_keep_last(holding, (void *)freeing->slot_mark);
-    bpf_map_delete_elem(&holdings, &number);
-    return 0;
-}
-
-static long free_moved(__u32 place, struct freeing *freeing)
-{
-    const __u64 number = moved_number(freeing->mapping, freeing->index + place);
-    const struct kt_holding *holding = bpf_map_lookup_elem(&holdings, &number);
-
-    if (!holding || is_moving_pages(bpf_get_current_task_btf()))
-        return 0;
-    page_keep_last(holding, (void *)freeing->slot_mark);
-    if (!bpf_map_delete_elem(&holdings, &number))
-        __sync_fetch_and_add(&control.moved_pages, -1);
-    return 0;
-}
-
-SEC("raw_tp/mm_page_free")
-int BPF_PROG(on_page_free, __u64 address, __u32 order)
-{
-    struct freeing freeing;
-    const bool has_candidates = block_of(&freeing.block, address, order);
-
-    if (!has_candidates && !control.moved_pages)
-        return 0;
-    freeing.slot_mark = scope_address_of(ctx);
-    if (control.moved_pages) {
-        freeing.mapping = (__u64)BPF_CORE_READ((struct folio *)address, mapping);
-        freeing.index = BPF_CORE_READ((struct folio *)address, index);
-        if (freeing.mapping & MAPPING_ANONYMOUS)
-            bpf_loop(freeing.block.count, free_moved, &freeing, 0);
+    if (holding) {
+        const struct folio *folio = (struct folio *)freeing->address;
+        const __u64 mapping = (__u64)BPF_CORE_READ(folio, mapping);
+        const __u64 place = number - page_number(freeing->address);
+        if (is_moving_pages(bpf_get_current_task_btf()))
+            page_move(holding, mapping, BPF_CORE_READ(folio, index) + place);
+        else if (mapping & MAPPING_ANONYMOUS)
+            page_keep_last(holding, (void *)freeing->slot_mark);
+        page_forget(number);
     }
-    if (has_candidates)
-        bpf_loop(freeing.block.runs, free_candidate, &freeing, 0);
+    return freeing->range.next >= freeing->range.end;
+}
+
+/* A page that is moved once more keeps its holding, since its contents are the same. */
+static long free_moved(__u32 step, struct freeing *freeing)
+{
+    __u64 number;
+    const struct kt_holding *holding = range_step(&freeing->range, &number);
+
+    if (holding && !is_moving_pages(bpf_get_current_task_btf())) {
+        page_keep_last(holding, (void *)freeing->slot_mark);
+        if (page_forget(number))
+            __sync_fetch_and_add(&control.moved_pages, -1);
+    }
+    return freeing->range.next >= freeing->range.end;
+}
+
+static __always_inline void free_block(void *ctx, __u64 address, __u64 first, __u32 order,
+                                       long (*step)(__u32, struct freeing *))
+{
+    if (!RARELY(order || is_marked(first)))
+        return;
+
+    struct freeing freeing = {{first, first + pages_in(order)}, address, scope_address_of(ctx)};
+    bpf_loop(pages_in(order), step, &freeing, 0);
+}
+
+/*
+ * The verifier allows no arithmetic on a pointer until it has been through a map. scope_address_of
+ * would cost a call. Only on_page_free uses this, and a CPU never runs that twice at once.
+ */
+static __always_inline __u64 as_number(volatile struct page_cpu *cpu, const void *pointer)
+{
+    cpu->pointer = (__u64)pointer;
+    return cpu->pointer;
+}
+
+/* With BTF it reads the page with plain loads. Only an anonymous page still has its mapping here.
+ */
+SEC("tp_btf/mm_page_free")
+int BPF_PROG(on_page_free, struct folio *folio, __u32 order)
+{
+    struct page_cpu *cpu = this_page_cpu();
+
+    if (RARELY(!cpu))
+        return 0;
+
+    const __u64 address = as_number(cpu, folio);
+    if (control.moved_pages) {
+        const __u64 mapping = as_number(cpu, folio->mapping);
+        if (mapping & MAPPING_ANONYMOUS)
+            free_block(ctx, address, moved_number(mapping, folio->index), order, free_moved);
+    }
+    free_block(ctx, address, page_number(address), order, free_page);
     return 0;
 }
 
@@ -332,10 +380,11 @@ static long review_holding(void *map, const __u64 *number, struct kt_holding *ho
 
     if (!scratch)
         return 1;
-    if (holding->kind != KT_HOLDING_HEAP && !page_is_held(*number, holding)) {
+    if (settings.page_period && holding->kind != KT_HOLDING_HEAP &&
+        !page_is_held(*number, holding)) {
         const bool is_counted =
             holding->kind == KT_HOLDING_MOVED && holding->mapping & MAPPING_ANONYMOUS;
-        if (!bpf_map_delete_elem(map, number) && is_counted)
+        if (page_forget(*number) && is_counted)
             __sync_fetch_and_add(&control.moved_pages, -1);
     } else if (*charges) {
         enter_gate(scratch);
