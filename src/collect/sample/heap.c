@@ -54,8 +54,6 @@ static const struct {
     {"_ZdaPvmSt11align_val_t", KT_HEAP_FREE},
 };
 
-KT_DEFINE_CLEANUP(FILE, fclose)
-
 /* One process, while its files are gone through. */
 struct search {
     struct kt_heap_probes *probes;
@@ -132,7 +130,7 @@ static int probe_mapped(const struct search *search)
     size_t size = 0;
 
     snprintf(path, sizeof(path), "/proc/%d/maps", search->pid);
-    KT_CLEANUP(fclosep) FILE *maps = fopen(path, "re");
+    KT_AUTO_FCLOSE FILE *maps = fopen(path, "re");
     while (maps && getline(&line, &size, maps) > 0) {
         const unsigned long start = strtoul(line, &rest, 16), end = strtoul(rest + 1, &rest, 16);
         snprintf(path, sizeof(path), "/proc/%d/map_files/%lx-%lx", search->pid, start, end);
@@ -172,7 +170,7 @@ static int probe_linked(const struct search *search, const char *program)
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
 
-    KT_CLEANUP(fclosep) FILE *output = fdopen(ends[0], "r");
+    KT_AUTO_FCLOSE FILE *output = fdopen(ends[0], "r");
     if (failure)
         return kt_fail_errno(search->err, failure, "cannot run ldd");
 

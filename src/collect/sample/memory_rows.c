@@ -38,11 +38,26 @@ static int add_amount(struct kt_tally *tally, struct kt_event_columns columns,
     return values[which] ? kt_tally_add(tally, amounts, KT_COUNT_OF(amounts), when, err) : 0;
 }
 
+/*
+ * Every page comes from the kernel's allocator, which would be the one function with any memory of
+ * its own. So a stack ends at the program's code, unless it has none.
+ */
+static void drop_kernel_frames(struct kt_namer *namer)
+{
+    size_t depth = namer->stack.count;
+
+    while (depth &&
+           kt_profile_frame(namer->profile, namer->stack.items[depth - 1])->kind == KT_FRAME_KERNEL)
+        depth--;
+    if (depth)
+        namer->stack.count = depth;
+}
+
 int kt_memory_rows_add(struct kt_tally *tally, uint32_t event, const struct kt_held_key *key,
                        const uint64_t *values, struct kt_span when, struct kt_error *err)
 {
     const struct kt_memory_columns *columns = &tally->memory[event - KT_PAGES_EVENT];
-    const struct kt_namer *namer = &tally->namer;
+    struct kt_namer *namer = &tally->namer;
     const struct kt_span timeless = {0};
 
     if (event == KT_PAGES_EVENT && key->row.context) {
@@ -52,6 +67,7 @@ int kt_memory_rows_add(struct kt_tally *tally, uint32_t event, const struct kt_h
                         is_cache            ? "cache"
                         : key->details.huge ? "huge"
                                             : "anon");
+        drop_kernel_frames(namer);
     }
     return add_amount(tally, columns->gained, values, KT_MEMORY_GAINED, when, err) ||
                    add_amount(tally, columns->held, values, KT_MEMORY_HELD, timeless, err) ||
