@@ -34,21 +34,26 @@ is_about() {
     is_about "$(mib '^anon;.*;main;mixed;leak;')" 203 10
     holds "$(mib .) - $(mib ';leak;') < 10"
     is_about "$(mib ';churn;' touched)" 2000 10
+    # The program's own code is at the top, and not the kernel's allocator.
+    holds "$(mib ';leak;.*_\[k\]') == 0"
 }
 
 @test "--memory follows madvise, copy-on-write and split huge pages, and tells kinds apart" {
-    ktally record --memory -o out.pb.gz -- "$HOARD" map 160 fork 160 huge 160 trim 80 2>summary
+    ktally record --memory -o out.pb.gz -- "$HOARD" map 160 fork 160 huge 160 split drop 79 2>summary
     cat summary
     is_about "$(mib '^anon;.*;main;map;')" 160 10
     is_about "$(mib '^anon;.*;copy_on_write;')" 160 10
     is_about "$(mib ';main;huge;' touched)" 160 10
-    # Half of each was given back, but the kernel splits a huge page only when it needs the memory.
-    holds "$(mib ';main;huge;') >= 55"
+    is_about "$(mib ';main;huge;')" 81 10
     grep -q '\[never\]' /sys/kernel/mm/transparent_hugepage/enabled || holds "$(mib '^huge;' touched) > 0"
 
     ktally record --memory -o out.pb.gz -- "$HOARD" map 320 trim 160 cache 160 2>summary
     is_about "$(mib '^anon;.*;main;map;')" 160 20
     is_about "$(mib '^cache;.*;main;cache;')" 160 10
+
+    # Half of each huge page goes back. Which half a sample lies in is left to chance.
+    ktally record --memory -o out.pb.gz -- "$HOARD" huge 640 split trim 320 2>summary
+    is_about "$(mib ';main;huge;')" 320 15
 
     # Pages that are evicted are no longer held. A folder in memory has none that can be.
     ktally record --memory -o out.pb.gz -- sh -c "rm cached; $HOARD cache 80; sync cached; dd if=cached iflag=nocache count=0"

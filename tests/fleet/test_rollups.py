@@ -1,9 +1,11 @@
 """ClickHouse's roll-ups and TTLs, which agents look after."""
 
 import random
+import re
+import subprocess
 import time
 
-from agents import FIXTURE, FleetCase, billed, folded, ktally
+from agents import BUILD, FIXTURE, FleetCase, billed, folded, ktally
 from intervals import POD, add_interval
 from servers import CHDB, PASSWORD, ClickHouse, eventually, start_cluster
 
@@ -114,6 +116,20 @@ class Single(RollupCase):
             self.assertEqual(folded("--clickhouse", self.server.url, "--value", "resident", "--by", "memory", *words),
                              {"anon;main;kept": kept, "anon;main;freed": 1000})
         self.check([self.folder / "a", self.folder / "b"], "-o - --value resident", "-o - --value samples")
+
+    def test_a_real_agents_level_does_not_grow_with_the_period(self):
+        agent = self.agent("--memory", "--clickhouse", self.server.url, "--batch", 1, "--interval", "250ms")
+        hoard = self.cgroup.start("app", BUILD / "workloads/hoard", "map", 100, "churn", 100, "pause",
+                                  stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        hoard.stdout.readline()
+        agent.settle()
+        since = int(time.time()) + 1
+        eventually(lambda: time.time() > since, "the period begins")
+        agent.until("ktally_sink_sent_intervals_total", agent.total("ktally_intervals_total") + 3)
+        agent.kill()
+        stacks = folded("--clickhouse", self.server.url, "--value", "resident", "--by", "memory", "--since", moment(since))
+        self.assertAlmostEqual(sum(n for stack, n in stacks.items() if re.match("anon;.*;main;map;", stack)) / 2**20, 100, delta=15)
+        self.assertLess(sum(n for stack, n in stacks.items() if ";churn;" in stack) / 2**20, 2)
 
     def test_profiles_and_bills_expire_apart(self):
         now = int(time.time())

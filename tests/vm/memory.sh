@@ -1,56 +1,13 @@
 # shellcheck shell=bash
 # guests: x86-6.12 arm64-6.1
-# files: tests/cli/stacks.bash
+# files: tests/cli/stacks.bash tests/vm/memory.bash
 # timeout: 420
 # --memory beside the memory controller, while the kernel moves pages, and when it kills.
 
-# shellcheck source=tests/cli/stacks.bash
-source "$ROOT/tests/cli/stacks.bash"
+# shellcheck source=tests/vm/memory.bash
+source "$ROOT/tests/vm/memory.bash"
 
 HOARD=$WORKLOADS/hoard
-
-mib() {
-    awk "BEGIN { print $(weight out.folded "$1") / 2 ^ 20 }"
-}
-
-has_paused() {
-    [ "$(wc -l <said)" -ge "$1" ]
-}
-
-# start_hoard STEP...: in a cgroup with the memory controller, up to its first pause.
-start_hoard() {
-    make_cgroup
-    echo +memory >"$CGROUP_DIR/../cgroup.subtree_control"
-    mkfifo steps
-    exec 9<>steps
-    : >said
-    background in_cgroup "$CGROUP_DIR" sh -c 'exec "$@" <steps >said' - "$HOARD" "$@"
-    HOARDER=$PID
-    eventually has_paused 1
-}
-
-# go_on N: lets it run to its Nth pause.
-go_on() {
-    echo >&9
-    until has_paused "$1"; do sleep 0.2; done
-}
-
-start_record() {
-    background ktally record --memory -G "$CGROUP" -o out.folded -- sh -c 'touch begun; exec sleep 999'
-    until [ -e begun ]; do
-        kill -0 "$PID"
-        sleep 0.2
-    done
-}
-
-stop() {
-    kill -INT "$PID"
-    wait "$PID"
-}
-
-vmstat() {
-    awk -v name="$1" '$1 == name { print $2 }' /proc/vmstat
-}
 
 test_the_graph_is_as_wide_as_the_cgroup() {
     start_hoard map 80 pause leak 160 pause
@@ -83,6 +40,24 @@ test_moved_pages_keep_their_stack_until_they_are_given_back() {
     go_on 3
     stop
     holds "$(mib ';main;map;') < 2"
+}
+
+is_gathered() {
+    holds "$(awk '$1 == "AnonHugePages:" { print $2 / 1024 }' "/proc/$HOARDER/smaps_rollup") >= $1" 2>/dev/null
+}
+
+# Losing the gathered pages would give 0, and missing either way of freeing them 60 or more.
+test_pages_that_khugepaged_gathers_keep_their_stack_until_they_are_given_back() {
+    local settings=/sys/kernel/mm/transparent_hugepage/khugepaged
+    start_hoard pause map 100 gather pause drop 30 split drop 60 pause
+    start_record
+    go_on 2
+    echo 10 >$settings/scan_sleep_millisecs
+    patiently is_gathered 100
+    echo 10000 >$settings/scan_sleep_millisecs
+    go_on 3
+    stop
+    near "$(mib ';main;map;')" 40 15
 }
 
 has_last_profile() {

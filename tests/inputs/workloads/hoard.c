@@ -7,8 +7,14 @@
  *   kin MIB       keeps that much from each of calloc, realloc and posix_memalign
  *   map MIB       keeps anonymous pages; `huge` asks for huge ones
  *   trim MIB      gives back that much of those, in pieces of 256 KiB spread over them all
+ *   drop MIB      gives back the first so much of those
+ *   split         has the kernel split those that are huge
+ *   gather        lets khugepaged gather those into huge ones
+ *   evict MIB     has the kernel write the first so much of those to swap
+ *   reread MIB    reads the first so much of those
  *   fork MIB      a child writes to that much of those, and ends with its parent
  *   cache MIB     writes the file "cached"
+ *   laps MIB      for each line of input: faults that much in, 4 MiB at a time, and prints a line
  *   call COUNT    calls called() that often
  *   pause         prints a line, and waits for one
  */
@@ -117,6 +123,43 @@ static void trim(long mib)
         madvise(pages + at, PIECE, MADV_DONTNEED);
 }
 
+static void advise(long offset, long bytes, int advice)
+{
+    if (madvise(pages + offset, bytes, advice))
+        err(1, "madvise");
+}
+
+static void drop(long mib)
+{
+    advise(0, mib * MIB, MADV_DONTNEED);
+}
+
+/* Advice about a part of a huge page splits it. */
+static void split(long unused)
+{
+    (void)unused;
+    for (long at = 0; at < page_bytes; at += HUGE_PAGE)
+        advise(at, 4096, MADV_COLD);
+}
+
+static void gather(long unused)
+{
+    (void)unused;
+    advise(0, page_bytes, MADV_HUGEPAGE);
+}
+
+static void evict(long mib)
+{
+    advise(0, mib * MIB, MADV_PAGEOUT);
+}
+
+FRAME(void reread(long mib))
+{
+    for (long at = 0; at < mib * MIB; at += 4096)
+        if (((volatile char *)pages)[at] != 1)
+            abort();
+}
+
 FRAME(void copy_on_write(long mib))
 {
     filled(pages, mib * MIB);
@@ -169,15 +212,42 @@ static void pause_for_line(long unused)
         exit(0);
 }
 
+FRAME(void laps(long mib))
+{
+    volatile char *block = fresh_pages(4 * MIB / 4096);
+
+    for (;;) {
+        pause_for_line(0);
+        for (long i = 0; i < mib / 4; i++) {
+            for (long at = 0; at < 4 * MIB; at += 4096)
+                block[at] = 1;
+            madvise((char *)block, 4 * MIB, MADV_DONTNEED);
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*take)(long amount);
-    } steps[] = {
-        {"leak", leak},        {"churn", churn}, {"mixed", mixed},         {"kin", kin},
-        {"map", map},          {"huge", huge},   {"trim", trim},           {"cache", cache},
-        {"fork", fork_writer}, {"call", call},   {"pause", pause_for_line}};
+    } steps[] = {{"leak", leak},
+                 {"churn", churn},
+                 {"mixed", mixed},
+                 {"kin", kin},
+                 {"map", map},
+                 {"huge", huge},
+                 {"trim", trim},
+                 {"cache", cache},
+                 {"fork", fork_writer},
+                 {"call", call},
+                 {"drop", drop},
+                 {"split", split},
+                 {"gather", gather},
+                 {"evict", evict},
+                 {"reread", reread},
+                 {"laps", laps},
+                 {"pause", pause_for_line}};
 
     for (int word = 1; word < argc; word++)
         for (size_t i = 0; i < sizeof(steps) / sizeof(*steps); i++)
