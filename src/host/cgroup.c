@@ -6,13 +6,12 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include "base/infile.h"
+#include "base/mounts.h"
 #include "base/text.h"
 #include "base/util.h"
 
-#define MOUNT_TABLE "/proc/self/mountinfo"
 #define OWN_CGROUPS "/proc/self/cgroup"
 #define OWN_CGROUPS_LIMIT (1 << 20)
 
@@ -127,32 +126,23 @@ static bool add_mount(struct kt_cgroup_mounts *list, struct kt_cgroup_mount moun
     return false;
 }
 
-/* "ID PARENT MAJOR:MINOR ROOT FOLDER ... - TYPE SOURCE OPTIONS". False without memory. */
-static bool read_mount(struct kt_cgroup_mounts *list, char *line, const char *own_cgroups)
+/* Adds a mount of cgroups, unless a later one hides it. False without memory. */
+static bool read_mount(struct kt_cgroup_mounts *list, const struct kt_mount *mount,
+                       const char *own_cgroups)
 {
-    const char *type = strstr(line, " - cgroup");
-    char *fields[5], v2_controllers[512] = "";
-    unsigned major, minor;
+    const bool v2 = !strcmp(mount->type, "cgroup2");
+    const int id = strcmp(mount->type, "cgroup") ? 0 : hierarchy_of(own_cgroups, mount->options);
+    char v2_controllers[512] = "";
     struct stat status;
 
-    if (!type)
-        return true;
-    const bool v2 = kt_starts_with(type, " - cgroup2 ");
-    const char *options = strrchr(type, ' ') + 1;
-    for (size_t i = 0; i < KT_COUNT_OF(fields); i++)
-        if (!(fields[i] = strsep(&line, " ")))
-            return true;
-
-    const char *root = kt_unescape_octal(fields[3]), *folder = kt_unescape_octal(fields[4]);
-    const int id = v2 ? 0 : hierarchy_of(own_cgroups, options);
-    if ((!v2 && !id) || sscanf(fields[2], "%u:%u", &major, &minor) != 2 || stat(folder, &status) ||
-        status.st_dev != makedev(major, minor))
+    if ((!v2 && !id) || stat(mount->folder, &status) || status.st_dev != mount->device)
         return true;
     if (v2)
-        kt_read_value(v2_controllers, sizeof(v2_controllers), "%s/cgroup.controllers", folder);
-    return add_mount(list, (struct kt_cgroup_mount){strdup(folder), strdup(root + (*root == '/')),
-                                                    strdup(v2 ? v2_controllers : options), id,
-                                                    status.st_dev});
+        kt_read_value(v2_controllers, sizeof(v2_controllers), "%s/cgroup.controllers",
+                      mount->folder);
+    return add_mount(list, (struct kt_cgroup_mount){
+                               strdup(mount->folder), strdup(mount->root + (*mount->root == '/')),
+                               strdup(v2 ? v2_controllers : mount->options), id, status.st_dev});
 }
 
 static bool has_children(const struct kt_cgroup_mount *mount)
@@ -187,17 +177,15 @@ static int compare_mounts(const void *left, const void *right)
 int kt_cgroup_mounts_read(struct kt_cgroup_mounts *list, struct kt_error *err)
 {
     KT_AUTO_FREE char *own_cgroups = NULL;
-    KT_AUTO_FREE char *line = NULL;
-    size_t size = 0;
+    KT_AUTO_MOUNTS struct kt_mounts mounts = {0};
+    size_t size;
 
     *list = (struct kt_cgroup_mounts){0};
-    KT_AUTO_FCLOSE FILE *table = fopen(MOUNT_TABLE, "re");
-    if (!table)
-        return kt_fail_errno(err, errno, "is /proc mounted? cannot read " MOUNT_TABLE);
-    if (kt_read_file(OWN_CGROUPS, OWN_CGROUPS_LIMIT, &own_cgroups, &size, err))
+    if (kt_mounts_open(&mounts, err) ||
+        kt_read_file(OWN_CGROUPS, OWN_CGROUPS_LIMIT, &own_cgroups, &size, err))
         return -1;
-    for (size = 0; getline(&line, &size, table) > 0;)
-        if (!read_mount(list, kt_trim(line), own_cgroups))
+    for (struct kt_mount mount; kt_mounts_next(&mounts, &mount);)
+        if (!read_mount(list, &mount, own_cgroups))
             return kt_fail_memory(err);
     if (list->mounts.count)
         qsort(list->mounts.items, list->mounts.count, sizeof(*list->mounts.items), compare_mounts);

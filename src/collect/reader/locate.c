@@ -11,7 +11,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
+#include "base/mounts.h"
 #include "base/text.h"
 #include "symbol/foreign_file.h"
 
@@ -80,25 +82,19 @@ static int open_through_task(const struct kt_identifier *identifier,
 static int open_through_mounts(const struct kt_identifier *identifier,
                                const struct kt_file_record *record, const char *inner_path)
 {
-    KT_AUTO_FCLOSE FILE *mounts = fopen("/proc/self/mountinfo", "re");
-    KT_AUTO_FREE char *line = NULL;
-    size_t capacity = 0;
-    char device[32], path[2 * PATH_MAX];
+    const dev_t device = makedev(record->device >> 20, record->device & 0xfffff);
+    KT_AUTO_MOUNTS struct kt_mounts mounts = {0};
+    struct kt_error ignored;
+    char path[2 * PATH_MAX];
     int fd = -1;
 
-    snprintf(device, sizeof(device), "%u:%u", record->device >> 20, record->device & 0xfffff);
-    while (mounts && fd < 0 && getline(&line, &capacity, mounts) > 0) {
-        char *rest = line, *fields[5]; /* id, parent, device, root, mount point */
-        for (size_t i = 0; i < KT_COUNT_OF(fields); i++)
-            fields[i] = strsep(&rest, " ");
-        if (!fields[4] || strcmp(fields[2], device) != 0)
+    if (kt_mounts_open(&mounts, &ignored))
+        return -1;
+    for (struct kt_mount mount; fd < 0 && kt_mounts_next(&mounts, &mount);) {
+        if (mount.device != device || !kt_starts_with(inner_path, mount.root))
             continue;
-        kt_unescape_octal(fields[3]);
-        kt_unescape_octal(fields[4]);
-        if (!kt_starts_with(inner_path, fields[3]))
-            continue;
-        const char *below = inner_path + strlen(fields[3]); /* empty for a mount of one file */
-        snprintf(path, sizeof(path), "%s%s%s", fields[4], *below ? "/" : "", below);
+        const char *below = inner_path + strlen(mount.root); /* empty for a mount of one file */
+        snprintf(path, sizeof(path), "%s%s%s", mount.folder, *below ? "/" : "", below);
         fd = keep_if_same(identifier, record, open_path(-1, path));
     }
     return fd;
