@@ -6,7 +6,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "base/input.h"
 #include "base/util.h"
 #include "base/vec.h"
 
@@ -33,26 +33,27 @@ int kt_read_file(const char *path, size_t limit, char **bytes, size_t *size, str
     return 0;
 }
 
+static int read_input(const char *path, bool is_text, size_t limit, char **bytes, size_t *size,
+                      struct kt_error *err)
+{
+    KT_AUTO_INPUT struct kt_input input = {.is_text = is_text};
+
+    if (kt_input_open(&input, path, err) || kt_input_gather(&input, limit, bytes, size, err))
+        return kt_fail_within(err, "cannot read '%s'", path);
+    return 0;
+}
+
+int kt_read_unpacked(const char *path, size_t limit, char **bytes, size_t *size,
+                     struct kt_error *err)
+{
+    return read_input(path, false, limit, bytes, size, err);
+}
+
 int kt_read_text(const char *path, size_t limit, char **text, struct kt_error *err)
 {
-    KT_AUTO_FREE char *bytes = NULL;
     size_t size;
 
-    if (kt_read_file(path, limit, &bytes, &size, err))
-        return -1;
-    if (strlen(bytes) != size)
-        return kt_fail(err, "'%s' holds NUL bytes, as UTF-16 does; save it as UTF-8 text", path);
-
-    char *to = bytes;
-    for (const char *from = bytes + kt_bom_length(bytes); *from; from++) {
-        if (*from != '\r')
-            *to++ = *from;
-        else if (from[1] != '\n')
-            *to++ = '\n';
-    }
-    *to = '\0';
-    *text = KT_TAKE(bytes);
-    return 0;
+    return read_input(path, true, limit, text, &size, err);
 }
 
 bool kt_read_value(char *value, size_t size, const char *path_format, ...)

@@ -12,7 +12,11 @@
  */
 int kt_read_file(const char *path, size_t limit, char **bytes, size_t *size, struct kt_error *err);
 
-/* The same for text: a UTF-8 BOM is dropped, CRLF and CR become LF, and a NUL is an error. */
+/* The same for a file that may be gzipped. The limit is on what it unpacks to. */
+int kt_read_unpacked(const char *path, size_t limit, char **bytes, size_t *size,
+                     struct kt_error *err);
+
+/* The same for text, which is made plain as base/input.h tells. */
 int kt_read_text(const char *path, size_t limit, char **text, struct kt_error *err);
 
 /* Reads a sysfs or procfs value without its last newline. False, with errno set, on failure. */

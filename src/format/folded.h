@@ -17,14 +17,13 @@ int kt_folded_write_diff(FILE *out, const struct kt_profile *profile, const stru
 
 #define KT_FOLDED_MAX_LINE ((size_t)16 << 20)
 
-/* Reads text that arrives in pieces. Its counts become the event "samples". */
+/* Reads text in pieces, as base/input.h gives them. Its counts become the event "samples". */
 struct kt_folded_reader {
     struct kt_profile *profile; /* borrowed; set it and zero the rest */
     KT_VEC(char) line;
     const struct kt_notices *notices; /* borrowed; may be NULL */
     size_t lines_read;
     size_t stacks_read, two_count_stacks; /* the second are those that end as 'work 30 10' does */
-    bool after_return;
     struct kt_intern names;
     KT_VEC(uint32_t) frames; /* by name */
     KT_VEC(uint32_t) stack;

@@ -1,16 +1,21 @@
 /* Whatever reads as folded stacks must write lines that read again with the same weight. */
 #include <math.h>
 
+#include "base/input.h"
 #include "format/folded.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static int read_text(struct kt_profile *profile, const char *text, size_t size)
+static int read_text(struct kt_profile *profile, const char *bytes, size_t size)
 {
     KT_CLEANUP(kt_folded_reader_free) struct kt_folded_reader reader = {.profile = profile};
+    KT_AUTO_FCLOSE FILE *stream = fmemopen((void *)bytes, size, "r");
+    KT_AUTO_INPUT struct kt_input input = {.stream = stream, .is_text = true};
+    KT_AUTO_FREE char *text = NULL;
     struct kt_error err;
 
-    return kt_folded_read(&reader, text, size / 2, &err) ||
+    return kt_input_gather(&input, 16 << 20, &text, &size, &err) ||
+           kt_folded_read(&reader, text, size / 2, &err) ||
            kt_folded_read(&reader, text + size / 2, size - size / 2, &err) ||
            kt_folded_read(&reader, "", 0, &err);
 }

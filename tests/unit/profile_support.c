@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "format/folded.h"
+#include "format/load.h"
 #include "support.h"
 
 #define PICK(seed, array) ((array)[test_random(seed) % KT_COUNT_OF(array)])
@@ -81,13 +82,12 @@ struct kt_profile *test_random_profile(uint64_t seed)
 
 struct kt_profile *test_folded_profile(const char *text)
 {
-    KT_CLEANUP(kt_folded_reader_free)
-    struct kt_folded_reader reader = {.profile = kt_profile_new()};
+    struct kt_profile *profile;
     struct kt_error err;
 
-    assert_ok(kt_folded_read(&reader, text, strlen(text), &err));
-    assert_ok(kt_folded_read(&reader, "", 0, &err));
-    return reader.profile;
+    assert_ok(kt_profile_load(test_write_text("made.folded", text), &(struct kt_notices){0},
+                              &profile, &err));
+    return profile;
 }
 
 char *test_fold(const struct kt_profile *profile, const char *key, const char *value)

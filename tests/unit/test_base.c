@@ -111,16 +111,6 @@ static void assert_text(const char *path, const char *expected)
     assert_string_equal(text, expected);
 }
 
-static void text_files_lose_their_bom_and_carriage_returns(void **state)
-{
-    char *text;
-
-    (void)state;
-    assert_text(test_write_text("dos", "\xef\xbb\xbfx\r\ny\rz"), "x\ny\nz");
-    assert_fails_with(kt_read_text(test_write("wide", "x\0", 2), 100, &text, &err), "UTF-16");
-    assert_fails_with(kt_read_text("/dev/zero", 100, &text, &err), "limit");
-}
-
 static void only_a_complete_file_replaces_the_old_one(void **state)
 {
     const char *path = test_write_text("out", "old");
@@ -161,7 +151,6 @@ int main(void)
         cmocka_unit_test(cleaning_leaves_only_printable_utf8),
         cmocka_unit_test(quantities_take_units_and_refuse_the_rest),
         cmocka_unit_test(cursor_stops_at_the_end),
-        cmocka_unit_test(text_files_lose_their_bom_and_carriage_returns),
         cmocka_unit_test(only_a_complete_file_replaces_the_old_one),
         cmocka_unit_test(cpu_lists_may_be_sparse),
     };

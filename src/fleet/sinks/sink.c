@@ -38,7 +38,7 @@ int kt_batch_read_profile(const struct kt_batch *batch, size_t index, struct kt_
     size_t size;
 
     kt_interval_path(path, batch->folder, &batch->intervals[index], KT_PART_PROFILE);
-    if (kt_read_file(path, KT_PPROF_MAX_BYTES, &bytes, &size, err))
+    if (kt_read_unpacked(path, KT_PPROF_MAX_BYTES, &bytes, &size, err))
         return -1;
     if (!size)
         return kt_fail(err, "'%s' is empty", path);

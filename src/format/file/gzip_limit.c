@@ -83,10 +83,10 @@ static bool starts_as_gzip(int fd)
     return seen && first == GZIP_FIRST_BYTE;
 }
 
-int kt_gzip_measure_pipe(int *fd, size_t limit, size_t *size, struct kt_error *err)
+int kt_gzip_measure_pipe(int fd, size_t limit, size_t *size, struct kt_error *err)
 {
     *size = 0;
-    if (!starts_as_gzip(*fd))
+    if (!starts_as_gzip(fd))
         return 0;
 
     KT_CLEANUP(counter_freep) struct counter *counter = counter_new(limit);
@@ -94,7 +94,7 @@ int kt_gzip_measure_pipe(int *fd, size_t limit, size_t *size, struct kt_error *e
         return kt_fail_memory(err);
     KT_AUTO_CLOSE int copy = memfd_create("ktally-input", MFD_CLOEXEC);
     size_t copied = 0;
-    for (ssize_t got; copied <= limit && (got = read(*fd, counter->packed, PIECE_BYTES));) {
+    for (ssize_t got; copied <= limit && (got = read(fd, counter->packed, PIECE_BYTES));) {
         if (copy < 0 || got < 0 || pwrite(copy, counter->packed, got, (off_t)copied) != got)
             return kt_fail_errno(err, errno, "cannot copy it to memory");
         copied += (size_t)got;
@@ -102,7 +102,6 @@ int kt_gzip_measure_pipe(int *fd, size_t limit, size_t *size, struct kt_error *e
             break;
     }
     *size = KT_MAX(counter->size, copied);
-    close(*fd);
-    *fd = kt_take_descriptor(&copy);
-    return 0;
+    return dup3(copy, fd, O_CLOEXEC) < 0 ? kt_fail_errno(err, errno, "cannot copy it to memory")
+                                         : 0;
 }

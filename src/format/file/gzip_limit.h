@@ -17,9 +17,9 @@
 int kt_gzip_measure_file(int fd, off_t offset, size_t limit, size_t *size, struct kt_error *err);
 
 /*
- * The same for a pipe, which can be read only once. If it holds gzip, `*fd` is closed and replaced
- * with a copy in memory. Otherwise nothing is taken from it, and `*size` is 0.
+ * The same for a pipe, which can be read only once. If it holds gzip, `fd` is from then on that
+ * of a copy in memory. Otherwise nothing is taken from it, and `*size` is 0.
  */
-int kt_gzip_measure_pipe(int *fd, size_t limit, size_t *size, struct kt_error *err);
+int kt_gzip_measure_pipe(int fd, size_t limit, size_t *size, struct kt_error *err);
 
 #endif

@@ -2,91 +2,47 @@
 #include "format/load.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <zlib.h>
 
+#include "base/input.h"
 #include "base/text.h"
 #include "format/file/gzip_limit.h"
 #include "format/folded.h"
 #include "format/pprof.h"
 
-#define PIECE_SIZE 65536
 #define MAGIC(bytes) bytes, sizeof(bytes) - 1
 #define MAX_FOLDED_BYTES ((size_t)2 << 30)
 /* A gzipped file is measured once this much of it has been parsed, so small ones never are. */
 #define MEASURE_AFTER_BYTES ((size_t)16 << 20)
 
-/* zlib passes through a file that is not compressed. */
-struct input {
-    gzFile file;
-    KT_VEC(char) bytes;
-    size_t known_size; /* the file's, or what it unpacks to once that has been measured */
-    size_t size_read, limit;
-    int fd;      /* belongs to `file` */
+static int check_size(uint64_t size, size_t limit, struct kt_error *err)
+{
+    return size > limit ? kt_fail(err, "it is larger than the limit of %zu MiB", limit >> 20) : 0;
+}
+
+/* What is known of a file's size before it has been read. */
+struct extent {
+    size_t size; /* the file's, or what it unpacks to once that has been measured */
     off_t start; /* where reading began, if it is a file that is still to be measured; else -1 */
-    bool ended;
 };
 
-static void input_free(struct input *input)
+/* Comes before the first piece, since a pipe may have to be replaced with a copy. */
+static int measure(const struct kt_input *input, struct extent *extent, struct kt_error *err)
 {
-    if (input->file)
-        gzclose(input->file);
-    kt_vec_free(&input->bytes);
-}
-
-static int fail_with_errno(struct kt_error *err)
-{
-    const int cause = errno;
-
-    return kt_fail_code(err, cause, "%s", strerror(cause));
-}
-
-static int input_open(struct input *input, const char *path, struct kt_error *err)
-{
-    KT_AUTO_CLOSE int fd = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
+    const int fd = fileno(input->stream);
     struct stat status;
 
-    if (fd < 0 || fstat(fd, &status))
-        return fail_with_errno(err);
-    input->known_size = (size_t)status.st_size;
-    input->start = S_ISREG(status.st_mode) ? lseek(fd, 0, SEEK_CUR) : -1;
-    if (S_ISFIFO(status.st_mode) &&
-        kt_gzip_measure_pipe(&fd, input->limit, &input->known_size, err))
+    if (fstat(fd, &status))
+        return kt_fail_errno(err, errno, "cannot tell its size");
+    extent->size = (size_t)status.st_size;
+    extent->start = S_ISREG(status.st_mode) ? lseek(fd, 0, SEEK_CUR) : -1;
+    if (S_ISFIFO(status.st_mode) && kt_gzip_measure_pipe(fd, MAX_FOLDED_BYTES, &extent->size, err))
         return -1;
-    input->file = gzdopen(fd, "r");
-    if (!input->file)
-        return kt_fail_memory(err);
-    input->fd = kt_take_descriptor(&fd);
-    gzbuffer(input->file, PIECE_SIZE / 2);
-    return 0;
+    return check_size(extent->size, MAX_FOLDED_BYTES, err);
 }
 
-/* Appends the next piece to `bytes`. */
-static int input_read(struct input *input, struct kt_error *err)
-{
-    int status;
-
-    if (KT_MAX(input->known_size, input->size_read) > input->limit)
-        return kt_fail(err, "it is larger than the limit of %zu MiB", input->limit >> 20);
-    if (!kt_vec_reserve(&input->bytes, input->bytes.count + PIECE_SIZE))
-        return kt_fail_memory(err);
-    const int size = gzread(input->file, input->bytes.items + input->bytes.count, PIECE_SIZE);
-    gzerror(input->file, &status);
-    if (status == Z_ERRNO)
-        return fail_with_errno(err);
-    if (status == Z_MEM_ERROR)
-        return kt_fail_memory(err);
-    if (status != Z_OK || size < 0)
-        return kt_fail(err, "it is %s", status == Z_BUF_ERROR ? "cut off" : "corrupt");
-    input->bytes.count += (size_t)size;
-    input->size_read += (size_t)size;
-    input->ended = !size;
-    return 0;
-}
-
-static int refuse_other_formats(const struct input *input, struct kt_error *err)
+static int refuse_other_formats(const struct kt_input *input, struct kt_error *err)
 {
     static const char gperftools[] = "it is in gperftools' legacy format; convert it with "
                                      "'pprof -proto PROGRAM FILE >FILE.pb.gz'";
@@ -97,8 +53,6 @@ static int refuse_other_formats(const struct input *input, struct kt_error *err)
     } formats[] = {
         {MAGIC("PERFILE2"),
          "it is a perf.data file; fold it with 'perf script report stackcollapse'"},
-        {MAGIC("\xff\xfe"), "it is UTF-16 text; save it as UTF-8"},
-        {MAGIC("\xfe\xff"), "it is UTF-16 text; save it as UTF-8"},
         {MAGIC("\177ELF"),
          "it is a program; a profile holds its own names, so give only the profile"},
         {MAGIC("PK\3\4"), "it is a zip archive; unpack it first"},
@@ -111,53 +65,58 @@ static int refuse_other_formats(const struct input *input, struct kt_error *err)
     };
 
     for (size_t i = 0; i < KT_COUNT_OF(formats); i++)
-        if (input->bytes.count >= formats[i].size &&
-            !memcmp(input->bytes.items, formats[i].magic, formats[i].size))
+        if (input->size >= formats[i].size &&
+            !memcmp(input->piece, formats[i].magic, formats[i].size))
             return kt_fail(err, "%s", formats[i].message);
     return 0;
 }
 
 /* pprof's tags and small numbers are control characters, and its first string is empty. */
-static bool looks_binary(const struct input *input)
+static bool looks_binary(const struct kt_input *input)
 {
     size_t controls = 0;
 
-    for (size_t i = 0; i < input->bytes.count; i++) {
-        const unsigned char byte = (unsigned char)input->bytes.items[i];
+    for (size_t i = 0; i < input->size; i++) {
+        const unsigned char byte = (unsigned char)input->piece[i];
         if (!byte)
             return true;
         controls += byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r';
     }
-    return controls > 4 && controls > input->bytes.count / 16;
+    return controls > 4 && controls > input->size / 16;
 }
 
-static int read_pprof(struct input *input, struct kt_profile *profile, struct kt_error *err)
+static int read_pprof(struct kt_input *input, const struct extent *extent,
+                      struct kt_profile *profile, struct kt_error *err)
 {
-    input->limit = KT_PPROF_MAX_BYTES;
-    while (!input->ended)
-        if (input_read(input, err))
-            return -1;
-    return kt_pprof_decode(input->bytes.items, input->bytes.count, profile, err);
+    KT_AUTO_FREE char *bytes = NULL;
+    size_t size;
+
+    if (check_size(extent->size, KT_PPROF_MAX_BYTES, err) ||
+        kt_input_gather(input, KT_PPROF_MAX_BYTES, &bytes, &size, err))
+        return -1;
+    return kt_pprof_decode(bytes, size, profile, err);
 }
 
-static int read_folded(struct input *input, const struct kt_notices *notices,
-                       struct kt_profile *profile, struct kt_error *err)
+static int read_folded(struct kt_input *input, struct extent *extent,
+                       const struct kt_notices *notices, struct kt_profile *profile,
+                       struct kt_error *err)
 {
     KT_CLEANUP(kt_folded_reader_free)
     struct kt_folded_reader reader = {.profile = profile, .notices = notices};
 
-    while (!input->ended) {
-        if (kt_folded_read(&reader, input->bytes.items, input->bytes.count, err))
+    if (kt_input_as_text(input, err))
+        return -1;
+    while (input->size) {
+        if (kt_folded_read(&reader, input->piece, input->size, err))
             return -1;
-        input->bytes.count = 0;
-        if (input->start >= 0 && input->size_read >= MEASURE_AFTER_BYTES &&
-            !gzdirect(input->file)) {
-            if (kt_gzip_measure_file(input->fd, input->start, input->limit, &input->known_size,
-                                     err))
+        if (extent->start >= 0 && input->offset >= MEASURE_AFTER_BYTES && input->unpacker) {
+            if (kt_gzip_measure_file(fileno(input->stream), extent->start, MAX_FOLDED_BYTES,
+                                     &extent->size, err))
                 return -1;
-            input->start = -1;
+            extent->start = -1;
         }
-        if (input_read(input, err))
+        if (check_size(KT_MAX(extent->size, input->offset), MAX_FOLDED_BYTES, err) ||
+            kt_input_next(input, err))
             return -1;
     }
     return kt_folded_read(&reader, "", 0, err);
@@ -166,14 +125,15 @@ static int read_folded(struct input *input, const struct kt_notices *notices,
 static int read_file(const char *path, const struct kt_notices *notices, struct kt_profile *profile,
                      struct kt_error *err)
 {
-    KT_CLEANUP(input_free) struct input input = {.limit = MAX_FOLDED_BYTES};
+    KT_AUTO_INPUT struct kt_input input = {0};
+    struct extent extent;
 
-    if (input_open(&input, path, err) || input_read(&input, err) ||
-        refuse_other_formats(&input, err))
+    if (kt_input_open(&input, path, err) || measure(&input, &extent, err) ||
+        kt_input_next(&input, err) || refuse_other_formats(&input, err))
         return -1;
-    if (looks_binary(&input) || (input.bytes.count < 2 && kt_ends_with(path, ".gz")))
-        return read_pprof(&input, profile, err);
-    return read_folded(&input, notices, profile, err);
+    if (looks_binary(&input) || (input.size < 2 && kt_ends_with(path, ".gz")))
+        return read_pprof(&input, &extent, profile, err);
+    return read_folded(&input, &extent, notices, profile, err);
 }
 
 int kt_profile_load(const char *path, const struct kt_notices *notices, struct kt_profile **profile,

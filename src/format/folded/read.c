@@ -93,7 +93,6 @@ static int read_line(struct kt_folded_reader *reader, char *line, struct kt_erro
     struct kt_event_columns columns;
     struct kt_value value;
 
-    line += kt_bom_length(line);
     /* py-spy writes a sample with no frames as a space and its count. */
     const bool spaced = *line == ' ';
     line = kt_trim(line);
@@ -134,9 +133,6 @@ static int end_line(struct kt_folded_reader *reader, struct kt_error *err)
     if (!length)
         return 0;
     reader->line.items[length] = '\0';
-    if (strlen(reader->line.items) != length)
-        return kt_fail(err, "line %zu holds a NUL byte, so the file is corrupt",
-                       reader->lines_read);
     if (read_line(reader, reader->line.items, err))
         return kt_fail_within(err, "line %zu", reader->lines_read);
     return 0;
@@ -165,8 +161,7 @@ int kt_folded_read(struct kt_folded_reader *reader, const char *piece, size_t si
     if (!size)
         return end_text(reader, err);
     for (const char *end = piece + size, *stop; piece < end; piece = stop + 1) {
-        for (stop = piece; stop < end && *stop != '\n' && *stop != '\r';)
-            stop++;
+        stop = memchr(piece, '\n', (size_t)(end - piece)) ?: end;
         const size_t length = (size_t)(stop - piece);
         if (reader->line.count + length > KT_FOLDED_MAX_LINE)
             return kt_fail(err, "line %zu is longer than the limit of %zu MiB",
@@ -175,12 +170,9 @@ int kt_folded_read(struct kt_folded_reader *reader, const char *piece, size_t si
             return kt_fail_memory(err);
         memcpy(reader->line.items + reader->line.count, piece, length);
         reader->line.count += length;
-
-        const bool ends_pair = reader->after_return && *piece == '\n';
-        reader->after_return = stop < end && *stop == '\r';
         if (stop == end)
             break;
-        if (!ends_pair && end_line(reader, err))
+        if (end_line(reader, err))
             return -1;
     }
     return 0;

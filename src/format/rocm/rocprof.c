@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "format/rocm/sheet.h"
+#include "format/rocm/text.h"
 
 /* A spreadsheet keeps 15 to 17 digits, so a mask of 18 or more then ends in zeros. */
 #define WIDE_MASK 100000000000000000ULL
@@ -196,18 +197,26 @@ static const struct kt_sheet_layout sample_layout = {"a PC sampling file", sampl
                                                      KT_COUNT_OF(sample_columns),
                                                      check_sample_header, read_sample_row};
 
-/* Steps over a byte order mark and white space, and returns the next byte without taking it. */
+/* Steps over white space, and returns the next byte without taking it. */
 static int peek(FILE *stream, uint64_t *line)
 {
     int byte;
 
-    while ((byte = getc(stream)) > 0 && strchr(KT_BOM " \r\n", byte))
+    while ((byte = getc(stream)) == ' ' || byte == '\n')
         *line += byte == '\n';
     return ungetc(byte, stream);
 }
 
-static int read_samples(struct reader *reader, struct kt_rocm_input samples)
+static int read_trace(struct kt_rocm_input trace, void *context)
 {
+    struct reader *reader = context;
+
+    return kt_sheet_read(trace, 1, &trace_layout, reader, reader->tally.err);
+}
+
+static int read_samples(struct kt_rocm_input samples, void *context)
+{
+    struct reader *reader = context;
     uint64_t line = 1;
 
     if (peek(samples.stream, &line) == '{')
@@ -236,8 +245,8 @@ int kt_rocm_read_rocprof(struct kt_rocm_input samples, const struct kt_rocm_inpu
     KT_CLEANUP(free_reader) struct reader reader = {0};
 
     if (kt_gpu_tally_init(&reader.tally, options, err) ||
-        (trace && kt_sheet_read(*trace, 1, &trace_layout, &reader, err)) ||
-        read_samples(&reader, samples))
+        (trace && kt_rocm_read_text(*trace, read_trace, &reader, err)) ||
+        kt_rocm_read_text(samples, read_samples, &reader, err))
         return -1;
     return kt_gpu_tally_write(&reader.tally, profile, summary);
 }

@@ -269,8 +269,7 @@ static int try_header(struct kt_sheet *sheet)
     sheet->found_header = true;
     csv_set_delim(&sheet->parser, separator);
     csv_set_space_func(&sheet->parser, is_blank);
-    const size_t mark = kt_bom_length(sheet->text.items);
-    return parse(sheet, sheet->text.items + mark, size - mark);
+    return parse(sheet, sheet->text.items, size);
 }
 
 /* Takes a line, or the part of one that a block holds. */
@@ -293,26 +292,19 @@ static int take_piece(struct kt_sheet *sheet, const char *bytes, size_t size, bo
 static int read_blocks(struct kt_sheet *sheet, FILE *stream)
 {
     KT_AUTO_FREE char *block = malloc(BLOCK_SIZE + 1);
-    char last = '\0';
 
     if (!block)
         return kt_fail_memory(sheet->err);
     for (size_t got;
          !feof(stream) && !ferror(stream) && (got = fread(block, 1, BLOCK_SIZE, stream));) {
-        if (memchr(block, '\0', got))
-            return kt_fail(
-                sheet->err,
-                "%s holds NUL bytes, as UTF-16 and binary files do; save it as CSV in UTF-8",
-                sheet->name);
         block[got] = '\0';
         for (const char *at = block; *at;) {
-            const size_t length = strcspn(at, "\r\n");
-            const char ending = at[length];
-            if (take_piece(sheet, at, length + (ending != '\0'), ending != '\0'))
+            const char *end = strchrnul(at, '\n');
+            const bool ends_line = *end;
+            if (take_piece(sheet, at, (size_t)(end - at) + ends_line, ends_line))
                 return -1;
-            sheet->line += ending == '\r' || (ending == '\n' && (length || last != '\r'));
-            last = ending;
-            at += length + (ending != '\0');
+            sheet->line += ends_line;
+            at = end + ends_line;
         }
     }
     return ferror(stream) ? kt_fail_errno(sheet->err, errno, "cannot read %s", sheet->name) : 0;

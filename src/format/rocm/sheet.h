@@ -19,7 +19,8 @@ struct kt_sheet_layout {
     int (*read_row)(struct kt_sheet *sheet, void *context);
 };
 
-/* `line` is the number of the line at which the stream stands. */
+/* The input is from kt_rocm_read_text. `line` is the number of the line at which the stream stands.
+ */
 int kt_sheet_read(struct kt_rocm_input input, uint64_t line, const struct kt_sheet_layout *layout,
                   void *context, struct kt_error *err);
 
