@@ -1,138 +1,9 @@
-/* Built-in ratios, both formula languages, and the choice of events for metrics. */
+/* The formula languages of perf and LIKWID. */
 #include <math.h>
 
 #include "metric/expr.h"
-#include "metric/plan.h"
 #include "metric/postfix.h"
-#include "support.h"
-
-#define MAX_EVENTS 16
-
-struct ratio_case {
-    const char *events;
-    double values[MAX_EVENTS];
-    double wall_ns;
-    const char *expected; /* each ratio, with its grade after a '!' */
-};
-
-static void parse_events(const char *text, struct kt_event_catalog **catalog,
-                         struct kt_event_list *list)
-{
-    struct kt_error err;
-
-    assert_ok(kt_event_catalog_open(test_path("sys"), &(struct kt_notices){0}, catalog, &err));
-    if (text)
-        assert_ok(kt_event_list_parse(list, *catalog, text, &err));
-}
-
-static void check_ratios(const struct ratio_case *test, const struct kt_ratio_event *events,
-                         size_t count)
-{
-    char text[1024] = "";
-    size_t used = 0;
-
-    for (size_t i = 0; i < count; i++) {
-        struct kt_ratio ratios[KT_MAX_RATIOS];
-        const size_t found = kt_ratios_of(events, test->values, count, i, test->wall_ns, ratios);
-        for (const struct kt_ratio *each = ratios; each < ratios + found; each++)
-            used += (size_t)snprintf(
-                text + used, sizeof(text) - used, "%.*f%s %s%s; ", each->decimals, each->value,
-                each->percent ? "%" : "", each->label,
-                (const char *[]){"", "!green", "!yellow", "!magenta", "!red"}[each->grade]);
-    }
-    assert_string_equal(text, test->expected);
-}
-
-static void ratios_follow_perf(void **state)
-{
-    static const struct ratio_case cases[] = {
-        /* The example of the perf-stat manual. */
-        {"task-clock,cycles,instructions,branches,branch-misses",
-         {83723.452481e6, 229570665834, 313163853778, 69704684856, 2078861393},
-         83.409183620e9,
-         "1.004 CPUs utilized; 2.742 GHz; 1.36 insn per cycle; 832.559 M/sec; "
-         "2.98% of all branches; "},
-        /* https://github.com/rust-lang/rust/pull/77257 */
-        {"task-clock,cycles,stalled-cycles-frontend,stalled-cycles-backend,instructions,branches,"
-         "branch-misses",
-         {2275.67e6, 5117221678, 299655943, 2284213395, 8051871959, 1359589402, 7359347},
-         0,
-         "2.249 GHz; 5.86% frontend cycles idle; 44.64% backend cycles idle!yellow; "
-         "1.57 insn per cycle; 0.28 stalled cycles per insn; 597.446 M/sec; "
-         "0.54% of all branches; "},
-        {"cache-references,cache-misses,L1-dcache-loads,L1-dcache-load-misses,L1-icache-loads,"
-         "L1-icache-load-misses,LLC-loads,LLC-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,"
-         "iTLB-load-misses",
-         {100, 5, 100, 6, 100, 10, 100, 11, 100, 20, 100, 21},
-         0,
-         "5.00% of all cache refs; 6.00% of all L1-dcache accesses!yellow; "
-         "10.00% of all L1-icache accesses!yellow; 11.00% of all LL-cache accesses!magenta; "
-         "20.00% of all dTLB cache accesses!magenta; 21.00% of all iTLB cache accesses!red; "},
-        {"cycles,stalled-cycles-frontend,stalled-cycles-backend",
-         {100, 51, 51},
-         0,
-         "51.00% frontend cycles idle!red; 51.00% backend cycles idle!magenta; "},
-        {"cycles,stalled-cycles-frontend,stalled-cycles-backend",
-         {100, 31, 76},
-         0,
-         "31.00% frontend cycles idle!magenta; 76.00% backend cycles idle!red; "},
-        {"cpu-clock,cs,faults,migrations",
-         {2e9, 10, 5e3, 7e9},
-         0,
-         "5.000 /sec; 2.500 K/sec; 3.500 G/sec; "},
-        {"l1d-loads,L1-dcache-misses,PERF_COUNT_HW_CACHE_LL:READ:ACCESS,LLC-misses",
-         {100, 2, 100, 3},
-         0,
-         "2.00% of all L1-dcache accesses; 3.00% of all LL-cache accesses; "},
-        {"branches,branch-misses", {100, 0}, 0, ""},
-        {"cycles,instructions", {NAN, 100}, 0, ""},
-        {"cycles:k,instructions:u", {100, 100}, 0, ""},
-        {"cycles:k,cycles:u,instructions:u", {100, 200, 100}, 0, "0.50 insn per cycle; "},
-        {"cycles,{cycles,instructions}", {100, 400, 100}, 0, "0.25 insn per cycle; "},
-        {"cycles,{branches,instructions}", {100, 400, 100}, 0, ""},
-    };
-
-    (void)state;
-    for (const struct ratio_case *test = cases; test < cases + KT_COUNT_OF(cases); test++) {
-        struct kt_ratio_event events[MAX_EVENTS], named[MAX_EVENTS];
-        struct kt_event_catalog *catalog;
-        struct kt_event_list list = {0};
-        parse_events(test->events, &catalog, &list);
-        for (size_t i = 0; i < list.events.count; i++) {
-            events[i] = kt_ratio_event_of(&list, i);
-            named[i] = kt_ratio_event_named(list.events.items[i].name);
-        }
-        check_ratios(test, events, list.events.count);
-        if (!strchr(test->events, '{'))
-            check_ratios(test, named, list.events.count);
-        kt_event_list_free(&list);
-        kt_event_catalog_free(catalog);
-    }
-}
-
-static int find_among(const char *wanted, const char *first, const char *second)
-{
-    struct kt_event_name names[2];
-
-    kt_event_name_read(&names[0], first);
-    kt_event_name_read(&names[1], second);
-    return kt_event_name_find(names, 2, wanted);
-}
-
-static void names_match_across_spellings(void **state)
-{
-    (void)state;
-    assert_int_equal(find_among("cpu-cycles", "x", "cpu/CPU_CYCLES/"), 1);
-    assert_int_equal(find_among("cpu-cycles", "cycles", "cpu-cycles"), 1);
-    assert_int_equal(find_among("software/cs,name=cs/", "x", "context_switches"), 1);
-    assert_int_equal(find_among("faults", "x", "page-faults/period=1/"), 1);
-    assert_int_equal(find_among("INSTR_RETIRED_ANY:FIXC0", "instructions:k", "instructions:u"), 1);
-    assert_int_equal(find_among("cycles", "instructions:u", "cycles:u"), 1);
-    assert_int_equal(find_among("cycles", "instructions", "cycles:u"), -1);
-    assert_int_equal(find_among("cycles:k", "instructions:u", "cycles:u"), -1);
-    assert_int_equal(find_among("cycles", "cpu_atom/cycles/", "cpu_core/cycles/"), -1);
-    assert_int_equal(find_among("CAS_COUNT_RD:MBOX1C0", "CAS_COUNT_RD", "x"), -1);
-}
+#include "metric_support.h"
 
 static struct kt_metric_value value_of(const struct kt_metrics *metrics, size_t index)
 {
@@ -149,29 +20,10 @@ static struct kt_metric_value value_of(const struct kt_metrics *metrics, size_t 
     return value;
 }
 
-static struct kt_metrics *open_metrics(void)
-{
-    struct kt_metrics *metrics;
-    struct kt_error err;
-
-    assert_ok(kt_metrics_open(NULL, &metrics, &err));
-    return metrics;
-}
-
-static struct kt_metrics *load_text(const char *name, const char *text)
-{
-    struct kt_metrics *metrics = open_metrics();
-    struct kt_error err;
-
-    assert_ok(kt_metrics_load(metrics, test_write_text(name, text), &err));
-    assert_ok(kt_metrics_select_all(metrics, KT_METRICS_FROM_FILE, &err));
-    return metrics;
-}
-
 /* A refusal comes back as the reason. */
 static struct kt_metric_value evaluate_perf(const char *formula)
 {
-    KT_CLEANUP(kt_metrics_freep) struct kt_metrics *metrics = open_metrics();
+    KT_CLEANUP(kt_metrics_freep) struct kt_metrics *metrics = test_open_metrics();
     struct kt_metric_value refused = {.value = NAN};
     KT_AUTO_FREE char *text = NULL;
     struct kt_error err;
@@ -191,7 +43,7 @@ static struct kt_metric_value evaluate_likwid(const char *formula)
 
     require(asprintf(&text, "EVENTSET\nPMC0 A\nPMC1:EDGEDETECT B\n\nMETRICS\nM %s\n", formula) > 0,
             "out of memory");
-    KT_CLEANUP(kt_metrics_freep) struct kt_metrics *metrics = load_text("G.txt", text);
+    KT_CLEANUP(kt_metrics_freep) struct kt_metrics *metrics = test_load_metrics("G.txt", text);
     return value_of(metrics, 0);
 }
 
@@ -377,7 +229,7 @@ static void absurd_sizes_are_refused(void **state)
 
 static void shared_references_are_evaluated_once(void **state)
 {
-    KT_CLEANUP(kt_metrics_freep) struct kt_metrics *metrics = open_metrics();
+    KT_CLEANUP(kt_metrics_freep) struct kt_metrics *metrics = test_open_metrics();
     KT_AUTO_FREE char *postfix = NULL;
     struct kt_error err;
     char text[64];
@@ -398,7 +250,7 @@ static void shared_references_are_evaluated_once(void **state)
 static void json_metrics_scale_grade_and_fail_alone(void **state)
 {
     KT_CLEANUP(kt_metrics_freep)
-    struct kt_metrics *metrics = load_text(
+    struct kt_metrics *metrics = test_load_metrics(
         "m.json",
         "[{\"MetricName\":\"share\",\"MetricExpr\":\"b / a\",\"ScaleUnit\":\"100%\","
         "  \"MetricThreshold\":\"share > 0.6\"},"
@@ -430,88 +282,9 @@ static void json_metrics_scale_grade_and_fail_alone(void **state)
     assert_string_equal(postfix, "$1 $0 / 100 *");
 }
 
-/* `expected` has a '+' before each event that is in the group of the one before it. */
-static void check_plan(struct kt_metrics *metrics, const char *given, const char *expected)
-{
-    struct kt_event_catalog *catalog;
-    struct kt_event_list list = {0};
-    struct kt_plan *plan;
-    struct kt_error err;
-    char text[1024] = "";
-
-    parse_events(given, &catalog, &list);
-    assert_ok(kt_plan_make(metrics, catalog, &list, &plan, &err));
-    for (size_t i = 0, used = 0; i < list.events.count; i++)
-        used += (size_t)snprintf(text + used, sizeof(text) - used, "%s%s",
-                                 list.events.items[i].leader != i ? "+"
-                                 : i                              ? " "
-                                                                  : "",
-                                 list.events.items[i].name);
-    assert_string_equal(text, expected);
-    kt_plan_free(plan);
-    kt_event_list_free(&list);
-    kt_event_catalog_free(catalog);
-    kt_metrics_free(metrics);
-}
-
-static struct kt_metrics *built_in(const char *names)
-{
-    struct kt_metrics *metrics = open_metrics();
-    struct kt_error err;
-
-    assert_ok(kt_metrics_select(metrics, names, &err));
-    return metrics;
-}
-
-static struct kt_metrics *one_metric(const char *formula, const char *constraint)
-{
-    char text[512];
-
-    snprintf(text, sizeof(text),
-             "[{\"MetricName\":\"m\",\"MetricExpr\":\"%s\",\"MetricConstraint\":\"%s\"}]", formula,
-             constraint);
-    return load_text("one.json", text);
-}
-
-static void plans_open_just_what_is_needed_in_groups(void **state)
-{
-    (void)state;
-    check_plan(built_in("ipc"), NULL, "instructions+cycles");
-    check_plan(built_in("ipc"), "{cpu-cycles,instructions}", "cpu-cycles+instructions");
-    check_plan(built_in("ipc"), "cycles", "cycles instructions+cycles");
-    check_plan(built_in("ipc,branch"), NULL, "instructions+cycles+branch-misses+branches");
-    check_plan(built_in("cpus_utilized,switches_per_second"), "cs", "cs task-clock");
-    check_plan(one_metric("cycles / branches", "NO_GROUP_EVENTS"), NULL, "cycles branches");
-    check_plan(one_metric("cycles if #num_cpus > 0 else branches", ""), NULL, "cycles");
-    check_plan(one_metric("gone if has_event(gone) else cs / branches", ""), NULL, "cs branches");
-    check_plan(load_text("G.txt", "EVENTSET\nFIXC0 INSTR_RETIRED_ANY\nFIXC1 CPU_CLK_UNHALTED_CORE\n"
-                                  "PMC1 MERGE\n\nMETRICS\nA FIXC0/time\nB FIXC1\n"),
-               NULL, "INSTR_RETIRED_ANY:FIXC0+CPU_CLK_UNHALTED_CORE:FIXC1");
-}
-
-static void topdown_events_are_led_by_slots(void **state)
-{
-    static const char *const files[][2] = {{"type", "4"},
-                                           {"format/event", "config:0-7"},
-                                           {"format/umask", "config:8-15"},
-                                           {"events/slots", "event=0,umask=4"},
-                                           {"events/topdown-retiring", "event=0,umask=0x80"}};
-    char path[128];
-
-    (void)state;
-    for (size_t i = 0; i < KT_COUNT_OF(files); i++) {
-        snprintf(path, sizeof(path), "sys/bus/event_source/devices/cpu/%s", files[i][0]);
-        test_write_text(path, files[i][1]);
-    }
-    check_plan(one_metric("cycles / topdown\\\\-retiring", "NO_GROUP_EVENTS"), NULL,
-               "slots+topdown-retiring cycles");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(ratios_follow_perf),
-        cmocka_unit_test(names_match_across_spellings),
         cmocka_unit_test(perf_language),
         cmocka_unit_test(likwid_language),
         cmocka_unit_test(random_trees_keep_their_value),
@@ -519,8 +292,6 @@ int main(void)
         cmocka_unit_test(absurd_sizes_are_refused),
         cmocka_unit_test(shared_references_are_evaluated_once),
         cmocka_unit_test(json_metrics_scale_grade_and_fail_alone),
-        cmocka_unit_test(plans_open_just_what_is_needed_in_groups),
-        cmocka_unit_test(topdown_events_are_led_by_slots),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
