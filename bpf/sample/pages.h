@@ -260,7 +260,7 @@ static long free_page(__u32 step, struct freeing *freeing)
     const struct kt_holding *holding = range_step(&freeing->range, &number);
 
     if (holding) {
-        const struct folio *folio = (struct folio *)freeing->address;
+        struct folio *folio = (struct folio *)freeing->address;
         const __u64 mapping = (__u64)BPF_CORE_READ(folio, mapping);
         const __u64 place = number - page_number(freeing->address);
         if (is_moving_pages(bpf_get_current_task_btf()))

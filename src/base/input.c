@@ -198,6 +198,8 @@ int kt_input_gather(struct kt_input *input, size_t limit, char **bytes, size_t *
 {
     KT_AUTO_VEC KT_VEC(char) content = {0};
 
+    if (!kt_vec_reserve(&content, 1))
+        return kt_fail_memory(err);
     if (!input->piece && kt_input_next(input, err))
         return -1;
     for (;;) {

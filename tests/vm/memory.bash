@@ -1,4 +1,5 @@
 # What the guests' tests of --memory share: a program that takes steps when told to, and a recording of it.
+# shellcheck disable=SC2034 # the variables are for the files that source this one
 
 # shellcheck source=tests/cli/stacks.bash
 source "$ROOT/tests/cli/stacks.bash"
