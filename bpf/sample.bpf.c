@@ -16,6 +16,16 @@ static __always_inline __u64 event_of(void *ctx)
     return settings.event_count > 1 ? bpf_get_attach_cookie(ctx) % KT_MAX_SAMPLED_EVENTS : 0;
 }
 
+/* The kernel's half of a precise sample is walked from the interrupt, which came a little later. */
+static __always_inline void take_precise_kernel_leaf(const struct bpf_perf_event_data *ctx,
+                                                     struct scratch *scratch)
+{
+    const __u64 pc = ctx->pc;
+
+    if (KT_FRAME_TAG(pc) == KT_TAG_KERNEL && KT_FRAME_TAG(scratch->key.leaf) == KT_TAG_KERNEL)
+        scratch->key.leaf = pc;
+}
+
 /* Only an overflow has a record from the PMU. */
 static __always_inline void sample_go_on(void *ctx, struct stages *stages, bool is_overflow)
 {
@@ -25,6 +35,8 @@ static __always_inline void sample_go_on(void *ctx, struct stages *stages, bool 
     if (!cpu || !scratch)
         return;
     capture_go_on(ctx, scratch, stages);
+    if (is_overflow && settings.precise)
+        take_precise_kernel_leaf(ctx, scratch);
     if (is_overflow && (settings.by_source || settings.by_node))
         access_describe(ctx, scratch);
     if (settings.heap_period && scratch->context.event == KT_HEAP_EVENT)

@@ -140,8 +140,9 @@ static __always_inline void capture_begin(void *ctx, struct task_struct *task,
         scratch->context.data = occasion->data_address;
     if (in_kernel) {
         TIME_AS(kernel_stack);
-        capture_kernel(scratch, bpf_get_stack(ctx, stack_of(scratch, KERNEL_HALF)->frames,
-                                              8 * KT_MAX_KERNEL_FRAMES, 0));
+        capture_kernel(scratch,
+                       bpf_get_stack(ctx, stack_of(scratch, KERNEL_HALF)->frames,
+                                     8 * KT_MAX_KERNEL_FRAMES, stack_marks(occasion->event)));
     }
     if (occasion->kernel_only || !has_user_stack(task))
         return;

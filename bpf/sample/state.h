@@ -15,6 +15,16 @@ static __always_inline void count_drop(enum kt_drop drop)
     __sync_fetch_and_add(&control.drops[drop], 1);
 }
 
+/*
+ * The words that bpf_get_stack must skip. The kernel walks a precise event's stack ahead of BPF,
+ * and begins each half with a mark that is no frame.
+ */
+static __always_inline __u64 stack_marks(__u64 event)
+{
+    WALK_PIN(event);
+    return settings.precise && event < KT_MAX_SAMPLED_EVENTS && settings.events[event].precise;
+}
+
 /* The sampled task, which only probe reads may follow. */
 static __always_inline struct task_struct *task_of(const struct scratch *scratch)
 {

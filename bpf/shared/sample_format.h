@@ -49,6 +49,7 @@ struct kt_sampled_event {
     __u8 read_count;   /* the events after this one that are read at its samples */
     __u8 data_address; /* the event has one, and it is wanted */
     __u8 paced;        /* it has a frequency, so no program can make it come more often */
+    __u8 precise;      /* it reports another instruction than the one that it interrupted */
     __u8 source;       /* it has a latency and a data source, and they are wanted */
     __u8 node;         /* the same for a physical address */
     __u8 branches;     /* and for branch records */
@@ -81,7 +82,7 @@ struct kt_sample_settings {
     __u32 slots_per_cpu;            /* samples that can be under way on one CPU at once */
     __u32 late_ring_bytes; /* stack bytes are sent only while the ring is emptier than this */
     __u32 wake_ring_bytes;
-    __u8 precise; /* some event reports another instruction than the one that it interrupted */
+    __u8 precise; /* some event is */
     __u8 by_tid, by_cpu, by_data, off_cpu;
     __u8 by_source, by_node; /* see sample/accesses.h */
     __u8 branches;           /* see sample/branches.h */

@@ -35,7 +35,7 @@ struct kt_event {
     char *probed_path; /* what attr.uprobe_path points to, or NULL */
     bool wants_data_address;
     bool for_accesses;      /* kt_event_list_add_accesses chose it */
-    bool is_ibs_op;         /* AMD's sampling of single operations, which needs no :p */
+    bool is_ibs_op;         /* AMD's sampling of single operations, which is precise without :p */
     bool highest_precision; /* :P: kt_event_open lowers precise_ip until the PMU takes it */
     bool rate_yields;       /* gprofng's "auto": a rate given for the whole run replaces its own */
     double cycles_each;     /* gprofng's cycle counters, also shown as time; 0 for the others */

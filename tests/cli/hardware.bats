@@ -103,6 +103,20 @@ needs_perf() {
     is "$(rows true .taken out.pb.gz --branches -n 1)" 400
 }
 
+@test "a precise sample in the kernel has the stack of a plain one" {
+    needs_bpf
+    sample() { ktally record -c 1 -o "$@" -- dd if=/dev/zero of=/dev/null bs=1M count=1 status=none; }
+    sample plain.folded -e minor-faults:k
+    pretend zen4
+    LD_PRELOAD=$WORKLOADS/fake_pmu sample precise.folded -e ibs_op//k
+    # read() fills the buffer, a page at a time.
+    hottest() { awk '{ print $NF, $0 }' "$1" | sort -n | tail -n 1; }
+    holds "$(weight precise.folded 'read_zero.*_\[k\]') >= 250"
+    is "$(hottest precise.folded)" "$(hottest plain.folded)"
+    sample precise.folded -e minor-faults:kp
+    is "$(hottest precise.folded)" "$(hottest plain.folded)"
+}
+
 @test "samples with no latency and no records are said to have none" {
     needs_bpf
     pretend icelake

@@ -36,6 +36,16 @@ test_an_event_with_no_address_has_none() {
     is "$(cut -d';' -f1 out.folded | sort -u)" '[no address]'
 }
 
+test_a_precise_sample_in_the_kernel_has_the_stack_of_a_plain_one() {
+    local event
+    for event in k kp; do
+        ktally record -e "minor-faults:$event" -c 1 -o - -- dd if=/dev/zero of=/dev/null bs=1M count=1 |
+            awk '$NF > 200 { print $1 }' | grep -o 'read_zero.*' | tee "$event"
+    done
+    [ -s k ]
+    cmp k kp
+}
+
 test_a_pmu_with_no_branch_records_says_so() {
     ! ktally record --branches -- true 2>error || fail "it ran"
     cat error

@@ -116,7 +116,10 @@ static int plan_event(struct kt_sample_plan *plan, size_t index, struct kt_error
         planned->role = KT_ROLE_TRACEPOINT;
     if (plan_rate(planned, &plan->options, err))
         return -1;
-    settings->precise |= event->highest_precision || event->instances.items[0].attr.precise_ip;
+    settings->events[index].precise =
+        planned->role == KT_ROLE_OVERFLOW &&
+        (event->is_ibs_op || event->instances.items[0].attr.precise_ip);
+    settings->precise |= settings->events[index].precise;
     settings->events[index].period = planned->period;
     settings->events[index].gain_ns = planned->gain_ns;
     settings->events[index].data_address =

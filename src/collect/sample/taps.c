@@ -85,7 +85,7 @@ static struct perf_event_attr attr_for(const struct kt_taps *taps, size_t index,
         attr.branch_sample_type = PERF_SAMPLE_BRANCH_ANY;
     }
     /* bpf_get_stack is refused on a precise event unless the kernel takes the call chain early. */
-    if (attr.precise_ip)
+    if (wanted->precise)
         attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
     return attr;
 }
