@@ -40,7 +40,7 @@ test_a_precise_sample_in_the_kernel_has_the_stack_of_a_plain_one() {
     local event
     for event in k kp; do
         ktally record -e "minor-faults:$event" -c 1 -o - -- dd if=/dev/zero of=/dev/null bs=1M count=1 |
-            awk '$NF > 200 { print $1 }' | grep -o 'read_zero.*' | tee "$event"
+            awk '$NF > 200 { print $1 }' | grep -o '[^;]*_.k..*' | tee "$event"
     done
     [ -s k ]
     cmp k kp
