@@ -86,3 +86,20 @@ test_hits_inside_the_sample_of_a_uprobe_are_sampled() {
     watch rest -e "uprobe:$WORKLOADS/watched:act"
     holds "$skipped == 0 && $inside >= $ROUNDS / 4"
 }
+
+# It runs no overflow's program inside another's, or inside a classic tracepoint's.
+test_hits_inside_a_tracepoints_sample_are_shown_as_skipped() {
+    watch nap -e sched:sched_switch
+    holds "$skipped >= $ROUNDS / 4"
+}
+
+# With :u the clock adds no skipped ticks of its own to the count.
+test_hits_inside_a_clocks_sample_are_shown_as_skipped() {
+    watch spin -e cpu-clock/freq=499/u
+    holds "$skipped >= 10"
+}
+
+test_hits_inside_a_system_calls_sample_are_one_or_the_other() {
+    watch call -e syscalls:sys_enter_getppid
+    holds "$skipped + $inside >= $ROUNDS / 4"
+}

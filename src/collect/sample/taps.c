@@ -267,14 +267,18 @@ static uint64_t skipped_overflows(const struct kt_taps *taps, int cpu, size_t in
     const uint64_t seen = shared->overflows[index].count,
                    periods = shared->overflows[index].periods;
     const bool clock = kt_event_is_clock(planned->event);
+    /* Then the count says exactly what was due, even if the program has seen nothing. */
+    const bool exact = planned->period && !clock;
 
     /* A clock goes on counting in a mode that is left out, and stops while it is throttled. */
-    if (!seen || (clock && (attr->exclude_user || attr->exclude_kernel || attr->exclude_idle)))
+    if ((!seen && !exact) ||
+        (clock && (attr->exclude_user || attr->exclude_kernel || attr->exclude_idle)))
         return 0;
 
-    const uint64_t due = (clock ? last->running_ns : last->count) / KT_MAX(periods / seen, 1);
+    const uint64_t period = seen ? KT_MAX(periods / seen, 1) : planned->period;
+    const uint64_t due = (clock ? last->running_ns : last->count) / period;
     /* One may be on its way; and a period that the kernel adjusts may be far above its mean. */
-    const uint64_t allowed = seen + (planned->period ? 1 : seen / 8 + 64);
+    const uint64_t allowed = seen + (planned->period ? !(exact && taps->stopped) : seen / 8 + 64);
     return due > allowed ? due - allowed : 0;
 }
 
