@@ -38,6 +38,7 @@ static struct kt_flame_options flame_options(const struct job *job)
                                      .colour_by_first_formula = asked != NULL,
                                      .diff = job->output->diff,
                                      .title = job->output->title,
+                                     .counted = job->output->counted,
                                      .cpu_hour = job->output->cpu_hour,
                                      .gib_hour = job->output->gib_hour};
 }
@@ -193,6 +194,16 @@ static int print_hottest(const struct job *job, struct kt_error *err)
     cli_say("wrote " CLI_USUAL_PROFILE "; 'ktally report " CLI_USUAL_PROFILE
             " -o flame.html' draws it");
     return 0;
+}
+
+bool cli_output_has_flame(const struct cli_output *output)
+{
+    KT_VEC_EACH (path, &output->paths) {
+        kt_profile_writer *writer = writer_for(*path, &(struct kt_error){0});
+        if (writer == kt_flame_write_html || writer == kt_flame_write_svg)
+            return true;
+    }
+    return false;
 }
 
 int cli_output_write(struct cli_output *output, struct kt_profile *profile, struct kt_error *err)

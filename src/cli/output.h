@@ -6,6 +6,7 @@
 
 #include "base/outfile.h"
 #include "base/vec.h"
+#include "metric/efficiency.h"
 #include "profile/diff.h"
 #include "profile/formula.h"
 
@@ -25,6 +26,7 @@ struct cli_output {
     const char *title;
     const struct kt_formula_list *asked_ratios; /* NULL for the built-in ones, not shown at first */
     const struct kt_diff *diff;
+    const struct kt_cgroup_efficiencies *counted;
     const double *cpu_hour, *gib_hour;
 };
 
@@ -38,6 +40,8 @@ bool cli_output_is_standard(const char *path);
 /* The view that --by and --value ask for. It brings the profile's value "wall" up to date. */
 int cli_output_view(const struct cli_output *output, struct kt_profile *profile,
                     struct kt_view *view, struct kt_error *err);
+
+bool cli_output_has_flame(const struct cli_output *output);
 
 /* Says which events were multiplexed, and so have scaled totals. */
 void cli_say_scaling(const struct kt_profile *profile);

@@ -25,6 +25,7 @@ struct report {
     struct kt_view view;
     struct kt_diff diff;
     struct kt_formula_list formulas;
+    struct kt_cgroup_efficiencies counted;
     size_t asked_count;
     KT_VEC(const char *) table_keys;
     bool has_grown;
@@ -33,6 +34,7 @@ struct report {
 static void report_free(struct report *report)
 {
     kt_formula_list_free(&report->formulas);
+    kt_cgroup_efficiencies_free(&report->counted);
     kt_profile_free(report->profile);
     kt_profile_free(report->base);
     kt_vec_free(&report->table_keys);
@@ -142,6 +144,23 @@ static int add_formulas(struct report *report, struct kt_error *err)
         return kt_formula_list_add_builtin(&report->formulas, report->profile, err);
     report->options.output.asked_ratios = &report->formulas;
     return 0;
+}
+
+/* Cgroups' ratios go only with a flame graph of all their samples, and it can do without them. */
+static void load_counted(struct report *report)
+{
+    struct cli_report_options *options = &report->options;
+    struct kt_error err;
+
+    if (!cli_output_has_flame(&options->output) || options->compares ||
+        options->cut.excluded_count || kt_cut_has_range(&options->cut))
+        return;
+    if (cli_report_load_counted(options->sources.items, options->sources.count,
+                                &options->filter.filter, kt_profile_span(report->profile),
+                                &report->counted, &err))
+        cli_say("the flame graph has no counted ratios: %s", err.message);
+    else
+        options->output.counted = &report->counted;
 }
 
 /* A wrong name must be refused before any file is replaced. */
@@ -278,6 +297,7 @@ static int run(struct report *report, struct kt_error *err)
     /* Not a URL, which may hold a password. */
     if (options->sources.count == 1 && !cli_report_is_url(options->sources.items[0]))
         options->output.title = basename(options->sources.items[0]);
+    load_counted(report);
     say_losses(report->profile, "the profile");
     say_weight(report);
     if (!kt_profile_row_count(report->profile))

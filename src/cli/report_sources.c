@@ -109,15 +109,20 @@ static int add_interval(void *loader, struct kt_profile **profile, const char *p
     return add_profile(loader, profile, path, err);
 }
 
-static int add_source(struct loader *loader, const char *source, struct kt_error *err)
+static bool is_store(const char *source)
 {
     struct stat status;
 
+    return !stat(source, &status) && S_ISDIR(status.st_mode);
+}
+
+static int add_source(struct loader *loader, const char *source, struct kt_error *err)
+{
     if (cli_report_is_url(source)) {
         loader->unseen_keys.count = 0; /* the server filters, so its keys cannot be seen here */
         return kt_clickhouse_load_profile(source, loader->filter, loader->named, err);
     }
-    if (!stat(source, &status) && S_ISDIR(status.st_mode))
+    if (is_store(source))
         return kt_store_visit_profiles(source, loader->filter, &cli_notices, add_interval, loader,
                                        err);
     return add_file(loader, source, err);
@@ -171,4 +176,18 @@ int cli_report_load(const char *const *sources, size_t count, const struct kt_fi
         if (add_source(&loader, sources[i], err))
             return -1;
     return finish(&loader, profile, err);
+}
+
+int cli_report_load_counted(const char *const *sources, size_t count,
+                            const struct kt_filter *filter, struct kt_span span,
+                            struct kt_cgroup_efficiencies *counted, struct kt_error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!cli_report_is_url(sources[i]) && !is_store(sources[i]))
+            return 0;
+    for (size_t i = 0; i < count; i++)
+        if (kt_load_cgroup_efficiencies(cli_report_is_url(sources[i]) ? NULL : sources[i],
+                                        sources[i], filter, span, counted, err))
+            return -1;
+    return 0;
 }

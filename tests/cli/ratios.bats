@@ -12,3 +12,12 @@ ratio_tests() {
     [ -x /usr/sbin/clickhouse-server ] || skip "needs clickhouse-server"
     ratio_tests test_ratios.Fleet
 }
+
+@test "so do a store and its roll-ups" {
+    needs_bpf
+    ratio_tests test_ratios.Store test_ratios.RollUps
+}
+
+@test "a flame graph's page shows them for cgroups" {
+    ratio_tests test_flame_counted
+}

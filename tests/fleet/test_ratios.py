@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import shutil
 import tempfile
 import time
 import unittest
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from agents import Agent, ktally
 from explorer_store import START, Explorer, profile_of
-from servers import ClickHouse
+from servers import ClickHouse, eventually
 
 SECOND = 10**9
 
@@ -119,3 +120,37 @@ class Fleet(Intervals, unittest.TestCase):
         sender.ready().until("ktally_sink_sent_intervals_total", len(INTERVALS))
         sender.stop()
         cls.source = ["--clickhouse", server.url]
+
+
+class Store(Intervals, unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        cls.source = ["--store", write_store(cls.folder / "store")]
+
+    def test_a_picture_gives_them_to_cgroups_and_never_to_functions(self):
+        def picture(*words):
+            ktally("report", self.source[1], *words, "-o", self.folder / "graph.svg")
+            return (self.folder / "graph.svg").read_text()
+
+        boxes = dict(re.findall(r"<title>(\S+) \([^%]*%(.*?)\)</title>", picture("--by", "cgroup")))
+        self.assertEqual(boxes, {
+            "all": ", ipc 0.462, branch_miss_pct 10 from 20% of the CPU time", "quiet": "", "main": "", "work": "",
+            "shop/web": ", ipc 0.75 from 34% of the CPU time", "batch": ", ipc 1 from 33% of the CPU time",
+            "shop/db": ", ipc 0.25, branch_miss_pct 10 from 67% of the CPU time"})
+        self.assertIn(", ipc 2;", picture("--where", "cgroup=shop/web", "--until", f"@{START + 10}"))
+        for words in (("--focus", "work"), ("--where", "comm=app"), ("--diff", self.source[1])):
+            self.assertNotIn("ipc", picture(*words))
+
+
+class RollUps(Bills, unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        agent = start_agent(write_store(folder / "store"), "--interval", "100ms")
+        cls.addClassCleanup(agent.close)
+        agent.ready()
+        eventually(lambda: list(folder.glob("store/*rollups/*.jsonl.gz")), "a roll-up")
+        agent.stop()
+        shutil.copytree(folder / "store/0000000000-rollups", folder / "old/0000000000-rollups")
+        cls.source = ["--store", folder / "old"]

@@ -30,7 +30,7 @@ has_passed() {
     [ "$(intervals)" -gt "$1" ]
 }
 
-test_each_cgroups_ipc_reaches_metrics_and_the_store() {
+test_each_cgroups_ipc_reaches_every_output() {
     local agent first name times
     make_cgroup
     mkdir "$CGROUP_DIR"/{a,b}
@@ -55,5 +55,16 @@ test_each_cgroups_ipc_reaches_metrics_and_the_store() {
         near "$(series "$name" instructions) / $(series "$name" cycles)" 0.5 0.2
         near "$(stored "$name" instructions)" "$(series "$name" instructions)" 0.001
         near "$(stored "$name" cycles)" "$(series "$name" cycles)" 0.001
+    done
+
+    ktally cost --store store --format json -o bill.json
+    ktally report store --by cgroup -o graph.svg
+    cat bill.json graph.svg
+    for name in a b; do
+        read -r ipc counted < <(jq -r --arg cgroup "$CGROUP/$name" \
+            'select(.cgroup == $cgroup) | [.ipc, .counted_pct] | @tsv' bill.json)
+        note "$name: IPC $ipc in the bill, counted for $counted% of its CPU time"
+        near "$ipc" 0.5 0.2
+        near "$(sed -nE "s|.*<title>$CGROUP/$name \\(.*, ipc ([0-9.]+).*|\\1|p" graph.svg)" 0.5 0.5
     done
 }

@@ -47,7 +47,7 @@ static int add_charges(const struct pass *pass, struct kt_summary *summary, stru
         if (!charge->unused.requests && kt_labels_find(charge->labels, "pod"))
             charge->unused.requests = KT_REQUESTS_UNKNOWN;
         if (note_keys(past->keys, labels, err) ||
-            kt_past_bill_add(past, pass->keys, charge, labels, &(struct kt_efficiency){0}, err))
+            kt_past_bill_add(past, pass->keys, charge, labels, &charge->efficiency, err))
             return -1;
     }
     return 0;

@@ -33,6 +33,7 @@ static void add_amounts(struct kt_charge *sum, const struct kt_charge *charge)
     sum->cost += charge->cost;
     sum->extra_cost += charge->extra_cost;
     kt_unused_add(&sum->unused, &charge->unused);
+    kt_efficiency_add(&sum->efficiency, &charge->efficiency);
     sum->start_ns = KT_MIN(sum->start_ns, charge->start_ns);
     sum->end_ns = KT_MAX(sum->end_ns, charge->end_ns);
 }
@@ -107,6 +108,8 @@ static int read_interval(const char *path, struct kt_summary *summary, struct kt
             .cost = row->cost,
             .extra_cost = row->extra_cost,
             .unused = row->unused,
+            .efficiency = kt_efficiency_of(usage.events, row->counts, usage.bill.event_count,
+                                           kt_usage_cpu_ns(row)),
             .start_ns = usage.span.start_unix_ns,
             .end_ns = summary->last_end_ns,
         };
@@ -123,9 +126,23 @@ static bool put_line(FILE *out, json_t *made)
     return line && !json_dumpf(line, out, JSON_COMPACT) && fputc('\n', out) != EOF;
 }
 
+/* Adds a field for each ratio that was counted. It takes over `line`. */
+static json_t *encode_ratios(json_t *line, const struct kt_efficiency *efficiency)
+{
+    for (size_t i = 0; line && i < KT_EFFICIENCY_RATIOS; i++) {
+        const struct kt_ratio_sums *sums = &efficiency->ratios[i];
+        if (sums->denominator > 0 &&
+            json_object_set_new(
+                line, kt_efficiency_ratios[i].key,
+                json_pack("[fff]", sums->numerator, sums->denominator, sums->counted_ns)))
+            json_decref(KT_TAKE(line));
+    }
+    return line;
+}
+
 static json_t *encode_charge(const struct kt_charge *charge)
 {
-    return kt_extras_encode(
+    json_t *line = kt_extras_encode(
         json_pack("{ss sb so so sI sI sf sf ss sb sb sb sb sI sI}", "cgroup", charge->name,
                   "is_cgroup", charge->is_cgroup, "host", kt_labels_encode(charge->host), "labels",
                   kt_labels_encode(charge->labels), "cpu_ns", (json_int_t)charge->cpu_ns,
@@ -135,6 +152,8 @@ static json_t *encode_charge(const struct kt_charge *charge)
                   charge->memory_unbilled, "reserved", charge->reserved, "start_ns",
                   (json_int_t)charge->start_ns, "end_ns", (json_int_t)charge->end_ns),
         charge->extra_cost, &charge->unused);
+
+    return encode_ratios(line, &charge->efficiency);
 }
 
 int kt_summary_pack(const struct kt_summary *summary, struct kt_bytes *packed, struct kt_error *err)
@@ -174,6 +193,18 @@ static int decode_head(json_t *line, struct kt_summary *summary, json_int_t *row
     return 0;
 }
 
+static int decode_ratios(json_t *line, struct kt_efficiency *efficiency, struct kt_error *err)
+{
+    for (size_t i = 0; i < KT_EFFICIENCY_RATIOS; i++) {
+        struct kt_ratio_sums *sums = &efficiency->ratios[i];
+        const char *key = kt_efficiency_ratios[i].key;
+        if (json_unpack(line, "{s?[FFF!]}", key, &sums->numerator, &sums->denominator,
+                        &sums->counted_ns))
+            return kt_fail(err, "'%s' is not three numbers", key);
+    }
+    return 0;
+}
+
 static int decode_charge(json_t *line, struct kt_summary *summary, struct kt_error *err)
 {
     struct kt_label host[KT_MAX_HOST_LABELS + 1], own[KT_MAX_WORKLOAD_LABELS];
@@ -192,7 +223,8 @@ static int decode_charge(json_t *line, struct kt_summary *summary, struct kt_err
         return kt_fail(err, "%s", problem.text);
     if (kt_labels_decode(host_labels, host, KT_COUNT_OF(host), &charge.host.count, err) ||
         kt_labels_decode(own_labels, own, KT_COUNT_OF(own), &charge.labels.count, err) ||
-        kt_extras_decode(line, &charge.extra_cost, &charge.unused, err))
+        kt_extras_decode(line, &charge.extra_cost, &charge.unused, err) ||
+        decode_ratios(line, &charge.efficiency, err))
         return -1;
     charge.is_cgroup = is_cgroup;
     charge.reserved = json_is_true(json_object_get(line, "reserved"));
@@ -200,6 +232,7 @@ static int decode_charge(json_t *line, struct kt_summary *summary, struct kt_err
     charge.lacks_memory = lacks_memory;
     charge.memory_unbilled = memory_unbilled;
     charge.cpu_ns = cpu_ns;
+    charge.efficiency.cpu_ns = (double)cpu_ns;
     charge.unpriced_ns = unpriced_ns;
     charge.start_ns = start_ns;
     charge.end_ns = end_ns;

@@ -1,11 +1,12 @@
 /*
  * Usage summed over intervals, and its stored form, the roll-up: gzipped JSON lines. A summary
- * keeps what a bill needs, which leaves out the counts of events.
+ * keeps what a bill needs, which of the counts of events is only their ratios.
  */
 #ifndef KT_FLEET_SUMMARY_H
 #define KT_FLEET_SUMMARY_H
 
 #include "fleet/store/usage.h"
+#include "metric/efficiency.h"
 
 #define KT_SUMMARY_VERSION 1
 
@@ -27,6 +28,7 @@ struct kt_charge {
     uint64_t unpriced_ns; /* CPU time for which the agent charged nothing */
     double gib_hours, cost, extra_cost;
     struct kt_unused unused;
+    struct kt_efficiency efficiency;
     uint64_t start_ns, end_ns;
 };
 
