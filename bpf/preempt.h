@@ -12,8 +12,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-extern void bpf_preempt_disable(void) __ksym __weak;
-extern void bpf_preempt_enable(void) __ksym __weak;
+#include "kernel_call_format.h"
 
 /*
  * The verifier gained this field when it began to allow global functions between the two calls, in
@@ -31,13 +30,13 @@ static __always_inline bool preempt_can_hold(void)
 static __always_inline void preempt_hold(void)
 {
     if (preempt_can_hold())
-        bpf_preempt_disable();
+        ((void (*)(void))KT_KERNEL_CALL_HELPER(KT_CALL_PREEMPT_DISABLE))();
 }
 
 static __always_inline void preempt_release(void)
 {
     if (preempt_can_hold())
-        bpf_preempt_enable();
+        ((void (*)(void))KT_KERNEL_CALL_HELPER(KT_CALL_PREEMPT_ENABLE))();
 }
 
 #endif

@@ -1,10 +1,14 @@
-/* Keeps the set of measured processes and cgroups, and tells the loader about its own namespaces.
+/*
+ * Keeps the set of measured processes and cgroups, and tells the loader about its own namespaces.
+ * Every run loads it, so it has no program of a type for which libbpf reads the kernel's BTF.
  */
 #include "scope.h"
+#include "owner.h"
 
 #include <bpf/bpf_tracing.h>
 
 #define MAX_CONTROLLERS 32
+#define ESRCH 3
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -13,14 +17,6 @@ const volatile bool from_next_exec;
 
 struct scope_self self;
 __u64 unfollowed; /* children that found no room in scope_processes */
-
-/* The pids that the user named, in ktally's namespace. Each is removed once it is found. */
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, __u8);
-} wanted SEC(".maps");
 
 /* The id that each target cgroup has now. */
 struct {
@@ -67,22 +63,33 @@ int describe_self(void *context)
     return 0;
 }
 
-SEC("iter/task")
-int find_wanted(struct bpf_iter__task *context)
+static __always_inline struct task_struct *owner_of(__u64 fd)
 {
-    struct task_struct *task = context->task;
+    struct task_struct___trace *self = (void *)bpf_get_current_task_btf();
+    void *file = scope_pointer_at(BPF_CORE_READ(self, files, fdt, fd), fd);
+    struct file___owner_apart *apart = file;
+    struct file___owner_inside *inside = file;
+    struct pid___tasks *pid = bpf_core_field_exists(apart->f_owner)
+                                  ? (void *)BPF_CORE_READ(apart, f_owner, pid)
+                                  : (void *)BPF_CORE_READ(inside, f_owner.pid);
+    void *link = BPF_CORE_READ(pid, tasks[0].first);
 
-    if (!task)
-        return 0;
-    const __u32 tid = scope_tid_in(task, self.pid_level, self.pid_namespace);
-    if (!bpf_map_lookup_elem(&wanted, &tid) || !task->signal->live.counter)
-        return 0;
+    return link ? link - bpf_core_field_offset(struct task_struct___owner, pid_links) : NULL;
+}
 
-    const struct scope_process process = scope_process_of(task);
-    const __u64 first_exec = task->self_exec_id + from_next_exec;
-    if (!bpf_map_update_elem(&scope_processes, &process, &first_exec, BPF_ANY))
-        bpf_map_delete_elem(&wanted, &tid);
-    return 0;
+/* Adds the process of the task that owns the caller's descriptor. Returns 0 or an errno value. */
+SEC("raw_tp")
+int BPF_PROG(enter_owner, __u64 fd)
+{
+    struct task_struct *task = owner_of(fd);
+
+    if (!task || !BPF_CORE_READ(task, signal, live.counter))
+        return ESRCH;
+
+    const struct scope_process process = {BPF_CORE_READ(task, group_leader, start_time),
+                                          BPF_CORE_READ(task, tgid)};
+    const __u64 first_exec = BPF_CORE_READ(task, self_exec_id) + from_next_exec;
+    return -bpf_map_update_elem(&scope_processes, &process, &first_exec, BPF_ANY);
 }
 
 /*
@@ -90,34 +97,37 @@ int find_wanted(struct bpf_iter__task *context)
  * it could be preempted, and the kernel would skip this program for the CPU's other forks
  * meanwhile.
  */
-SEC("tp_btf/sched_wakeup_new")
+SEC("raw_tp/sched_wakeup_new")
 int BPF_PROG(follow_fork, struct task_struct *child)
 {
     struct task_struct *parent = bpf_get_current_task_btf();
 
-    if (child->tgid == parent->tgid || !scope_has_process(parent))
+    if (!scope_has_process(parent))
         return 0;
 
-    const struct scope_process process = scope_process_of(child);
+    const struct scope_process process = {BPF_CORE_READ(child, start_time),
+                                          BPF_CORE_READ(child, tgid)};
     const __u64 first_exec = 0;
-    if (bpf_map_update_elem(&scope_processes, &process, &first_exec, BPF_ANY))
+    if (process.tgid != parent->tgid &&
+        bpf_map_update_elem(&scope_processes, &process, &first_exec, BPF_ANY))
         __sync_fetch_and_add(&unfollowed, 1);
     return 0;
 }
 
 /* Later than exit: tearing a process down is its own work, and a leader is freed last. */
-SEC("tp_btf/sched_process_free")
+SEC("raw_tp/sched_process_free")
 int BPF_PROG(follow_free, struct task_struct *task)
 {
-    const struct scope_process process = {task->start_time, task->tgid};
+    const struct scope_process process = {BPF_CORE_READ(task, start_time),
+                                          BPF_CORE_READ(task, tgid)};
 
-    if (task->pid == task->tgid && bpf_map_lookup_elem(&scope_processes, &process))
+    if (bpf_map_lookup_elem(&scope_processes, &process) && BPF_CORE_READ(task, pid) == process.tgid)
         bpf_map_delete_elem(&scope_processes, &process);
     return 0;
 }
 
 /* A service that restarts gets a new cgroup at its old path. This runs before a task can join. */
-SEC("tp_btf/cgroup_mkdir")
+SEC("raw_tp/cgroup_mkdir")
 int BPF_PROG(follow_mkdir, struct cgroup *cgroup, const char *path)
 {
     if (BPF_CORE_READ(cgroup, root, hierarchy_id) != hierarchy_id)

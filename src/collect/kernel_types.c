@@ -16,6 +16,7 @@
 #include "base/intern.h"
 #include "base/util.h"
 #include "base/vec.h"
+#include "kernel_call_format.h"
 
 struct source {
     char *bytes;
@@ -27,9 +28,10 @@ struct extract {
     struct source source;
     struct kt_intern wanted; /* names */
     KT_VEC(struct known_type {
-        uint32_t at;     /* in the source's bytes */
-        uint32_t new_id; /* 0 unless it is chosen */
-    }) known;            /* by the kernel's id */
+        uint32_t at;                         /* in the source's bytes */
+        uint32_t new_id;                     /* 0 unless it is chosen */
+    }) known;                                /* by the kernel's id */
+    uint32_t call_ids[KT_KERNEL_CALL_COUNT]; /* 0 for a function that this kernel lacks */
     KT_VEC(uint32_t) chosen;
     KT_VEC(char) types, strings;
     bool short_of_memory;
@@ -115,44 +117,83 @@ static void want_names(struct extract *extract, const struct btf *own)
     }
 }
 
+static const struct btf_type *original_of(const struct extract *extract, uint32_t id)
+{
+    return (const struct btf_type *)(extract->source.bytes + extract->known.items[id].at);
+}
+
 /* Returns the id that the type has in the list. A function's prototype becomes void. */
 static uint32_t choose(struct extract *extract, uint32_t id)
 {
     struct known_type *known = &extract->known.items[id];
 
-    if (id && !known->new_id &&
-        !btf_is_func_proto((const struct btf_type *)(extract->source.bytes + known->at))) {
+    if (id && !known->new_id && !btf_is_func_proto(original_of(extract, id))) {
         extract->short_of_memory |= !kt_vec_push(&extract->chosen, id);
         known->new_id = (uint32_t)extract->chosen.count;
     }
     return known->new_id;
 }
 
+static void note_function(struct extract *extract, const char *name)
+{
+    static const char *const names[] = KT_KERNEL_CALL_NAMES;
+
+    for (size_t call = 0; call < KT_KERNEL_CALL_COUNT; call++)
+        if (*name == *names[call] && !strcmp(name, names[call]))
+            extract->call_ids[call] = (uint32_t)extract->known.count;
+}
+
 /* False if the kernel has a kind of type that is newer than this code. */
-static bool choose_by_name(struct extract *extract)
+static bool list_types(struct extract *extract)
 {
     struct source *source = &extract->source;
     const struct btf_header *header = (const struct btf_header *)source->bytes;
     const size_t first = header->hdr_len + header->type_off, end = first + header->type_len;
-    uint32_t ignored;
     size_t count;
 
     source->strings = source->bytes + header->hdr_len + header->str_off;
     extract->short_of_memory |= !kt_vec_push(&extract->known, (struct known_type){0});
     for (size_t at = first; at < end && !extract->short_of_memory;) {
         const struct btf_type *type = (const struct btf_type *)(source->bytes + at);
-        const char *name = source->strings + type->name_off;
         const int size = item_size(type, &count);
         if (size < 0)
             return false;
-        if (!kt_vec_push(&extract->known, (struct known_type){.at = (uint32_t)at}))
-            extract->short_of_memory = true;
-        else if (is_found_by_name(type) &&
-                 kt_intern_find(&extract->wanted, name, strlen(name), &ignored))
-            choose(extract, (uint32_t)extract->known.count - 1);
+        if (btf_is_func(type))
+            note_function(extract, source->strings + type->name_off);
+        extract->short_of_memory |=
+            !kt_vec_push(&extract->known, (struct known_type){.at = (uint32_t)at});
         at += sizeof(*type) + count * (size_t)size;
     }
     return true;
+}
+
+static void choose_by_name(struct extract *extract)
+{
+    uint32_t ignored;
+
+    for (uint32_t id = 1; id < extract->known.count; id++) {
+        const struct btf_type *type = original_of(extract, id);
+        const char *name = extract->source.strings + type->name_off;
+        if (is_found_by_name(type) &&
+            kt_intern_find(&extract->wanted, name, strlen(name), &ignored))
+            choose(extract, id);
+    }
+}
+
+/* A call of a function that the kernel lacks stays, and the verifier refuses it if it is reached.
+ */
+static void link_calls(const struct extract *extract, char *elf, size_t size)
+{
+    for (size_t call = 0; call < KT_KERNEL_CALL_COUNT; call++) {
+        const struct bpf_insn compiled = {.code = BPF_JMP | BPF_CALL,
+                                          .imm = KT_KERNEL_CALL_HELPER((int32_t)call)};
+        const struct bpf_insn linked = {.code = BPF_JMP | BPF_CALL,
+                                        .src_reg = BPF_PSEUDO_KFUNC_CALL,
+                                        .imm = (int32_t)extract->call_ids[call]};
+        for (char *at = elf; linked.imm && (at = memmem(at, size - (size_t)(at - elf), &compiled,
+                                                        sizeof(compiled)));)
+            memcpy(at, &linked, sizeof(linked));
+    }
 }
 
 static void copy_name(struct extract *extract, uint32_t *offset)
@@ -173,8 +214,7 @@ static void copy_name(struct extract *extract, uint32_t *offset)
 /* Also chooses the types that this one is made of. */
 static void copy_type(struct extract *extract, uint32_t id)
 {
-    const struct btf_type *original =
-        (const struct btf_type *)(extract->source.bytes + extract->known.items[id].at);
+    const struct btf_type *original = original_of(extract, id);
     size_t count = 0;
     const size_t size = (size_t)item_size(original, &count);
     const size_t whole = sizeof(*original) + count * size;
@@ -218,18 +258,48 @@ static bool extract_write(const struct extract *extract, int fd)
            (ssize_t)(sizeof(header) + header.type_len + header.str_len);
 }
 
-int kt_kernel_types_fill(const struct kt_kernel_types *types, const struct bpf_object *object,
-                         struct kt_error *err)
+/* libbpf takes what it needs from the object's bytes as it opens them, and reads the list later. */
+static int open_linked(const struct extract *extract, struct bpf_object_skeleton *skeleton,
+                       int list, struct kt_error *err)
+{
+    KT_AUTO_FREE char *elf = malloc(skeleton->data_sz);
+    char path[32];
+
+    if (!elf)
+        return kt_fail_memory(err);
+    link_calls(extract, memcpy(elf, skeleton->data, skeleton->data_sz), skeleton->data_sz);
+    skeleton->data = elf;
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", list);
+
+    const struct bpf_object_open_opts options = {.sz = sizeof(options), .btf_custom_path = path};
+    const int errnum = -bpf_object__open_skeleton(skeleton, &options);
+    skeleton->data = NULL;
+    return errnum ? kt_bpf_fail(err, errnum, "open BPF programs") : 0;
+}
+
+int kt_kernel_types_fit(struct kt_kernel_types *types, struct bpf_object_skeleton *skeleton,
+                        struct kt_error *err)
 {
     KT_CLEANUP(extract_free) struct extract extract = {0};
 
-    /* The load then fails, and says what is missing. */
+    kt_bpf_quiet();
     if (!source_open(&extract.source))
-        return 0;
-    want_names(&extract, bpf_object__btf(object));
-    if (!choose_by_name(&extract))
+        return errno == EMFILE || errno == ENOMEM
+                   ? kt_bpf_fail(err, errno, "list the kernel's types")
+                   : kt_fail(err,
+                             "cannot load BPF programs: " KT_KERNEL_BTF " is missing; mount "
+                             "/sys, or use Linux 6.1 or newer built with CONFIG_DEBUG_INFO_BTF");
+    if (!list_types(&extract))
         return kt_fail(err, "cannot read " KT_KERNEL_BTF ": it has a kind of type that ktally does "
                             "not know; try a newer ktally");
+    types->fd = memfd_create("ktally-types", MFD_CLOEXEC);
+    types->is_open = types->fd >= 0;
+    if (!types->is_open)
+        return kt_bpf_fail(err, errno, "list the kernel's types");
+    if (open_linked(&extract, skeleton, types->fd, err))
+        return -1;
+    want_names(&extract, bpf_object__btf(*skeleton->obj));
+    choose_by_name(&extract);
     copy_name(&extract, &(uint32_t){0});
     for (size_t i = 0; i < extract.chosen.count; i++)
         copy_type(&extract, extract.chosen.items[i]);
@@ -240,20 +310,9 @@ int kt_kernel_types_fill(const struct kt_kernel_types *types, const struct bpf_o
                : kt_fail_errno(err, errno, "cannot list the kernel's types");
 }
 
-int kt_kernel_types_open(struct kt_kernel_types *types, struct kt_error *err)
-{
-    types->fd = memfd_create("ktally-types", MFD_CLOEXEC);
-    if (types->fd < 0)
-        return kt_bpf_fail(err, errno, "list the kernel's types");
-    snprintf(types->path, sizeof(types->path), "/proc/self/fd/%d", types->fd);
-    types->options =
-        (struct bpf_object_open_opts){.sz = sizeof(types->options), .btf_custom_path = types->path};
-    return 0;
-}
-
 void kt_kernel_types_close(struct kt_kernel_types *types)
 {
-    if (*types->path)
+    if (types->is_open)
         close(types->fd);
-    *types->path = '\0';
+    types->is_open = false;
 }

@@ -3,24 +3,27 @@
  * that it is given once for each type that an object uses, which with the kernel's own list is a
  * quarter of a short run's CPU. It also makes libbpf leave the modules alone, where looking takes
  * CAP_SYS_ADMIN. Types get other ids in the list, so no object may use bpf_core_type_id_kernel.
- *
- * Open the list, open the object with its `options`, fill the list, and load the object.
  */
 #ifndef KT_COLLECT_KERNEL_TYPES_H
 #define KT_COLLECT_KERNEL_TYPES_H
 
 #include "collect/loader.h"
 
-/* A zeroed one may be closed. It must not be copied. */
+/* Keep it until the object is loaded. A zeroed one may be closed. */
 struct kt_kernel_types {
-    struct bpf_object_open_opts options;
     int fd;
-    char path[32];
+    bool is_open;
 };
 
-int kt_kernel_types_open(struct kt_kernel_types *types, struct kt_error *err);
-int kt_kernel_types_fill(const struct kt_kernel_types *types, const struct bpf_object *object,
-                         struct kt_error *err);
+/* Opens the skeleton's object, with the list and the ids of kernel_call_format.h. */
+int kt_kernel_types_fit(struct kt_kernel_types *types, struct bpf_object_skeleton *skeleton,
+                        struct kt_error *err);
 void kt_kernel_types_close(struct kt_kernel_types *types);
+
+/* Takes the place of NAME__open. Whether or not it fails, `made` is for NAME__destroy. */
+#define KT_OPEN_FITTED(name, made, types, err)                                                     \
+    (!((made) = calloc(1, sizeof(struct name))) || name##__create_skeleton(made)                   \
+         ? kt_fail_memory(err)                                                                     \
+         : kt_kernel_types_fit(types, (made)->skeleton, err))
 
 #endif

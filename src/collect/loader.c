@@ -1,6 +1,5 @@
 #include "collect/loader.h"
 
-#include <bpf/btf.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -78,32 +77,6 @@ static int share_variables(struct bpf_object *object, struct kt_error *err)
     return 0;
 }
 
-KT_DEFINE_CLEANUP(struct btf, btf__free)
-
-/*
- * bpf/preempt.h calls two kernel functions that older kernels lack, in code that is dead there.
- * libbpf 1.1 then looks for them in the modules, and gives up if that is not permitted, as it is
- * not without CAP_SYS_ADMIN. So they are renamed to a function that every kernel has. The verifier
- * would refuse a call of it that could be reached.
- */
-static void spare_the_modules(struct bpf_object *object)
-{
-    static const char *const optional[] = {"bpf_preempt_disable", "bpf_preempt_enable"};
-    static const char stand_in[] = "schedule";
-    const struct btf *own = bpf_object__btf(object);
-    uint32_t next_id;
-
-    if (!own || bpf_btf_get_next_id(0, &next_id) != -EPERM)
-        return;
-    KT_CLEANUP(btf__freep) struct btf *kernel = btf__load_vmlinux_btf();
-    for (size_t i = 0; kernel && i < KT_COUNT_OF(optional); i++) {
-        const int id = btf__find_by_name_kind(own, optional[i], BTF_KIND_FUNC);
-        if (id > 0 && btf__find_by_name_kind(kernel, optional[i], BTF_KIND_FUNC) < 0)
-            memcpy((char *)btf__name_by_offset(own, btf__type_by_id(own, id)->name_off), stand_in,
-                   sizeof(stand_in));
-    }
-}
-
 int kt_bpf_load(struct bpf_object *object, struct kt_error *err)
 {
     KT_AUTO_FREE char *log = malloc(LOG_SIZE);
@@ -115,15 +88,9 @@ int kt_bpf_load(struct bpf_object *object, struct kt_error *err)
     bpf_object__for_each_program (program, object)
         bpf_program__set_log_buf(program, log, LOG_SIZE);
 
-    spare_the_modules(object);
-
     const int errnum = -bpf_object__load(object);
     if (!errnum)
         return share_variables(object, err);
-    if (errnum != EPERM && access(KT_KERNEL_BTF, R_OK))
-        return kt_fail(err,
-                       "cannot load BPF programs: " KT_KERNEL_BTF " is missing; mount /sys, or "
-                       "use Linux 6.1 or newer built with CONFIG_DEBUG_INFO_BTF");
     if (errnum == EPERM || !log[0] || kt_starts_with(log, "processed "))
         return kt_bpf_fail(err, errnum, "load BPF programs");
     return kt_fail(err,

@@ -2,9 +2,11 @@
 #include "collect/scope.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
 
 #include "base/lock.h"
@@ -45,7 +47,6 @@ struct kt_scope {
 };
 
 KT_DEFINE_CLEANUP(struct kt_scope, kt_scope_free)
-KT_DEFINE_CLEANUP(struct bpf_link, bpf_link__destroy)
 
 static int fail_dead(struct kt_error *err, pid_t pid)
 {
@@ -88,22 +89,17 @@ static int load_own_programs(struct kt_scope *scope, const struct kt_target *tar
     const struct kt_cgroup_mount *mount = naming_mount(scope);
     KT_CLEANUP(kt_kernel_types_close) struct kt_kernel_types types = {0};
 
-    kt_bpf_quiet();
-    if (kt_kernel_types_open(&types, err))
+    if (KT_OPEN_FITTED(scope_bpf, scope->bpf, &types, err))
         return -1;
 
-    struct scope_bpf *bpf = scope->bpf = scope_bpf__open_opts(&types.options);
-    if (!bpf)
-        return kt_bpf_fail(err, errno, "open BPF programs");
+    struct scope_bpf *bpf = scope->bpf;
     bpf->rodata->hierarchy_id = mount ? mount->hierarchy_id : 0;
     bpf->rodata->from_next_exec = target->kind == KT_TARGET_COMMAND;
-    bpf_program__set_autoload(bpf->progs.find_wanted, follows);
+    bpf_program__set_autoload(bpf->progs.enter_owner, follows);
     bpf_program__set_autoload(bpf->progs.follow_fork, follows);
     bpf_program__set_autoload(bpf->progs.follow_free, follows);
     bpf_program__set_autoload(bpf->progs.follow_mkdir, scope->cgroups.count > 0);
-    bpf_program__set_autoattach(bpf->progs.find_wanted, false);
     if (follows) {
-        bpf_map__set_max_entries(bpf->maps.wanted, target->pid_count);
         bpf_map__set_max_entries(bpf->maps.scope_processes,
                                  KT_MAX(MAX_PROCESSES, 2 * target->pid_count));
         /* Entries are made only at a fork, where the kernel can allocate. */
@@ -114,7 +110,7 @@ static int load_own_programs(struct kt_scope *scope, const struct kt_target *tar
     bpf_map__set_max_entries(bpf->maps.scope_names,
                              SCOPE_MAX_NAMES / (1 + scope->settings.crowding));
     scope->names.recorded = bpf->maps.scope_names;
-    return kt_kernel_types_fill(&types, bpf->obj, err) ? -1 : kt_bpf_load(bpf->obj, err);
+    return kt_bpf_load(bpf->obj, err);
 }
 
 static int learn_namespaces(struct kt_scope *scope, struct kt_error *err)
@@ -208,27 +204,31 @@ static int enter_cgroups(struct kt_scope *scope, struct kt_error *err)
     return 0;
 }
 
-/* Forks are followed first, so that no child slips through while its parent is looked for. */
+/*
+ * Forks are followed first, so that no child slips through. The kernel turns a pid of ours into its
+ * task when it makes that the owner of a descriptor, and BPF finds the task there.
+ */
 static int enter_processes(struct kt_scope *scope, const struct kt_target *target,
                            struct kt_error *err)
 {
-    const int wanted = bpf_map__fd(scope->bpf->maps.wanted);
-    const uint8_t present = 1;
-    pid_t missing;
+    KT_AUTO_CLOSE int owned = eventfd(0, EFD_CLOEXEC);
+    const uint64_t argument = (uint64_t)owned;
+    struct bpf_test_run_opts run = {
+        .sz = sizeof(run), .ctx_in = &argument, .ctx_size_in = sizeof(argument)};
 
-    if (scope_bpf__attach(scope->bpf))
+    if (owned < 0 || scope_bpf__attach(scope->bpf))
         return kt_bpf_fail(err, errno, "follow the target's children");
-    for (size_t i = 0; i < target->pid_count; i++)
-        if (bpf_map_update_elem(wanted, &target->pids[i], &present, BPF_ANY))
-            return kt_bpf_fail(err, errno, "enter the target's pids");
-
-    KT_CLEANUP(bpf_link__destroyp)
-    struct bpf_link *link = bpf_program__attach_iter(scope->bpf->progs.find_wanted, NULL);
-    if (!link)
-        return kt_bpf_fail(err, errno, "look for the target's processes");
-    if (kt_bpf_iterate(link, err))
-        return -1;
-    return bpf_map_get_next_key(wanted, NULL, &missing) ? 0 : fail_dead(err, missing);
+    for (size_t i = 0; i < target->pid_count; i++) {
+        const int errnum =
+            fcntl(owned, F_SETOWN, target->pids[i]) ||
+                    bpf_prog_test_run_opts(bpf_program__fd(scope->bpf->progs.enter_owner), &run)
+                ? errno
+                : (int)run.retval;
+        if (errnum)
+            return errnum == ESRCH ? fail_dead(err, target->pids[i])
+                                   : kt_bpf_fail(err, errnum, "enter the target's pids");
+    }
+    return 0;
 }
 
 int kt_scope_open(const struct kt_target *target, const struct kt_notices *notices,

@@ -75,14 +75,13 @@ int kt_census_open(const struct kt_scope *scope, struct kt_census **census, stru
         return -1;
     if (!made)
         return kt_fail_memory(err);
-    if (kt_kernel_types_open(&types, err))
+    if (KT_OPEN_FITTED(census_bpf, made->bpf, &types, err))
         return -1;
-    struct census_bpf *bpf = made->bpf = census_bpf__open_opts(&types.options);
-    if (!bpf)
-        return kt_bpf_fail(err, errno, "open BPF programs");
+
+    struct census_bpf *bpf = made->bpf;
     bpf_map__set_max_entries(bpf->maps.offline, cpus);
-    if (kt_kernel_types_fill(&types, bpf->obj, err) || kt_gate_size(bpf->maps.gate, err) ||
-        kt_scope_load(scope, bpf->obj, err) || kt_gate_open(&made->gate, bpf->maps.gate, err) ||
+    if (kt_gate_size(bpf->maps.gate, err) || kt_scope_load(scope, bpf->obj, err) ||
+        kt_gate_open(&made->gate, bpf->maps.gate, err) ||
         kt_bpf_view_open(&made->offline, bpf->maps.offline, err) || mark_offline_cpus(made, err))
         return -1;
     if (census_bpf__attach(bpf))

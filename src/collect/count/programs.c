@@ -54,12 +54,11 @@ static int try_load(struct kt_count_programs *programs, const struct kt_scope *s
     const uint32_t counters = KT_MAX(programs->cpu_limit * programs->settings.slots, 1);
     KT_CLEANUP(kt_kernel_types_close) struct kt_kernel_types types = {0};
 
-    if (kt_kernel_types_open(&types, err))
-        return -1;
     count_bpf__destroy(programs->bpf);
-    struct count_bpf *bpf = programs->bpf = count_bpf__open_opts(&types.options);
-    if (!bpf)
-        return kt_bpf_fail(err, errno, "open BPF programs");
+    if (KT_OPEN_FITTED(count_bpf, programs->bpf, &types, err))
+        return -1;
+
+    struct count_bpf *bpf = programs->bpf;
     bpf->rodata->settings = programs->settings;
     bpf_map__set_max_entries(bpf->maps.cpus, programs->cpu_limit);
     bpf_map__set_max_entries(bpf->maps.counters, counters);
@@ -75,8 +74,6 @@ static int try_load(struct kt_count_programs *programs, const struct kt_scope *s
     bpf_program__set_autoload(bpf->progs.count_take_turn, takes_turns);
     bpf_program__set_autoload(bpf->progs.count_arrival, !programs->settings.only_estimates);
     bpf_program__set_autoload(bpf->progs.count_rename, programs->settings.by_comm);
-    if (kt_kernel_types_fill(&types, bpf->obj, err))
-        return -1;
     return kt_scope_load(scope, bpf->obj, err);
 }
 

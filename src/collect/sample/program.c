@@ -203,16 +203,12 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
 {
     KT_CLEANUP(kt_kernel_types_close) struct kt_kernel_types types = {0};
 
-    kt_bpf_quiet();
-    if (kt_kernel_types_open(&types, err))
+    if (KT_OPEN_FITTED(sample_bpf, program->skeleton, &types, err))
         return -1;
 
-    struct sample_bpf *skeleton = program->skeleton = sample_bpf__open_opts(&types.options);
-    if (!skeleton)
-        return kt_bpf_fail(err, errno, "open the sampler");
+    struct sample_bpf *skeleton = program->skeleton;
     configure(program, plan);
-    if (kt_kernel_types_fill(&types, skeleton->obj, err) ||
-        kt_gate_size(skeleton->maps.gate, err) || kt_scope_load(scope, skeleton->obj, err) ||
+    if (kt_gate_size(skeleton->maps.gate, err) || kt_scope_load(scope, skeleton->obj, err) ||
         kt_gate_open(&program->gate, skeleton->maps.gate, err) ||
         kt_bpf_view_open(&program->cpus, skeleton->maps.cpus, err) ||
         kt_bpf_view_open(&program->rows, skeleton->maps.rows, err) ||
