@@ -136,6 +136,7 @@ static __always_inline void capture_begin(void *ctx, struct task_struct *task,
     warm(mapping_cache_of(scratch));
     warm(&scratch->listing);
     warm(scratch->page.words);
+    rules_warm(scratch);
     if (settings.by_data)
         scratch->context.data = occasion->data_address;
     if (in_kernel) {

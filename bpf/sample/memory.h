@@ -76,12 +76,9 @@ static __always_inline __u64 user_word(struct scratch *scratch, __u64 address)
 }
 
 /* Fills scratch->page with the part of the stack round `address`, short of the page's end. */
-GLOBAL int stack_fetch(struct scratch *scratch, __u64 address)
+static __always_inline int stack_fetch_here(struct scratch *scratch, __u64 address)
 {
     TIME_AS(stack_reads);
-    if (!scratch)
-        return -1;
-
     const __u64 in_page = address & (KT_STACK_PAGE - 1) & ~7ULL;
     const __u64 behind = in_page < STACK_BLOCK_BEHIND ? in_page : STACK_BLOCK_BEHIND;
     const __u64 left = KT_STACK_PAGE - in_page + behind;
@@ -93,6 +90,11 @@ GLOBAL int stack_fetch(struct scratch *scratch, __u64 address)
         return 0;
     scratch->block_size = 0;
     return -1;
+}
+
+GLOBAL int stack_fetch(struct scratch *scratch, __u64 address)
+{
+    return scratch ? stack_fetch_here(scratch, address) : -1;
 }
 
 static __always_inline __u64 block_word(const struct scratch *scratch, __u64 offset)

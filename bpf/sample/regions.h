@@ -43,6 +43,9 @@ GLOBAL int region_descend(struct scratch *scratch, __u64 address)
     return type == MAPLE_LEAF;
 }
 
+#define VMA_FIELD(scratch, field)                                                                  \
+    ((scratch)->node[bpf_core_field_offset(struct vm_area_struct, field) / 8 % 32])
+
 /* Sets scratch->region. Returns 0, or -1 if the tree was changing. */
 GLOBAL int region_find(struct scratch *scratch, __u64 address)
 {
@@ -60,15 +63,22 @@ GLOBAL int region_find(struct scratch *scratch, __u64 address)
     if (reached != 1)
         return -1;
 
-    struct vm_area_struct *vma = (struct vm_area_struct *)region->vma;
-    if (!vma)
+    if (!region->vma)
         return 0;
-    region->start = BPF_CORE_READ(vma, vm_start);
-    region->end = BPF_CORE_READ(vma, vm_end);
-    region->flags = BPF_CORE_READ(vma, vm_flags);
-    region->file = (__u64)BPF_CORE_READ(vma, vm_file);
-    region->offset = BPF_CORE_READ(vma, vm_pgoff) << page_shift;
-    return BPF_CORE_READ(vma, vm_mm) == mm && address >= region->start && address < region->end
+
+    /* One read costs less than six. The fields lie within the size of a node. */
+    const __u32 size = bpf_core_type_size(struct vm_area_struct);
+    if (bpf_probe_read_kernel(scratch->node,
+                              size < sizeof(scratch->node) ? size : sizeof(scratch->node),
+                              (void *)region->vma))
+        return -1;
+    region->start = VMA_FIELD(scratch, vm_start);
+    region->end = VMA_FIELD(scratch, vm_end);
+    region->flags = VMA_FIELD(scratch, vm_flags);
+    region->file = VMA_FIELD(scratch, vm_file);
+    region->offset = VMA_FIELD(scratch, vm_pgoff) << page_shift;
+    return VMA_FIELD(scratch, vm_mm) == scratch->mm && address >= region->start &&
+                   address < region->end
                ? 0
                : -1;
 }

@@ -57,7 +57,8 @@ GLOBAL __u64 runtime_note(struct scratch *scratch, const struct kt_mapping *mapp
 
     /* Of two interpreters in one process, the innermost is the one that runs. */
     if (mapping->file.runtime.roles & KT_RUNTIME_LISTS && !scratch->lister.kind) {
-        scratch->lister = site;
+        scratch->lister = mapping_cache_of(scratch)->lister = site;
+        mapping_cache_of(scratch)->lister_start = mapping->start;
         site_remember(scratch, &site, NOTE_LISTER);
     }
     if (!(mapping->file.runtime.roles & KT_RUNTIME_STEPS))
@@ -154,6 +155,10 @@ GLOBAL int runtime_meet(struct scratch *scratch, __u64 address)
  */
 static __always_inline bool runtime_should_be_sought(struct scratch *scratch)
 {
+    const struct mapping_cache *cache = mapping_cache_of(scratch);
+
+    if (!scratch->lister.kind && cache->lister_start && mapping_cache_holds(scratch, cache))
+        scratch->lister = cache->lister;
     site_recall(scratch, &scratch->lister, NOTE_LISTER);
     site_recall(scratch, &scratch->stepper, NOTE_STEPPER);
     if (scratch->lister.kind || scratch->stepper.kind)

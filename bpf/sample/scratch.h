@@ -24,6 +24,7 @@
 #define RULE_CACHE_SIZE (1 << RULE_CACHE_BITS)
 #define CACHED_PROCESSES 8
 #define CACHED_MAPPINGS 12
+#define MAPPING_HINTS 64
 #define CACHED_CGROUPS 4
 #define OTHER_RANGES 8
 
@@ -36,10 +37,20 @@ struct region {
     __u64 flags, offset;
 };
 
+/* Where a process has a runtime. */
+struct runtime_site {
+    __u64 bias; /* add it to a link-time address of the runtime's file */
+    __u32 file;
+    __u32 kind; /* KT_RUNTIME_NONE if there is no site */
+};
+
 struct mapping_cache {
     __u64 owner;   /* a process, at one version of its mappings */
     __u64 flushes; /* the same, by regions_flushes. The cache holds while either is the same */
     __u32 count, next;
+    __u64 lister_start; /* of the mapping that `lister` was found in; 0 for none */
+    struct runtime_site lister;
+    __u8 hints[MAPPING_HINTS]; /* by address, which of the mappings last had one like it */
     struct kt_mapping mappings[CACHED_MAPPINGS];
 };
 
@@ -52,13 +63,6 @@ struct cached_rule {
 struct cached_cgroup {
     __u64 key; /* its id, and the generation of rows */
     __u64 charged, tenant;
-};
-
-/* Where a process has a runtime. */
-struct runtime_site {
-    __u64 bias; /* add it to a link-time address of the runtime's file */
-    __u32 file;
-    __u32 kind; /* KT_RUNTIME_NONE if there is no site */
 };
 
 /* What a sample of memory is to be known by, once it has its stack. */
@@ -173,6 +177,17 @@ struct {
 static __always_inline void warm(const void *address)
 {
     (void)*(const volatile __u8 *)address;
+}
+
+static __always_inline struct mapping_cache *mapping_cache_of(struct scratch *scratch)
+{
+    return &scratch->mapping_caches[scratch->context.process >> 32 & (CACHED_PROCESSES - 1)];
+}
+
+static __always_inline bool mapping_cache_holds(const struct scratch *scratch,
+                                                const struct mapping_cache *cache)
+{
+    return cache->owner == scratch->mappings_owner || cache->flushes == scratch->flushes_owner;
 }
 
 static __always_inline struct scratch *scratch_at(__u32 slot)

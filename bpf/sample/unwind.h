@@ -6,7 +6,8 @@
 #include "sample/regions.h"
 #include "sample/runtimes.h"
 
-#define PLAIN_RUN 32
+#define PLAIN_RUN 24
+#define WARMED_RULES 40
 /* Added to offsets in a 32-bit vDSO, so that they take no names from the 64-bit one. */
 #define NARROW_VDSO_OFFSET 0x32000000
 
@@ -94,9 +95,9 @@ GLOBAL int mapping_describe(struct scratch *scratch)
     return KT_WALK_GOING;
 }
 
-static __always_inline struct mapping_cache *mapping_cache_of(struct scratch *scratch)
+static __always_inline __u8 *mapping_hint(struct mapping_cache *cache, __u64 address)
 {
-    return &scratch->mapping_caches[scratch->context.process >> 32 & (CACHED_PROCESSES - 1)];
+    return &cache->hints[(address >> 16) % MAPPING_HINTS];
 }
 
 /* Adds the mapping at `address` to the process's cache, and makes it the walk's. */
@@ -118,6 +119,7 @@ static __always_inline int mapping_fetch(struct scratch *scratch, __u64 address)
     WALK_PIN(at);
     if (at < CACHED_MAPPINGS)
         cache->mappings[at] = scratch->found;
+    *mapping_hint(cache, address) = at;
     scratch->walk.mapping = scratch->found;
     return KT_WALK_GOING;
 }
@@ -131,15 +133,16 @@ GLOBAL int mapping_locate(struct scratch *scratch, __u64 address)
     struct mapping_cache *cache = mapping_cache_of(scratch);
     int end = -1;
 
-    if (cache->owner != scratch->mappings_owner && cache->flushes != scratch->flushes_owner) {
+    if (!mapping_cache_holds(scratch, cache)) {
         cache->owner = scratch->mappings_owner;
         cache->flushes = scratch->flushes_owner;
-        cache->count = 0;
+        cache->count = cache->lister_start = 0;
     }
 #pragma nounroll
     for (__u32 i = 0; i < CACHED_MAPPINGS && i < cache->count; i++) {
         if (address >= cache->mappings[i].start && address < cache->mappings[i].end) {
             scratch->walk.mapping = cache->mappings[i];
+            *mapping_hint(cache, address) = i;
             end = KT_WALK_GOING;
             break;
         }
@@ -155,6 +158,31 @@ WALK_INLINE enum kt_walk_end walk_locate(struct scratch *scratch, __u64 address)
     if (end == KT_WALK_GOING && (file->runtime.kind || file->state == KT_TABLE_NOT_A_FILE))
         return runtime_meet(scratch, address);
     return end;
+}
+
+/* Does the work of walk_locate with no call, where the first guess is right. */
+static __always_inline bool mapping_recall(struct scratch *scratch, __u64 address)
+{
+    struct mapping_cache *cache = mapping_cache_of(scratch);
+    __u64 at = *mapping_hint(cache, address);
+
+    WALK_PIN(at);
+    if (at >= CACHED_MAPPINGS)
+        return false;
+
+    const struct kt_mapping *mapping = &cache->mappings[at];
+    barrier_var(mapping);
+    if (at >= cache->count || address < mapping->start || address >= mapping->end ||
+        mapping->file.state != KT_TABLE_READY || !mapping_cache_holds(scratch, cache))
+        return false;
+    if (mapping->file.runtime.kind) {
+        if (mapping->file.runtime.roles & KT_RUNTIME_STEPS || cache->lister_start != mapping->start)
+            return false;
+        if (!scratch->lister.kind)
+            scratch->lister = cache->lister;
+    }
+    scratch->walk.mapping = *mapping;
+    return true;
 }
 
 /* Whether the frame has a fixed size, and saves registers only below its CFA. */
@@ -202,13 +230,20 @@ static __always_inline struct cached_rule *cached_rule_at(struct scratch *scratc
     return &scratch->rules[slot & (RULE_CACHE_SIZE - 1)];
 }
 
-static __always_inline __u64 plain_cfa(const struct kt_unwind_rule *rule, __u64 sp,
-                                       const struct kt_walk *walk)
+/*
+ * A frame's rule says where the next frame is, so a walk waits for the rules' memory one by one.
+ * Most callers are those of the walk before, whose rules can be fetched all at once.
+ */
+static __always_inline void rules_warm(struct scratch *scratch)
 {
-    return (rule->cfa_register == WALK_SP ? sp : walk->fp) + (__u32)rule->cfa_offset;
+    const struct kt_stack *before = &scratch->walk.stack;
+
+#pragma nounroll
+    for (__u64 i = 1; i < WARMED_RULES && i < before->depth; i++)
+        warm(cached_rule_at(scratch, before->frames[i], false));
 }
 
-WALK_INLINE const struct kt_unwind_rule *walk_rule(struct scratch *scratch, __u32 offset)
+static __always_inline const struct cached_rule *rule_of(struct scratch *scratch, __u32 offset)
 {
     const __u64 frame = KT_FILE_FRAME(scratch->walk.mapping.file.id, offset);
     struct cached_rule *cached = cached_rule_at(scratch, frame, scratch->walk.interrupted);
@@ -217,7 +252,14 @@ WALK_INLINE const struct kt_unwind_rule *walk_rule(struct scratch *scratch, __u3
         cached->frame = frame;
         rule_fetch(&cached->rule, scratch->walk.mapping.file.table_at, offset);
     }
-    return cached->rule.cfa_kind == KT_CFA_NO_RULE ? NULL : &cached->rule;
+    return cached;
+}
+
+WALK_INLINE const struct kt_unwind_rule *walk_rule(struct scratch *scratch, __u32 offset)
+{
+    const struct kt_unwind_rule *rule = &rule_of(scratch, offset)->rule;
+
+    return rule->cfa_kind == KT_CFA_NO_RULE ? NULL : rule;
 }
 
 /* Global, so that the verifier reads it once rather than at each turn of the loop. */
@@ -229,68 +271,38 @@ GLOBAL int unwind_frame(struct scratch *scratch)
 /* An answer of unwind_plain_frames: the next frame takes walk_step. */
 #define WALK_NOT_PLAIN (WALK_MOVED + 1)
 
-/* What a run of plain frames changes at each step, apart so that it stays in registers. */
-struct plain_run {
-    __u64 pc, sp, depth;
-};
-
 /* Pushes a frame with a plain rule, and moves to its caller. False if it takes more than that. */
-static __always_inline bool plain_step(struct scratch *scratch, struct plain_run *run, __u64 frame,
-                                       const struct kt_unwind_rule *rule)
+static __always_inline bool plain_step(struct scratch *scratch, const struct cached_rule *cached)
 {
+    const struct kt_unwind_rule *rule = &cached->rule;
     struct kt_walk *walk = &scratch->walk;
-    const __u64 cfa = plain_cfa(rule, run->sp, walk), top = cfa - scratch->block_start;
+    const __u64 cfa =
+        (rule->cfa_register == WALK_SP ? walk->sp : walk->fp) + (__u32)rule->cfa_offset;
+    const __u64 return_at = cfa + rule->saved_offset[KT_SAVED_RA];
 
-    if (top > scratch->block_size)
-        return false;
+    if (return_at - scratch->block_start >= scratch->block_size)
+        stack_fetch_here(scratch, return_at);
 
+    const __u64 top = cfa - scratch->block_start;
     const __u32 ra_at = (__u32)top + rule->saved_offset[KT_SAVED_RA];
     const __u32 fp_at = (__u32)top + rule->saved_offset[KT_SAVED_FP];
     const __u64 pc = block_word(scratch, ra_at);
-    WALK_PIN(run->depth);
-    if ((ra_at | fp_at) >= 2 * STACK_BLOCK || !pc || run->depth >= KT_MAX_FRAMES)
+    if (top > scratch->block_size || (ra_at | fp_at) >= 2 * STACK_BLOCK || !pc ||
+        !walk_push(walk, cached->frame))
         return false;
-    walk->stack.frames[run->depth] = frame;
-    walk->sps[run->depth++] = run->sp;
-    walk->kept[run->depth % KT_KEPT_FRAMES] = (struct kt_kept){cfa, rule->kept};
+    walk_note_kept(walk, cfa, rule->kept);
     if (rule->saved_offset[KT_SAVED_FP])
         walk->fp = block_word(scratch, fp_at);
-    run->pc = KT_ARM64 ? pc & walk->address_mask : pc;
-    run->sp = cfa;
-    return true;
-}
-
-/* Takes a frame with this rule; then those of the same mapping whose rules are cached and plain. */
-static __always_inline bool plain_steps(struct scratch *scratch, const struct kt_unwind_rule *first)
-{
-    struct kt_walk *walk = &scratch->walk;
-    struct plain_run run = {.sp = walk->sp, .depth = walk->stack.depth};
-
-    if (!plain_step(scratch, &run, walk_frame(walk), first))
-        return false;
-#pragma nounroll
-    for (int i = 0; i < PLAIN_RUN; i++) {
-        if (run.pc <= walk->mapping.start || run.pc > walk->mapping.end)
-            break;
-
-        const __u64 frame = KT_FILE_FRAME(walk->mapping.file.id, run.pc - 1 - walk->mapping.base);
-        const struct cached_rule *cached = cached_rule_at(scratch, frame, false);
-        barrier_var(cached);
-        if (cached->frame != frame || !cached->rule.plain ||
-            !plain_step(scratch, &run, frame, &cached->rule))
-            break;
-    }
-    walk->pc = run.pc;
-    walk->sp = run.sp;
-    walk->stack.depth = run.depth;
+    walk->pc = KT_ARM64 ? pc & walk->address_mask : pc;
+    walk->sp = cfa;
     walk->interrupted = false;
     return true;
 }
 
 /*
  * A short cut for what walk_step does with nearly all frames, so that most walks never run its
- * code. It fetches the mapping, the rule and the stack for one frame, and takes those that follow
- * for as long as they need nothing more.
+ * code. With the kernel's defences against speculation a call costs as much as a frame, so this
+ * goes from file to file without one.
  */
 GLOBAL int unwind_plain_frames(struct scratch *scratch)
 {
@@ -298,25 +310,28 @@ GLOBAL int unwind_plain_frames(struct scratch *scratch)
         return KT_WALK_BAD_ADDRESS;
 
     struct kt_walk *walk = &scratch->walk;
-    const __u64 address = walk_address(walk);
-    if (address < walk->mapping.start || address >= walk->mapping.end) {
-        const int end = walk_locate(scratch, address);
-        if (end != KT_WALK_GOING)
-            return end;
+#pragma nounroll
+    for (int i = 0; i < PLAIN_RUN; i++) {
+        const __u64 address = walk_address(walk);
+        if ((address < walk->mapping.start || address >= walk->mapping.end) &&
+            !mapping_recall(scratch, address)) {
+            const int end = walk_locate(scratch, address);
+            if (end != KT_WALK_GOING)
+                return end;
+        }
+        if (walk->mapping.file.state != KT_TABLE_READY)
+            return WALK_NOT_PLAIN;
+
+        const struct cached_rule *cached = rule_of(scratch, address - walk->mapping.base);
+        if (!cached->rule.plain) {
+            if (cached->rule.cfa_kind != KT_CFA_ROOT || cached->rule.inferred)
+                return WALK_NOT_PLAIN;
+            return walk_push(walk, cached->frame) ? KT_WALK_ROOT : KT_WALK_TOO_DEEP;
+        }
+        if (!plain_step(scratch, cached))
+            return WALK_NOT_PLAIN;
     }
-    if (walk->mapping.file.state != KT_TABLE_READY)
-        return WALK_NOT_PLAIN;
-
-    const struct kt_unwind_rule *rule = walk_rule(scratch, address - walk->mapping.base);
-    if (rule && rule->cfa_kind == KT_CFA_ROOT && !rule->inferred)
-        return walk_push(walk, walk_frame(walk)) ? KT_WALK_ROOT : KT_WALK_TOO_DEEP;
-    if (!rule || !rule->plain)
-        return WALK_NOT_PLAIN;
-
-    const __u64 return_at = plain_cfa(rule, walk->sp, walk) + rule->saved_offset[KT_SAVED_RA];
-    if (return_at - scratch->block_start >= scratch->block_size)
-        stack_fetch(scratch, return_at);
-    return plain_steps(scratch, rule) ? KT_WALK_GOING : WALK_NOT_PLAIN;
+    return KT_WALK_GOING;
 }
 
 static long unwind_step(__u32 index, struct scratch **pointer)
