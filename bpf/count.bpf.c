@@ -348,45 +348,20 @@ int BPF_PROG(count_hotplug, __u32 number, int target_state, int state)
     return 0;
 }
 
-/*
- * User space runs this on each CPU before a drain. It charges a task that never sleeps, and turns
- * the CPU to the other generation at that very instant, so there is neither a gap nor a wait.
- */
-SEC("raw_tp")
-int BPF_PROG(count_flush, __u64 generation)
+/* Charges the running task so far, and turns to another generation at that very instant. */
+static __always_inline void flush(struct count_cpu *cpu, __u64 generation)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct count_cpu *cpu = this_cpu();
-
-    if (!cpu)
-        return 0;
-    if (!take(cpu))
-        return COUNT_AGAIN;
-    pass_time(cpu, task, task);
     settle(cpu);
     cpu->flushed_ns = cpu->settled_ns;
     cpu->generation = generation;
     __builtin_memset(cpu->verdicts, 0, sizeof(cpu->verdicts));
     cpu->idle_ns = cpu->unclaimed_ns > 0 ? cpu->unclaimed_ns : 0;
     cpu->unclaimed_ns -= cpu->idle_ns;
-
-    const struct count_likeness likeness = likeness_of(task);
-    hand_over(cpu, task, &likeness, false);
-    return give_back(cpu);
 }
 
-/* User space runs this on each CPU, to end or begin a turn of the estimated events. */
-SEC("raw_tp")
-int BPF_PROG(count_take_turn, __u64 resting)
+/* Charges the running task so far, as a turn of the estimated events ends or begins. */
+static __always_inline void close_span(struct count_cpu *cpu, bool resting)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct count_cpu *cpu = this_cpu();
-
-    if (!cpu)
-        return 0;
-    if (!take(cpu))
-        return COUNT_AGAIN;
-    pass_time(cpu, task, task);
     /* A running task's total lags by up to a tick, which is much of a turn. Both ends of one
      * therefore take the wall time instead. */
     if (settings.only_estimates) {
@@ -396,10 +371,42 @@ int BPF_PROG(count_take_turn, __u64 resting)
     if (!resting)
         cpu->turn = COUNT_WAKING;
     settle(cpu);
+}
+
+/* What user space interrupts a CPU for: a flush, or else a change of turns. */
+static __always_inline int interrupt(bool flushing, __u64 argument)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct count_cpu *cpu = this_cpu();
+
+    if (!cpu)
+        return 0;
+    if (!take(cpu))
+        return COUNT_AGAIN;
+    pass_time(cpu, task, task);
+    if (flushing)
+        flush(cpu, argument);
+    else
+        close_span(cpu, argument);
 
     const struct count_likeness likeness = likeness_of(task);
     hand_over(cpu, task, &likeness, false);
-    cpu->turn = resting ? COUNT_RESTING : COUNT_ON;
-    cpu->joined_running = settings.only_estimates;
+    if (!flushing) {
+        cpu->turn = argument ? COUNT_RESTING : COUNT_ON;
+        cpu->joined_running = settings.only_estimates;
+    }
     return give_back(cpu);
+}
+
+/* Runs on each CPU before a drain, so that a task that never sleeps is charged, with no gap. */
+SEC("raw_tp")
+int BPF_PROG(count_flush, __u64 generation)
+{
+    return interrupt(true, generation);
+}
+
+SEC("raw_tp")
+int BPF_PROG(count_take_turn, __u64 resting)
+{
+    return interrupt(false, resting);
 }
