@@ -1,6 +1,7 @@
 """What --memory and --heap cost, and how close they come to the kernel's own figure on real services.
 
 PARTS="faults growth" runs only those. Each slowdown is timed for TURNS_SECONDS; more narrows its interval.
+It is that of --memory alone; HZ=99 adds the CPU samples that `record` takes beside it by default.
 """
 
 import os
@@ -24,6 +25,7 @@ MIB = 2 ** 20
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
 SECONDS = float(os.environ.get("TURNS_SECONDS", "100"))
+HZ = int(os.environ.get("HZ", "1"))
 MOST_WARMING_UNITS = 20
 BPF_PROG_TYPE_RAW_TRACEPOINT = 17
 RETURN_ZERO = bytes.fromhex("b700000000000000 9500000000000000")
@@ -94,9 +96,9 @@ class Turns:
 
     @contextmanager
     def ktally(self) -> Iterator[None]:
-        """`record --memory` at its defaults, once the first units have brought the unwind tables."""
+        """`record --memory`, once the first units have brought the unwind tables."""
         with self.group.start("ktally", "taskset", "-c", self.cpus[0], "nice", "-n", -10, KTALLY, "record", "-q",
-                              "--memory", "-G", f"{self.group.name}/work", "-o", "/dev/null",
+                              "--memory", "-F", HZ, "-G", f"{self.group.name}/work", "-o", "/dev/null",
                               "--", "sh", "-c", "echo; read -r line", **PIPES) as ktally:
             assert ktally.stdout.readline(), "ktally did not start"
             for _ in range(MOST_WARMING_UNITS):
@@ -113,9 +115,9 @@ class Turns:
             times["ktally"], times["own"] = self.unit()
         self.unit()
         times["alone"], _ = self.unit()
+        times["alone again"], _ = self.unit()
         with empty_programs():
             times["empty"], _ = self.unit()
-        times["alone again"], _ = self.unit()
         return times
 
 
@@ -128,7 +130,7 @@ def slowdown(title: str, target: str, worker: Sequence[object]) -> None:
         while time.monotonic() < deadline:
             rounds.append(turns.round())
     heading(f"{title}: % more CPU time, in {len(rounds)} turns, with a 95% interval")
-    report("under --memory", slower("ktally"), target)
+    report(f"under --memory -F {HZ}", slower("ktally"), target)
     report("under empty programs on the same tracepoints", slower("empty"))
     report("under nothing", slower("alone again"))
     report("in ktally's own processes, on another CPU (mean)",
