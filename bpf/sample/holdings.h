@@ -18,18 +18,24 @@ struct {
 } holdings SEC(".maps");
 
 /*
- * How many samples these bytes hold, which are fewer than a period's. Samples lie at random
- * distances of half a period to one and a half, so that no pattern is always met at one point.
+ * Each period of a CPU's bytes has one sample, anywhere in it. So no pattern is always met at one
+ * point, and yet a steady stream is measured to within one sample.
  */
-static __always_inline __u64 samples_in(__s64 *left, __u64 bytes, __u32 period)
+static __always_inline __u64 samples_before(__u64 position, __u32 period)
 {
-    __u64 samples = 0;
+    const __u64 whole = position / period;
+    const __u64 chance = walk_mix(walk_mix(settings.seed, whole), bpf_get_smp_processor_id()) >> 32;
 
-    if (!*left)
-        *left = bpf_get_prandom_u32() % period;
-    for (*left -= bytes; *left <= 0 && samples < 3; samples++)
-        *left += period / 2 + bpf_get_prandom_u32() % period;
-    return samples;
+    return whole + (position - whole * period > chance * period >> 32);
+}
+
+/* How many samples the next bytes hold. `position` is the count of those before them. */
+static __always_inline __u64 samples_in(__s64 *position, __u64 bytes, __u32 period)
+{
+    const __u64 before = *position;
+
+    *position = before + bytes;
+    return samples_before(before + bytes, period) - samples_before(before, period);
 }
 
 /* The last step of a sample of memory, whose key is now whole. False if the map is full. */

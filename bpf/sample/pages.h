@@ -154,19 +154,19 @@ int BPF_PROG(on_page_alloc, __u64 address, __u32 order, __u32 flags)
     if (!cpu || task->flags & PF_MEMALLOC || !is_measured(task))
         return 0;
 
-    const __u64 samples =
-        bytes / settings.page_period +
-        samples_in(&cpu->page_bytes_left, bytes % settings.page_period, settings.page_period);
+    const __u64 samples = samples_in(&cpu->page_bytes_left, bytes, settings.page_period);
     if (!samples || is_moving_pages(task))
         return 0;
 
+    /* Two samples can fall on a single page, which then stands for both. */
+    const __u64 count = order ? samples : 1;
     const struct occasion occasion = {.event = KT_PAGES_EVENT,
                                       .pc = ~0ULL,
                                       .holding = {.first_page = first,
-                                                  .count = samples,
-                                                  .step = pages_in(order) / samples ?: 1,
+                                                  .count = count,
+                                                  .step = pages_in(order) / count,
                                                   .huge = order >= page_shift - 3}};
-    sample_begin(ctx, task, cpu, &wait_stages, &occasion, settings.page_period);
+    sample_begin(ctx, task, cpu, &wait_stages, &occasion, samples / count * settings.page_period);
     return 0;
 }
 
