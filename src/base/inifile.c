@@ -48,19 +48,28 @@ static char *next_line(char *buffer, int size, void *context)
     return reader->failed ? NULL : buffer;
 }
 
+char *kt_ini_unquote(char *value)
+{
+    const size_t length = strlen(value);
+
+    if (length < 2 || !strchr("\"'", *value) || value[length - 1] != *value)
+        return value;
+    value[length - 1] = '\0';
+    return value + 1;
+}
+
 static int take_pair(void *context, const char *section, const char *key, const char *value)
 {
     struct reader *reader = context;
-    const int length = (int)strlen(value);
-    const int quoted = length > 1 && strchr("\"'", *value) && value[length - 1] == *value;
     char name[MAX_LINE_BYTES], bare[MAX_LINE_BYTES];
 
     snprintf(name, sizeof(name), "%s", key + strspn(key, "-"));
     for (char *at = name; *at; at++)
         *at = *at == '_' || *at == ' ' ? '-' : (char)tolower((unsigned char)*at);
-    snprintf(bare, sizeof(bare), "%.*s", length - 2 * quoted, value + quoted);
+    snprintf(bare, sizeof(bare), "%s", value);
 
-    const struct kt_ini_entry entry = {section, key, name, bare, reader->line, reader->line_number};
+    const struct kt_ini_entry entry = {
+        section, key, name, kt_ini_unquote(bare), reader->line, reader->line_number};
     reader->failed = reader->handler(reader->context, &entry, reader->err);
     return 1;
 }

@@ -19,4 +19,8 @@ typedef int kt_ini_handler(void *context, const struct kt_ini_entry *entry, stru
 /* Stops at the first fault, the handler's or the file's. The error begins with PATH:LINE. */
 int kt_ini_read(const char *path, kt_ini_handler *handler, void *context, struct kt_error *err);
 
+/* Takes a pair of quotation marks off a value, in place. For a handler that splits the line itself.
+ */
+char *kt_ini_unquote(char *value);
+
 #endif

@@ -80,6 +80,7 @@ static int set_event(struct kt_prices *prices, const char *text, struct kt_error
     if (!price || price == copy)
         return kt_fail_usage(err, "'%s' is not EVENT=PRICE or EVENT=PRICE/COUNT", text);
     *price++ = '\0';
+    price = kt_ini_unquote(kt_trim(price));
 
     char *per = strchr(price, '/');
     if (per) {

@@ -29,7 +29,7 @@ static void sheets_are_read_as_people_write_them(void **state)
         "cpu-hour=0.04\ngib-hour=0.005\n[events]\nsched:sched_switch=2/1000\ncpu/event=0x3c/=1",
         "\xef\xbb\xbf; ours\r\n[Prices]\r\n  CPU_HOUR :\xc2\xa0\"0.04\" # each\r\n\r\n\tGiB hour = "
         "5e-3\r\n"
-        "[EVENTS]\r\n  sched:sched_switch = 2 / 1e3 ; each\r\n  cpu/event=0x3c/ = 1\r\n",
+        "[EVENTS]\r\n  sched:sched_switch = \"2 / 1e3\" ; each\r\n  cpu/event=0x3c/ = 1\r\n",
     };
     struct kt_error err;
 
