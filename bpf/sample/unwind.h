@@ -373,8 +373,8 @@ static long unwind_listed_address(__u32 index, struct scratch **pointer)
 /* For kernels on which reading user memory from an interrupt can hang. */
 static __always_inline void unwind_in_kernel(void *ctx, struct scratch *scratch)
 {
-    const long bytes =
-        bpf_get_stack(ctx, scratch->page.words, 8 * KT_MAX_KERNEL_FRAMES, BPF_F_USER_STACK);
+    const long bytes = bpf_get_stack(ctx, scratch->page.words, 8 * KT_MAX_KERNEL_FRAMES,
+                                     BPF_F_USER_STACK | stack_marks(scratch->context.event));
 
     scratch->walk.stack.end = bytes <= 0                          ? KT_WALK_UNREADABLE
                               : bytes == 8 * KT_MAX_KERNEL_FRAMES ? KT_WALK_TOO_DEEP
