@@ -198,7 +198,8 @@ static int choose_keys(struct record *record, struct kt_error *err)
 
     record->sampling.command = record->target.command;
     KT_VEC_EACH (name, &record->output.by)
-        if (!cli_hardware_has_key(*name) && kt_keys_add(&record->sampling.keys, *name, err))
+        if (!cli_hardware_has_key(*name) &&
+            kt_keys_add(&record->sampling.keys, *name, "source, node, ", err))
             return kt_fail_within(err, "--by");
     if (record->sampling.keys & KT_KEY_WAIT && !record->sampling.off_cpu)
         return kt_fail_usage(err, "--by: 'wait' and 'behind' need --off-cpu");

@@ -5,7 +5,7 @@
 #include "base/util.h"
 #include "profile/profile.h"
 
-int kt_keys_add(unsigned *keys, const char *name, struct kt_error *err)
+int kt_keys_add(unsigned *keys, const char *name, const char *others, struct kt_error *err)
 {
     static const struct {
         const char *name;
@@ -21,5 +21,6 @@ int kt_keys_add(unsigned *keys, const char *name, struct kt_error *err)
         }
     }
     return kt_fail_usage(
-        err, "'%s' is none of comm, pid, tid, cgroup, cpu, data, wait, behind and memory", name);
+        err, "'%s' is none of comm, pid, tid, cgroup, cpu, data, %swait, behind and memory", name,
+        others);
 }
