@@ -94,34 +94,52 @@ static bool is_named(const struct cli_target *target, pid_t pid)
     return pid == getpid();
 }
 
-/* The kernel lists children by the thread that made them. */
-static size_t count_left_out(const struct cli_target *target, pid_t parent)
+#define MAX_LISTED 32
+
+struct left_out {
+    pid_t pids[MAX_LISTED + 1];
+    size_t count;
+};
+
+/* Appends the children of `parent` that are not named. The kernel lists them by thread. */
+static void add_children(const struct cli_target *target, pid_t parent, struct left_out *found)
 {
     KT_CLEANUP(globfree) glob_t lists = {0};
     char pattern[64], children[4096];
-    size_t count = 0;
 
     snprintf(pattern, sizeof(pattern), "/proc/%d/task/*/children", parent);
     glob(pattern, GLOB_NOSORT, NULL, &lists);
     for (size_t i = 0; i < lists.gl_pathc; i++) {
         if (!kt_read_value(children, sizeof(children), "%s", lists.gl_pathv[i]))
             continue;
-        for (char *rest = children, *child; (child = strsep(&rest, " "));)
-            count += *child && !is_named(target, (pid_t)strtol(child, NULL, 10));
+        for (char *rest = children, *child; (child = strsep(&rest, " "));) {
+            const pid_t pid = (pid_t)strtol(child, NULL, 10);
+            if (pid && !is_named(target, pid) && found->count < KT_COUNT_OF(found->pids))
+                found->pids[found->count++] = pid;
+        }
     }
-    return count;
 }
 
 void cli_target_say_left_out(const struct cli_target *target)
 {
-    KT_VEC_EACH (pid, &target->pids) {
-        if (!target->only_threads && count_left_out(target, *pid)) {
-            cli_say("process %d already has children, which -p leaves out; add them with "
-                    "-p %d,$(pgrep -d, -P %d), or give their cgroup to -G",
-                    *pid, *pid, *pid);
-            return;
-        }
+    struct left_out found = {0};
+    char list[MAX_LISTED * sizeof(",4194304")];
+    size_t used = 0;
+
+    if (target->only_threads)
+        return;
+    KT_VEC_EACH (pid, &target->pids)
+        add_children(target, *pid, &found);
+    for (size_t i = 0; i < found.count && i < MAX_LISTED; i++) {
+        add_children(target, found.pids[i], &found);
+        used += (size_t)snprintf(list + used, sizeof(list) - used, ",%d", found.pids[i]);
     }
+    if (found.count > MAX_LISTED)
+        cli_say("the target already has children, which -p leaves out; give their cgroup to -G");
+    else if (found.count)
+        cli_say("the target already has children, which -p leaves out; add %s to -p, or give "
+                "their cgroup to -G",
+                list + 1);
 }
 
 void cli_target_free(struct cli_target *target)

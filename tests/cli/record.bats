@@ -193,11 +193,10 @@ sample() {
     needs_bpf
     make_cgroup
     # shellcheck disable=SC2016 # the inner shell expands it
-    background in_cgroup "$CGROUP_DIR" sh -c '"$0" spin 60000 & wait' "$WORKLOADS/waiting"
-    eventually pgrep -P "$PID" waiting
+    background in_cgroup "$CGROUP_DIR" sh -c '("$0" spin 60000 & touch started; wait) & wait' "$WORKLOADS/waiting"
+    eventually test -e started
     ktally record -p "$PID" -d 100ms -o out.folded 2>summary
-    advice=$(grep -o -- '-p [0-9].*)' summary)
-    eval "ktally record $advice -F 999 -d 500ms -o out.folded 2>summary"
+    ktally record -p "$PID,$(grep -oP 'add \K[0-9,]+(?= to -p)' summary)" -F 999 -d 500ms -o out.folded 2>summary
     grep -q ';spin_until' out.folded
     run ! grep children summary
 }
