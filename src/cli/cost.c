@@ -141,19 +141,6 @@ static void warn_about_requests(unsigned requests)
                 "it: their agent was restarting, or was an older one");
 }
 
-static void warn_about_cut(const struct kt_bill *bill, const struct kt_prices *prices)
-{
-    const double host =
-        prices->host_hour.amount * (double)bill->elapsed_ns / KT_NS_PER_SECOND / 3600;
-
-    /* CPU time lags by up to a tick, so in a short interval it can exceed the machine's alone. */
-    if (bill->discount > host / 100 &&
-        (prices->cpu_hour.given || prices->events.count || bill->reserved))
-        cli_say("%s came to more than host-hour, so costs were cut by %.1f%% to fit",
-                bill->reserved ? "requests and usage" : "the other prices",
-                100 * bill->discount / (host + bill->discount));
-}
-
 static int write_grouped(const struct kt_bill *bill, const struct cli_bill_style *style, FILE *out,
                          struct kt_error *err)
 {
@@ -185,7 +172,7 @@ static int print_bills(struct cli_meter *meter, const struct options *options, F
             continue;
         if (!style.continues)
             warn_about(&bill, &options->meter.prices);
-        warn_about_cut(&bill, &options->meter.prices);
+        kt_bill_tell_cut(&bill, &options->meter.prices, &cli_notices);
         KT_VEC_EACH (row, &bill.rows)
             requests |= row->unused.requests;
         if (write_grouped(&bill, &style, out, err))

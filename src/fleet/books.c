@@ -113,6 +113,8 @@ static int make_bill(struct kt_books *books, const struct kt_counts *counts, uin
     books->failed_reads = counts->failed_reads;
     if (kt_bill_charge(&books->bill, &tariff, counts, idle_ns, err))
         return -1;
+    if (!books->told_cut)
+        books->told_cut = kt_bill_tell_cut(&books->bill, tariff.prices, &books->options->notices);
     books->has_ended = true;
     return 0;
 }

@@ -22,7 +22,7 @@ struct kt_books {
     struct kt_marks marks;                /* with no folder, none are kept */
     uint64_t idle_ns;                     /* the machine's, when the last interval ended */
     uint64_t overflows;                   /* the scope's, as far as they are published */
-    bool told_marks, told_memory;
+    bool told_marks, told_memory, told_cut;
 
     bool has_ended; /* an interval has, and is not stored yet; the rest describes it */
     struct kt_bill bill;

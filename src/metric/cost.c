@@ -364,3 +364,18 @@ int kt_bill_charge(struct kt_bill *bill, const struct kt_tariff *tariff,
     bill->has_memory |= span->has_memory;
     return 0;
 }
+
+bool kt_bill_tell_cut(const struct kt_bill *bill, const struct kt_prices *prices,
+                      const struct kt_notices *notices)
+{
+    const double host = prices->host_hour.amount * to_seconds(bill->elapsed_ns) / SECONDS_PER_HOUR;
+
+    /* CPU time lags by up to a tick, so in a short interval it can exceed the machine's alone. */
+    if (bill->discount <= host / 100 ||
+        !(prices->cpu_hour.given || prices->events.count || bill->reserved))
+        return false;
+    kt_notice(notices, "%s came to more than host-hour, so costs were cut by %.1f%% to fit",
+              bill->reserved ? "requests and usage" : "the other prices",
+              100 * bill->discount / (host + bill->discount));
+    return true;
+}

@@ -102,4 +102,8 @@ int kt_bill_charge(struct kt_bill *bill, const struct kt_tariff *tariff,
 /* The cost of usage at the CPU and memory prices alone. */
 double kt_usage_cost(const struct kt_prices *prices, double cpu_seconds, double gib_hours);
 
+/* Gives a notice, and is true, if the rows were cut by over 1% to fit the host's price. */
+bool kt_bill_tell_cut(const struct kt_bill *bill, const struct kt_prices *prices,
+                      const struct kt_notices *notices);
+
 #endif

@@ -98,6 +98,8 @@ for row in csv.DictReader(open("bill.csv"), strict=True):
     run -0 --separate-stderr ktally cost -G "$CGROUP" --host-hour 1 --cpu-hour 1e9 -I 20 -- \
         sh -c "sleep 0.2; exec $STEPS join $CGROUP_DIR spin 5"
     [[ $stderr == *"cut by"* ]]
+    run -0 ktally agent --listen none --interval 50ms --host-hour 1 --cpu-hour 1e9 -- "$STEPS" spin 200
+    [ "$(grep -c 'cut by' <<<"$output")" -eq 1 ]
 }
 
 @test "a past bill says what time it spans, and what it lacks" {
