@@ -88,6 +88,7 @@ static int billed(const char *name, time_t since, time_t until)
 {
     const struct kt_filter filter = {.since_unix_ns = NS(since), .until_unix_ns = NS(until)};
     KT_CLEANUP(kt_bill_free) struct kt_bill bill;
+    KT_CLEANUP(kt_past_bill_free)
     struct kt_past_bill past = {.bill = &bill, .by = "unit", .prices = &no_prices};
 
     *said = '\0';
@@ -346,6 +347,7 @@ static void stores_in_one_folder_add_up_or_are_refused(void **state)
 {
     const time_t start = days_ago(2);
     KT_CLEANUP(kt_bill_free) struct kt_bill bill;
+    KT_CLEANUP(kt_past_bill_free)
     struct kt_past_bill past = {.bill = &bill, .prices = &no_prices};
 
     (void)state;

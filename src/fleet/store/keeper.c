@@ -27,7 +27,7 @@ enum need {
 
 struct round {
     struct kt_store *store;
-    time_t now;       /* on CLOCK_BOOTTIME */
+    struct kt_clocks now;
     uint64_t ceiling; /* after a write found no room: what the store must shrink to */
     uint64_t room;    /* all that the store may take */
     bool rolling_failed;
@@ -41,7 +41,8 @@ static uint64_t total_bytes(const struct kt_store *store)
 
 static bool is_older(const struct round *round, time_t end_at_boot, uint64_t age_ns)
 {
-    return end_at_boot < round->now - (time_t)(age_ns / KT_NS_PER_SECOND);
+    return kt_ages_of(&round->store->ages, end_at_boot, round->now) >
+           (time_t)(age_ns / KT_NS_PER_SECOND);
 }
 
 static uint64_t newest_rollup_bytes(const struct kt_catalog *catalog)
@@ -317,7 +318,7 @@ static bool make_room(struct round *round)
 
 static void run_round(struct kt_store *store)
 {
-    struct round round = {store, kt_seconds_on(CLOCK_BOOTTIME), .ceiling = UINT64_MAX};
+    struct round round = {store, kt_clocks_now(), .ceiling = UINT64_MAX};
     struct kt_error err;
 
     if (store->write_found_no_room) {

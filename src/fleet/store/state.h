@@ -3,6 +3,7 @@
 #define KT_FLEET_STORE_STATE_H
 
 #include "base/lock.h"
+#include "fleet/store/ages.h"
 #include "fleet/store/store.h"
 
 struct kt_queue {
@@ -19,6 +20,7 @@ struct kt_store {
     bool temporary;
     int fd; /* the folder, which also carries the lock */
     uint64_t max_bytes, max_age_ns, keep_usage_ns;
+    struct kt_ages ages;
     struct kt_notices notices;
     struct kt_queue queues[KT_MAX_QUEUES];
     int queue_count;
@@ -39,11 +41,6 @@ struct kt_store {
     bool disk_was_full;       /* ever */
     bool said_rolling_fails, said_bills_go;
 };
-
-static inline time_t kt_seconds_on(clockid_t clock)
-{
-    return (time_t)(kt_clock_ns(clock) / KT_NS_PER_SECOND);
-}
 
 static inline bool kt_store_is_disk_full(const struct kt_error *err)
 {

@@ -1,13 +1,13 @@
 /* Opening a store, and adding intervals to it. */
 #include <dirent.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/outfile.h"
 #include "base/text.h"
 #include "fleet/store/state.h"
+#include "fleet/store/temporary.h"
 
 /* The longest waits for the keeper: to make room on a full disk, and to finish before closing. */
 #define ROOM_WAIT_NS KT_NS_PER_SECOND
@@ -52,16 +52,15 @@ static uint32_t blocks_at(const char *path)
 
 static int load_catalog(struct kt_store *store, struct kt_error *err)
 {
-    const time_t now = kt_seconds_on(CLOCK_BOOTTIME), boot = kt_seconds_on(CLOCK_REALTIME) - now;
     char path[PATH_MAX];
 
     if (kt_catalog_scan(store->folder, &store->catalog, err))
         return -1;
+    store->ages = kt_ages_begin(&store->catalog, kt_clocks_now());
     KT_VEC_EACH (interval, &store->catalog.intervals) {
         for (int part = 0; part < KT_PART_COUNT; part++)
             interval->blocks[part] =
                 blocks_at(kt_interval_path(path, store->folder, interval, part));
-        interval->end_at_boot = KT_MIN(interval->end - boot, now);
         store->last_interval_bytes = kt_interval_bytes(interval);
         store->bytes[KT_LEVEL_INTERVAL] += store->last_interval_bytes;
         store->last_sequence = interval->sequence;
@@ -69,7 +68,6 @@ static int load_catalog(struct kt_store *store, struct kt_error *err)
     for (int level = KT_LEVEL_HOUR; level < KT_LEVEL_COUNT; level++) {
         KT_VEC_EACH (entry, &store->catalog.rollups[level]) {
             entry->blocks = blocks_at(kt_entry_path(path, store->folder, entry));
-            entry->end_at_boot = KT_MIN(entry->latest - boot, now);
             store->bytes[level] += (uint64_t)entry->blocks * KT_STORE_BLOCK_BYTES;
             store->last_sequence = KT_MAX(store->last_sequence, entry->last);
         }
@@ -79,14 +77,14 @@ static int load_catalog(struct kt_store *store, struct kt_error *err)
 
 static int make_folder(struct kt_store *store, const char *folder, struct kt_error *err)
 {
-    const char *scratch = getenv("TMPDIR");
-    const int length = snprintf(store->folder, sizeof(store->folder), "%s%s",
-                                folder    ? folder
-                                : scratch ? scratch
-                                          : "/tmp",
-                                folder ? "" : "/ktally-XXXXXX");
-
-    if ((size_t)length >= sizeof(store->folder))
+    if (!folder) {
+        store->temporary = kt_temporary_store_make(store->folder, sizeof(store->folder));
+        return store->temporary
+                   ? 0
+                   : kt_fail_errno(err, errno, "cannot make the store '%s'", store->folder);
+    }
+    if ((size_t)snprintf(store->folder, sizeof(store->folder), "%s", folder) >=
+        sizeof(store->folder))
         return kt_fail(err, "the store's path is too long");
     for (char *slash = store->folder; *slash && (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
@@ -94,9 +92,8 @@ static int make_folder(struct kt_store *store, const char *folder, struct kt_err
         *slash = '/';
     }
     /* Stacks and names say much about a machine, so other users may not read them. */
-    if (folder ? mkdir(folder, 0750) && errno != EEXIST : !mkdtemp(store->folder))
+    if (mkdir(folder, 0750) && errno != EEXIST)
         return kt_fail_errno(err, errno, "cannot make the store '%s'", store->folder);
-    store->temporary = !folder;
     return 0;
 }
 
@@ -170,12 +167,6 @@ int kt_store_open(const struct kt_store_options *options, struct kt_store **stor
     return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
-
 /* With the mutex held. Returns the round's number. */
 static uint64_t ask_keeper(struct kt_store *store)
 {
@@ -215,7 +206,7 @@ void kt_store_free(struct kt_store *store)
         pthread_join(store->keeper, NULL);
     }
     if (store->temporary)
-        nftw(store->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+        kt_temporary_store_remove(store->folder);
     for (int i = 0; i < store->queue_count; i++) {
         kt_close_descriptor(&store->queues[i].progress_fd);
         kt_close_descriptor(&store->queues[i].bookmark_fd);
@@ -292,7 +283,7 @@ int kt_store_add(struct kt_store *store, time_t end, const struct kt_bytes parts
 {
     struct kt_interval interval = {.sequence = expect_interval(store, parts),
                                    .end = end,
-                                   .end_at_boot = kt_seconds_on(CLOCK_BOOTTIME)};
+                                   .end_at_boot = kt_clocks_now().since_boot};
 
     if (!interval.sequence)
         return kt_fail_memory(err);
