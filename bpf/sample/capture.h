@@ -6,6 +6,7 @@
 #define KT_BPF_SAMPLE_CAPTURE_H
 
 #include "sample/data.h"
+#include "sample/kernel_recall.h"
 #include "sample/late.h"
 #include "sample/stacks.h"
 #include "thread.h"
@@ -17,7 +18,8 @@ struct occasion {
     __u64 data_address;
     bool has_user_registers; /* at the start of the program's context, which saves two calls */
     bool kernel_only;
-    bool after_call; /* the registers are those that a function has just returned with */
+    bool recalls_kernel; /* see sample/kernel_recall.h */
+    bool after_call;     /* the registers are those that a function has just returned with */
     struct new_holding holding;
 };
 
@@ -141,9 +143,11 @@ static __always_inline void capture_begin(void *ctx, struct task_struct *task,
         scratch->context.data = occasion->data_address;
     if (in_kernel) {
         TIME_AS(kernel_stack);
-        capture_kernel(scratch,
-                       bpf_get_stack(ctx, stack_of(scratch, KERNEL_HALF)->frames,
-                                     8 * KT_MAX_KERNEL_FRAMES, stack_marks(occasion->event)));
+        __u64 *frames = stack_of(scratch, KERNEL_HALF)->frames;
+        capture_kernel(scratch, occasion->recalls_kernel
+                                    ? recall_kernel_stack(ctx, task, scratch, frames)
+                                    : bpf_get_stack(ctx, frames, 8 * KT_MAX_KERNEL_FRAMES,
+                                                    stack_marks(occasion->event)));
     }
     if (occasion->kernel_only || !has_user_stack(task))
         return;

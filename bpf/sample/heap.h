@@ -91,8 +91,8 @@ int on_heap_return(const volatile __u64 *registers)
     /* A large block stands for itself. */
     const __u64 bytes = call->size >= settings.heap_period
                             ? call->size
-                            : settings.heap_period * samples_in(&cpu->heap_bytes_left, call->size,
-                                                                settings.heap_period);
+                            : settings.heap_period *
+                                  samples_in(&cpu->heap_position, call->size, settings.heap_period);
     if (!bytes)
         return 0;
 

@@ -154,7 +154,7 @@ int BPF_PROG(on_page_alloc, __u64 address, __u32 order, __u32 flags)
     if (!cpu || task->flags & PF_MEMALLOC || !is_measured(task))
         return 0;
 
-    const __u64 samples = samples_in(&cpu->page_bytes_left, bytes, settings.page_period);
+    const __u64 samples = samples_in(&cpu->page_position, bytes, settings.page_period);
     if (!samples || is_moving_pages(task))
         return 0;
 
@@ -162,6 +162,7 @@ int BPF_PROG(on_page_alloc, __u64 address, __u32 order, __u32 flags)
     const __u64 count = order ? samples : 1;
     const struct occasion occasion = {.event = KT_PAGES_EVENT,
                                       .pc = ~0ULL,
+                                      .recalls_kernel = true,
                                       .holding = {.first_page = first,
                                                   .count = count,
                                                   .step = pages_in(order) / count,

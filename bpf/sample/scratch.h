@@ -67,9 +67,9 @@ struct cached_cgroup {
 
 /* What a sample of memory is to be known by, once it has its stack. */
 struct new_holding {
-    __u64 number; /* in the map of holdings; for pages, at first the run that has the first one */
+    __u64 number;      /* in the map of holdings */
     __u64 first_page;  /* of the block that they came with */
-    __u32 count, step; /* of the block's sampled pages, and the runs between two */
+    __u32 count, step; /* of the block's sampled pages, and the pages that each is chosen from */
     __u32 place;
     bool huge;
 };

@@ -207,7 +207,7 @@ struct kt_sample_cpu {
     struct kt_overflows overflows[KT_MAX_SAMPLED_EVENTS];
     __u64 baselines[KT_MAX_SAMPLED_EVENTS]; /* of group members: the count at the last read */
     __u64 owed[KT_MAX_SAMPLED_EVENTS];      /* counted in scope, and not yet given to a sample */
-    __s64 page_bytes_left, heap_bytes_left; /* until the next sample of each */
+    __s64 page_position, heap_position;     /* the bytes so far; see samples_in */
     __u64 rest_of_cache_line[6];
     __u64 reading;
     __u64 arrived, left; /* the stays that the last switch began and ended; see sample/groups.h */

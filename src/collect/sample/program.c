@@ -119,6 +119,9 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
                              sampled ? plan->ring_bytes / 16 : (uint32_t)getpagesize());
     bpf_map__set_max_entries(skeleton->maps.holdings, plan->max_holdings);
     bpf_map__set_max_entries(skeleton->maps.movers, pages ? 256 * settings->cpu_count : 1);
+    bpf_map__set_autocreate(skeleton->maps.page_marks, pages);
+    bpf_map__set_autocreate(skeleton->maps.page_cpus, pages);
+    bpf_map__set_autocreate(skeleton->maps.recalled_stacks, pages);
     bpf_map__set_autocreate(skeleton->maps.heap_calls, heap);
     kt_pool_size(skeleton->maps.pool, settings->pool_words);
     if (settings->read_count)
