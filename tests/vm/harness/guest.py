@@ -45,7 +45,7 @@ KERNELS = {
     "6.12": Kernel("bookworm", "linux-image-6.12-cloud"),
     "7": Kernel("trixie-backports", "linux-image-cloud", "preempt=full"),
 }
-OPTIONS = {"v1", "hybrid", "tracefs", "cpus", "possible", "coarse", "memory", "nodes", "intel", "clang"}
+OPTIONS = {"v1", "hybrid", "tracefs", "cpus", "possible", "coarse", "memory", "nodes", "intel", "clang", "disk"}
 
 
 @dataclass
@@ -91,6 +91,11 @@ class Guest:
             boot += " tsc=unstable tsc_early_khz=200000"
         if possible := self.options.get("possible"):
             boot += f" possible_cpus={possible}"
+        # Of all disks, only NVMe needs no module. What is written goes to a temporary file.
+        disk = []
+        if mib := self.options.get("disk"):
+            disk = ["-device", "nvme,serial=0,drive=disk",
+                    "-drive", f"if=none,id=disk,driver=null-co,size={mib}M,read-zeroes=on,snapshot=on"]
         return [
             f"qemu-system-{arch.machine}",
             *arch.qemu_options.split(),
@@ -98,6 +103,7 @@ class Guest:
             *("-serial", "stdio", "-no-reboot", "-smp", str(self.cpus)),
             *self.memory_options,
             *(["-global", "max-x86_64-cpu.vendor=GenuineIntel"] if "intel" in self.options else []),
+            *disk,
             *("-kernel", str(kernel), "-initrd", str(initramfs), "-append", boot),
         ]
 
