@@ -10,6 +10,7 @@ static int match_columns(struct kt_diff *diff, const struct kt_profile *profile,
     const struct kt_profile_event *event = kt_profile_column_event(profile, view->column);
 
     diff->after_column = view->column;
+    diff->after_samples = diff->before_samples = KT_NO_COLUMN;
     if (!diff->unit_is_known) {
         /* Folded counts are taken as samples. */
         if (!view->chosen &&
@@ -37,6 +38,8 @@ static int match_columns(struct kt_diff *diff, const struct kt_profile *profile,
     if (view->column == event->columns.samples)
         diff->view.column = kt_profile_usual_weight(diff->base, before);
     diff->after_column = event->columns.total;
+    diff->after_samples = event->columns.samples;
+    diff->before_samples = before->columns.samples;
     return 0;
 }
 

@@ -9,11 +9,12 @@
 #include "profile/view.h"
 
 struct kt_diff {
-    const struct kt_profile *base;        /* borrowed */
-    struct kt_view view;                  /* the same keys and the same event, in the base */
-    double scale;                         /* makes the base's weights add up to the profile's */
-    uint32_t after_column, before_column; /* the amounts: in the profile, and in the base */
-    double after_factor, before_factor;   /* 1, or what makes an amount a rate a second */
+    const struct kt_profile *base;          /* borrowed */
+    struct kt_view view;                    /* the same keys and the same event, in the base */
+    double scale;                           /* makes the base's weights add up to the profile's */
+    uint32_t after_column, before_column;   /* the amounts: in the profile, and in the base */
+    uint32_t after_samples, before_samples; /* the samples that they rest on, or KT_NO_COLUMN */
+    double after_factor, before_factor;     /* 1, or what makes an amount a rate a second */
     bool per_second;
     bool
         unit_is_known; /* false beside folded stacks, which tell neither their event nor its rate */
@@ -24,6 +25,7 @@ enum kt_diff_column {
     KT_DIFF_SCALED_BASE,
     KT_DIFF_BEFORE,
     KT_DIFF_AFTER,
+    KT_DIFF_SQUARED_ERROR, /* of the change, from sampling, as if the sides were independent */
     KT_DIFF_COLUMN_COUNT
 };
 
@@ -49,6 +51,14 @@ static inline void kt_diff_add(const struct kt_diff *diff, const double *values,
         sums[KT_DIFF_BEFORE] += values[diff->before_column] * diff->before_factor;
     } else {
         sums[KT_DIFF_AFTER] += values[diff->after_column] * diff->after_factor;
+    }
+
+    const uint32_t samples = in_base ? diff->before_samples : diff->after_samples;
+    if (samples != KT_NO_COLUMN) {
+        const double amount = in_base ? values[diff->before_column] * diff->before_factor
+                                      : values[diff->after_column] * diff->after_factor;
+        const double error = amount * kt_relative_error(values[samples]);
+        sums[KT_DIFF_SQUARED_ERROR] += error * error;
     }
 }
 

@@ -133,6 +133,8 @@ EOF
     [ "$(mib leak a1.pb b.pb a2.pb --by none) $(mib cache b.pb a?.pb --focus cache)" = "301 107" ]
     [ "$(mib leak a1.pb a2.pb --range ..5s) $(mib leak a1.pb a2.pb --slice 10s)" = "300 300" ]
     [ "$(field leak '.self_change / 1048576' a2.pb --diff a3.pb --per-second)" = 300 ]
+    # 400 samples of 1 MiB against 100: 1.96 times the root of 500.
+    [ "$(field leak '.self_change_error / 1048576 | round' a2.pb --diff a3.pb)" = 44 ]
     [ "$(field cache '.self_memory_cost | round' a?.pb --gib-hour 1024)" = 100 ]
     ktally report a1.pb a2.pb -o early.pb.gz
     [ "$(mib leak early.pb.gz a3.pb)" = 200 ]

@@ -99,15 +99,21 @@ static void put_changes(struct writer *writer, const struct kt_function *functio
         {{"self_before", "self before"}, {"self_after", "after"}, {"self_change", "change"}},
         {{"total_before", "total before"}, {"total_after", "after"}, {"total_change", "change"}}};
     const struct kt_function_table *options = writer->options;
+    static const char *const errors[] = {"self_change_error", "total_change_error"};
     const double *const sums[] = {function->self, function->total};
+    const uint32_t column = options->diff->after_column;
+    const bool has_error = options->diff->after_samples != KT_NO_COLUMN &&
+                           is_sampled_size(kt_profile_column_event(options->profile, column));
 
     for (size_t i = 0; i < KT_COUNT_OF(sums); i++) {
         const double amounts[] = {compared(options, sums[i])[KT_DIFF_BEFORE],
                                   compared(options, sums[i])[KT_DIFF_AFTER],
                                   change_in(options, sums[i])};
         for (size_t j = 0; j < KT_COUNT_OF(amounts); j++)
-            put_like(writer, names[i][j][0], names[i][j][1], options->diff->after_column,
-                     amounts[j]);
+            put_like(writer, names[i][j][0], names[i][j][1], column, amounts[j]);
+        if (has_error)
+            put_like(writer, errors[i], "+/-", column,
+                     round(sqrt(compared(options, sums[i])[KT_DIFF_SQUARED_ERROR])));
     }
     if (!writer->text)
         put_text(writer, "change_unit",
