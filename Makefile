@@ -19,7 +19,7 @@ BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall $(if $(WERROR),-Werror) -Ibpf -Ib
 LIB_LIBS := -lbpf -ldw -lelf -liberty -lpfm -lprotobuf-c -ljansson -lcsv -linih -llzma -lxxhash \
 	-ldeflate -lzstd -lZydis -lz -lm
 # The network and the terminal are the command's business, never the library's.
-CLI_LIBS := -lcurl -lmicrohttpd -lncursesw
+CLI_LIBS := -lcurl -lmicrohttpd -lncursesw -lresolv
 
 CLI_SOURCES := $(wildcard src/cli/*.c src/cli/*/*.c src/fleet/*.c src/fleet/*/*.c)
 READER_SOURCES := $(wildcard src/collect/reader/*.c)

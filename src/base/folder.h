@@ -8,6 +8,10 @@
 #include "base/error.h"
 #include "base/util.h"
 
+/* For a folder that is read in the file system's own order, with readdir. */
+KT_DEFINE_CLEANUP(DIR, closedir)
+#define KT_AUTO_CLOSEDIR KT_CLEANUP(closedirp)
+
 struct kt_folder {
     char path[PATH_MAX + NAME_MAX + 2]; /* of the current entry */
     size_t prefix_length;

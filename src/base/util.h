@@ -22,6 +22,12 @@ struct kt_bytes {
     size_t size;
 };
 
+static inline void kt_bytes_free(struct kt_bytes *bytes)
+{
+    free(bytes->data);
+    *bytes = (struct kt_bytes){0};
+}
+
 /* Calls `function(&variable)` when the variable leaves its scope. */
 #define KT_CLEANUP(function) __attribute__((cleanup(function)))
 #define KT_AUTO_FREE KT_CLEANUP(kt_free_pointer)

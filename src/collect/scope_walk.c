@@ -1,16 +1,14 @@
 /* A depth-first walk of cgroup folders, with the same shares and labels as the names from BPF. */
 #include "collect/scope_walk.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/folder.h"
 #include "base/util.h"
 #include "host/cgroup.h"
 #include "share.h"
-
-KT_DEFINE_CLEANUP(DIR, closedir)
 
 struct walk {
     const struct kt_scope_visitor *visitor;
@@ -92,7 +90,7 @@ static bool visit(struct walk *walk, int fd, const struct lineage *lineage)
         const struct lineage below = {&step, lineage->claims, lineage->weights + weight,
                                       lineage->depth + 1,
                                       lineage->of_tenant || (delegated && lineage->parent)};
-        KT_CLEANUP(closedirp) DIR *folder = fdopendir(fd);
+        KT_AUTO_CLOSEDIR DIR *folder = fdopendir(fd);
         if (!folder)
             return false;
         kt_take_descriptor(&own_fd);

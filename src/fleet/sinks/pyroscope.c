@@ -4,6 +4,7 @@
  * request alone, and its reply does not say which. So each request holds one series, and a bookmark
  * in the store, written before each is sent, says how many have been made.
  */
+#include <resolv.h>
 #include <string.h>
 
 #include "base/gzip.h"
@@ -125,20 +126,11 @@ static int send_series(struct pusher *pusher, const char *body, struct kt_error 
 
 static json_t *base64(const struct kt_bytes *bytes)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    KT_AUTO_FREE char *text = malloc(bytes->size / 3 * 4 + 4);
-    const uint8_t *data = bytes->data;
-    size_t length = 0;
+    const size_t room = bytes->size / 3 * 4 + 5;
+    KT_AUTO_FREE char *text = malloc(room);
+    const int length = text ? b64_ntop(bytes->data, bytes->size, text, room) : -1;
 
-    for (size_t at = 0; text && at < bytes->size; at += 3) {
-        const size_t count = KT_MIN(bytes->size - at, 3);
-        uint32_t group = 0;
-        for (size_t i = 0; i < count; i++)
-            group |= (uint32_t)data[at + i] << (16 - 8 * i);
-        for (size_t i = 0; i < 4; i++)
-            text[length++] = i <= count ? digits[group >> (18 - 6 * i) & 63] : '=';
-    }
-    return text ? json_stringn_nocheck(text, length) : NULL;
+    return length < 0 ? NULL : json_stringn_nocheck(text, (size_t)length);
 }
 
 static int add_label(json_t *labels, const char *name, const char *value)

@@ -5,9 +5,9 @@
  */
 #include "fleet/store/catalog.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 
+#include "base/folder.h"
 #include "base/text.h"
 
 #define SEQUENCE_DIGITS 10
@@ -17,8 +17,6 @@
 static const char *const part_endings[KT_PART_COUNT] = {".usage.json.gz", ".pb.gz"};
 static const char *const level_endings[KT_LEVEL_COUNT] = {
     [KT_LEVEL_HOUR] = ".hour.jsonl.gz", [KT_LEVEL_DAY] = ".day.jsonl.gz"};
-
-KT_DEFINE_CLEANUP(DIR, closedir)
 
 static const char *spell_time(char stamp[STAMP_SIZE], time_t time)
 {
@@ -133,7 +131,7 @@ static int compare_intervals(const void *left, const void *right)
 
 static int scan_intervals(const char *folder, struct kt_catalog *catalog, struct kt_error *err)
 {
-    KT_CLEANUP(closedirp) DIR *entries = opendir(folder);
+    KT_AUTO_CLOSEDIR DIR *entries = opendir(folder);
     struct kt_interval found;
     size_t kept = 0;
 
@@ -162,7 +160,7 @@ static int scan_rollups(const char *folder, struct kt_catalog *catalog, struct k
     struct kt_entry found;
 
     snprintf(path, sizeof(path), "%s/" KT_ROLLUP_FOLDER, folder);
-    KT_CLEANUP(closedirp) DIR *entries = opendir(path);
+    KT_AUTO_CLOSEDIR DIR *entries = opendir(path);
     if (!entries)
         return errno == ENOENT ? 0 : kt_fail_errno(err, errno, "cannot read '%s'", path);
     for (const struct dirent *entry; (entry = readdir(entries));)

@@ -1,9 +1,9 @@
 /* Opening a store, and adding intervals to it. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/folder.h"
 #include "base/outfile.h"
 #include "base/text.h"
 #include "fleet/store/state.h"
@@ -13,7 +13,6 @@
 #define ROOM_WAIT_NS KT_NS_PER_SECOND
 #define CLOSING_WAIT_NS (250 * KT_NS_PER_MS)
 
-KT_DEFINE_CLEANUP(DIR, closedir)
 KT_DEFINE_CLEANUP(struct kt_store, kt_store_free)
 
 /* A file that was being written, or a roll-up that a longer one has replaced. */
@@ -37,7 +36,7 @@ static void remove_leftovers(const struct kt_store *store, const char *subfolder
     char path[PATH_MAX];
 
     snprintf(path, sizeof(path), "%s/%s", store->folder, subfolder);
-    KT_CLEANUP(closedirp) DIR *entries = opendir(path);
+    KT_AUTO_CLOSEDIR DIR *entries = opendir(path);
     for (const struct dirent *entry; entries && (entry = readdir(entries));)
         if (is_leftover(&store->catalog, entry->d_name))
             unlinkat(dirfd(entries), entry->d_name, 0);

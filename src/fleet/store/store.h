@@ -12,12 +12,6 @@
 
 #define KT_MAX_QUEUES 4
 
-static inline void kt_bytes_free(struct kt_bytes *bytes)
-{
-    free(bytes->data);
-    *bytes = (struct kt_bytes){0};
-}
-
 struct kt_queue_options {
     const char *name; /* NULL past the last queue */
     bool in_use, takes_usage;
