@@ -155,14 +155,14 @@ int probe_stage(void *ctx)
 
 /* This stage serves the raw tracepoints: those of waits, and that of pages. */
 SEC("raw_tp")
-int wait_stage(void *ctx)
+int raw_stage(void *ctx)
 {
     struct kt_sample_cpu *cpu = this_cpu();
     struct scratch *scratch = scratch_of(ctx);
 
     if (!cpu || !scratch)
         return 0;
-    capture_go_on(ctx, scratch, &wait_stages);
+    capture_go_on(ctx, scratch, &raw_stages);
     if (settings.page_period && !scratch->foreign && scratch->context.event == KT_PAGES_EVENT) {
         pages_begin(cpu, scratch);
         sample_end(ctx, cpu, scratch, &cpu->busy_ns, TIMED_ONE_IN);

@@ -193,9 +193,9 @@ int STAGE(RUNTIME_NAME, probe)(void *ctx)
 }
 
 SEC("raw_tp")
-int STAGE(RUNTIME_NAME, wait)(void *ctx)
+int STAGE(RUNTIME_NAME, raw)(void *ctx)
 {
-    stage_run(ctx, &wait_stages);
+    stage_run(ctx, &raw_stages);
     return 0;
 }
 

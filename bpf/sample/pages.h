@@ -167,7 +167,7 @@ int BPF_PROG(on_page_alloc, __u64 address, __u32 order, __u32 flags)
                                                   .count = count,
                                                   .step = pages_in(order) / count,
                                                   .huge = order >= page_shift - 3}};
-    sample_begin(ctx, task, cpu, &wait_stages, &occasion, samples / count * settings.page_period);
+    sample_begin(ctx, task, cpu, &raw_stages, &occasion, samples / count * settings.page_period);
     return 0;
 }
 

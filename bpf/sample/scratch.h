@@ -158,7 +158,7 @@ struct stages {
     __uint(max_entries, KT_RUNTIME_COUNT);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(__u32));
-} overflow_stages SEC(".maps"), trace_stages SEC(".maps"), wait_stages SEC(".maps"),
+} overflow_stages SEC(".maps"), trace_stages SEC(".maps"), raw_stages SEC(".maps"),
     probe_stages SEC(".maps");
 
 /* By file id. User space alone writes it. */

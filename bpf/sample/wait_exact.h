@@ -57,7 +57,7 @@ int BPF_PROG(on_switch, bool preempted, void *unused, struct task_struct *next)
         scratch->waiter = previous->pid;
         scratch->is_waker = false;
         capture_begin(ctx, previous, scratch, &occasion);
-        bpf_tail_call(ctx, &wait_stages, KT_RUNTIME_NONE);
+        bpf_tail_call(ctx, &raw_stages, KT_RUNTIME_NONE);
     }
     switch_stage_end(ctx, cpu, scratch);
     return 0;
@@ -86,7 +86,7 @@ int BPF_PROG(on_waking, struct task_struct *sleeper)
     scratch->waiter = tid;
     scratch->is_waker = true;
     capture_begin(ctx, waker, scratch, &occasion);
-    bpf_tail_call(ctx, &wait_stages, KT_RUNTIME_NONE);
+    bpf_tail_call(ctx, &raw_stages, KT_RUNTIME_NONE);
     switch_stage_end(ctx, cpu, scratch);
     return 0;
 }

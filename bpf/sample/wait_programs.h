@@ -153,7 +153,7 @@ int walk_blocked(void *ctx)
         return 0;
     enter_gate(scratch);
     if (blocked_begin_walk(scratch))
-        bpf_tail_call(ctx, &wait_stages, KT_RUNTIME_NONE);
+        bpf_tail_call(ctx, &raw_stages, KT_RUNTIME_NONE);
     leave_gate();
     return 0;
 }

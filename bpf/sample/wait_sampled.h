@@ -260,7 +260,7 @@ int on_bell(void *ctx)
                           chosen->frames);
     capture_kernel(scratch, chosen->frame_bytes);
     wait_load(scratch, &chosen->sum);
-    bpf_tail_call(ctx, &wait_stages, KT_RUNTIME_NONE);
+    bpf_tail_call(ctx, &raw_stages, KT_RUNTIME_NONE);
     switch_stage_end(ctx, cpu, scratch);
     return 0;
 }

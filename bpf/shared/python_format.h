@@ -4,7 +4,8 @@
 
 #include "runtime_format.h"
 
-/* Offsets in bytes on a 64-bit machine. tests/inputs/python/layout.c checks each against the headers. */
+/* Offsets in bytes on a 64-bit machine. tests/inputs/python/layout.c checks each against the
+ * headers. */
 struct kt_python_layout {
     /* The link-time address of the pointer to the newest interpreter. One to the oldest follows. */
     __u64 interpreters;

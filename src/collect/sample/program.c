@@ -28,7 +28,7 @@ static struct stage_type stage_type_of(const struct sample_bpf *skeleton,
     case BPF_PROG_TYPE_KPROBE:
         return (struct stage_type){skeleton->progs.probe_stage, skeleton->maps.probe_stages};
     default:
-        return (struct stage_type){skeleton->progs.wait_stage, skeleton->maps.wait_stages};
+        return (struct stage_type){skeleton->progs.raw_stage, skeleton->maps.raw_stages};
     }
 }
 
@@ -145,7 +145,7 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     bpf_program__set_autoload(skeleton->progs.on_birth, off_cpu);
     bpf_program__set_autoload(skeleton->progs.flush_waits, off_cpu);
     bpf_program__set_autoload(skeleton->progs.on_wakeup, off_cpu);
-    bpf_program__set_autoload(skeleton->progs.wait_stage, off_cpu || pages);
+    bpf_program__set_autoload(skeleton->progs.raw_stage, off_cpu || pages);
     bpf_program__set_autoload(skeleton->progs.on_probe, probes);
     bpf_program__set_autoload(skeleton->progs.probe_stage, probes || heap);
     bpf_program__set_autoload(skeleton->progs.on_heap_call, heap);
@@ -246,7 +246,7 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
     if (enter_stage(skeleton, skeleton->progs.overflow_stage, KT_RUNTIME_NONE, err) ||
         enter_stage(skeleton, skeleton->progs.trace_stage, KT_RUNTIME_NONE, err) ||
         enter_stage(skeleton, skeleton->progs.probe_stage, KT_RUNTIME_NONE, err) ||
-        enter_stage(skeleton, skeleton->progs.wait_stage, KT_RUNTIME_NONE, err))
+        enter_stage(skeleton, skeleton->progs.raw_stage, KT_RUNTIME_NONE, err))
         return -1;
 
     /* The rest are attached to events one by one, are stages, or are run from here. */
