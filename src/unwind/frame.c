@@ -149,6 +149,19 @@ bool kt_frame_state_is_touched(const struct kt_frame_state *state,
     return instruction->selects_clone;
 }
 
+bool kt_frame_state_saves_spent_link(const struct kt_frame_state *state,
+                                     const struct kt_machine *machine,
+                                     const struct kt_instruction *instruction)
+{
+    for (size_t i = 0; i < instruction->move_count; i++) {
+        const struct kt_move *move = &instruction->moves[i];
+        if (move->kind == KT_MOVE_STORE && move->subject == machine->ra &&
+            move->base == machine->sp)
+            return state->registers[machine->ra].base == KT_VALUE_SPENT;
+    }
+    return false;
+}
+
 void kt_frame_state_apply(struct kt_frame_state *state, const struct kt_machine *machine,
                           const struct kt_instruction *instruction, uint32_t at)
 {
@@ -159,10 +172,11 @@ void kt_frame_state_apply(struct kt_frame_state *state, const struct kt_machine 
     /* Assembly keeps its frame's address across calls in registers that C code could spoil. */
     if (kt_flow_is_call(instruction->flow) || instruction->flow == KT_FLOW_SYSTEM_CALL)
         spoiled |= 1U << machine->result;
-    if (kt_flow_is_call(instruction->flow))
-        spoiled |= 1U << machine->ra;
     for (; spoiled; spoiled &= spoiled - 1)
         set(state, machine, __builtin_ctz(spoiled), unknown, at);
+    if (kt_flow_is_call(instruction->flow))
+        state->registers[machine->ra] =
+            machine->call_bytes ? unknown : (struct kt_value){KT_VALUE_SPENT, 0};
 
     if (instruction->selects_clone)
         state->cloning = KT_CLONING_SELECTED;

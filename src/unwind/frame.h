@@ -18,6 +18,7 @@ enum kt_value_base {
     KT_VALUE_CFA,     /* the CFA plus the offset */
     KT_VALUE_CALLERS, /* the caller's value of the register that the offset names */
     KT_VALUE_NUMBER,  /* the offset itself */
+    KT_VALUE_SPENT,   /* what a call that has returned left in the link register */
     /*
      * From here on, the offset counts from an unknown place that the sp was moved to, as by
      * alignment. The base is this number plus the file offset of the instruction that did it.
@@ -58,6 +59,11 @@ void kt_frame_state_enter(struct kt_frame_state *state, const struct kt_machine 
 /* False if the instruction, which must be no call, surely leaves the state as it is. */
 bool kt_frame_state_is_touched(const struct kt_frame_state *state,
                                const struct kt_instruction *instruction);
+
+/* Whether the instruction saves a link register that only a function's start has a use for. */
+bool kt_frame_state_saves_spent_link(const struct kt_frame_state *state,
+                                     const struct kt_machine *machine,
+                                     const struct kt_instruction *instruction);
 
 /* Runs the instruction at file offset `at`. A call is taken to return. */
 void kt_frame_state_apply(struct kt_frame_state *state, const struct kt_machine *machine,

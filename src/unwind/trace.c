@@ -31,7 +31,8 @@ struct attempt {
     uint32_t origin; /* the ancestor that has no parent */
     struct kt_value sp; /* at its start */
     bool proven, withdrawn;
-    bool is_suspect; /* it, or an ancestor, makes a call with the stack out of line */
+    bool is_suspect;       /* it, or an ancestor, makes a call with the stack out of line */
+    bool is_next_function; /* it was withdrawn for having a prologue */
 };
 
 struct start {
@@ -260,6 +261,15 @@ static void step(struct trace *trace, struct node node)
         return;
     }
 
+    /* That is the next function's prologue, so the call before it never returns. */
+    if (!trace->options->end &&
+        kt_frame_state_saves_spent_link(&trace->states.items[node.state], trace->machine,
+                                        &node.instruction)) {
+        trace->attempts.items[in_hand(trace)].is_next_function = true;
+        withdraw(trace, in_hand(trace));
+        return;
+    }
+
     struct kt_frame_state after = state_during(trace, &node);
     kt_frame_state_apply(&after, trace->machine, &node.instruction, node.offset);
 
@@ -301,9 +311,9 @@ static void attempt(struct trace *trace, struct start start, bool proven)
 
     if ((start.parent != NONE && trace->attempts.items[start.parent].withdrawn) ||
         !PUSH(trace, &trace->attempts,
-              (struct attempt){start.parent, origin, sp_of(trace, start.state), proven, false,
-                               start.parent != NONE &&
-                                   trace->attempts.items[start.parent].is_suspect}))
+              (struct attempt){start.parent, origin, sp_of(trace, start.state), proven,
+                               .is_suspect = start.parent != NONE &&
+                                             trace->attempts.items[start.parent].is_suspect}))
         return;
     trace->too_large |= number == MAX_NODES;
     reach(trace, start.offset, start.state, false);
@@ -434,9 +444,11 @@ static void add_rules(struct trace *trace)
 static uint32_t end_of_first_run(const struct trace *trace, uint32_t offset)
 {
     for (uintptr_t number; (number = (uintptr_t)kt_map_get(&trace->node_at, offset));) {
-        const struct kt_instruction *instruction = &trace->nodes.items[number - 1].instruction;
-        offset += instruction->length;
-        if (kt_flow_ends(instruction->flow))
+        const struct node *node = &trace->nodes.items[number - 1];
+        if (trace->attempts.items[node->attempt].is_next_function)
+            break;
+        offset += node->instruction.length;
+        if (kt_flow_ends(node->instruction.flow))
             break;
     }
     return offset;

@@ -120,6 +120,30 @@ static void sound_functions_get_their_true_frame_sizes(void **state)
     }
 }
 
+/* Neither returns, so only the second's prologue shows where the first ends. */
+static void an_arm64_function_does_not_run_on_into_the_next(void **state)
+{
+    static const uint32_t code[] = {
+        0xd63f0040, /* blr x2, in the tail of something else */
+        0xa9bc53f3, /* stp x19, x20, [sp, -64]! */
+        0xf9001bfe, /* str x30, [sp, 48] */
+        0xd63f0040, /* blr x2 */
+        0xa9be53f3, /* stp x19, x20, [sp, -32]! */
+        0xf9000bfe, /* str x30, [sp, 16] */
+        0xd63f0040, /* blr x2 */
+        0xd4207d00, /* brk */
+    };
+    struct program program = {0};
+
+    (void)state;
+    memcpy(program.code, code, sizeof(code));
+
+    KT_CLEANUP(kt_unwind_table_free) struct kt_unwind_table table = compile(&program, EM_AARCH64);
+    assert_int_equal(rule_at(&table, 12).cfa_offset, 64);
+    assert_int_equal(rule_at(&table, 24).cfa_offset, 32);
+    assert_int_equal(rule_at(&table, 24).saved_offset[KT_SAVED_RA], -16);
+}
+
 static void a_function_that_returns_with_its_frame_in_place_gets_no_rules(void **state)
 {
     struct program program = {.code = {0x53, 0xc3}}; /* push %rbx; ret */
@@ -166,6 +190,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sound_functions_get_their_true_frame_sizes),
+        cmocka_unit_test(an_arm64_function_does_not_run_on_into_the_next),
         cmocka_unit_test(a_function_that_returns_with_its_frame_in_place_gets_no_rules),
         cmocka_unit_test(any_code_compiles_to_a_table_that_can_be_searched),
     };
