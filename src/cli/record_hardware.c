@@ -69,7 +69,9 @@ int cli_hardware_resolve(const struct cli_hardware *hardware, const struct cli_o
     sampling->keys |= keys | (finds_accesses ? KT_KEY_SOURCE | KT_KEY_DATA : 0);
     sampling->weight_leads = finds_accesses;
     sampling->branches = hardware->branches;
-    if (cli_events_resolve(events, fallback, err))
+    if (cli_events_resolve(events, fallback, err) ||
+        (hardware->branches &&
+         kt_event_list_ready_for_branches(&events->list, events->catalog, err)))
         return -1;
     if (!finds_accesses)
         return 0;

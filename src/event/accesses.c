@@ -122,3 +122,28 @@ int kt_event_list_add_accesses(struct kt_event_list *list, struct kt_event_catal
         list->events.items[i].for_accesses = true;
     return 0;
 }
+
+static void keep_from_ibs(struct kt_event *event)
+{
+    if (event->is_ibs_op || !kt_event_has_source(event))
+        return;
+    if (!event->highest_precision) {
+        event->is_ibs_op = true;
+        return;
+    }
+    KT_VEC_EACH (instance, &event->instances)
+        instance->attr.precise_ip = 0;
+}
+
+/* Newer kernels refuse IBS with branch records. Linux 6.1 opens it, and gives none. */
+int kt_event_list_ready_for_branches(struct kt_event_list *list, struct kt_event_catalog *catalog,
+                                     struct kt_error *err)
+{
+    if (kt_pmus_load(&catalog->pmus, catalog->sysfs, err))
+        return -1;
+    KT_VEC_EACH (pmu, &catalog->pmus.all)
+        if (!strcmp(pmu->name, KT_IBS_OP_PMU))
+            KT_VEC_EACH (event, &list->events)
+                keep_from_ibs(event);
+    return 0;
+}

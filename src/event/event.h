@@ -88,6 +88,13 @@ int kt_event_list_parse_hwc(struct kt_event_list *list, struct kt_event_catalog 
 int kt_event_list_add_accesses(struct kt_event_list *list, struct kt_event_catalog *catalog,
                                unsigned least_cycles, struct kt_error *err);
 
+/*
+ * AMD gives precise events to IBS, which has no branch records. There, this keeps each :P on its
+ * counter, and marks the other precise events as IBS's.
+ */
+int kt_event_list_ready_for_branches(struct kt_event_list *list, struct kt_event_catalog *catalog,
+                                     struct kt_error *err);
+
 /* Frees the events from index `count` on. */
 void kt_event_list_truncate(struct kt_event_list *list, size_t count);
 void kt_event_list_free(struct kt_event_list *list);

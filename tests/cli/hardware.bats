@@ -13,6 +13,7 @@ needs_perf() {
 # perf picks by the real CPU's vendor. tests/vm/hardware.sh has both.
 @test "--mem-latency and --branches ask the kernel for what perf does" {
     needs_perf
+    pretend guest
     asks_as_perf 'record -b' -b
     if grep -q AuthenticAMD /proc/cpuinfo; then pretend zen4; else pretend sapphire; fi
     asks_as_perf 'mem record' --mem-latency
@@ -27,6 +28,14 @@ needs_perf() {
     requests ktally record -q -o out.folded --mem-latency=100 | grep 'config=0x1cd config1=100 '
     pretend zen5
     requests ktally record -q -o out.folded --mem-latency=256 | grep 'type=9060 config=0 config1=256 '
+}
+
+@test "on AMD, branch records are not asked of IBS" {
+    needs_bpf
+    pretend zen4
+    is "$(requests ktally record -q -o out.folded -b | grep -o 'precise=.' | sort -u)" precise=0
+    pretend icelake
+    is "$(requests ktally record -q -o out.folded -b | grep -o 'precise=.' | sort -u)" precise=3
 }
 
 @test "a machine or an event that lacks a feature is told which, and nothing runs" {
@@ -50,6 +59,7 @@ needs_perf() {
     pretend zen4
     refused 'cannot pass over short loads' --mem-latency=200
     refused 'add -e cycles' -e ibs_op// --branches
+    refused 'add -e cycles' -e cycles:pp --branches
 }
 
 @test "functions, variables and sources get their weights and mean latencies" {
