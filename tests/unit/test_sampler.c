@@ -194,13 +194,13 @@ static void a_sample_that_has_waited_too_long_keeps_the_frames_that_it_has(void 
     assert_int_equal(stats.lost, 0);
 }
 
+/* The state is the event. A precise one's stack comes to BPF by another way. */
 static void the_kernel_can_do_the_walking(void **state)
 {
     KT_CLEANUP(rig_close) struct rig rig = {0};
     struct totals totals = {0};
 
-    (void)state;
-    rig_open(&rig, "page-faults", (struct kt_sampler_options){.kernel_walk = true});
+    rig_open(&rig, *state, (struct kt_sampler_options){.kernel_walk = true});
     for (long path = 0; path < 1000; path++)
         follow(path, 8);
     kt_sampler_stop(rig.sampler);
@@ -289,7 +289,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stacks_that_were_forgotten_are_announced_again),
-        cmocka_unit_test(the_kernel_can_do_the_walking),
+        cmocka_unit_test_prestate(the_kernel_can_do_the_walking, (char[]){"page-faults"}),
+        cmocka_unit_test_prestate(the_kernel_can_do_the_walking, (char[]){"page-faults:p"}),
         cmocka_unit_test(rows_that_fill_up_are_taken_before_the_drain),
         cmocka_unit_test(the_pool_grows_and_a_chunk_ends_with_the_start_of_the_next),
         cmocka_unit_test(a_lower_rate_keeps_the_totals),
