@@ -88,6 +88,7 @@ enum kt_source_flag {
 #define KT_MEM_LOCAL_RAM (1ULL << 12)
 #define KT_MEM_REMOTE_RAM (3ULL << 13)
 #define KT_MEM_REMOTE_CACHE (3ULL << 15)
+#define KT_MEM_FAR_CACHE (1ULL << 16)
 #define KT_MEM_IO (1ULL << 17)
 #define KT_MEM_UNCACHED (1ULL << 18)
 #define KT_MEM_SNOOP_HIT (1ULL << 21)
@@ -120,10 +121,9 @@ WALK_INLINE enum kt_memory_level kt_access_level(__u64 word)
 
 WALK_INLINE bool kt_access_is_remote(__u64 word)
 {
-    /* Up to Zen 3, L3 together with a remote cache means some cache of the same node. */
-    if (KT_MEM_IS_SAME_NODE(word) || (word & KT_MEM_L3 && word & KT_MEM_REMOTE_CACHE))
-        return false;
-    return word & (KT_MEM_REMOTE | KT_MEM_REMOTE_RAM | KT_MEM_REMOTE_CACHE);
+    /* On AMD a cache one hop away is of the same node. Intel adds KT_MEM_REMOTE to that bit. */
+    return !KT_MEM_IS_SAME_NODE(word) &&
+           word & (KT_MEM_REMOTE | KT_MEM_REMOTE_RAM | KT_MEM_FAR_CACHE);
 }
 
 WALK_INLINE enum kt_snoop kt_access_snoop(__u64 word)

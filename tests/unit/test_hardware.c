@@ -97,6 +97,7 @@ static void amd_sources_are_named_alike_on_each_kernel(void **state)
          "local cache"},
         {LOAD_HIT | S(LVL, REM_CCE1) | S(LVLNUM, ANY_CACHE) | REMOTE | S(HOPS, 0) | S(SNOOP, HITM),
          "local cache snoop modified"},
+        {LOAD_HIT | S(LVL, REM_CCE1), "local cache"},
         {LOAD_HIT | S(LVL, REM_CCE2), "remote cache"},
         {LOAD_HIT | S(LVL, REM_CCE2) | S(LVLNUM, ANY_CACHE) | REMOTE | S(HOPS, 1), "remote cache"},
         {LOAD_HIT | S(LVL, LOC_RAM), "local RAM"},
