@@ -108,6 +108,12 @@ GLOBAL __u64 wait_weigh(__u64 length, __u64 class, __u64 kind, __u64 now)
         __sync_fetch_and_add(debt, -weight);
     }
     pace->quantum_ns = quantum + quantum / 7;
+
+    /* A long wait is always taken, so it is no less sure than a quantum, except in turns. */
+    const __u64 scale = control.waits.scale;
+    const __u64 by_chance = length < quantum || scale > 1 ? weight * scale : quantum;
+    if (by_chance > pace->heaviest_ns)
+        pace->heaviest_ns = by_chance;
     return weight;
 }
 

@@ -87,6 +87,7 @@ struct kt_wait_control {
     struct kt_wait_pace {
         __u64 quantum_ns; /* that one sampled wait stands for */
         __u64 adjusted_ns;
+        __u64 heaviest_ns; /* the most that a sample has stood for; user space takes it */
     } paces[KT_WAIT_CLASS_COUNT];
 };
 

@@ -5,10 +5,13 @@
  *
  * A multiplexed event misses whole turns, so its samples come in clumps and tell less than as many
  * independent ones. They count as fewer, by kt_clumping.
+ *
+ * Sampled waits have no count of their own. It is taken from their amount and a sample's weight.
  */
 #include <math.h>
 
 #include "profile/formula.h"
+#include "profile/wall.h"
 
 #define Z_95 1.959964
 #define FEWEST_SAMPLES 10
@@ -17,6 +20,7 @@ struct bounds {
     double low, high;
     double samples; /* behind the term; INFINITY where it is exact */
     double counted; /* the share of the time */
+    bool unknown;   /* it may have been sampled, but the profile does not say how */
 };
 
 /* Sums of squared departures from the value, below it and above it. */
@@ -46,14 +50,24 @@ static double usual_weight(const struct kt_profile *profile, const struct kt_pro
     return fmax((double)event->period, 1);
 }
 
+static struct bounds wait_bounds(double value, double weight)
+{
+    const double count = value / weight;
+
+    return (struct bounds){fmin(value, weight * poisson_bound(count, -Z_95)),
+                           weight * poisson_bound(count + 1, Z_95), count, 1, false};
+}
+
 static struct bounds term_bounds(const struct kt_profile *profile, uint32_t column,
                                  const double *values)
 {
     const struct kt_profile_event *event = kt_profile_column_event(profile, column);
-    const double value = values[column];
+    const double value = values[column], wait = kt_profile_wait_weight(profile, column);
 
+    if (wait > 0)
+        return wait_bounds(value, wait);
     if (event->evidence == KT_NO_COLUMN)
-        return (struct bounds){value, value, INFINITY, 1};
+        return (struct bounds){value, value, INFINITY, 1, isnan(wait)};
 
     /* An event read at another's samples is no surer than those, nor than its own count. */
     const double clumping = kt_clumping(event),
@@ -62,7 +76,7 @@ static struct bounds term_bounds(const struct kt_profile *profile, uint32_t colu
         count > 0 ? value / count : usual_weight(profile, event, column) * clumping;
     return (struct bounds){fmin(value, weight * poisson_bound(count, -Z_95)),
                            fmax(value, weight * poisson_bound(count + 1, Z_95)),
-                           values[event->evidence] / clumping, kt_counted_share(event)};
+                           values[event->evidence] / clumping, kt_counted_share(event), false};
 }
 
 static double evaluate_with(const struct kt_formula *formula, double *terms, size_t index,
@@ -108,17 +122,20 @@ static void set_interval(struct kt_estimate *estimate, const struct spread *spre
 struct support {
     double most_samples; /* INFINITY if all are exact */
     double least_counted;
+    bool unknown;
 };
 
 static struct support support_of(const struct kt_formula *formula, const struct bounds *bounds)
 {
     double highs[KT_FORMULA_MAX_TERMS] = {0}, most = -1, least = 1;
+    bool unknown = false;
 
     /* At the upper bounds no term is zero, so none hides another. */
     for (size_t i = 0; i < formula->term_count; i++)
         highs[i] = bounds[i].high;
     const double usual = formula->evaluate(formula->context, highs);
     for (size_t i = 0; i < formula->term_count; i++) {
+        unknown |= bounds[i].unknown && evaluate_with(formula, highs, i, 2 * highs[i] + 1) != usual;
         if (isfinite(bounds[i].samples) &&
             (bounds[i].samples > most || bounds[i].counted < least) &&
             evaluate_with(formula, highs, i, 2 * highs[i]) != usual) {
@@ -126,7 +143,7 @@ static struct support support_of(const struct kt_formula *formula, const struct 
             least = fmin(least, bounds[i].counted);
         }
     }
-    return (struct support){most < 0 ? INFINITY : most, least};
+    return (struct support){most < 0 ? INFINITY : most, least, unknown};
 }
 
 static double evaluate_on(const struct kt_formula *formula, const double *values, double *terms)
@@ -163,6 +180,6 @@ struct kt_estimate kt_formula_estimate(const struct kt_formula *formula, const d
     /* "Next to none" is worth knowing, so a small value is judged by the whole profile's. */
     const double whole = evaluate_on(formula, kt_profile_totals(formula->profile), terms);
     estimate.reliable = estimate.high - estimate.low <= fmax(fabs(value), fabs(whole)) &&
-                        support.most_samples >= FEWEST_SAMPLES;
+                        support.most_samples >= FEWEST_SAMPLES && !support.unknown;
     return estimate;
 }

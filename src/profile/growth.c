@@ -16,6 +16,8 @@
 #define ONE_STANDARD_ERROR 0.1587
 /* A function's growth must be this share of the base's total to matter. */
 #define LEAST_SHARE 0.01
+/* Beside sampled amounts, exact ones pass for samples that are this much lighter. */
+#define EXACT_WEIGHT 1e-6
 
 struct judge {
     double limit, least;
@@ -28,7 +30,10 @@ static double sample_weight(const struct kt_profile *profile, uint32_t column, d
     const uint32_t sampled = column == wall.column ? wall.parts[KT_STATE_RUNNING] : column;
     const struct kt_profile_event *event = kt_profile_column_event(profile, sampled);
     const double *totals = kt_profile_totals(profile);
+    const double wait = kt_profile_wait_weight(profile, column);
 
+    if (isnan(wait) || wait > 0)
+        return factor * wait;
     if (!strcmp(kt_profile_column_unit(profile, sampled), "samples"))
         return factor * kt_clumping(event);
     if (event->evidence == KT_NO_COLUMN)
@@ -48,11 +53,13 @@ static double chance(const struct judge *judge, double before, double after, dou
 {
     if (after <= before * factor)
         return 1;
-    if (judge->before_weight <= 0 || judge->after_weight <= 0)
+    if (judge->before_weight <= 0 && judge->after_weight <= 0)
         return 0;
 
-    const double counts[] = {before / judge->before_weight, after / judge->after_weight};
-    const double odds = factor * judge->before_weight / judge->after_weight;
+    const double weights[] = {fmax(judge->before_weight, EXACT_WEIGHT * judge->after_weight),
+                              fmax(judge->after_weight, EXACT_WEIGHT * judge->before_weight)};
+    const double counts[] = {before / weights[0], after / weights[1]};
+    const double odds = factor * weights[0] / weights[1];
     const double expected = (counts[0] + counts[1]) / (1 + odds);
     const double sum = deviance(counts[0], expected) + deviance(counts[1], expected * odds);
     return erfc(sqrt(fmax(sum, 0) / 2)) / 2;
@@ -100,6 +107,11 @@ int kt_growths_find(struct kt_growths *growths, const struct kt_profile *profile
                                 sample_weight(diff->base, diff->before_column, diff->before_factor),
                                 sample_weight(profile, diff->after_column, diff->after_factor)};
 
+    if (isnan(judge.before_weight) || isnan(judge.after_weight))
+        return kt_fail(err,
+                       "cannot tell growth from noise: the %s does not say how its waits were "
+                       "sampled; compare an agent's stores, or files from 'record'",
+                       isnan(judge.after_weight) ? "profile" : "base");
     if (kt_functions_query(&growths->functions, profile,
                            &(struct kt_function_query){view, .diff = diff}, err))
         return -1;

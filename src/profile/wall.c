@@ -1,8 +1,15 @@
 #include "profile/wall.h"
 
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "profile/timeline.h"
 #include "profile/view.h"
+
+#define WEIGHT_COMMENT "ktally.wait_weight {\"name\":\"%s\",\"ns\":"
 
 static uint32_t time_column(const struct kt_profile *profile, const char *name)
 {
@@ -41,4 +48,55 @@ int kt_profile_derive_wall(struct kt_profile *profile, struct kt_error *err)
         return -1;
     kt_profile_set_sum(profile, columns.total, parts, KT_STATE_COUNT);
     return 0;
+}
+
+int kt_profile_note_wait_weight(struct kt_profile *profile, const char *name, uint64_t weight_ns,
+                                struct kt_error *err)
+{
+    uint64_t step = 1;
+    char text[96];
+
+    /* Rounded up to three bits, so that a month of intervals merges into a few comments. */
+    while (weight_ns / step >= 8)
+        step *= 2;
+    snprintf(text, sizeof(text), WEIGHT_COMMENT "%" PRIu64 "}", name,
+             (weight_ns + step - 1) / step * step);
+    return kt_profile_add_comment(profile, text, err);
+}
+
+/* A filter may keep only rows of the coarsest source, so the largest weight counts. */
+static double noted_weight(const struct kt_profile *profile, const char *name)
+{
+    const struct kt_timeline *times = kt_profile_timeline(profile);
+    char prefix[64];
+    const size_t length = (size_t)snprintf(prefix, sizeof(prefix), WEIGHT_COMMENT, name);
+    /* Only `record` knows when each wait fell, and it is exact. fmax passes over a NaN. */
+    double most = times->slice_ns && !times->blur_ns ? 0 : NAN;
+
+    for (size_t i = 0; i < kt_profile_comment_count(profile); i++) {
+        const char *text = kt_profile_comment(profile, i);
+        if (!strncmp(text, prefix, length))
+            most = fmax(most, (double)strtoull(text + length, NULL, 10));
+    }
+    return most;
+}
+
+double kt_profile_wait_weight(const struct kt_profile *profile, uint32_t column)
+{
+    const char *name = kt_profile_column_event(profile, column)->name;
+
+    if (!strcmp(name, "off-cpu") || !strcmp(name, "runnable"))
+        return noted_weight(profile, name);
+    if (strcmp(name, "wall") != 0 || column != kt_profile_wall(profile).column)
+        return 0;
+
+    const double waits = fmax(noted_weight(profile, "off-cpu"), noted_weight(profile, "runnable"));
+    const struct kt_profile_event *cpu =
+        kt_profile_column_event(profile, kt_profile_cpu_column(profile));
+    const double *totals = kt_profile_totals(profile);
+
+    /* Beside exact waits, the time on a CPU is exact too. */
+    if (waits > 0 && cpu->evidence != KT_NO_COLUMN && totals[cpu->evidence] > 0)
+        return fmax(waits, totals[cpu->columns.total] / totals[cpu->evidence]);
+    return waits;
 }

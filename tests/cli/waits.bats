@@ -186,6 +186,24 @@ stop_agent() {
     near "$(weight out.folded ';main;.*;stall;')" "$stalled" 3
 }
 
+# weight_in PROFILE: the most that it says a sample of off-cpu stands for.
+weight_in() {
+    zcat "$1" | grep -aoP 'ktally.wait_weight ."name":"off-cpu","ns":\K[0-9]+' | sort -n | tail -n 1
+}
+
+@test "the agent says what a sample of its waits stands for, and record's stay exact" {
+    start_agent -F 1
+    (in_cgroup "$CGROUP_DIR" "$WAITING" naps 1500) >spent
+    stop_agent
+    ktally report store --by none -o merged.pb.gz
+    holds "$(weight_in merged.pb.gz) > 2 * 4194304"
+    ktally report merged.pb.gz --diff store --value off-cpu --fail-over 0
+
+    ktally record --off-cpu -o short.pb.gz -- sleep 0.01
+    ktally record --off-cpu -o long.pb.gz -- sleep 1
+    run -3 ktally report long.pb.gz --diff short.pb.gz --by comm --value off-cpu --fail-over 10
+}
+
 has_charged_the_hang() {
     ktally report store --by wait --value off-cpu -o out.folded 2>/dev/null &&
         holds "$(weight out.folded '^poll;[^;]*;__libc_start_main;.*fifo_open') > 4e9" 2>/dev/null

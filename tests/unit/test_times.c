@@ -5,7 +5,9 @@
 
 #include "format/pprof.h"
 #include "profile/cut.h"
+#include "profile/formula.h"
 #include "profile/growth.h"
+#include "profile/merge.h"
 #include "profile/times.h"
 #include "profile/wall.h"
 #include "profile_support.h"
@@ -293,6 +295,92 @@ static void only_growth_beyond_the_noise_fails(void **state)
     assert_in_range(failures(0.3, 0, 1, 1.1), 0, 45);
 }
 
+#define QUANTUM (1U << 26)
+
+/* 20 functions that each sleep for `mean` quanta: exactly, or as the agent would sample that. */
+static struct kt_profile *slept(uint64_t *seed, double mean, bool exact)
+{
+    struct kt_profile *profile = new_profile(START, 1000, exact);
+    struct kt_error err;
+
+    for (unsigned i = 0; i < 20; i++)
+        add(profile, i, &(struct kt_value){ASLEEP, QUANTUM * (exact ? mean : poisson(seed, mean))},
+            1, 0, 1000);
+    if (!exact)
+        assert_ok(kt_profile_note_wait_weight(profile, "off-cpu", QUANTUM, &err));
+    assert_ok(kt_profile_derive_wall(profile, &err));
+    return profile;
+}
+
+/* 1 if the value grew by over a tenth, 0 if not, and -1 if that cannot be told. */
+static int verdict(const struct kt_profile *base, const struct kt_profile *now, const char *value)
+{
+    KT_CLEANUP(kt_growths_free) struct kt_growths growths = {0};
+    struct kt_view view;
+    struct kt_diff diff;
+    struct kt_error err;
+
+    assert_ok(kt_view_init(&view, now, NULL, 0, value, &err));
+    assert_ok(kt_diff_init(&diff, now, &view, base, &err));
+    return kt_growths_find(&growths, now, &view, &diff, 0.1, &err) ?: growths.found.count > 0;
+}
+
+static int wait_failures(bool exact_base, double factor, const char *value)
+{
+    int count = 0;
+
+    for (uint64_t round = 0, seed = 7; round < 100; round++) {
+        AUTO_PROFILE *base = slept(&seed, 10, exact_base), *now = slept(&seed, 10 * factor, false);
+        count += verdict(base, now, value);
+    }
+    return count;
+}
+
+static void sampled_waits_fail_only_beyond_their_noise(void **state)
+{
+    AUTO_PROFILE *base = slept(NULL, 1, true), *now = slept(NULL, 1.125, true);
+
+    (void)state;
+    assert_in_range(wait_failures(false, 1, "off-cpu"), 0, 6);
+    assert_in_range(wait_failures(false, 1, "wall"), 0, 6);
+    assert_in_range(wait_failures(true, 1, "off-cpu"), 0, 6);
+    assert_in_range(wait_failures(false, 1.6, "off-cpu"), 95, 100);
+    assert_in_range(wait_failures(true, 1.6, "wall"), 95, 100);
+    assert_int_equal(verdict(base, now, "off-cpu"), 1);
+}
+
+static struct kt_estimate estimate_sleep(const struct kt_profile *profile)
+{
+    KT_CLEANUP(kt_formula_list_free) struct kt_formula_list list = {0};
+    struct kt_error err;
+
+    assert_ok(kt_formula_list_parse(&list, profile, "off-cpu/runnable", &err));
+    return kt_formula_estimate(list.formulas.items, kt_profile_totals(profile));
+}
+
+static void waits_are_as_sure_as_their_coarsest_source(void **state)
+{
+    const struct kt_value values[] = {{ASLEEP, 100.0 * QUANTUM}, {RUNNABLE, QUANTUM}};
+    AUTO_PROFILE *profile = new_profile(START, 1000, false);
+    AUTO_PROFILE *coarse = new_profile(START, 1000, false);
+    struct kt_error err;
+
+    (void)state;
+    add(profile, 0, values, 2, 0, 1000);
+    assert_int_equal(verdict(profile, profile, "off-cpu"), -1);
+    assert_false(estimate_sleep(profile).reliable);
+
+    assert_ok(kt_profile_note_wait_weight(profile, "off-cpu", 0, &err));
+    assert_ok(kt_profile_note_wait_weight(profile, "runnable", 0, &err));
+    assert_true(estimate_sleep(profile).reliable && estimate_sleep(profile).high == 100);
+
+    assert_ok(kt_profile_note_wait_weight(coarse, "off-cpu", QUANTUM - 1, &err));
+    assert_ok(kt_profile_merge(profile, coarse, NULL, &err));
+    /* The 95% interval of a Poisson count of 100. */
+    assert_true(fabs(estimate_sleep(profile).low - 81.36) < 0.05);
+    assert_true(fabs(estimate_sleep(profile).high - 121.63) < 0.05);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -303,6 +391,8 @@ int main(void)
         cmocka_unit_test(times_cost_a_file_about_two_bytes_a_sample),
         cmocka_unit_test(damaged_times_are_refused_or_stay_within_the_values),
         cmocka_unit_test(only_growth_beyond_the_noise_fails),
+        cmocka_unit_test(sampled_waits_fail_only_beyond_their_noise),
+        cmocka_unit_test(waits_are_as_sure_as_their_coarsest_source),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

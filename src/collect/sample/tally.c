@@ -366,7 +366,7 @@ int kt_tally_add_rows(struct kt_tally *tally, bool all, struct kt_error *err)
 {
     KT_CLEANUP(kt_held_free) struct kt_held_rows rows = tally->held;
     struct adding adding = {.all = all, .now_ns = kt_clock_ns(CLOCK_MONOTONIC)};
-    int result = 0;
+    int result = kt_wait_rows_note_weights(tally, err);
 
     pthread_mutex_lock(&tally->announced->sources.lock);
     adding.walks_are_done = kt_late_is_idle(tally->announced->late);

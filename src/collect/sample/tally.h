@@ -31,8 +31,9 @@ struct kt_tally {
     struct kt_shares profile_bytes, frame_bytes;
     struct kt_condenser condenser;
     struct kt_clues clues;
-    uint64_t began_unix_ns; /* slices count from it */
-    struct kt_span drained; /* the time that the drain at hand covers */
+    uint64_t began_unix_ns;                     /* slices count from it */
+    struct kt_span drained;                     /* the time that the drain at hand covers */
+    uint64_t wait_weights[KT_WAIT_CLASS_COUNT]; /* of the heaviest samples in the drain before */
     bool condensing;
     bool has_jits; /* set it before rows are taken */
     uint64_t lost, truncated;

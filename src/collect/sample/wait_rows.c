@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "profile/wall.h"
+
 /* A sleep comes first, then throttling, then the queue; each takes its share of the span. */
 static struct kt_span span_of_part(const uint64_t *parts, enum kt_wait_part part,
                                    struct kt_span when)
@@ -116,4 +118,27 @@ int kt_wait_rows_add(struct kt_tally *tally, const struct kt_held_key *key, cons
     if (key->details.waker.context && push_waker(tally, key, err))
         return -1;
     return add_part(tally, parts, KT_WAIT_ASLEEP, reason, when, err);
+}
+
+int kt_wait_rows_note_weights(struct kt_tally *tally, struct kt_error *err)
+{
+    struct kt_wait_control *control = &kt_files_program(tally->announced->files)->control->waits;
+    const uint64_t least = tally->plan->settings.samples_waits ? KT_WAIT_TICK_NS : 0;
+    struct kt_profile *profile = tally->namer.profile;
+    uint64_t asleep = least, runnable = least;
+
+    /* A profile with times is known to be exact. */
+    if (!tally->plan->options.off_cpu || (tally->plan->options.timed && !least))
+        return 0;
+    for (size_t i = 0; i < KT_WAIT_CLASS_COUNT; i++) {
+        uint64_t *most = i == KT_WAIT_CLASS_RUNNABLE ? &runnable : &asleep;
+        const uint64_t latest =
+            __atomic_exchange_n(&control->paces[i].heaviest_ns, 0, __ATOMIC_RELAXED);
+        /* Rows of the drain before may have waited for their names until now. */
+        const uint64_t heaviest = KT_MAX(latest, tally->wait_weights[i]);
+        *most = KT_MAX(*most, heaviest);
+        tally->wait_weights[i] = latest;
+    }
+    return kt_profile_note_wait_weight(profile, "off-cpu", asleep, err)
+               ?: kt_profile_note_wait_weight(profile, "runnable", runnable, err);
 }

@@ -11,4 +11,7 @@
 int kt_wait_rows_add(struct kt_tally *tally, const struct kt_held_key *key, const uint64_t *parts,
                      struct kt_span when, struct kt_error *err);
 
+/* Tells the profile what a sample of its waits stands for. Call it once a drain has its rows. */
+int kt_wait_rows_note_weights(struct kt_tally *tally, struct kt_error *err);
+
 #endif
