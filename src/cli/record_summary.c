@@ -49,6 +49,8 @@ void cli_record_summary(const struct kt_sampler *sampler, const struct kt_profil
         {"lost", "lost"},
         {"truncated", "truncated"},
         {"truncated_waits", "truncated stacks of waits"},
+        {"native_only", "without their runtime's frames"},
+        {"native_only_waits", "stacks of waits without their runtime's frames"},
         {"condensed", "without their rare callers"},
         {"unnamed", "with a frame that lacks its name"},
         {"unsampled", "not sampled, in any task"},

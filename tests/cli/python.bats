@@ -67,6 +67,28 @@ is_understood() {
     shows_every_scene /usr/bin/python3
 }
 
+@test "samples from before the stage was ready are counted, as many as the stacks show" {
+    cat >busy.py <<'END'
+import os, signal, sys, time
+for until in 0.1, 0.4:
+    while time.process_time() < until:
+        sum(range(1000))
+    os.kill(int(sys.argv[1]), signal.SIGCONT)
+END
+    # The recorder is stopped at first, so that some samples are sure to come too early.
+    cat >wrapper.sh <<'END'
+kill -STOP $PPID
+/usr/bin/python3 -S busy.py $PPID
+kill -CONT $PPID
+END
+    profile -o out.pb.gz -- sh wrapper.sh
+    bare=$(awk '/_PyEval_EvalFrameDefault/ && !/:[0-9]+[)]/ { sum += $NF } END { print sum + 0 }' out.folded)
+    counted=$(sed -n "s/.*without their runtime's frames: runtime_not_ready //p" stderr)
+    # A few are bare at any time, since an evaluator that has only begun has no frame yet.
+    holds "$counted >= 20 && $counted <= $bare && $counted >= $bare - 3"
+    ktally report out.pb.gz 2>&1 >/dev/null | grep "with $counted native_only (runtime_not_ready)"
+}
+
 @test "Python 3.9: the same" { BARE_NAMES=1 is_understood python 3.9; }
 @test "Python 3.10: the same" { BARE_NAMES=1 is_understood python 3.10; }
 @test "Python 3.12: the same" { is_understood python 3.12; }

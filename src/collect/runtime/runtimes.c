@@ -135,6 +135,24 @@ void kt_runtimes_detach(struct kt_runtimes *runtimes, uint32_t file)
     bpf_map_delete_elem(bpf_map__fd(runtimes->program->layouts), &file);
 }
 
+struct kt_runtime_signs kt_runtime_signs_of(const struct kt_runtime_finding *finding)
+{
+    struct kt_runtime_signs signs = {.code[KT_EVALUATOR_PARTS] = finding->layout.stepped,
+                                     .makes_code = finding->runtime.roles & KT_RUNTIME_STEPS};
+
+    for (size_t i = 0; i < KT_EVALUATOR_PARTS; i++)
+        signs.code[i] = finding->layout.evaluator[i];
+    return signs;
+}
+
+bool kt_runtime_signs_hold(const struct kt_runtime_signs *signs, uint32_t offset)
+{
+    for (size_t i = 0; i < KT_COUNT_OF(signs->code); i++)
+        if (offset - signs->code[i].start < signs->code[i].size)
+            return true;
+    return false;
+}
+
 void kt_runtimes_take(struct kt_runtimes *runtimes, const void *record, size_t size)
 {
     KT_LOCK(&runtimes->lock);

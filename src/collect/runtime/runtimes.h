@@ -28,6 +28,15 @@ struct kt_runtime kt_runtimes_attach(struct kt_runtimes *runtimes, uint32_t file
 /* Undoes that, for a file whose entry got a kind. */
 void kt_runtimes_detach(struct kt_runtimes *runtimes, uint32_t file);
 
+/* What tells, from native frames alone, that a stack runs the code of a file's runtime. */
+struct kt_runtime_signs {
+    struct kt_range code[KT_EVALUATOR_PARTS + 1]; /* in the file: its evaluator and built-ins */
+    bool makes_code;                              /* which lies in no file */
+};
+
+struct kt_runtime_signs kt_runtime_signs_of(const struct kt_runtime_finding *finding);
+bool kt_runtime_signs_hold(const struct kt_runtime_signs *signs, uint32_t offset);
+
 /* Takes a KT_RECORD_RUNTIME. */
 void kt_runtimes_take(struct kt_runtimes *runtimes, const void *record, size_t size);
 

@@ -17,6 +17,8 @@ struct file {
     uint64_t identity;
     char *path;
     struct kt_file_stamp stamp;
+    struct kt_runtime_signs signs;
+    uint64_t staged_ns;     /* since when samples have had its runtime's frames; or 0 */
     uint32_t table_words;   /* in the pool */
     uint32_t pid;           /* that last announced it */
     uint64_t finder_tenant; /* the same */
@@ -35,6 +37,7 @@ struct kt_files {
     struct kt_tables tables;
     struct kt_map by_id;
     size_t retired_count;
+    uint64_t staged_ns;           /* the latest of any file */
     uint64_t last_id, checked_id; /* the latest ids as of the last drain, and the one before */
 };
 
@@ -145,6 +148,10 @@ static void take_examination(struct kt_subject *subject, struct kt_job_result *r
     file->entry.runtime =
         kt_runtimes_attach(file->files->runtimes, file->entry.id, &examined.runtime, file->path);
     publish(file);
+    if (file->entry.runtime.kind) {
+        file->signs = kt_runtime_signs_of(&examined.runtime);
+        file->staged_ns = file->files->staged_ns = kt_clock_ns(CLOCK_MONOTONIC);
+    }
     kt_source_send(&file->source);
 }
 
@@ -249,6 +256,9 @@ static void take_table(struct kt_subject *subject, struct kt_job_result *result)
         kt_notice(notices, "stacks end in '%s': its unwind table needs %zuK%s", file->path,
                   count / 256 + 1, sources->plan->may_raise_tables ? "; raise --table-budget" : "");
     publish(file);
+    /* Without the table, a walk could stop before the frames that the stage steps through. */
+    if (file->signs.makes_code)
+        file->staged_ns = file->files->staged_ns = kt_clock_ns(CLOCK_MONOTONIC);
 }
 
 const uint32_t *kt_files_require_table(struct kt_files *files, struct kt_file_entry *entry)
@@ -413,6 +423,33 @@ void kt_file_tell_if_unreached(struct kt_source *source)
 {
     if (source && as_file(source)->unreached)
         tell_failure(source, as_file(source)->why_unreached);
+}
+
+bool kt_files_missed_runtime(const struct kt_files *files, const uint64_t *callers, size_t depth,
+                             uint64_t leaf, uint64_t taken_ns)
+{
+    /* Sets of runtimes, by their kinds. */
+    unsigned running = 0, making_code = 0, shown = 0;
+    bool has_made_code = false;
+
+    if (taken_ns >= files->staged_ns)
+        return false;
+    for (size_t i = 0; i < depth + (leaf != 0); i++) {
+        const uint64_t frame = i < depth ? callers[i] : leaf;
+        const struct file *file = KT_FRAME_TAG(frame) == KT_TAG_FILE
+                                      ? kt_map_get(&files->by_id, KT_FRAME_FILE(frame))
+                                      : NULL;
+        has_made_code |= KT_FRAME_TAG(frame) == KT_TAG_ADDRESS;
+        if (KT_FRAME_TAG(frame) == KT_TAG_RUNTIME)
+            shown |= 1U << KT_FRAME_RUNTIME(frame);
+        if (!file || taken_ns >= file->staged_ns)
+            continue;
+        if (kt_runtime_signs_hold(&file->signs, (uint32_t)frame))
+            running |= 1U << file->entry.runtime.kind;
+        if (file->signs.makes_code)
+            making_code |= 1U << file->entry.runtime.kind;
+    }
+    return (running | (has_made_code ? making_code : 0)) & ~shown;
 }
 
 struct strays {

@@ -31,6 +31,13 @@ const char *kt_file_build_id(const struct kt_source *source);
 void kt_file_tell_if_unreached(struct kt_source *source);
 
 /*
+ * Whether a user stack runs a runtime's code but has none of its frames, because the runtime's file
+ * was not ready at `taken_ns`, by the monotonic clock. `leaf` is 0 if it is among the callers.
+ */
+bool kt_files_missed_runtime(const struct kt_files *files, const uint64_t *callers, size_t depth,
+                             uint64_t leaf, uint64_t taken_ns);
+
+/*
  * Brings `entry` up to date by its id, and returns the pool. If the state is still KT_TABLE_WANTED,
  * the table is on its way.
  */

@@ -244,8 +244,34 @@ static int describe(struct kt_tally *tally, const struct kt_resolved *row,
     return condense(tally, row->context, values, err);
 }
 
+/* No sample of the row is older than this, by the monotonic clock. */
+static uint64_t earliest_ns(const struct kt_tally *tally, const struct kt_held_key *key,
+                            uint64_t since_ns)
+{
+    if (!tally->plan->options.timed)
+        return since_ns;
+    return kt_files_program(tally->announced->files)->control->began_ns +
+           key->details.first_slice * KT_SLICE_NS;
+}
+
+/* Counts the samples that came before their runtime's stage was ready, and so lack its frames. */
+static int count_native_only(struct kt_tally *tally, const struct kt_resolved *row,
+                             uint64_t taken_ns, const uint64_t *values, struct kt_error *err)
+{
+    const uint32_t event = row->context->event;
+    KT_LOCK(&tally->announced->sources.lock);
+
+    if (!row->user || event == KT_BRANCH_EVENT ||
+        !kt_files_missed_runtime(tally->announced->files, row->user->frames, row->user->depth,
+                                 row->user_leaf, taken_ns))
+        return 0;
+    return kt_tally_loss(tally, event == KT_OFF_CPU_EVENT ? "native_only_waits" : "native_only",
+                         "runtime_not_ready", count_of(event, values), err);
+}
+
 static int add_resolved(struct kt_tally *tally, const struct kt_resolved *row,
-                        const struct kt_held_key *key, const uint64_t *values, struct kt_error *err)
+                        const struct kt_held_key *key, const uint64_t *values, uint64_t since_ns,
+                        struct kt_error *err)
 {
     const struct kt_namer *namer = &tally->namer;
     const uint32_t event = row->context->event;
@@ -254,7 +280,8 @@ static int add_resolved(struct kt_tally *tally, const struct kt_resolved *row,
 
     if (!kt_shares_allow(&tally->profile_bytes, tenant, tally->announced->sources.budget->profile))
         return lose(tally, event, row->context, values, "over_share", err);
-    if (describe(tally, row, key, values, err) || add_values(tally, event, key, values, err))
+    if (describe(tally, row, key, values, err) || add_values(tally, event, key, values, err) ||
+        count_native_only(tally, row, earliest_ns(tally, key, since_ns), values, err))
         return -1;
 
     const size_t added = kt_profile_row_count(namer->profile) - rows;
@@ -304,7 +331,7 @@ static int name_file_frames(struct kt_tally *tally, const struct kt_resolved *ro
 
 /* Each slice of time takes a row here, so past a limit times are kept only roughly. */
 static int park(struct kt_tally *tally, struct kt_held_rows *rows, const struct kt_held_key *key,
-                const uint64_t *values, uint64_t now_ns, struct kt_error *err)
+                const uint64_t *values, uint64_t since_ns, struct kt_error *err)
 {
     struct kt_held_key parked = {key->row, key->details, .from_ns = 0};
 
@@ -314,7 +341,7 @@ static int park(struct kt_tally *tally, struct kt_held_rows *rows, const struct 
         parked.details.last_slice |= mask;
         kt_profile_blur(tally->namer.profile, PARKED_SLICES * KT_SLICE_NS);
     }
-    return kt_held_add(rows, &parked, values, now_ns, err);
+    return kt_held_add(rows, &parked, values, since_ns, err);
 }
 
 struct adding {
@@ -343,8 +370,10 @@ static int add_row(struct kt_tally *tally, const struct kt_held_rows *rows, size
 
     const bool resolved = kt_row_resolve(&tally->announced->dictionary, &key->row, &tally->row);
     const uint64_t tenant = row->context ? row->context->tenant : 0;
+    /* A row's time is that of the drain before the one that took it. */
     const bool in_time =
-        tally->plan->options.one_profile || held->since_ns + LONGEST_HOLD_NS > adding->now_ns;
+        tally->plan->options.one_profile ||
+        held->since_ns + tally->plan->options.drain_ns + LONGEST_HOLD_NS > adding->now_ns;
     if (!held->ready && may_wait && (resolved ? in_time : !adding->walks_are_done) &&
         kt_shares_allow(&adding->held_bytes, tenant, tally->announced->sources.budget->held_rows)) {
         kt_shares_add(&adding->held_bytes, tenant, kt_held_row_bytes(rows));
@@ -358,8 +387,8 @@ static int add_row(struct kt_tally *tally, const struct kt_held_rows *rows, size
     if (may_wait && lacks_perf_map(tally, row, key->from_ns, &is_let_go))
         return name_file_frames(tally, row, err)
                    ?: park(tally, is_let_go ? &tally->held : &tally->parked, key, values,
-                           adding->now_ns, err);
-    return add_resolved(tally, row, key, values, err);
+                           held->since_ns, err);
+    return add_resolved(tally, row, key, values, held->since_ns, err);
 }
 
 int kt_tally_add_rows(struct kt_tally *tally, bool all, struct kt_error *err)
@@ -401,7 +430,7 @@ int kt_tally_take(struct kt_tally *tally, const struct kt_whole_key *whole, cons
     for (size_t i = 0; tally->has_jits && timeless && i < kt_row_user_depth(&tally->row); i++)
         timeless = KT_FRAME_TAG(kt_row_user_frame(&tally->row, i)) != KT_TAG_ADDRESS;
     held.from_ns = timeless || key->user == KT_OVER_SHARE ? 0 : from_ns;
-    return kt_held_add(&tally->held, &held, values, kt_clock_ns(CLOCK_MONOTONIC_COARSE), err);
+    return kt_held_add(&tally->held, &held, values, from_ns, err);
 }
 
 size_t kt_tally_ask(struct kt_tally *tally)
@@ -442,13 +471,12 @@ static bool is_still_parked(struct kt_tally *tally, const struct kt_held_key *ke
 int kt_tally_unpark(struct kt_tally *tally, struct kt_error *err)
 {
     KT_CLEANUP(kt_held_free) struct kt_held_rows rows = tally->parked;
-    const uint64_t now = kt_clock_ns(CLOCK_MONOTONIC);
 
     tally->parked = (struct kt_held_rows){.width = rows.width};
     for (size_t i = 0; i < rows.rows.count; i++) {
         const struct kt_held_key *key = kt_held_key(&rows, i);
         if (kt_held_add(is_still_parked(tally, key) ? &tally->parked : &tally->held, key,
-                        kt_held_values(&rows, i), now, err))
+                        kt_held_values(&rows, i), rows.rows.items[i].since_ns, err))
             return -1;
     }
     return 0;
