@@ -248,6 +248,7 @@ static int read_lines(gzFile file, struct kt_summary *summary, struct kt_error *
     if (!text)
         return kt_fail_memory(err);
     while (gzgets(file, text, MAX_LINE_BYTES)) {
+        errno = 0;
         json_auto_t *line = json_loads(text, 0, &problem);
         if (!line)
             return kt_usage_fail_to_parse(file, &problem, err);

@@ -240,11 +240,11 @@ int kt_usage_check_stream(gzFile file, struct kt_error *err)
 
 int kt_usage_fail_to_parse(gzFile file, const json_error_t *problem, struct kt_error *err)
 {
+    /* Where an allocation fails, the parser stops without a word, or blames the text. */
+    if (errno == ENOMEM)
+        return kt_fail_memory(err);
     if (kt_usage_check_stream(file, err))
         return -1;
-    /* Where an allocation fails, the parser mostly stops without a word. */
-    if (!*problem->text || json_error_code(problem) == json_error_out_of_memory)
-        return kt_fail_memory(err);
     return kt_fail(err, "%s", gztell(file) ? problem->text : "it is empty");
 }
 
@@ -255,6 +255,7 @@ int kt_usage_read(const char *path, struct kt_usage *usage, struct kt_error *err
 
     if (!file)
         return kt_fail_errno(err, errno, "cannot read '%s'", path);
+    errno = 0;
     usage->document = json_load_callback(read_more, file, 0, &problem);
     if (usage->document ? kt_usage_check_stream(file, err) || decode(usage, err)
                         : kt_usage_fail_to_parse(file, &problem, err))

@@ -64,7 +64,7 @@ int kt_usage_check_version(const json_t *object, int newest, struct kt_error *er
 /* Fails if reading the file has. */
 int kt_usage_check_stream(gzFile file, struct kt_error *err);
 
-/* Fails with the reason why the file's text could not be parsed. */
+/* Fails with the reason why the file's text could not be parsed. Zero errno before parsing. */
 int kt_usage_fail_to_parse(gzFile file, const json_error_t *problem, struct kt_error *err);
 
 #endif
