@@ -144,7 +144,7 @@ def faults() -> None:
 def compiling() -> None:
     slowdown("A compile job", "under 1",
              ["sh", "-c", 'while echo && read -r line; do "$@"; done', "-",
-              "gcc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/src", "-c", "-o", "/dev/null", ROOT / "src/profile/profile.c"])
+              "gcc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/src", "-c", "-o", "/dev/null", ROOT / "src/profile/identity.c"])
 
 
 def heap_cost() -> None:

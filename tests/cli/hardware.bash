@@ -47,7 +47,7 @@ scripted() {
 
 # rows 'JQ CONDITION' 'JQ FIELDS' OPTION...: the rows of a report that pass, on one line.
 rows() {
-    ktally report --format json "${@:3}" | jq -r "select($1) | [$2] | map(tostring) | join(\" \")" |
+    ktally report --format json "${@:3}" | jq -r "select($1) | [$2] | map(if type == \"number\" then . + 0 else . end | tostring) | join(\" \")" |
         paste -sd '|'
 }
 

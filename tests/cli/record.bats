@@ -196,7 +196,8 @@ sample() {
     background in_cgroup "$CGROUP_DIR" sh -c '("$0" spin 60000 & touch started; wait) & wait' "$WORKLOADS/waiting"
     eventually test -e started
     ktally record -p "$PID" -d 100ms -o out.folded 2>summary
-    ktally record -p "$PID,$(grep -oP 'add \K[0-9,]+(?= to -p)' summary)" -F 999 -d 500ms -o out.folded 2>summary
+    advice=$(grep -oP 'add \K[0-9,]+(?= to -p)' summary)
+    ktally record -p "$PID,$advice" -F 999 -d 500ms -o out.folded 2>summary
     grep -q ';spin_until' out.folded
     run ! grep children summary
 }

@@ -363,10 +363,11 @@ int kt_files_open(struct kt_sources *sources, struct kt_sample_program *program,
 
     if (!made)
         return kt_fail_memory(err);
-    *made = (struct kt_files){.sources = sources,
-                              .program = program,
-                              .runtimes = runtimes,
-                              .tables = {program, sources->plan->settings.pool_words}};
+    *made =
+        (struct kt_files){.sources = sources,
+                          .program = program,
+                          .runtimes = runtimes,
+                          .tables = {program, .pool_words = sources->plan->settings.pool_words}};
     *files = made;
     kt_files_take(made, &vdso, offsetof(struct kt_file_record, names));
 

@@ -16,7 +16,7 @@ struct kt_held_key {
 };
 
 struct kt_held_row {
-    uint64_t since_ns; /* when it was first held */
+    uint64_t since_ns; /* since when its samples were taken */
     bool ready;
 };
 

@@ -69,6 +69,8 @@ static void write_measured(FILE *out, const struct kt_status *status)
                  "Samples whose stack did not reach its root.");
     write_losses(out, status->losses, "unnamed", NULL, "ktally_samples_unnamed_total",
                  "Samples with a frame whose file could not give its name.");
+    write_losses(out, status->losses, "native_only", NULL, "ktally_samples_native_only_total",
+                 "Samples that lack their runtime's frames.");
     write_losses(out, status->losses, "unsampled", NULL, "ktally_sampling_gaps_total",
                  "What kept samples from being taken.");
     write_figures(out, figures, KT_COUNT_OF(figures));
