@@ -129,7 +129,11 @@ has_threads() {
     background in_cgroup "$CGROUP_DIR/quiet" taskset -c 0 "$WAITING" naps 60000
     ktally record --off-cpu --by wait,behind --value runnable -o out.folded -- taskset -c 0 "$WAITING" spin 1000
     # Whatever else this machine runs takes its turns too, and is not the test's to judge.
-    holds "$(weight out.folded "^queued;$CGROUP/noisy;") > 0.9 * $(weight out.folded "^queued;$CGROUP/")"
+    # It takes them from the noisy one more than from the quiet one, so the kernel gives the shares.
+    read -r noisy quiet < <(awk '$1 == "usage_usec" { printf "%s ", $2 } END { print "" }' \
+        "$CGROUP_DIR"/{noisy,quiet}/cpu.stat)
+    holds "$(weight out.folded "^queued;$CGROUP/noisy;") > \
+        ($noisy / ($noisy + $quiet) - 0.1) * $(weight out.folded "^queued;$CGROUP/")"
     holds "$(weight out.folded "^queued;$CGROUP/noisy;") > 0.02e9"
 }
 
