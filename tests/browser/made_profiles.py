@@ -23,7 +23,7 @@ def row(stack, samples=0, asleep=0, runnable=0, faults=0, mib=0, cgroup="app", a
     return {"stack": stack.split(";"), "values": values, "cgroup": cgroup, "at": at, "length": asleep + runnable or 1}
 
 
-def write_profile(path, rows, seconds=30):
+def write_profile(path, rows, seconds=30, wait_weight=0):
     strings, functions, fields = {"": 0}, {}, []
 
     def string(text):
@@ -31,6 +31,9 @@ def write_profile(path, rows, seconds=30):
 
     fields += [f"types {{name: {string(name)} unit: {string(unit)}}}" for name, unit in TYPES.items()]
     fields += [f"comments: {string('ktally.event ' + json.dumps(event))}" for event in EVENTS]
+    for name in ("off-cpu", "runnable") if wait_weight is not None else ():
+        weight = json.dumps({"name": name, "ns": wait_weight}, separators=(",", ":"))
+        fields.append(f"comments: {string('ktally.wait_weight ' + weight)}")
     for one in rows:
         ids = [functions.setdefault(name, len(functions) + 1) for name in reversed(one["stack"])]
         label = f"labels {{key: {string('cgroup')} text: {string(one['cgroup'])}}}"

@@ -80,6 +80,13 @@ class ValuesTest(PageTest):
         self.hover(2, 0.0905)
         self.assertRegex(self.facts()["faults/samples"], r"^20 \(.*too few samples")
 
+    def test_a_ratio_of_waits_is_as_sure_as_their_samples(self):
+        rows = [row("main;work", 900, asleep=900)]
+        for weight, ratio in ((0, "1"), (10**7, "1"), (9 * 10**9, "~1"), (None, "~1")):
+            profile = write_profile(self.folder / f"waits{weight}.pb", rows, wait_weight=weight)
+            self.open(profile, "--ratio", "off-cpu/cpu")
+            self.assertEqual(self.listed()["work"]["Ratio"], ratio, weight)
+
 
 class TimesTest(PageTest):
     """30 s at 100 Hz of 60 functions. One stall computes, from 12 s, and one sleeps, from 20 s."""

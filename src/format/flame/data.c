@@ -58,13 +58,14 @@ static int column_number(uint32_t column)
 static json_t *describe_column(const struct kt_profile *profile, uint32_t column)
 {
     const struct kt_profile_event *event = kt_profile_column_event(profile, column);
+    const double wait = kt_profile_wait_weight(profile, column);
 
-    return json_pack("{ss ss si si sf sf sf sb}", "event", event->name, "unit",
+    return json_pack("{ss ss si si sf sf sf sf sb}", "event", event->name, "unit",
                      kt_profile_column_unit(profile, column), "samples",
                      column_number(event->columns.samples), "evidence",
                      column_number(event->evidence), "period", (double)event->period, "counted",
-                     kt_counted_share(event), "clumping", kt_clumping(event), "isLevel",
-                     kt_event_is_level(event));
+                     kt_counted_share(event), "clumping", kt_clumping(event), "waitWeight",
+                     isnan(wait) ? -1.0 : wait, "isLevel", kt_event_is_level(event));
 }
 
 static json_t *describe_columns(const struct kt_profile *profile)

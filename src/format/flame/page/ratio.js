@@ -61,16 +61,21 @@ class Formula {
         return totals[evidence] > 0 ? totals[column] / totals[evidence] : Math.max(period, 1);
     }
 
+    /** `waitWeight` is what a sample of waits stands for: 0 if they are exact, -1 if unknown. */
     termBounds(column, sums) {
-        const { evidence, counted, clumping } = this.profile.columns[column];
+        const { evidence, counted, clumping, waitWeight } = this.profile.columns[column];
         const value = sums[column];
-        if (evidence < 0) return { low: value, high: value, exact: true };
-        const count = Math.min(sums[evidence], value) / clumping;
-        const weight = count > 0 ? value / count : this.usualWeight(column) * clumping;
+        if (evidence < 0 && waitWeight <= 0) {
+            return { low: value, high: value, exact: true, unknown: waitWeight < 0 };
+        }
+        const samples = waitWeight > 0 ? value / waitWeight : sums[evidence] / clumping;
+        const count = Math.min(samples, value / clumping);
+        const usual = () => (waitWeight > 0 ? waitWeight : this.usualWeight(column) * clumping);
+        const weight = count > 0 ? value / count : usual();
         return {
             low: Math.min(value, weight * poissonBound(count, -Z_95)),
             high: Math.max(value, weight * poissonBound(count + 1, Z_95)),
-            samples: sums[evidence] / clumping,
+            samples,
             counted,
         };
     }
@@ -113,6 +118,9 @@ class Formula {
         const narrow = high - low <= Math.max(Math.abs(value), Math.abs(this.whole) || 0);
         const enough = !used.length || used.some(({ samples }) => samples >= FEWEST_SAMPLES);
         const scaled = used.some(({ counted }) => counted < 1);
-        return { value, low, high, reliable: narrow && enough, scaled };
+        const highs = bounds.map(bound => bound.high);
+        const known = !bounds.some(({ unknown }, i) =>
+            unknown && this.evaluateWith(highs, i, 2 * highs[i] + 1) !== this.evaluate(highs));
+        return { value, low, high, reliable: narrow && enough && known, scaled };
     }
 }
