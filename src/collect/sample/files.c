@@ -3,43 +3,12 @@
 
 #include <string.h>
 
-#include "collect/sample/tables.h"
+#include "collect/sample/files_state.h"
 
 #define IDLE_RETIRE_NS (300 * KT_NS_PER_SECOND)
 #define IDLE_TABLE_NS (60 * KT_NS_PER_SECOND) /* such a table makes room, whoever's it is */
 #define RETRY_NS (60 * KT_NS_PER_SECOND)      /* after a failure that may pass */
 #define MAX_FINDERS 4                         /* at a time, for one file */
-
-struct file {
-    struct kt_source source;
-    struct kt_files *files;
-    struct kt_file_entry entry; /* `state` is the table's, and publish() derives what is told */
-    uint64_t identity;
-    char *path;
-    struct kt_file_stamp stamp;
-    struct kt_runtime_signs signs;
-    uint64_t staged_ns;     /* since when samples have had its runtime's frames; or 0 */
-    uint32_t table_words;   /* in the pool */
-    uint32_t pid;           /* that last announced it */
-    uint64_t finder_tenant; /* the same */
-    bool passed_over;       /* an announcement came while it was being looked for */
-    bool examined, compiling;
-    bool unreached; /* the last search for it failed */
-    bool retired;   /* from the kernel's map; if it is sampled again, it gets a new id */
-    bool told;
-    char why_unreached[96];
-};
-
-struct kt_files {
-    struct kt_sources *sources;
-    const struct kt_sample_program *program;
-    struct kt_runtimes *runtimes;
-    struct kt_tables tables;
-    struct kt_map by_id;
-    size_t retired_count;
-    uint64_t staged_ns;           /* the latest of any file */
-    uint64_t last_id, checked_id; /* the latest ids as of the last drain, and the one before */
-};
 
 static const struct kt_source_kind file_kind;
 
@@ -424,33 +393,6 @@ void kt_file_tell_if_unreached(struct kt_source *source)
 {
     if (source && as_file(source)->unreached)
         tell_failure(source, as_file(source)->why_unreached);
-}
-
-bool kt_files_missed_runtime(const struct kt_files *files, const uint64_t *callers, size_t depth,
-                             uint64_t leaf, uint64_t taken_ns)
-{
-    /* Sets of runtimes, by their kinds. */
-    unsigned running = 0, making_code = 0, shown = 0;
-    bool has_made_code = false;
-
-    if (taken_ns >= files->staged_ns)
-        return false;
-    for (size_t i = 0; i < depth + (leaf != 0); i++) {
-        const uint64_t frame = i < depth ? callers[i] : leaf;
-        const struct file *file = KT_FRAME_TAG(frame) == KT_TAG_FILE
-                                      ? kt_map_get(&files->by_id, KT_FRAME_FILE(frame))
-                                      : NULL;
-        has_made_code |= KT_FRAME_TAG(frame) == KT_TAG_ADDRESS;
-        if (KT_FRAME_TAG(frame) == KT_TAG_RUNTIME)
-            shown |= 1U << KT_FRAME_RUNTIME(frame);
-        if (!file || taken_ns >= file->staged_ns)
-            continue;
-        if (kt_runtime_signs_hold(&file->signs, (uint32_t)frame))
-            running |= 1U << file->entry.runtime.kind;
-        if (file->signs.makes_code)
-            making_code |= 1U << file->entry.runtime.kind;
-    }
-    return (running | (has_made_code ? making_code : 0)) & ~shown;
 }
 
 struct strays {
