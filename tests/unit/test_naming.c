@@ -79,11 +79,12 @@ static void a_wait_with_an_unknown_context_is_not_taken_for_samples(void **state
     const struct kt_whole_key key = {.row.context = kt_context_id(1, KT_OFF_CPU_EVENT)};
     KT_CLEANUP(kt_profile_freep) struct kt_profile *profile = kt_profile_new();
     struct kt_announced announced = {0};
+    struct kt_sample_control control = {0};
     struct kt_tally tally;
 
     (void)state;
     assert_ok(kt_late_open(&announced.sources, NULL, &announced.dictionary, &announced.late, &err));
-    kt_tally_init(&tally, &plan, NULL, &announced);
+    kt_tally_init(&tally, &plan, NULL, &announced, &control);
     assert_ok(kt_tally_take(&tally, &key, (const uint64_t[]){5000000, 7000, 0, 0}, 1, &err));
     assert_ok(kt_tally_begin(&tally, profile, &err));
     assert_ok(kt_tally_add_rows(&tally, true, &err));

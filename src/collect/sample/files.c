@@ -369,11 +369,6 @@ void kt_files_free(struct kt_files *files)
     free(files);
 }
 
-const struct kt_sample_program *kt_files_program(const struct kt_files *files)
-{
-    return files->program;
-}
-
 struct kt_source *kt_files_find(const struct kt_sources *sources, uint32_t id)
 {
     return kt_map_get(&sources->by_id, id);

@@ -17,9 +17,6 @@ int kt_files_open(struct kt_sources *sources, struct kt_sample_program *program,
                   struct kt_runtimes *runtimes, struct kt_files **files, struct kt_error *err);
 void kt_files_free(struct kt_files *files);
 
-/* The one that they were opened with. This needs no lock. */
-const struct kt_sample_program *kt_files_program(const struct kt_files *files);
-
 void kt_files_take(struct kt_files *files, const struct kt_file_record *record, size_t size);
 
 /* NULL if the file is unknown. The other calls accept that too. */

@@ -90,7 +90,7 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
     announced->kernel = (struct kt_kernel_names){.print = kt_sample_program_print_kernel,
                                                  .context = program,
                                                  .notices = &plan->options.notices};
-    kt_tally_init(&made->tally, plan, scope, announced);
+    kt_tally_init(&made->tally, plan, scope, announced, program->control);
     if (open_readers(made, err) || kt_intake_open(&made->intake, program, announced, err) ||
         kt_waits_open(&made->waits, plan, program, err) ||
         kt_holdings_open(&made->holdings, plan, program, scope, err) ||

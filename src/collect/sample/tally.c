@@ -13,11 +13,13 @@
 #define PARKED_SLICES 65536
 
 void kt_tally_init(struct kt_tally *tally, const struct kt_sample_plan *plan,
-                   struct kt_scope *scope, struct kt_announced *announced)
+                   struct kt_scope *scope, struct kt_announced *announced,
+                   struct kt_sample_control *control)
 {
     *tally = (struct kt_tally){
         .plan = plan,
         .announced = announced,
+        .control = control,
         .namer = {.announced = announced},
         .labeller = {.keys = plan->options.keys,
                      .workload = plan->options.workload_labels,

@@ -18,6 +18,7 @@ struct kt_memory_columns {
 struct kt_tally {
     const struct kt_sample_plan *plan;
     struct kt_announced *announced;
+    struct kt_sample_control *control; /* the kernel side's */
     struct kt_namer namer;
     struct kt_labeller labeller;
     struct kt_event_columns columns[KT_MAX_SAMPLED_EVENTS], asleep, runnable;
@@ -41,7 +42,8 @@ struct kt_tally {
 
 /* The arguments must outlive it. */
 void kt_tally_init(struct kt_tally *tally, const struct kt_sample_plan *plan,
-                   struct kt_scope *scope, struct kt_announced *announced);
+                   struct kt_scope *scope, struct kt_announced *announced,
+                   struct kt_sample_control *control);
 void kt_tally_free(struct kt_tally *tally);
 
 /*

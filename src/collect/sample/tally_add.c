@@ -216,8 +216,7 @@ static uint64_t earliest_ns(const struct kt_tally *tally, const struct kt_held_k
 {
     if (!tally->plan->options.timed)
         return since_ns;
-    return kt_files_program(tally->announced->files)->control->began_ns +
-           key->details.first_slice * KT_SLICE_NS;
+    return tally->control->began_ns + key->details.first_slice * KT_SLICE_NS;
 }
 
 /* Counts the samples that came before their runtime's stage was ready, and so lack its frames. */

@@ -122,7 +122,7 @@ int kt_wait_rows_add(struct kt_tally *tally, const struct kt_held_key *key, cons
 
 int kt_wait_rows_note_weights(struct kt_tally *tally, struct kt_error *err)
 {
-    struct kt_wait_control *control = &kt_files_program(tally->announced->files)->control->waits;
+    struct kt_wait_control *control = &tally->control->waits;
     const uint64_t least = tally->plan->settings.samples_waits ? KT_WAIT_TICK_NS : 0;
     struct kt_profile *profile = tally->namer.profile;
     uint64_t asleep = least, runnable = least;
