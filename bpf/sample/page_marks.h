@@ -33,10 +33,12 @@ static __always_inline __u64 mark_shift(__u64 number)
     return number % MARKS_A_WORD * MARK_BITS;
 }
 
+/* Only --memory has the map, and Linux 6.1 verifies even a global function that is never called. */
 static __always_inline __u64 *mark_word(__u64 number)
 {
     const __u32 zero = 0;
-    struct mark_words *marks = bpf_map_lookup_elem(&page_marks, &zero);
+    struct mark_words *marks =
+        settings.page_period ? bpf_map_lookup_elem(&page_marks, &zero) : NULL;
 
     return marks ? &marks->words[number % MARK_COUNT / MARKS_A_WORD] : NULL;
 }
