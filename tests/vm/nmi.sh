@@ -11,6 +11,9 @@ source "$ROOT/tests/cli/stacks.bash"
 WATCHPOINT=mem:0x1001c800/1:rw
 THREAD='^watched;[^;[]+;[^;]+;work'
 ROUNDS=$([ "$GUEST" = native ] && echo 5000 || echo 500)
+# A preemptible kernel also skips overflows on a CPU where a task was preempted inside a call on a BPF
+# map, as a drain can be. They are counted like the others. Nesting skips a quarter or more.
+FEW=$(case $GUEST in x86-6.*) echo 0 ;; *) echo $((ROUNDS / 50)) ;; esac)
 
 needs_x86() {
     [ "$(uname -m)" = x86_64 ] || lacks_hardware "only x86 takes a watchpoint's hit as an NMI"
@@ -42,7 +45,7 @@ watch() {
     disowned=$(weight out.folded '\[lost\]|\[truncated\]')
     note "$hits hits: $own in time(2), $inside in the unwinder, $skipped skipped, $disowned lost or truncated"
     holds "$all + $skipped == $hits"
-    holds "$own + $inside + $disowned == $all && $own <= $ROUNDS && $own + $disowned >= $ROUNDS"
+    holds "$own + $inside + $disowned == $all && $own <= $ROUNDS && $own + $disowned + $skipped >= $ROUNDS"
     # A stack may be given up only while its tables are not ready, or the ring's lock is taken.
     holds "$disowned <= $(loss late_budget) + $(loss ring_full) && $disowned <= $all / 2"
 }
@@ -64,13 +67,13 @@ test_the_unwinder_runs_in_nmi_context_for_a_hit_from_the_kernel() {
 test_every_hit_has_a_whole_stack_during_drains() {
     watch spin --drain 1ms
     # Each drain that fell among the hits read a row of its own.
-    holds "$skipped == 0 && $inside == 0 && $(said summary rows) >= 10"
+    holds "$skipped <= $FEW && $inside == 0 && $(said summary rows) >= 10"
 }
 
 # The kernel lets an overflow's program interrupt those of raw tracepoints and of uprobes.
 test_hits_inside_the_sample_of_a_wait_are_sampled() {
     watch nap --off-cpu --drain 1ms -o out.pb.gz
-    holds "$skipped == 0 && $inside >= $ROUNDS / 4"
+    holds "$skipped <= $FEW && $inside >= $ROUNDS / 4"
     ktally report out.pb.gz --value off-cpu -o waits.folded
     # The samples that were interrupted are whole too.
     holds "$(weight waits.folded "$THREAD;act;usleep;") > 0"
@@ -79,12 +82,12 @@ test_hits_inside_the_sample_of_a_wait_are_sampled() {
 
 test_hits_inside_the_sample_of_a_page_are_sampled() {
     watch touch --memory
-    holds "$skipped == 0 && $inside >= 10"
+    holds "$skipped <= $FEW && $inside >= 10"
 }
 
 test_hits_inside_the_sample_of_a_uprobe_are_sampled() {
     watch rest -e "uprobe:$WORKLOADS/watched:act"
-    holds "$skipped == 0 && $inside >= $ROUNDS / 4"
+    holds "$skipped <= $FEW && $inside >= $ROUNDS / 4"
 }
 
 # It runs no overflow's program inside another's, or inside a classic tracepoint's.
