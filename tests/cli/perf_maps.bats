@@ -27,5 +27,5 @@ in_container() {
     needs node
     in_container 'node --perf-basic-prof --no-logfile-per-isolate --logfile=/dev/null - <&4' \
         4<"$ROOT/tests/inputs/jit/wasm.js"
-    share_of ';callsWasm [(].stdin.:[0-9]+[)];([^;]*;)?JS:[^;]*hotLeaf' ';callsWasm .*hotLeaf' 0.9
+    share_of ';callsWasm [(].stdin.:[0-9]+[)];([^;]*;)?(JS|Function):[^;]*hotLeaf' ';callsWasm .*hotLeaf' 0.9
 }
