@@ -96,9 +96,8 @@ good_is_whole() {
     holds "$(weight odd.folded ';hot') > 5"
 }
 
-@test "the parser has no capabilities, and one that hangs is replaced" {
+@test "the parser has no capabilities, and one that hangs between jobs costs no file its names" {
     start_agent --interval 200ms
-    as good "$TENANT" spin 1
     settle
     eventually grep -q '^Seccomp:.2' "/proc/$(child ktally-parser)/status"
     [ "$(grep -cE '^Cap(Inh|Prm|Eff|Amb):.0+$' "/proc/$(child ktally-parser)/status")" = 4 ]
@@ -108,10 +107,13 @@ good_is_whole() {
     cp "$TENANT" tenant
     as odd ./odd spin 50
     as good ./tenant spin 100
-    whole() { ktally report store --where "cgroup=$CGROUP/good" -o - 2>&1 | grep -q ';main;hot'; }
-    eventually whole
+    stored() { ktally report store --where "cgroup=$CGROUP/$1" -o - 2>&1 | grep -q ';main;hot'; }
+    eventually stored good
+    eventually stored odd
     stop_agent
+    run ! grep 'took too long' log
     chain_is good.folded hot "$ENTRY;hot"
+    chain_is odd.folded hot "$ENTRY;hot"
 }
 
 @test "record obeys SIGTERM while a parser hangs, and counts what it could not name" {

@@ -2,7 +2,9 @@
 #include "collect/read/lane.h"
 
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 /* A killed child that has not died after this long is waiting for a file system. */
 #define STUCK_NS KT_NS_PER_SECOND
@@ -70,6 +72,13 @@ bool kt_lane_is_starved(const struct kt_lane *lane, uint64_t ns)
 {
     return cpu_ns_of(lane) - lane->cpu_ns < ns / 2 &&
            (kt_child_is_runnable(&lane->reader) || kt_child_is_runnable(&lane->opener));
+}
+
+bool kt_lane_ignores_job(const struct kt_lane *lane)
+{
+    int unread_bytes;
+
+    return !ioctl(lane->reader.socket, SIOCOUTQ, &unread_bytes) && unread_bytes;
 }
 
 bool kt_lane_send(struct kt_lane *lane, struct kt_job *job)

@@ -56,6 +56,9 @@ void kt_lane_stop(struct kt_lane *lane, struct kt_nursery *nursery);
  */
 bool kt_lane_is_starved(const struct kt_lane *lane, uint64_t ns);
 
+/* Whether the reader has yet to read its job, which then cannot be what holds it up. */
+bool kt_lane_ignores_job(const struct kt_lane *lane);
+
 /* False if the reader has gone. The descriptors of a KT_CLOSE are closed. */
 bool kt_lane_send(struct kt_lane *lane, struct kt_job *job);
 

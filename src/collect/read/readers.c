@@ -117,7 +117,6 @@ static void fail(struct kt_readers *readers, struct kt_queued_job *queued, enum 
 /* Takes the lane's job off it, and charges its tenant. */
 static struct kt_queued_job *vacate(struct kt_readers *readers, struct kt_lane *lane)
 {
-
     kt_queue_charge(&readers->queue, lane->culprit.tenant,
                     readers->queue.now_ns - KT_MIN(readers->queue.now_ns, lane->since_ns));
     lane->since_ns = readers->queue.now_ns;
@@ -177,13 +176,21 @@ static void move_aside(struct kt_readers *readers, struct kt_lane lanes[KT_LANE_
                        readers->options.slow_bytes);
 }
 
+/* A job that its reader never began is not at fault, and its file may be every tenant's libc. */
 static void abandon(struct kt_readers *readers, struct kt_lane *lane)
 {
+    const bool blameless =
+        lane->job->job.subject && !lane->job->retried && kt_lane_ignores_job(lane);
     struct kt_queued_job *queued = vacate(readers, lane);
 
+    kt_lane_stop(lane, &readers->nursery);
+    if (blameless) {
+        queued->job.subject->slow = false;
+        retry(readers, queued);
+        return;
+    }
     if (readers->options.strict)
         kt_queue_blame(&readers->queue, lane->culprit.tenant, KT_OVERRAN);
-    kt_lane_stop(lane, &readers->nursery);
     fail(readers, queued, KT_JOB_TOO_SLOW, "reading it took too long");
 }
 
