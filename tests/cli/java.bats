@@ -31,11 +31,6 @@ at() {
     echo ";Scenes.$1 [(]Scenes.java:${line}[)]"
 }
 
-# times_over COUNT COMMAND...: its output that many times, on one line.
-times_over() {
-    yes "$("${@:2}")" | head -n "$1" | tr -d '\n'
-}
-
 # The chain from the thread's start to a scene. The lambda's class has no number and no address.
 to_scene() {
     echo "^java$C;start_thread$C;JavaMain$C;call_stub$(at main main)$(at play)$(at repeat);Scenes[$][$]Lambda.run"
@@ -63,7 +58,7 @@ shows_every_scene() {
     share_of "$(to_scene).*;[a-z_]*disjoint_arraycopy" 'jlong_disjoint_arraycopy' 0.9
     share_of "$(to_scene)$(at garbage garbage)$(at link)" ';Scenes.link ' 0.9
     # HotSpot's own tables put a few of descend's instructions in the spin that it has inlined.
-    share_of "$(at deep)$(times_over 101 at descend)$(at spin)" ';Scenes.deep .*;Scenes.spin ' 0.95
+    share_of "$(at deep)$(times_over 101 "$(at descend)")$(at spin)" ';Scenes.deep .*;Scenes.spin ' 0.95
     share_of "$(to_scene)$(at deoptimise deoptimise)$(at trust trust);[^;]*;[^;]*$(at betray betray)$(at spin)" \
         ';Scenes.betray .*;Scenes.spin ' 0.95
     share_of "$(to_scene)$(at jni jni)$(at down);Java_Scenes_down$C;call_stub$(at up up)$(at spin)" \
@@ -76,7 +71,7 @@ shows_every_scene() {
 shows_virtual_threads() {
     profile --no-inline -- "$@" "${RUN[@]}" settle,virtual 0.2
     share_of ";start_thread;.*ForkJoinWorkerThread.run .*Continuation.enterSpecial .*VirtualThread.run .*$(
-        at errand errand)$(times_over 8 at parked parked)$(at parked)$(at spin)" \
+        at errand errand)$(times_over 8 "$(at parked parked)")$(at parked)$(at spin)" \
         '^ForkJoinPool.*;Scenes.spin ' 0.95
 }
 

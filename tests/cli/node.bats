@@ -145,6 +145,26 @@ joins_in_time() {
     share_of ";_start;.*;main [^;]*$(js sleeps)$C;[^;]*futex" ';_start;' 0.95
 }
 
+@test "a short script has its frames from the start, also by its first line, with Node in a library" {
+    needs_conda nodejs 24
+    cat >short <<'END'
+#!/usr/bin/env node
+function convert(text) { return JSON.parse(text); }
+for (const text = JSON.stringify([...Array(2000).keys()]); process.cpuUsage().user < 200e3;) convert(text);
+END
+    chmod +x short
+    PATH=$CONDA/bin:$PATH profile -- ./short
+    share_of ';convert [(][^;]*short:2[)];.*JsonParse' 'Builtin_JsonParse' 0.95
+}
+
+@test "a file that only has a runtime's name is read, and never run" {
+    printf '#!/bin/sh\ntouch ran\n' >node
+    chmod +x node
+    mkfifo -m 755 python3
+    profile -- ls ./node ./python3
+    [ ! -e ran ]
+}
+
 @test "an unknown V8 keeps its native stack, with one notice" {
     printf '%s\n' 'int major __asm__("_ZN2v88internal7Version6major_E") = 99;' \
         'void version(void) __asm__("_ZN2v82V810GetVersionEv");' \

@@ -159,9 +159,19 @@ END
     # shellcheck disable=SC2046 # several flags
     gcc -o embed "$ROOT/tests/inputs/python/embed.c" $(pkg-config --cflags --libs python3-embed)
     mkdir private
-    profile -- unshare --pid --fork --mount --mount-proc sh -c "
+    mkfifo go
+    # Nothing tells ktally of this copy of the library beforehand, so a first run has it read.
+    cp embed first
+    background ktally record -F 999 -o both.folded -- unshare --pid --fork --mount --mount-proc sh -c "
         mount -t tmpfs none private && cp '$(gcc -print-file-name="lib$(basename "$(readlink -f /usr/bin/python3)").so.1.0")' private &&
-        LD_LIBRARY_PATH=private PYTHONHOME=/usr ./embed '$SCENES' chain,threads"
+        export LD_LIBRARY_PATH=private PYTHONHOME=/usr &&
+        ./first -c 'sum(range(3000000)); open(\"started\", \"w\"); open(\"go\").read()' &&
+        ./embed '$SCENES' chain,threads"
+    eventually test -e started
+    eventually stays_idle "$PID"
+    : >go
+    wait "$PID"
+    grep -v '^first;' both.folded >out.folded
     shows_known_chain
     under second ";Thread.run [^;]*$C$(py 'threads.<locals>.second')"
 }

@@ -18,14 +18,6 @@ at() {
     echo ";$1 [(][^;]*${SCENES##*/}:${line}[)]"
 }
 
-# times_over COUNT PATTERN: the pattern so many times over, since some awks lack {COUNT}.
-times_over() {
-    local left
-    for ((left = $1; left; left--)); do
-        printf %s "$2"
-    done
-}
-
 # pairs_agree FIRST SECOND: the patterns match two frames in a row, each up to a number of two digits.
 # At least 15 different pairs occur, and in each the numbers are the same.
 pairs_agree() {

@@ -69,6 +69,14 @@ profile() {
     ktally record -F 999 -o out.folded "$@" 2>stderr || fail "$(cat stderr)"
 }
 
+# times_over COUNT PATTERN: the pattern so many times over, since some awks lack {COUNT}.
+times_over() {
+    local left
+    for ((left = $1; left; left--)); do
+        printf %s "$2"
+    done
+}
+
 # share_of CHAIN AMONG LEAST: of the samples in out.folded that match the second regular
 # expression, at least this share match the first.
 share_of() {

@@ -1,13 +1,23 @@
-/* Looks for runtimes' program names in a command. */
+/* Looks for runtimes' program names in a command, and for the files that go with them. */
 #include "collect/runtime/expect.h"
 
 #include <ctype.h>
+#include <glob.h>
+#include <libgen.h>
+#include <limits.h>
 
 #include "base/infile.h"
 #include "base/text.h"
 #include "collect/runtime/operations.h"
 
-/* As in "/usr/bin/python3.12" or "cd app; node x", but not in "nodes" or "perl.c". */
+#define SHELL_SEPARATORS " \t\n;&|()<>'\"`=!"
+
+struct guess {
+    struct kt_expecter expecter;
+    unsigned named, found; /* sets of runtimes */
+};
+
+/* As in "/usr/bin/python3.12" or "/opt/node/run", but not in "nodes" or "perl.c". */
 static bool names_program(const char *text, const char *program)
 {
     for (const char *at = text; (at = strstr(at, program)); at++) {
@@ -19,37 +29,77 @@ static bool names_program(const char *text, const char *program)
     return false;
 }
 
-static unsigned named_in(const char *text)
+/* Finds a program as the shell would, and follows its links. */
+static bool find_program(const char *word, char path[PATH_MAX])
 {
-    unsigned kinds = 0;
-
-    for (unsigned kind = KT_RUNTIME_NONE + 1; kind < KT_RUNTIME_COUNT; kind++)
-        kinds |= (unsigned)names_program(text, kt_runtime_operations(kind)->program) << kind;
-    return kinds;
-}
-
-static unsigned named_by_script(const char *program)
-{
-    const char *folder = strchr(program, '/') ? NULL : getenv("PATH");
-    char start[256] = "";
+    const char *folder = strchr(word, '/') ? NULL : getenv("PATH");
+    char candidate[PATH_MAX];
 
     if (!folder)
-        kt_read_value(start, sizeof(start), "%s", program);
-    while (folder) {
+        return realpath(word, path) && !access(path, X_OK);
+    for (;; folder++) {
         const int length = (int)strcspn(folder, ":");
-        if (kt_read_value(start, sizeof(start), "%.*s/%s", length, folder, program))
-            break;
-        folder = folder[length] ? folder + length + 1 : NULL;
+        snprintf(candidate, sizeof(candidate), "%.*s/%s", length, folder, word);
+        if (!access(candidate, X_OK))
+            return realpath(candidate, path);
+        folder += length;
+        if (!*folder)
+            return false;
     }
-    start[strcspn(start, "\n")] = '\0';
-    return kt_starts_with(start, "#!") ? named_in(start) : 0;
 }
 
-unsigned kt_runtimes_expected(char *const *command)
+/* Many builds keep the runtime in a library, under the same prefix as the program. */
+static bool try_libraries(const struct guess *guess, const char *prefix, const char *library)
 {
-    unsigned kinds = command && *command ? named_by_script(*command) : 0;
+    char pattern[2 * PATH_MAX], path[PATH_MAX];
+    KT_CLEANUP(globfree) glob_t matches = {0};
 
+    snprintf(pattern, sizeof(pattern), "%s/lib{,64,/*-linux-*}/%s", prefix, library);
+    if (glob(pattern, GLOB_BRACE, NULL, &matches))
+        return false;
+    for (size_t i = 0; i < matches.gl_pathc; i++)
+        if (realpath(matches.gl_pathv[i], path) &&
+            guess->expecter.try_file(guess->expecter.context, path))
+            return true;
+    return false;
+}
+
+static void take_word(struct guess *guess, const char *word)
+{
+    const char *slash = strrchr(word, '/');
+    char path[PATH_MAX];
+
+    for (unsigned kind = KT_RUNTIME_NONE + 1; kind < KT_RUNTIME_COUNT; kind++) {
+        const char *program = kt_runtime_operations(kind)->program;
+        guess->named |= (unsigned)names_program(word, program) << kind;
+        if (!(guess->found & 1U << kind) && names_program(slash ? slash + 1 : word, program) &&
+            find_program(word, path) &&
+            (guess->expecter.try_file(guess->expecter.context, path) ||
+             try_libraries(guess, dirname(dirname(path)), kt_runtime_operations(kind)->library)))
+            guess->found |= 1U << kind;
+    }
+}
+
+/* An argument may be a script for the shell, as in `sh -c "cd app; node x"`. */
+static void take_text(struct guess *guess, const char *text)
+{
+    KT_AUTO_FREE char *copy = strdup(text);
+
+    for (char *rest = copy, *word; (word = strsep(&rest, SHELL_SEPARATORS));)
+        take_word(guess, word);
+}
+
+unsigned kt_runtimes_expected(char *const *command, struct kt_expecter expecter)
+{
+    struct guess guess = {.expecter = expecter};
+    char path[PATH_MAX], start[256];
+
+    if (command && *command && find_program(*command, path) &&
+        kt_read_value(start, sizeof(start), "%s", path) && kt_starts_with(start, "#!")) {
+        start[strcspn(start, "\n")] = '\0';
+        take_text(&guess, start);
+    }
     for (; command && *command; command++)
-        kinds |= named_in(*command);
-    return kinds;
+        take_text(&guess, *command);
+    return guess.named;
 }

@@ -112,6 +112,7 @@ static void name(struct kt_runtime_naming *naming)
 
 const struct kt_runtime_operations kt_hotspot_operations = {
     .program = "java",
+    .library = "server/libjvm.so",
     .unknown = "[unknown Java method]",
     .object = hotspot_bpf__elf_bytes,
     .name = name,

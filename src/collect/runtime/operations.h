@@ -16,6 +16,7 @@ struct kt_runtime_naming {
 
 struct kt_runtime_operations {
     const char *program;                 /* how the name of its command begins */
+    const char *library;                 /* a pattern for its file below lib/, in some builds */
     const char *unknown;                 /* the marker for a frame that cannot be named */
     const void *(*object)(size_t *size); /* its stage's BPF object, from the skeleton */
     /* Fills naming->frame. It leaves the frame's function NULL or empty if it cannot. */

@@ -24,6 +24,7 @@ static void name(struct kt_runtime_naming *naming)
 
 const struct kt_runtime_operations kt_perl_operations = {
     .program = "perl",
+    .library = "libperl.so.*",
     .unknown = "[unknown Perl sub]",
     .object = perl_bpf__elf_bytes,
     .name = name,

@@ -24,6 +24,7 @@ static void name(struct kt_runtime_naming *naming)
 
 const struct kt_runtime_operations kt_php_operations = {
     .program = "php",
+    .library = "libphp*.so",
     .unknown = "[unknown PHP function]",
     .object = php_bpf__elf_bytes,
     .name = name,

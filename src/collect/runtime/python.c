@@ -100,6 +100,7 @@ static void name(struct kt_runtime_naming *naming)
 
 const struct kt_runtime_operations kt_python_operations = {
     .program = "python",
+    .library = "libpython3*.so.*",
     .unknown = "[unknown Python function]",
     .object = python_bpf__elf_bytes,
     .name = name,

@@ -39,6 +39,7 @@ static void name(struct kt_runtime_naming *naming)
 
 const struct kt_runtime_operations kt_ruby_operations = {
     .program = "ruby",
+    .library = "libruby*.so.*",
     .unknown = "[unknown Ruby method]",
     .object = ruby_bpf__elf_bytes,
     .name = name,

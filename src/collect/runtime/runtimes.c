@@ -5,7 +5,6 @@
 
 #include "base/intern.h"
 #include "base/lock.h"
-#include "collect/runtime/expect.h"
 #include "collect/runtime/operations.h"
 
 /* A tenant can make up any number of unknown versions. */
@@ -101,10 +100,9 @@ static bool has_stage(struct kt_runtimes *runtimes, enum kt_runtime_kind kind, c
     return true;
 }
 
-void kt_runtimes_expect(struct kt_runtimes *runtimes, char *const *command)
+void kt_runtimes_load(struct kt_runtimes *runtimes, unsigned kinds)
 {
     KT_LOCK(&runtimes->attaching);
-    const unsigned kinds = kt_runtimes_expected(command);
 
     for (unsigned kind = KT_RUNTIME_NONE + 1; kind < KT_RUNTIME_COUNT; kind++)
         if (kinds & 1U << kind)

@@ -16,8 +16,8 @@ struct kt_runtimes *kt_runtimes_new(const struct kt_sample_program *program,
                                     const struct kt_notices *notices, uint64_t limit);
 void kt_runtimes_free(struct kt_runtimes *runtimes);
 
-/* Loads the stages that a command, which may be NULL, seems about to need. */
-void kt_runtimes_expect(struct kt_runtimes *runtimes, char *const *command);
+/* Loads the stages of a set of 1 << enum kt_runtime_kind now, and not at their first files. */
+void kt_runtimes_load(struct kt_runtimes *runtimes, unsigned kinds);
 
 /*
  * Makes ready for a file, and returns what its entry is to say. The finding need not be trusted. A

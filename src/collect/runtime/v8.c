@@ -29,6 +29,7 @@ static void name(struct kt_runtime_naming *naming)
 
 const struct kt_runtime_operations kt_v8_operations = {
     .program = "node",
+    .library = "libnode.so.*",
     .unknown = "[unknown JavaScript function]",
     .object = v8_bpf__elf_bytes,
     .name = name,

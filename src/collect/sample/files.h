@@ -19,6 +19,13 @@ void kt_files_free(struct kt_files *files);
 
 void kt_files_take(struct kt_files *files, const struct kt_file_record *record, size_t size);
 
+/*
+ * Takes a file of our own root that has yet to be sampled, and waits until it is ready to give a
+ * runtime's frames, or until the time. Returns whether it holds a runtime.
+ */
+bool kt_files_prepare(struct kt_files *files, const char *path, uint64_t identity,
+                      uint64_t until_ns);
+
 /* NULL if the file is unknown. The other calls accept that too. */
 struct kt_source *kt_files_find(const struct kt_sources *sources, uint32_t id);
 const char *kt_file_path(const struct kt_source *source);

@@ -159,8 +159,7 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     bpf_program__set_autoload(skeleton->progs.walk_blocked, off_cpu);
 }
 
-/* The identity that BPF gives an open file, or 0. */
-static uint64_t identify(const struct kt_sample_program *program, int fd)
+uint64_t kt_sample_program_identify(const struct kt_sample_program *program, int fd)
 {
     void *mapping = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
     const uint64_t arguments[] = {(uintptr_t)mapping, program->identify_slot, 0};
@@ -193,9 +192,10 @@ static int check_region_walk(const struct kt_sample_program *program, struct kt_
 {
     KT_AUTO_CLOSE int one = memfd_create("ktally", MFD_CLOEXEC);
     KT_AUTO_CLOSE int other = memfd_create("ktally", MFD_CLOEXEC);
-    const uint64_t identity = identify(program, one);
+    const uint64_t identity = kt_sample_program_identify(program, one);
 
-    if (!identity || identity != identify(program, one) || identity == identify(program, other))
+    if (!identity || identity != kt_sample_program_identify(program, one) ||
+        identity == kt_sample_program_identify(program, other))
         return kt_fail(err, "cannot sample: this kernel lays out a process's mappings in a way "
                             "that ktally does not know; try a newer ktally");
     return 0;

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/lock.h"
-#include "collect/sample/drain.h"
+#include "collect/sample/prepare.h"
 
 /* Of a reader's job: on a shared host, elsewhere, and when it may have to download. */
 #define SHARED_DEADLINE_NS (10 * KT_NS_PER_SECOND)
@@ -86,13 +86,14 @@ int kt_sampler_open(struct kt_scope *scope, const struct kt_sampler_options *opt
     announced->runtimes = kt_runtimes_new(program, &plan->options.notices, made->budget.functions);
     if (!announced->runtimes)
         return kt_fail_memory(err);
-    kt_runtimes_expect(announced->runtimes, options->command);
     announced->kernel = (struct kt_kernel_names){.print = kt_sample_program_print_kernel,
                                                  .context = program,
                                                  .notices = &plan->options.notices};
     kt_tally_init(&made->tally, plan, scope, announced, program->control);
-    if (open_readers(made, err) || kt_intake_open(&made->intake, program, announced, err) ||
-        kt_waits_open(&made->waits, plan, program, err) ||
+    if (open_readers(made, err) || kt_intake_open(&made->intake, program, announced, err))
+        return -1;
+    kt_sampler_prepare_runtimes(made);
+    if (kt_waits_open(&made->waits, plan, program, err) ||
         kt_holdings_open(&made->holdings, plan, program, scope, err) ||
         kt_taps_open(plan, program, &made->taps, err))
         return -1;
