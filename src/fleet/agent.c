@@ -151,13 +151,13 @@ static int watch(const struct kt_agent *agent, int fd, enum alarm alarm, struct 
                : 0;
 }
 
-static int start_governing(struct kt_agent *agent, struct kt_error *err)
+static int start_governing(struct kt_agent *agent, int cpu_count, struct kt_error *err)
 {
     struct kt_governor *governor = &agent->governor;
 
     *governor = (struct kt_governor){
         .options = agent->options, .counter = agent->counter, .profiler = agent->profiler};
-    if (kt_governor_open(governor, agent->counts.cpu_count, err))
+    if (kt_governor_open(governor, cpu_count, err))
         return -1;
     publish_overhead(agent, 1);
     return governor->has_timer ? watch(agent, governor->timer_fd, ALARM_TURN, err) : 0;
@@ -166,13 +166,15 @@ static int start_governing(struct kt_agent *agent, struct kt_error *err)
 /* The counter has been running while the sampler was loaded, and that time is no interval's. */
 static int begin(struct kt_agent *agent, struct kt_error *err)
 {
-    kt_counts_init(&agent->counts, KT_BY_CGROUP, agent->options->tariff.events->events.count);
-    if (kt_counter_drain(agent->counter, &agent->counts, err) ||
-        kt_books_begin(&agent->books, err) ||
+    KT_CLEANUP(kt_counts_free) struct kt_counts before;
+
+    kt_counts_init(&before, KT_BY_CGROUP, agent->options->tariff.events->events.count);
+    kt_counts_init(&agent->counts, before.by, before.event_count);
+    if (kt_counter_drain(agent->counter, &before, err) ||
+        kt_books_begin(&agent->books, agent->counter, &agent->counts, err) ||
         watch(agent, kt_profiler_alarm(agent->profiler, 0), ALARM_PROFILE, err) ||
-        start_governing(agent, err))
+        start_governing(agent, before.cpu_count, err))
         return -1;
-    kt_counts_free(&agent->counts);
     return agent->books.has_ended ? store(agent, NULL, err) : 0;
 }
 
@@ -356,6 +358,22 @@ static uint64_t await_last_profile(struct kt_agent *agent, bool (*is_urgent)(voi
     return urgent_ns;
 }
 
+static int fail_unstored(const struct kt_books *books, struct kt_error *err)
+{
+    const struct kt_journal *journal = &books->journal;
+    const char *cause = books->status.store_error.message;
+
+    if (!kt_journal_carries(journal))
+        return kt_fail(err, "the last samples were not stored: %s", cause);
+    if (!journal->is_in_reserve)
+        return kt_fail(err, "the last usage was not stored: %s", cause);
+    if (journal->rows_past_reserve)
+        kt_notice(&books->options->notices, "cgroups that the reserve holds only as %s: %zu",
+                  KT_BILL_LOST, journal->rows_past_reserve);
+    return kt_fail(err, "the last usage waits in the store's reserve for the next agent: %s",
+                   cause);
+}
+
 int kt_agent_finish(struct kt_agent *agent, bool (*is_urgent)(void *context), void *context,
                     struct kt_error *err)
 {
@@ -386,7 +404,5 @@ int kt_agent_finish(struct kt_agent *agent, bool (*is_urgent)(void *context), vo
                       agent->options->store.folder ? "the next agent on this store sends them"
                                                    : "they are lost");
     }
-    if (status->store_is_out)
-        return kt_fail(err, "the last usage was not stored: %s", status->store_error.message);
-    return 0;
+    return status->store_is_out ? fail_unstored(&agent->books, err) : 0;
 }

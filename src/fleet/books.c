@@ -50,10 +50,12 @@ static int open_store(struct kt_books *books, struct kt_error *err)
         kt_notice(&options->notices, "without --store, %s",
                   any_sink ? "what is not delivered when the agent stops is lost"
                            : "no profile is kept");
+    const uint64_t reserve_bytes = store.folder ? kt_reserve_share(store.max_bytes) : 0;
+    store.max_bytes -= reserve_bytes;
     if ((store.folder || any_sink) && kt_store_open(&store, &books->status.store, err))
         return -1;
     books->journal.store = books->status.store;
-    return 0;
+    return store.folder ? kt_journal_open_reserve(&books->journal, reserve_bytes, err) : 0;
 }
 
 static int open_reservations(struct kt_books *books, struct kt_error *err)
@@ -119,48 +121,56 @@ static int make_bill(struct kt_books *books, const struct kt_counts *counts, uin
     return 0;
 }
 
-/* For the newest interval in the store, or with `ahead` for the next one. */
-static int write_marks(const struct kt_books *books, bool ahead, struct kt_error *err)
+static void prepare_marks(void *context, uint64_t tag)
 {
-    return books->marks.folder
-               ? kt_marks_write(&books->marks, kt_store_last_sequence(books->status.store) + ahead,
-                                err)
-               : 0;
+    struct kt_books *books = context;
+
+    kt_marks_write(&books->marks, tag, &books->marks_failure);
 }
 
-static void tell_marks(struct kt_books *books, const struct kt_error *failure)
+static void commit_marks(void *context)
 {
-    if (!books->told_marks)
+    struct kt_books *books = context;
+
+    if (!books->marks.is_written && !books->told_marks)
         kt_notice(&books->options->notices, "%s; until that is cured, a restart loses CPU time",
-                  failure->message);
-    books->told_marks = true;
+                  books->marks_failure.message);
+    books->told_marks |= !books->marks.is_written;
+    kt_marks_commit(&books->marks);
 }
 
-static int bill_restart(struct kt_books *books, struct kt_error *err)
+static void gap_free(struct kt_gap *gap)
 {
-    KT_CLEANUP(kt_counts_free) struct kt_counts gap;
-    uint64_t idle_ns = 0;
+    kt_counts_free(&gap->counts);
+}
 
-    kt_counts_init(&gap, KT_BY_CGROUP, books->options->tariff.events->events.count);
+static int bill_restart(struct kt_books *books, struct kt_counter *counter,
+                        struct kt_counts *counts, struct kt_error *err)
+{
+    const uint64_t tag = kt_journal_tag(&books->journal);
+    KT_CLEANUP(gap_free) struct kt_gap gap = {0};
+
+    kt_counts_init(&gap.counts, KT_BY_CGROUP, counts->event_count);
     books->marks = (struct kt_marks){.scope = books->scope, .folder = books->options->store.folder};
-    if (kt_marks_begin(&books->marks, kt_store_last_sequence(books->status.store), &gap, &idle_ns,
-                       err))
+    books->journal.follower = (struct kt_journal_follower){prepare_marks, commit_marks, books};
+    if (kt_marks_begin(&books->marks, tag, counter, counts, &gap, err))
         return -1;
-    if (gap.elapsed_ns)
-        return make_bill(books, &gap, idle_ns, err);
-    if (write_marks(books, false, err))
-        tell_marks(books, err);
+    if (gap.counts.elapsed_ns)
+        return make_bill(books, &gap.counts, gap.idle_ns, err);
+    prepare_marks(books, tag);
+    commit_marks(books);
     return 0;
 }
 
-int kt_books_begin(struct kt_books *books, struct kt_error *err)
+int kt_books_begin(struct kt_books *books, struct kt_counter *counter, struct kt_counts *counts,
+                   struct kt_error *err)
 {
-    if (books->options->store.folder && kt_scope_walk_root(books->scope, 0) &&
-        bill_restart(books, err))
-        return -1;
     if (books->reservations)
         kt_reservations_begin(books->reservations);
     books->idle_ns = kt_machine_idle_ns();
+    if (books->options->store.folder && kt_scope_walk_root(books->scope, 0) &&
+        bill_restart(books, counter, counts, err))
+        return -1;
     books->status.closed_ns = kt_clock_ns(CLOCK_MONOTONIC);
     return 0;
 }
@@ -215,6 +225,7 @@ static int publish(struct kt_books *books, const struct kt_profile *profile,
     status->failed_reads += books->failed_reads;
     status->ledger.folded += overflows - books->overflows;
     books->overflows = overflows;
+    status->lost_rows = books->journal.lost_rows;
     status->store_is_out = failure;
     if (failure) {
         status->store_failures++;
@@ -233,22 +244,46 @@ static int publish(struct kt_books *books, const struct kt_profile *profile,
     return kt_ledger_add(&status->ledger, &books->bill, status->closed_ns, err);
 }
 
+/* Says once for each outage that some cgroups' usage is summed in [lost]. */
+static void tell_lost_rows(struct kt_books *books)
+{
+    const struct kt_journal *journal = &books->journal;
+    const struct kt_notices *notices = &books->options->notices;
+
+    if (journal->lost_rows > books->status.lost_rows && !books->told_lost_rows) {
+        kt_notice(notices, "usage of %d cgroups waits for the store; further ones go to %s",
+                  KT_MAX_CARRIED_ROWS, KT_BILL_LOST);
+        books->told_lost_rows = true;
+    }
+    if (journal->is_in_reserve && journal->rows_past_reserve && !books->told_reserve) {
+        kt_notice(notices,
+                  "the store's reserve is full; if the agent ends before the store can be "
+                  "written, the cheapest cgroups go to %s",
+                  KT_BILL_LOST);
+        books->told_reserve = true;
+    }
+}
+
 static bool save(struct kt_books *books, struct kt_profile *profile, struct kt_error *failure)
 {
-    struct kt_error marks_failure;
-    const bool marked = !write_marks(books, true, &marks_failure);
-    const bool saved = !books->journal.store || !kt_journal_add(&books->journal, books->span,
-                                                                profile, &books->bill, failure);
+    const struct kt_journal *journal = &books->journal;
+    const bool saved = !journal->store || !kt_journal_add(&books->journal, books->span, profile,
+                                                          &books->bill, failure);
+    const bool only_in_memory = kt_journal_carries(journal) && !journal->is_in_reserve;
 
-    if (saved && !marked)
-        tell_marks(books, &marks_failure);
     if (!saved && !books->status.store_is_out)
         kt_notice(&books->options->notices,
-                  "%s; until that is cured, usage waits in memory and "
-                  "samples are lost",
-                  failure->message);
-    if (saved && books->status.store_is_out)
+                  "%s; until that is cured, usage waits in %s and samples are lost",
+                  failure->message, only_in_memory ? "memory" : "the store's reserve");
+    else if (only_in_memory && !books->is_only_in_memory)
+        kt_notice(&books->options->notices,
+                  "the store's reserve takes no more, so further usage waits in memory");
+    books->is_only_in_memory = only_in_memory;
+    tell_lost_rows(books);
+    if (saved && books->status.store_is_out) {
         kt_notice(&books->options->notices, "the store can be written again");
+        books->told_lost_rows = books->told_reserve = false;
+    }
     return saved;
 }
 

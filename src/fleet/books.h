@@ -22,7 +22,9 @@ struct kt_books {
     struct kt_marks marks;                /* with no folder, none are kept */
     uint64_t idle_ns;                     /* the machine's, when the last interval ended */
     uint64_t overflows;                   /* the scope's, as far as they are published */
-    bool told_marks, told_memory, told_cut;
+    struct kt_error marks_failure;        /* of the last write of the marks that failed */
+    bool is_only_in_memory;               /* usage waits, and the reserve did not take it */
+    bool told_marks, told_memory, told_cut, told_lost_rows, told_reserve;
 
     bool has_ended; /* an interval has, and is not stored yet; the rest describes it */
     struct kt_bill bill;
@@ -36,9 +38,11 @@ void kt_books_close(struct kt_books *books);
 
 /*
  * Call it right after the drain with which the first interval begins. What cgroups used since an
- * earlier agent's last interval then ends as an interval of its own.
+ * earlier agent's last interval then ends as an interval of its own. It may drain the counter into
+ * `counts`, the first interval's empty table.
  */
-int kt_books_begin(struct kt_books *books, struct kt_error *err);
+int kt_books_begin(struct kt_books *books, struct kt_counter *counter, struct kt_counts *counts,
+                   struct kt_error *err);
 
 /* Ends an interval. The one before it must have been stored. Pods get their unused requests. */
 int kt_books_end_interval(struct kt_books *books, struct kt_counts *counts, struct kt_error *err);

@@ -14,9 +14,10 @@
 
 #include "base/hash.h"
 #include "base/infile.h"
-#include "base/text.h"
 #include "base/util.h"
 #include "collect/scope_walk.h"
+#include "fleet/store/reserve.h"
+#include "fleet/totals.h"
 #include "host/cgroup.h"
 #include "host/cpus.h"
 #include "host/machine.h"
@@ -24,6 +25,7 @@
 #define FORMAT "ktally marks 1"
 #define MAX_FILE_BYTES (16 << 20)
 #define FIRST_SWEEP 256 /* marks */
+#define FILE_COUNT 2
 
 struct mark {
     uint64_t id, ns;
@@ -31,7 +33,7 @@ struct mark {
 
 struct marks_file {
     uint64_t checksum; /* of all that follows */
-    uint64_t count, origin, sequence, newest_id, taken_ns, idle_ns;
+    uint64_t count, origin, tag, newest_id, taken_ns, idle_ns;
     struct mark marks[];
 };
 
@@ -45,9 +47,9 @@ static uint64_t checksum_of(const struct marks_file *file)
     return kt_hash(&file->count, file_size(file->count) - sizeof(file->checksum));
 }
 
-static const char *file_path(char path[PATH_MAX], const struct kt_marks *marks, uint64_t sequence)
+static const char *file_path(char path[PATH_MAX], const struct kt_marks *marks, int index)
 {
-    snprintf(path, PATH_MAX, "%s/.marks.%d", marks->folder, (int)(sequence % 2));
+    snprintf(path, PATH_MAX, "%s/.marks.%d", marks->folder, index);
     return path;
 }
 
@@ -60,21 +62,6 @@ static bool set_mark(struct kt_map *cgroups, uint64_t id, uint64_t ns)
         return false;
     }
     *mark = (struct mark){id, ns};
-    return true;
-}
-
-/* From cpu.stat on cgroup v2, whose first line it is, or from v1's cpuacct. */
-static bool read_total(int folder, uint64_t *ns)
-{
-    static const char field[] = "usage_usec ";
-    char text[48];
-
-    if (kt_cgroup_read(folder, "cpu.stat", text, sizeof(text)) && kt_starts_with(text, field))
-        *ns = 1000 * strtoull(text + strlen(field), NULL, 10);
-    else if (kt_cgroup_read(folder, "cpuacct.usage", text, sizeof(text)))
-        *ns = strtoull(text, NULL, 10);
-    else
-        return false;
     return true;
 }
 
@@ -93,20 +80,19 @@ static uint64_t origin_of(const struct kt_scope *scope)
     return origin;
 }
 
-/* Fills `earlier` if its file is whole and is for this boot, target and interval. */
-static int load(struct kt_marks *earlier, uint64_t sequence, struct kt_error *err)
+/* Fills `earlier` if the file is whole and is for this boot, target and tag. */
+static int load(struct kt_marks *earlier, int index, uint64_t tag, struct kt_error *err)
 {
     KT_AUTO_FREE char *bytes = NULL;
     char path[PATH_MAX];
     size_t size;
 
-    if (kt_read_file(file_path(path, earlier, sequence), MAX_FILE_BYTES, &bytes, &size, err))
+    if (kt_read_file(file_path(path, earlier, index), MAX_FILE_BYTES, &bytes, &size, err))
         return kt_error_is_shortage(err) ? -1 : 0;
 
     const struct marks_file *file = (const struct marks_file *)bytes;
     if (size < sizeof(*file) || file->count > (size - sizeof(*file)) / sizeof(struct mark) ||
-        file->checksum != checksum_of(file) || file->origin != earlier->origin ||
-        file->sequence != sequence)
+        file->checksum != checksum_of(file) || file->origin != earlier->origin || file->tag != tag)
         return 0;
     for (size_t i = 0; i < file->count; i++)
         if (!set_mark(&earlier->cgroups, file->marks[i].id, file->marks[i].ns))
@@ -114,46 +100,90 @@ static int load(struct kt_marks *earlier, uint64_t sequence, struct kt_error *er
     earlier->newest_id = file->newest_id;
     earlier->taken_ns = file->taken_ns;
     earlier->idle_ns = file->idle_ns;
+    earlier->spare = !index;
     return 0;
 }
 
-struct beginning {
-    struct kt_marks *marks;
-    const struct kt_marks *earlier;
-    struct kt_counts *gap;
-    bool out_of_memory;
+/* How one cgroup's total has moved since the earlier marks. All of it includes descendants. */
+struct growth {
+    uint64_t excess_ns; /* billed beyond the total */
+    uint64_t gain_ns;   /* not billed yet */
+    uint64_t left_ns;   /* the most that the children still to come can have gained */
+    uint64_t below_ns;  /* what its children are billed */
 };
 
-static bool begin_mark(void *context, struct kt_scope_step *step)
+/* The machine's own total is sampled at ticks, so it is no bound on its children's. */
+static struct growth *bounding_parent(const struct kt_totals *totals, struct growth *growths,
+                                      const struct kt_total *total)
 {
-    struct beginning *beginning = context;
-    const struct kt_marks *earlier = beginning->earlier;
-    const struct mark *mark = kt_map_get(&earlier->cgroups, step->id);
-    uint64_t ns;
-
-    if (!read_total(step->folder, &ns))
-        return false;
-    beginning->out_of_memory |= !set_mark(&beginning->marks->cgroups, step->id, ns);
-    beginning->marks->newest_id = KT_MAX(beginning->marks->newest_id, step->id);
-    if (mark)
-        step->total = ns - KT_MIN(ns, mark->ns);
-    else if (earlier->taken_ns && step->id > earlier->newest_id)
-        step->total = ns;
-    /* A cgroup that was charged to an ancestor has too low a mark, but that ancestor has not. */
-    if (step->parent && step->parent->id != KT_CGROUP_ROOT_ID)
-        step->total = KT_MIN(step->total, step->parent->total - step->parent->below);
-    return true;
+    return total->parent == KT_NO_PARENT ||
+                   totals->cgroups.items[total->parent].id == KT_CGROUP_ROOT_ID
+               ? NULL
+               : &growths[total->parent];
 }
 
-static bool add_to_gap(void *context, const struct kt_scope_step *step, uint64_t own_ns)
+static void find_gains(const struct kt_totals *totals, const struct kt_marks *earlier,
+                       struct growth *growths)
 {
-    const struct beginning *beginning = context;
-    struct kt_count_row *row = kt_counts_row(
-        beginning->gap, &(struct kt_count_key){.cgroup = step->path, .labels = step->labels});
+    /* An excess stays in the marks of its cgroup and the ancestors, so no sibling makes up for it.
+     */
+    for (size_t i = totals->cgroups.count; i--;) {
+        const struct kt_total *total = &totals->cgroups.items[i];
+        const struct mark *mark = kt_map_get(&earlier->cgroups, total->id);
+        struct growth *own = &growths[i], *parent = bounding_parent(totals, growths, total);
+        const uint64_t ns = total->least_ns + own->excess_ns;
+        if (mark && mark->ns > ns)
+            own->excess_ns += mark->ns - ns;
+        else if (mark)
+            own->gain_ns = ns - mark->ns;
+        else if (earlier->taken_ns && total->id > earlier->newest_id)
+            own->gain_ns = ns;
+        if (parent)
+            parent->excess_ns += own->excess_ns;
+    }
+    /* A cgroup that was charged to an ancestor has too low a mark, but that ancestor has not. */
+    for (size_t i = 0; i < totals->cgroups.count; i++) {
+        const struct kt_total *total = &totals->cgroups.items[i];
+        struct growth *own = &growths[i], *parent = bounding_parent(totals, growths, total);
+        if (parent) {
+            own->gain_ns = KT_MIN(own->gain_ns, parent->left_ns);
+            parent->left_ns -= own->gain_ns;
+        }
+        own->left_ns = own->gain_ns + (total->most_ns - total->least_ns);
+    }
+}
 
-    if (row)
-        row->cpu_ns += own_ns;
-    return row;
+/*
+ * Gives each cgroup the gain that its children do not account for, and sets its mark to what is
+ * billed then. What a total's bounds leave open is in neither, so the next restart finds it.
+ */
+static int bill_gains(struct kt_marks *marks, const struct kt_totals *totals,
+                      const struct kt_marks *earlier, struct kt_counts *gap, struct kt_error *err)
+{
+    KT_AUTO_FREE struct growth *growths = calloc(totals->cgroups.count + 1, sizeof(*growths));
+
+    if (!growths)
+        return kt_fail_memory(err);
+    find_gains(totals, earlier, growths);
+    for (size_t i = totals->cgroups.count; i--;) {
+        const struct kt_total *total = &totals->cgroups.items[i];
+        const struct growth *own = &growths[i];
+        const uint64_t billed_ns = KT_MAX(own->gain_ns, own->below_ns);
+        if (total->parent != KT_NO_PARENT)
+            growths[total->parent].below_ns += billed_ns;
+        marks->newest_id = KT_MAX(marks->newest_id, total->id);
+        if (!set_mark(&marks->cgroups, total->id,
+                      total->least_ns + own->excess_ns + billed_ns - own->gain_ns))
+            return kt_fail_memory(err);
+        if (billed_ns == own->below_ns)
+            continue;
+        struct kt_count_row *row = kt_counts_row(
+            gap, &(struct kt_count_key){.cgroup = total->path, .labels = total->labels});
+        if (!row)
+            return kt_fail_memory(err);
+        row->cpu_ns += billed_ns - own->below_ns;
+    }
+    return 0;
 }
 
 /* For the whole machine, as a counter does: the CPUs' time that no cgroup was charged for. */
@@ -169,32 +199,55 @@ static bool add_idle(struct kt_counts *gap)
     return row;
 }
 
-int kt_marks_begin(struct kt_marks *marks, uint64_t sequence, struct kt_counts *gap,
-                   uint64_t *gap_idle_ns, struct kt_error *err)
+/* Past this many marks, those of removed cgroups are dropped. */
+static size_t sweep_count(const struct kt_marks *marks)
 {
-    marks->origin = origin_of(marks->scope);
+    return 2 * marks->count_when_swept + FIRST_SWEEP;
+}
+
+/* Takes the blocks for all marks up to the next sweep, since a full disk would have none to give.
+ */
+static void reserve_files(const struct kt_marks *marks)
+{
+    char path[PATH_MAX];
+
+    for (int index = 0; index < FILE_COUNT; index++) {
+        KT_AUTO_CLOSE int fd = kt_open_in_place(file_path(path, marks, index));
+        if (fd >= 0)
+            fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)file_size(sweep_count(marks)));
+    }
+}
+
+int kt_marks_begin(struct kt_marks *marks, uint64_t tag, struct kt_counter *counter,
+                   struct kt_counts *since, struct kt_gap *gap, struct kt_error *err)
+{
     marks->taken_ns = kt_clock_ns(CLOCK_MONOTONIC);
+    marks->idle_ns = kt_machine_idle_ns();
+    marks->origin = origin_of(marks->scope);
 
     KT_CLEANUP(kt_marks_free)
     struct kt_marks earlier = {.folder = marks->folder, .origin = marks->origin};
-    struct beginning beginning = {marks, &earlier, gap, false};
+    KT_CLEANUP(kt_totals_free) struct kt_totals totals = {0};
     struct kt_cpu_set online;
-    if (load(&earlier, sequence, err) ||
-        kt_scope_walk(marks->scope,
-                      &(struct kt_scope_visitor){NULL, begin_mark, add_to_gap, &beginning}, err) ||
-        kt_cpus_online(&online, err))
+    for (int index = 0; index < FILE_COUNT && !earlier.taken_ns; index++)
+        if (load(&earlier, index, tag, err))
+            return -1;
+    if (kt_totals_take(&totals, marks->scope, counter, since, err) ||
+        bill_gains(marks, &totals, &earlier, &gap->counts, err) || kt_cpus_online(&online, err))
         return -1;
-    if (beginning.out_of_memory)
-        return kt_fail_memory(err);
     marks->count_when_swept = marks->cgroups.count;
-    marks->idle_ns = kt_machine_idle_ns();
-    if (!earlier.taken_ns || earlier.taken_ns >= marks->taken_ns || !gap->rows.count)
+    reserve_files(marks);
+    if (!earlier.taken_ns || earlier.taken_ns >= marks->taken_ns || !gap->counts.rows.count) {
+        /* These marks take the earlier ones' tag, and so their file. */
+        marks->spare = !earlier.spare;
         return 0;
+    }
 
-    gap->elapsed_ns = marks->taken_ns - earlier.taken_ns;
-    gap->cpu_count = kt_cpu_set_count(&online);
-    *gap_idle_ns = marks->idle_ns - KT_MIN(marks->idle_ns, earlier.idle_ns);
-    if (kt_scope_kind(marks->scope) == KT_TARGET_MACHINE && !add_idle(gap))
+    marks->spare = earlier.spare;
+    gap->counts.elapsed_ns = marks->taken_ns - earlier.taken_ns;
+    gap->counts.cpu_count = kt_cpu_set_count(&online);
+    gap->idle_ns = marks->idle_ns - KT_MIN(marks->idle_ns, earlier.idle_ns);
+    if (kt_scope_kind(marks->scope) == KT_TARGET_MACHINE && !add_idle(&gap->counts))
         return kt_fail_memory(err);
     return 0;
 }
@@ -225,7 +278,7 @@ static bool advance_mark(struct kt_marks *marks, const struct kt_count_row *row)
         return true;
     }
     KT_AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (!read_total(fd, &ns))
+    if (!kt_total_read(fd, &ns))
         return true;
     /* The row of a new cgroup includes any other that had its path earlier in the interval. */
     return set_mark(&marks->cgroups, status.st_ino,
@@ -256,6 +309,7 @@ static int sweep(struct kt_marks *marks, struct kt_error *err)
     kt_marks_free(marks);
     marks->cgroups = sweep.kept;
     marks->count_when_swept = marks->cgroups.count;
+    reserve_files(marks);
     return result;
 }
 
@@ -272,20 +326,21 @@ int kt_marks_advance(struct kt_marks *marks, const struct kt_counts *counts, uin
             return kt_fail_memory(err);
     marks->taken_ns += counts->elapsed_ns;
     marks->idle_ns = idle_ns;
-    return marks->cgroups.count > 2 * marks->count_when_swept + FIRST_SWEEP ? sweep(marks, err) : 0;
+    return marks->cgroups.count > sweep_count(marks) ? sweep(marks, err) : 0;
 }
 
-int kt_marks_write(const struct kt_marks *marks, uint64_t sequence, struct kt_error *err)
+int kt_marks_write(struct kt_marks *marks, uint64_t tag, struct kt_error *err)
 {
     const size_t size = file_size(marks->cgroups.count);
     KT_AUTO_FREE struct marks_file *file = malloc(size);
     const struct kt_map_slot *slot;
     char path[PATH_MAX];
 
+    marks->is_written = false;
     if (!file)
         return kt_fail_memory(err);
     *file = (struct marks_file){.origin = marks->origin,
-                                .sequence = sequence,
+                                .tag = tag,
                                 .newest_id = marks->newest_id,
                                 .taken_ns = marks->taken_ns,
                                 .idle_ns = marks->idle_ns};
@@ -294,12 +349,19 @@ int kt_marks_write(const struct kt_marks *marks, uint64_t sequence, struct kt_er
     file->checksum = checksum_of(file);
 
     /* Writing over the old bytes needs no new block, so it works on a full disk too. */
-    KT_AUTO_CLOSE int fd =
-        open(file_path(path, marks, sequence), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0640);
+    KT_AUTO_CLOSE int fd = kt_open_in_place(file_path(path, marks, marks->spare));
     const ssize_t written = fd < 0 ? -1 : write(fd, file, size);
     if (written != (ssize_t)size)
         return kt_fail_errno(err, written < 0 ? errno : ENOSPC, "cannot write '%s'", path);
+    marks->is_written = true;
     return 0;
+}
+
+void kt_marks_commit(struct kt_marks *marks)
+{
+    if (marks->is_written)
+        marks->spare = !marks->spare;
+    marks->is_written = false;
 }
 
 void kt_marks_free(struct kt_marks *marks)

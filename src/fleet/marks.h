@@ -7,8 +7,7 @@
 #define KT_FLEET_MARKS_H
 
 #include "base/map.h"
-#include "collect/scope.h"
-#include "metric/counts.h"
+#include "collect/counter.h"
 
 /* Set the first two fields, which it borrows, and zero the rest. */
 struct kt_marks {
@@ -20,26 +19,34 @@ struct kt_marks {
     uint64_t idle_ns;   /* the machine's idle time then */
     struct kt_map cgroups;
     size_t count_when_swept;
+    int spare;       /* which of the two files the next write may spoil */
+    bool is_written; /* that file is whole, and not committed yet */
+};
+
+/* What cgroups used while no agent ran. If that is nothing, the counts have no elapsed time. */
+struct kt_gap {
+    struct kt_counts counts; /* by cgroup */
+    uint64_t idle_ns;        /* the machine's */
 };
 
 /*
- * Sets every mark to its cgroup's total; call it right after a drain of the counter. If an earlier
- * agent left marks with the interval `sequence`, what they lack goes into `gap`, an empty table by
- * cgroup, and the machine's idle time since into `gap_idle_ns`. If nothing is lacking, `gap` has no
- * elapsed time.
+ * Sets every mark to what its cgroup's total was at the counter's last drain; call it right after
+ * that. It drains again into `since`, an empty table that is the first interval's. If an earlier
+ * agent left marks with the tag `tag`, what they lack goes into `gap`, whose table is empty too.
  */
-int kt_marks_begin(struct kt_marks *marks, uint64_t sequence, struct kt_counts *gap,
-                   uint64_t *gap_idle_ns, struct kt_error *err);
+int kt_marks_begin(struct kt_marks *marks, uint64_t tag, struct kt_counter *counter,
+                   struct kt_counts *since, struct kt_gap *gap, struct kt_error *err);
 
 /* Moves the marks past an interval's counts, at whose end the machine's idle time was `idle_ns`. */
 int kt_marks_advance(struct kt_marks *marks, const struct kt_counts *counts, uint64_t idle_ns,
                      struct kt_error *err);
 
 /*
- * Call it before the interval `sequence` is stored. The marks of the interval before stay too, so
- * the pair that agrees with the store is there whenever the agent is killed.
+ * Write the marks before the usage that has the tag `tag`, and commit them once that is on disk.
+ * Those last committed stay too, so the ones that agree with the disk are there after any kill.
  */
-int kt_marks_write(const struct kt_marks *marks, uint64_t sequence, struct kt_error *err);
+int kt_marks_write(struct kt_marks *marks, uint64_t tag, struct kt_error *err);
+void kt_marks_commit(struct kt_marks *marks);
 void kt_marks_free(struct kt_marks *marks);
 
 #endif

@@ -80,6 +80,14 @@ class Cgroup:
     def work(self, name, milliseconds=30):
         assert self.start(name, STEPS, "touch", 500, "spin", milliseconds).wait() == 0
 
+    def work_and_stay(self, name, milliseconds):
+        """The worker stays alive, since the time that a process takes to exit is charged a little later."""
+        with tempfile.TemporaryDirectory() as folder:
+            done = Path(folder) / "done"
+            worker = self.start(name, STEPS, "spin", milliseconds, "say", done, "sleep", 600000)
+            eventually(lambda: done.exists() and "State:\tS" in Path(f"/proc/{worker.pid}/status").read_text(),
+                       "the work is done")
+
     def close(self):
         (self.folder / "cgroup.kill").write_text("1")
         for process in self.processes:
@@ -89,9 +97,9 @@ class Cgroup:
 
 
 class Agent:
-    def __init__(self, *words, env=None, program=KTALLY):
+    def __init__(self, *words, env=None, program=KTALLY, launcher=()):
         self.output = tempfile.NamedTemporaryFile()
-        self.process = subprocess.Popen([program, "agent", "--listen", "127.0.0.1:0", *map(str, words)],
+        self.process = subprocess.Popen([*launcher, program, "agent", "--listen", "127.0.0.1:0", *map(str, words)],
                                         stderr=self.output, env={**ENVIRONMENT, **(env or {})})
         self.url = None
 

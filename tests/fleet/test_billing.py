@@ -3,14 +3,16 @@
 import ctypes
 import json
 import os
+import signal
 import socket
 from collections import Counter
 from pathlib import Path
 
-from agents import STEPS, FleetCase, folded, ktally, usage_ns, usages
+from agents import STEPS, Agent, FleetCase, folded, ktally, usage_ns, usages
 from servers import eventually, fetch
 
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WAIT_ALL = 17, 0x4206, 0x4207, 0x40000000
+PTRACE_SYSCALL = 24
 CONTAINER = "3f4e9a1b" * 8
 POD = "0b8e2f1c-5d3a-4c7e-9f10-2a6b4c8d0e12"
 
@@ -46,6 +48,56 @@ class Billing(FleetCase):
         self.agent().stop()
         self.assert_billed("a.service", "born-between", "parent")
         self.assertEqual([row["unit"] for row in self.bill() if row["unit"]], ["a.service"])
+
+    def start_and_halt_in_walk(self, totals, *words):
+        """Starts an agent, and stops it as it reads the last of so many cgroups' totals. Returns what lets it go."""
+        ptrace = ctypes.CDLL(None).ptrace
+        agent = self.own(Agent("-G", self.cgroup.name, "--store", self.store, "--interval", "1h", *words,
+                               launcher=["sh", "-c", 'kill -STOP $$; exec "$@"', "sh"]))
+        pid, read = agent.process.pid, set()
+        os.waitpid(pid, os.WUNTRACED)
+        self.assertEqual(ptrace(PTRACE_SEIZE, pid, None, None), 0)
+        os.kill(pid, signal.SIGCONT)
+        while True:
+            self.assertTrue(os.WIFSTOPPED(os.waitpid(pid, WAIT_ALL)[1]), agent.log)
+            first_argument = int(Path(f"/proc/{pid}/syscall").read_text().split()[1], 16)
+            file = Path(f"/proc/{pid}/fd/{first_argument}")
+            if file.is_symlink() and file.readlink().name == "cpu.stat":
+                read.add(file.readlink())
+            if len(read) == totals:
+                return agent, lambda: ptrace(PTRACE_DETACH, pid, None, None)
+            ptrace(PTRACE_SYSCALL, pid, None, None)
+
+    def test_time_used_while_the_agent_starts_is_billed_once(self):
+        self.agent().stop()
+        # Before any total is read, under the census; and between two siblings', with programs at switches.
+        for totals, *events in (1,), (3, "--count", "faults"):
+            for name in "ab":
+                self.cgroup.work_and_stay(name, 60)
+            agent, release = self.start_and_halt_in_walk(totals, *events)
+            for name in "ab":
+                self.cgroup.work_and_stay(name, 60)
+            release()
+            agent.ready().stop()
+            self.assert_billed("a", "b")
+        self.agent().stop()
+        self.assert_billed("a", "b")
+        self.assertLess(self.billed_ns()[""], 1e5)
+
+    def test_restarts_beside_busy_cgroups_bill_each_its_own(self):
+        self.agent().stop()
+        workers = [self.cgroup.start(name, STEPS, "spin", 10 ** 6) for name in ("a", "b/c")]
+        eventually(lambda: all(usage_ns(self.cgroup.child(name)) for name in ("a", "b/c")), "both run")
+        for _ in range(3):
+            self.agent().kill()
+        for worker in workers:
+            worker.send_signal(signal.SIGSTOP)
+            os.waitpid(worker.pid, os.WUNTRACED)
+        self.agent().stop()
+        billed = self.billed_ns()
+        for name in "a", "b/c":
+            self.assertAlmostEqual(billed.pop(name), usage_ns(self.cgroup.child(name)), delta=1e5, msg=name)
+        self.assertLess(sum(billed.values()), 1e5, billed)
 
     def test_marks_of_another_target_or_a_damaged_file_bill_nothing(self):
         self.cgroup.work("before", 50)
@@ -84,10 +136,7 @@ class Billing(FleetCase):
     def test_sigterm_does_not_wait_for_the_sampler(self):
         agent = self.agent("--interval", "1h")
         tid, _ = self.halt_sampler(agent)
-        # It stays alive, since the time that a process takes to exit is charged a little later.
-        worker = self.cgroup.start("a", STEPS, "spin", 200, "say", self.folder / "done", "sleep", 600000)
-        eventually(lambda: (self.folder / "done").exists() and "State:\tS" in Path(f"/proc/{worker.pid}/status").read_text(),
-                   "the work is done")
+        self.cgroup.work_and_stay("a", 200)
         agent.process.terminate()
         os.waitpid(tid, WAIT_ALL)  # a traced thread's end must be collected first
         self.assertEqual(agent.process.wait(60), 0)

@@ -22,6 +22,15 @@ class Store(FleetCase):
         subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "ktally-test", self.store], check=True)
         self.addCleanup(subprocess.run, ["umount", self.store], check=True)
 
+    def fill_disk(self, agent):
+        with open(self.store / "filler", "wb", buffering=0) as filler:
+            def fill():
+                try:
+                    filler.write(bytes(8 << 20))
+                except OSError:
+                    return agent.total("ktally_store_failures_total") > 3
+            eventually(fill, "the disk is full, and the store has nothing more to give up")
+
     def assert_all_usage_is_stored(self):
         self.assertAlmostEqual(self.stored_cpu_ns() / usage_ns(self.cgroup.folder), 1, delta=0.05)
 
@@ -135,13 +144,7 @@ class Store(FleetCase):
     def test_full_disk_loses_no_usage(self):
         self.mount_disk("8m")
         agent = self.agent()
-        with open(self.store / "filler", "wb", buffering=0) as filler:
-            def fill():
-                try:
-                    filler.write(bytes(8 << 20))
-                except OSError:
-                    return agent.total("ktally_store_failures_total") > 3
-            eventually(fill, "the disk is full, and the store has nothing more to give up")
+        self.fill_disk(agent)
         self.cgroup.work("a", 200)
         agent.settle()
         with self.assertRaises(urllib.error.HTTPError) as caught:
@@ -155,3 +158,42 @@ class Store(FleetCase):
         self.assertEqual(agent.log.count("No space left on device; until"), agent.log.count("can be written again"))
         self.assertEqual(list(self.store.rglob("*.tmp")), [])
         folded(self.store)
+
+    def test_usage_that_waits_for_a_full_disk_outlasts_the_agent(self):
+        def work(agent, name):
+            """In a cgroup that is gone before the next agent starts, so that its marks are no help."""
+            self.cgroup.work_and_stay(name, 60)
+            (self.cgroup.child(name) / "cgroup.kill").write_text("1")
+            self.cgroup.processes[-1].wait()
+            used[name] = usage_ns(self.cgroup.child(name))
+            eventually(lambda: self.cgroup.child(name).rmdir() or True, "the cgroup is removed")
+            agent.settle()
+            counts[name] = agent.total("ktally_cgroup_events_total")
+            self.assertGreater(counts[name], 0)
+
+        used, counts = {}, {}
+        self.mount_disk("8m")
+        agent = self.agent("--count", "faults", "--host", "killed")
+        self.fill_disk(agent)
+        work(agent, "killed")
+        agent.kill()
+        self.cgroup.work_and_stay("between", 60)
+        agent = self.agent("--count", "minor-faults", "--host", "stopped")
+        work(agent, "stopped")
+        agent.process.terminate()
+        self.assertEqual(agent.process.wait(60), 1)
+        self.cgroup.work_and_stay("between", 60)
+        os.remove(self.store / "filler")
+        for _ in range(2):
+            self.agent().stop()
+
+        used["between"] = usage_ns(self.cgroup.child("between"))
+        for name, ns in used.items():
+            seconds = billed("--store", self.store, "--where", f"cgroup={self.cgroup.name}/{name}")
+            self.assertAlmostEqual(seconds * 1e9 / ns, 1, delta=0.005, msg=name)
+        self.assertAlmostEqual(self.stored_cpu_ns() / usage_ns(self.cgroup.folder), 1, delta=0.005)
+        for host, event in ("killed", "faults"), ("stopped", "minor-faults"):
+            rows = [row for usage in usages(self.store) if usage["host"] == host for row in usage["rows"]]
+            self.assertEqual(sum(row["counts"].get(event, [0])[0] for row in rows), counts[host])
+        self.assertIn("waits in the store's reserve for the next agent", agent.log)
+        self.assertIn("store", told("report", self.store).replace(str(self.store), ""))

@@ -51,6 +51,9 @@ static void write_measured(FILE *out, const struct kt_status *status)
          status->ledger.folded},
         {"ktally_store_failures_total", "Intervals that could not be written.",
          status->store_failures},
+        {"ktally_store_lost_rows_total",
+         "Times that a cgroup was charged to [lost], since too many waited for the store.",
+         status->lost_rows},
         {"ktally_agent_sampler_seconds_total", "Time that BPF spent on samples.",
          (double)status->sampler_ns / KT_NS_PER_SECOND},
         {"ktally_agent_counting_seconds_total", "Time that BPF spent on counting.",
@@ -194,7 +197,7 @@ static bool write_health(void *status, FILE *out)
     return write_verdict(status, true, out);
 }
 
-/* A restart would lose the usage that waits in memory for a full disk. */
+/* A restart would not cure a full disk. */
 static bool write_life(void *status, FILE *out)
 {
     return write_verdict(status, false, out);

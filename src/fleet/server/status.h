@@ -20,7 +20,7 @@ struct kt_status {
     struct kt_ledger ledger;
     struct kt_neighbours neighbours;
     struct kt_profile *losses; /* holds only losses: all since the start */
-    uint64_t samples, intervals, failed_reads, store_failures;
+    uint64_t samples, intervals, failed_reads, store_failures, lost_rows;
     uint64_t sampler_ns, counter_ns, map_bytes;
     double budget_cpus, sampling_share, counting_share;
     uint64_t readers_ns, readers_bytes; /* of the sampler's child processes */
