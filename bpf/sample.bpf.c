@@ -232,22 +232,27 @@ int flush_groups(void *ctx)
     return 0;
 }
 
-/* The answer of `identify`. */
-__u64 identified;
+/* What `identify` last found. */
+static __u64 identified;
 
-/* Finds the identity of the file that the caller has mapped at args[0]. True if it is args[2]. */
+/*
+ * Finds the identity of the file that the caller has mapped at args[0], or 0, and returns its low
+ * half. A program returns only 32 bits, so a second call, without an address, gives the high half.
+ */
 SEC("raw_tp")
 int identify(struct bpf_raw_tracepoint_args *ctx)
 {
     struct scratch *scratch = scratch_at(ctx->args[1]);
 
+    if (!ctx->args[0])
+        return (int)(identified >> 32);
     identified = 0;
     if (!scratch)
         return 0;
     scratch->mm = (__u64)TASK_USER(bpf_get_current_task_btf())->mm;
     if (!region_find(scratch, ctx->args[0]) && scratch->region.file)
         identified = file_identity(&scratch->region);
-    return identified == ctx->args[2];
+    return (int)identified;
 }
 
 /* The answer of `name_kernel`. */

@@ -268,6 +268,12 @@ int cli_record(int argc, char **argv)
     record.output.by_help = "Tell stacks apart by comm (the default), pid, tid, cgroup, cpu, data, "
                             "source, node, wait, behind or memory; or 'none'";
     cli_parse(&parser, argc, argv, &record);
+    /* A run of a set length loses nothing by beginning later, but one that follows a process would.
+     */
+    if (record.target.duration_ns || record.target.command) {
+        record.sampling.joined_pids = record.target.pids.items;
+        record.sampling.joined_pid_count = record.target.pids.count;
+    }
     record.sampling.tasks = &record.tasks;
     record.sampling.events = &record.events.list;
     record.output.beside_command = record.target.command != NULL;

@@ -42,13 +42,15 @@ struct kt_sampler_options {
     bool kernel_walk;    /* let the kernel follow frame pointers, as where user reads are unsafe */
     bool one_profile;    /* all drains go to one profile, so JIT frames can wait for their names */
     uint32_t max_stacks; /* distinct stacks between two drains */
-    uint64_t table_budget;   /* bytes of unwind tables in the kernel; 16 MiB */
-    uint64_t profile_budget; /* with one_profile: bytes past which stacks are condensed; none */
-    bool keeps_pids;         /* even then, those of short processes */
-    uint64_t drain_ns;       /* the longest time between two calls of kt_sampler_drain; 1 s */
-    uint64_t late_ns;        /* the longest that a sample waits for its tables; 30 s */
-    uint64_t max_memory;     /* bytes for all of its maps, caches and processes; no limit */
-    char *const *command;    /* that is about to run, if any: its runtime is made ready at once */
+    uint64_t table_budget;    /* bytes of unwind tables in the kernel; 16 MiB */
+    uint64_t profile_budget;  /* with one_profile: bytes past which stacks are condensed; none */
+    bool keeps_pids;          /* even then, those of short processes */
+    uint64_t drain_ns;        /* the longest time between two calls of kt_sampler_drain; 1 s */
+    uint64_t late_ns;         /* the longest that a sample waits for its tables; 30 s */
+    uint64_t max_memory;      /* bytes for all of its maps, caches and processes; no limit */
+    char *const *command;     /* that is about to run, if any: its runtime is made ready at once */
+    const pid_t *joined_pids; /* the same for these; borrowed only while the sampler is opened */
+    size_t joined_pid_count;
     const struct kt_task_filter *tasks; /* or NULL; borrowed only while the sampler is opened */
     struct kt_notices notices;
 };

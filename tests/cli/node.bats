@@ -157,6 +157,17 @@ END
     share_of ';convert [(][^;]*short:2[)];.*JsonParse' 'Builtin_JsonParse' 0.95
 }
 
+@test "a Node that is joined has its frames from the first sample" {
+    needs_conda nodejs 24
+    cat >endless.js <<'END'
+function convert(text) { return JSON.parse(text); }
+require('fs').writeFileSync('started', '');
+for (const text = JSON.stringify([...Array(2000).keys()]); ;) convert(text);
+END
+    joins '-d 200ms' "$CONDA/bin/node" endless.js
+    share_of ';convert [(][^;]*endless.js:1[)];.*JsonParse' 'Builtin_JsonParse' 0.9
+}
+
 @test "a file that only has a runtime's name is read, and never run" {
     printf '#!/bin/sh\ntouch ran\n' >node
     chmod +x node

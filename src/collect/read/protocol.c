@@ -1,8 +1,11 @@
-/* The paths in a record, and packets with descriptors on a SOCK_SEQPACKET socket. */
+/* The paths and identities of files, and packets with descriptors on a SOCK_SEQPACKET socket. */
 #include "collect/read/protocol.h"
 
+#include <linux/bpf.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 char *kt_record_path(const struct kt_file_record *record, size_t size, bool inner)
 {
@@ -21,6 +24,35 @@ char *kt_record_path(const struct kt_file_record *record, size_t size, bool inne
         names += length + 1;
     }
     return path;
+}
+
+/* The readers' program is linked without libbpf. */
+static uint64_t run_identify(int program, const void *mapping, uint32_t slot)
+{
+    const uint64_t arguments[] = {(uintptr_t)mapping, slot};
+    union bpf_attr run;
+
+    memset(&run, 0, sizeof(run));
+    run.test.prog_fd = (uint32_t)program;
+    run.test.ctx_in = (uintptr_t)arguments;
+    run.test.ctx_size_in = sizeof(arguments);
+    return syscall(SYS_bpf, BPF_PROG_TEST_RUN, &run, sizeof(run)) ? 0 : run.test.retval;
+}
+
+uint64_t kt_identity_of(int fd, int program, uint32_t slot)
+{
+    void *mapping = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+    uint64_t identity = 0;
+
+    if (mapping == MAP_FAILED)
+        return 0;
+    /* The caller's other threads may be changing the tree that the program walks. */
+    for (int attempt = 0; attempt < 8 && !identity; attempt++) {
+        identity = run_identify(program, mapping, slot);
+        identity |= run_identify(program, NULL, slot) << 32;
+    }
+    munmap(mapping, 1);
+    return identity;
 }
 
 union control {

@@ -82,6 +82,7 @@ struct kt_file_stamp {
 };
 
 struct kt_found_file {
+    uint64_t identity;
     struct kt_file_stamp stamp;
     uint8_t pins_mount; /* holding the descriptors keeps something from being unmounted */
 };
@@ -129,6 +130,10 @@ struct kt_question {
  * the root of the file system. The caller frees it.
  */
 char *kt_record_path(const struct kt_file_record *record, size_t size, bool inner);
+
+/* The identity that the sampler's program `identify` gives an open file, or 0. Callers take turns.
+ */
+uint64_t kt_identity_of(int fd, int program, uint32_t slot);
 
 /* Sends one packet. Descriptors of -1 are left out. It never raises SIGPIPE. */
 bool kt_packet_send(int socket, struct kt_bytes head, struct kt_bytes body,

@@ -4,45 +4,31 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/bpf.h>
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include "base/mounts.h"
 #include "base/text.h"
 #include "symbol/foreign_file.h"
 
-/* Asks BPF whether the file has this identity. */
-static bool has_identity(const struct kt_identifier *identifier, int fd, uint64_t identity)
+uint64_t kt_locate_identity(const struct kt_identifier *identifier, int fd)
 {
-    void *mapping = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
-    const uint64_t arguments[] = {(uintptr_t)mapping, identifier->slot, identity};
-    union bpf_attr run;
-
-    if (mapping == MAP_FAILED)
-        return false;
-    memset(&run, 0, sizeof(run));
-    run.test.prog_fd = (uint32_t)identifier->program;
-    run.test.ctx_in = (uintptr_t)arguments;
-    run.test.ctx_size_in = sizeof(arguments);
     fcntl(identifier->lock, F_SETLKW, &(struct flock){.l_type = F_WRLCK});
 
-    const bool same = !syscall(SYS_bpf, BPF_PROG_TEST_RUN, &run, sizeof(run)) && run.test.retval;
+    const uint64_t identity = kt_identity_of(fd, identifier->program, identifier->slot);
     fcntl(identifier->lock, F_SETLK, &(struct flock){.l_type = F_UNLCK});
-    munmap(mapping, 1);
-    return same;
+    return identity;
 }
 
 /* Takes `fd`, and returns it if it is the record's file. */
 static int keep_if_same(const struct kt_identifier *identifier, const struct kt_file_record *record,
                         int fd)
 {
-    if (fd >= 0 && !has_identity(identifier, fd, record->identity))
+    if (fd >= 0 && record->identity && kt_locate_identity(identifier, fd) != record->identity)
         kt_close_descriptor(&fd);
     return fd;
 }
@@ -73,7 +59,7 @@ static int open_through_task(const struct kt_identifier *identifier,
     KT_AUTO_CLOSE int root = fd < 0 ? locate_in_task(task, "root") : -1;
     if (root >= 0)
         fd = keep_if_same(identifier, record, open_path(root, path));
-    KT_AUTO_CLOSE int executable = fd < 0 ? locate_in_task(task, "exe") : -1;
+    KT_AUTO_CLOSE int executable = fd < 0 && record->identity ? locate_in_task(task, "exe") : -1;
     return fd < 0 ? keep_if_same(identifier, record, kt_foreign_reopen(executable)) : fd;
 }
 
@@ -111,6 +97,8 @@ int kt_locate_file(const struct kt_identifier *identifier, const struct kt_file_
 
     /* The thread that was sampled still has its mappings when the leader has exited. */
     int fd = open_through_task(identifier, record, record->tid, path);
+    if (!record->identity)
+        return fd;
     if (fd < 0 && record->pid != record->tid)
         fd = open_through_task(identifier, record, record->pid, path);
     if (fd < 0)

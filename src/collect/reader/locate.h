@@ -13,7 +13,13 @@ struct kt_identifier {
     uint32_t slot;
 };
 
-/* Returns a descriptor, or -1 if the file is out of reach. */
+/* That of an open file, or 0. */
+uint64_t kt_locate_identity(const struct kt_identifier *identifier, int fd);
+
+/*
+ * Returns a descriptor, or -1 if the file is out of reach. A record without an identity stands for
+ * whatever file its process has at that address, or else at that path.
+ */
 int kt_locate_file(const struct kt_identifier *identifier, const struct kt_file_record *record,
                    size_t size);
 

@@ -55,6 +55,7 @@ static void find_file(const struct opener *opener, const struct kt_received *rec
         return;
     }
     memset(&found, 0, sizeof(found));
+    found.identity = record->identity ?: kt_locate_identity(&opener->identifier, fd);
     found.stamp.size = (uint64_t)status.st_size;
     found.stamp.modified = status.st_mtim;
     if (record->identity != KT_VDSO_FILE) {

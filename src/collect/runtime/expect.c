@@ -1,12 +1,14 @@
-/* Looks for runtimes' program names in a command, and for the files that go with them. */
+/* Looks for runtimes' program names in a command or among mapped files. */
 #include "collect/runtime/expect.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <libgen.h>
 #include <limits.h>
 
 #include "base/infile.h"
+#include "base/intern.h"
 #include "base/text.h"
 #include "collect/runtime/operations.h"
 
@@ -48,6 +50,12 @@ static bool find_program(const char *word, char path[PATH_MAX])
     }
 }
 
+static bool try_path(const struct guess *guess, const char *path)
+{
+    return guess->expecter.try_file(guess->expecter.context,
+                                    &(struct kt_expected_file){.path = path, .pid = getpid()});
+}
+
 /* Many builds keep the runtime in a library, under the same prefix as the program. */
 static bool try_libraries(const struct guess *guess, const char *prefix, const char *library)
 {
@@ -58,8 +66,7 @@ static bool try_libraries(const struct guess *guess, const char *prefix, const c
     if (glob(pattern, GLOB_BRACE, NULL, &matches))
         return false;
     for (size_t i = 0; i < matches.gl_pathc; i++)
-        if (realpath(matches.gl_pathv[i], path) &&
-            guess->expecter.try_file(guess->expecter.context, path))
+        if (realpath(matches.gl_pathv[i], path) && try_path(guess, path))
             return true;
     return false;
 }
@@ -74,7 +81,7 @@ static void take_word(struct guess *guess, const char *word)
         guess->named |= (unsigned)names_program(word, program) << kind;
         if (!(guess->found & 1U << kind) && names_program(slash ? slash + 1 : word, program) &&
             find_program(word, path) &&
-            (guess->expecter.try_file(guess->expecter.context, path) ||
+            (try_path(guess, path) ||
              try_libraries(guess, dirname(dirname(path)), kt_runtime_operations(kind)->library)))
             guess->found |= 1U << kind;
     }
@@ -89,7 +96,7 @@ static void take_text(struct guess *guess, const char *text)
         take_word(guess, word);
 }
 
-unsigned kt_runtimes_expected(char *const *command, struct kt_expecter expecter)
+unsigned kt_expect_of_command(char *const *command, struct kt_expecter expecter)
 {
     struct guess guess = {.expecter = expecter};
     char path[PATH_MAX], start[256];
@@ -102,4 +109,52 @@ unsigned kt_runtimes_expected(char *const *command, struct kt_expecter expecter)
     for (; command && *command; command++)
         take_text(&guess, *command);
     return guess.named;
+}
+
+static bool has_runtime_name(const char *path)
+{
+    const char *name = strrchr(path, '/') + 1;
+
+    for (unsigned kind = KT_RUNTIME_NONE + 1; kind < KT_RUNTIME_COUNT; kind++) {
+        const struct kt_runtime_operations *runtime = kt_runtime_operations(kind);
+        const char *slash = strrchr(runtime->library, '/');
+        if ((kt_starts_with(name, runtime->program) && names_program(name, runtime->program)) ||
+            !fnmatch(slash ? slash + 1 : runtime->library, name, 0))
+            return true;
+    }
+    return false;
+}
+
+/* A line is "START-END PERMISSIONS OFFSET DEVICE INODE PATH". */
+static void take_mapping(char *line, pid_t pid, struct kt_intern *seen, struct kt_expecter expecter)
+{
+    struct kt_expected_file file = {.path = strchr(line, '/'), .pid = pid};
+    char *rest;
+    uint32_t ignored;
+
+    file.start = strtoull(line, &rest, 16);
+    file.end = strtoull(rest + 1, &rest, 16);
+    if (!file.path || !kt_starts_with(rest, " r-xp "))
+        return;
+    *(strstr(file.path, " (deleted)") ?: strchrnul(file.path, '\n')) = '\0';
+
+    const char *device_on = strchrnul(rest + strlen(" r-xp "), ' ');
+    if (has_runtime_name(file.path) &&
+        kt_intern_add(seen, device_on, strlen(device_on), &ignored) > 0)
+        expecter.try_file(expecter.context, &file);
+}
+
+void kt_expect_of_processes(const pid_t *pids, size_t count, struct kt_expecter expecter)
+{
+    KT_CLEANUP(kt_intern_free) struct kt_intern seen = {0};
+    KT_AUTO_FREE char *line = NULL;
+    size_t size = 0;
+    char path[32];
+
+    for (size_t i = 0; i < count; i++) {
+        snprintf(path, sizeof(path), "/proc/%d/maps", pids[i]);
+        KT_AUTO_FCLOSE FILE *maps = fopen(path, "re");
+        while (maps && getline(&line, &size, maps) > 0)
+            take_mapping(line, pids[i], &seen, expecter);
+    }
 }

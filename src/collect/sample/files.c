@@ -28,7 +28,7 @@ static void publish(struct file *file)
     const struct kt_source *source = &file->source;
     const bool opened = source->failed || (kt_source_is_open(source) && !source->closing_ns);
 
-    if (file->retired)
+    if (file->retired || !file->identity)
         return;
     file->entry.round += file->entry.opened && !opened;
     file->entry.opened = opened;
@@ -147,6 +147,7 @@ static void take_finding(struct kt_subject *subject, struct kt_job_result *resul
         return;
     }
     memcpy(&found, result->reply.data, sizeof(found));
+    file->identity = found.identity;
     kt_source_open(source, result->fds, found.pins_mount, file->pid);
     file->unreached = file->passed_over = false;
     if (file->examined) {

@@ -6,6 +6,7 @@
 #ifndef KT_COLLECT_SAMPLE_FILES_H
 #define KT_COLLECT_SAMPLE_FILES_H
 
+#include "collect/runtime/expect.h"
 #include "collect/runtime/runtimes.h"
 #include "collect/sample/program.h"
 #include "collect/sample/sources.h"
@@ -20,10 +21,10 @@ void kt_files_free(struct kt_files *files);
 void kt_files_take(struct kt_files *files, const struct kt_file_record *record, size_t size);
 
 /*
- * Takes a file of our own root that has yet to be sampled, and waits until it is ready to give a
+ * Takes a file that has yet to be sampled, and waits until it is ready to give a
  * runtime's frames, or until the time. Returns whether it holds a runtime.
  */
-bool kt_files_prepare(struct kt_files *files, const char *path, uint64_t identity,
+bool kt_files_prepare(struct kt_files *files, const struct kt_expected_file *expected,
                       uint64_t until_ns);
 
 /* NULL if the file is unknown. The other calls accept that too. */

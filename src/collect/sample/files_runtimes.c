@@ -3,45 +3,37 @@
 
 #include "collect/sample/files_state.h"
 
-static struct file *file_with(const struct kt_files *files, uint64_t identity)
-{
-    size_t cursor = 0;
-
-    for (const struct kt_map_slot *slot; (slot = kt_map_next(&files->by_id, &cursor));)
-        if (((const struct file *)slot->value)->identity == identity)
-            return slot->value;
-    return NULL;
-}
-
-/* Does what the kernel side would, had this process been sampled in the file. */
-static void announce(struct kt_files *files, const char *path, uint64_t identity)
+/* Does what the kernel side would at a sample in the file, except to give its identity. */
+static uint32_t announce(struct kt_files *files, const struct kt_expected_file *expected)
 {
     struct kt_file_record record = {
         .id = __atomic_add_fetch(&files->program->control->last_file_id, 1, __ATOMIC_SEQ_CST),
-        .identity = identity,
-        .pid = (uint32_t)getpid(),
-        .tid = (uint32_t)getpid()};
+        .start = expected->start,
+        .end = expected->end,
+        .pid = (uint32_t)expected->pid,
+        .tid = (uint32_t)expected->pid};
 
     /* As one name, to which the first slash is added. */
-    snprintf(record.names, sizeof(record.names), "%s", path + 1);
+    snprintf(record.names, KT_PATH_BYTES, "%s", expected->path + 1);
     record.path_bytes = (uint32_t)strlen(record.names) + 1;
     kt_files_take(files, &record, offsetof(struct kt_file_record, names) + record.path_bytes);
+    return record.id;
 }
 
-bool kt_files_prepare(struct kt_files *files, const char *path, uint64_t identity,
+bool kt_files_prepare(struct kt_files *files, const struct kt_expected_file *expected,
                       uint64_t until_ns)
 {
-    if (!file_with(files, identity))
-        announce(files, path, identity);
+    const uint32_t id = announce(files, expected);
+
     kt_readers_wait(files->sources->readers, true, until_ns);
 
-    const struct file *file = file_with(files, identity);
+    const struct file *file = kt_map_get(&files->by_id, id);
     if (!file || !file->entry.runtime.kind)
         return false;
 
     /* An interpreter's frames are listed whether or not the native walk gets as far as them. */
     if (file->signs.makes_code) {
-        kt_files_require_table(files, &(struct kt_file_entry){.id = file->entry.id});
+        kt_files_require_table(files, &(struct kt_file_entry){.id = id});
         kt_readers_wait(files->sources->readers, true, until_ns);
     }
     return true;

@@ -9,7 +9,7 @@ struct file {
     struct kt_source source;
     struct kt_files *files;
     struct kt_file_entry entry; /* `state` is the table's, and publish() derives what is told */
-    uint64_t identity;
+    uint64_t identity;          /* 0 for one that was only expected, until it is found */
     char *path;
     struct kt_file_stamp stamp;
     struct kt_runtime_signs signs;

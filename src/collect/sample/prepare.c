@@ -1,36 +1,31 @@
 #include "collect/sample/prepare.h"
 
 #include "base/lock.h"
-#include "collect/runtime/expect.h"
-#include "symbol/foreign_file.h"
 
-/* The command starts after this long in any case, and the readers go on beside it. */
+/* Sampling begins after this long in any case, and the readers go on beside it. */
 #define PATIENCE_NS (10 * KT_NS_PER_SECOND)
 
 struct preparation {
-    struct kt_sampler *sampler;
+    struct kt_announced *announced;
     uint64_t until_ns;
 };
 
-static bool try_file(void *context, const char *path)
+static bool try_file(void *context, const struct kt_expected_file *file)
 {
     const struct preparation *preparation = context;
-    struct kt_announced *announced = &preparation->sampler->announced;
+    KT_LOCK(&preparation->announced->sources.lock);
 
-    if (kt_clock_ns(CLOCK_MONOTONIC) >= preparation->until_ns)
-        return false;
-
-    KT_AUTO_CLOSE int fd = kt_foreign_open(-1, path, 0);
-    const uint64_t identity = kt_sample_program_identify(&preparation->sampler->program, fd);
-    KT_LOCK(&announced->sources.lock);
-    return identity && kt_files_prepare(announced->files, path, identity, preparation->until_ns);
+    return kt_clock_ns(CLOCK_MONOTONIC) < preparation->until_ns &&
+           kt_files_prepare(preparation->announced->files, file, preparation->until_ns);
 }
 
 void kt_sampler_prepare_runtimes(struct kt_sampler *sampler)
 {
-    struct preparation preparation = {sampler, kt_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS};
+    const struct kt_sampler_options *options = &sampler->plan.options;
+    struct preparation preparation = {&sampler->announced,
+                                      kt_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS};
+    const struct kt_expecter expecter = {try_file, &preparation};
 
-    kt_runtimes_load(sampler->announced.runtimes,
-                     kt_runtimes_expected(sampler->plan.options.command,
-                                          (struct kt_expecter){try_file, &preparation}));
+    kt_expect_of_processes(options->joined_pids, options->joined_pid_count, expecter);
+    kt_runtimes_load(sampler->announced.runtimes, kt_expect_of_command(options->command, expecter));
 }

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "collect/kernel_types.h"
+#include "collect/read/protocol.h"
 #include "scope_format.h"
 
 #include "sample.skel.h"
@@ -159,21 +160,10 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     bpf_program__set_autoload(skeleton->progs.walk_blocked, off_cpu);
 }
 
-uint64_t kt_sample_program_identify(const struct kt_sample_program *program, int fd)
+static uint64_t identify(const struct kt_sample_program *program, int fd)
 {
-    void *mapping = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
-    const uint64_t arguments[] = {(uintptr_t)mapping, program->identify_slot, 0};
-    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
-    uint64_t identity = 0;
-
-    if (mapping == MAP_FAILED)
-        return 0;
-    /* Our other threads may be changing the tree that the program walks. */
-    for (int attempt = 0; attempt < 8 && !identity; attempt++)
-        if (!bpf_prog_test_run_opts(bpf_program__fd(program->skeleton->progs.identify), &run))
-            identity = program->skeleton->bss->identified;
-    munmap(mapping, 1);
-    return identity;
+    return kt_identity_of(fd, bpf_program__fd(program->skeleton->progs.identify),
+                          program->identify_slot);
 }
 
 bool kt_sample_program_print_kernel(const void *context, uint64_t address,
@@ -192,10 +182,9 @@ static int check_region_walk(const struct kt_sample_program *program, struct kt_
 {
     KT_AUTO_CLOSE int one = memfd_create("ktally", MFD_CLOEXEC);
     KT_AUTO_CLOSE int other = memfd_create("ktally", MFD_CLOEXEC);
-    const uint64_t identity = kt_sample_program_identify(program, one);
+    const uint64_t identity = identify(program, one);
 
-    if (!identity || identity != kt_sample_program_identify(program, one) ||
-        identity == kt_sample_program_identify(program, other))
+    if (!identity || identity != identify(program, one) || identity == identify(program, other))
         return kt_fail(err, "cannot sample: this kernel lays out a process's mappings in a way "
                             "that ktally does not know; try a newer ktally");
     return 0;

@@ -45,9 +45,6 @@ int kt_sample_program_add_stage(const struct kt_sample_program *program, enum kt
                                 const void *bytes, size_t size, struct bpf_object **object,
                                 struct kt_error *err);
 
-/* The identity that BPF gives an open file, or 0. No opener may be finding a file meanwhile. */
-uint64_t kt_sample_program_identify(const struct kt_sample_program *program, int fd);
-
 /* A kt_kernel_printer, whose context is the program. One thread at a time. */
 bool kt_sample_program_print_kernel(const void *context, uint64_t address,
                                     char text[KT_KERNEL_NAME_BYTES]);
