@@ -12,6 +12,7 @@ enum {
     OPTION_GFX,
     OPTION_DOORBELL_SHIFT,
     OPTION_WAVE_SIZE,
+    OPTION_INTERVAL,
 };
 
 struct import_options {
@@ -31,6 +32,10 @@ static const struct argp_option options[] = {
      "rocr: 3 (the default), or 0 for runtimes before December 2023", 0},
     {"wave-size", OPTION_WAVE_SIZE, "64|32", 0,
      "Lanes in a wave (default: what the input says, or 64)", 0},
+    {"interval", OPTION_INTERVAL, "INTERVAL", 0,
+     "The run's sampling interval, such as 1048576cycles or 512us, which merging and comparing "
+     "runs need (default: what the JSON says)",
+     0},
     {0},
 };
 
@@ -84,6 +89,7 @@ static void check_options(const struct import_options *import)
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     struct import_options *import = state->input;
+    struct kt_error err;
 
     switch (key) {
     case ARGP_KEY_INIT:
@@ -106,6 +112,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         return 0;
     case OPTION_WAVE_SIZE:
         import->rocm.wave_size = either("--wave-size", text, "64", "32");
+        return 0;
+    case OPTION_INTERVAL:
+        cli_check_option(kt_gpu_interval_parse(text, &import->rocm.interval, &err), "--interval",
+                         &err);
         return 0;
     case ARGP_KEY_ARG:
         take_argument(import, state->arg_num, text);

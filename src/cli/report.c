@@ -9,6 +9,7 @@
 #include "format/branch_table.h"
 #include "format/function_source.h"
 #include "format/wait_table.h"
+#include "profile/gpu.h"
 #include "profile/growth.h"
 #include "profile/wall.h"
 
@@ -111,6 +112,21 @@ static int load(const char *const *sources, size_t count, const struct kt_filter
     return kt_profile_cut(profile, cut, filter, &cli_notices, err);
 }
 
+/* Counts the base's GPU samples at the profile's interval. Two parts of one source share theirs. */
+static int align_gpu_base(const struct report *report, struct kt_error *err)
+{
+    const struct kt_gpu_interval interval = kt_profile_gpu_interval(report->profile);
+
+    if (kt_profile_gpu_column(report->profile) == KT_NO_COLUMN ||
+        kt_profile_gpu_column(report->base) == KT_NO_COLUMN ||
+        (!interval.length && !report->options.base && report->options.sources.count == 1))
+        return 0;
+    if (kt_profile_check_gpu_intervals(report->base, report->profile, err))
+        return -1;
+    kt_profile_recount_gpu(report->base, interval.length);
+    return 0;
+}
+
 static int load_base(struct report *report, struct kt_error *err)
 {
     struct cli_report_options *options = &report->options;
@@ -118,7 +134,7 @@ static int load_base(struct report *report, struct kt_error *err)
     if (load(options->base ? &options->base : options->sources.items,
              options->base ? 1 : options->sources.count, &options->base_filter.filter,
              &options->base_cut, &report->base, err) ||
-        kt_profile_derive_wall(report->base, err) ||
+        kt_profile_derive_wall(report->base, err) || align_gpu_base(report, err) ||
         kt_diff_init(&report->diff, report->profile, &report->view, report->base, err))
         return kt_fail_within(err, "--diff");
     if (options->per_second && kt_diff_per_second(&report->diff, report->profile, err))

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "profile/gpu.h"
 #include "profile/merge.h"
 #include "profile/view.h"
 #include "profile/wall.h"
@@ -100,6 +101,33 @@ static int copy_events(struct kt_copy *copy, kt_row_test *will_copy, void *conte
                                 event->evidence == KT_NO_COLUMN ? KT_NO_COLUMN
                                                                 : copy->columns[event->evidence]);
     }
+    return 0;
+}
+
+/* GPU runs are counted at the shortest of their intervals, which keeps most counts whole. */
+static int align_gpu(struct kt_copy *copy, kt_row_test *will_copy, void *context,
+                     struct kt_error *err)
+{
+    const uint32_t from = kt_profile_gpu_column(copy->from),
+                   into = kt_profile_gpu_column(copy->into);
+    const struct kt_gpu_interval added = kt_profile_gpu_interval(copy->from);
+    const uint64_t held = kt_profile_gpu_interval(copy->into).length;
+
+    if (from == KT_NO_COLUMN ||
+        !any_amount_passes(copy, kt_profile_column_event(copy->from, from), will_copy, context))
+        return 0;
+    if (into == KT_NO_COLUMN) {
+        kt_profile_set_gpu_interval(copy->into, added);
+        return 0;
+    }
+    if (kt_profile_check_gpu_intervals(copy->into, copy->from, err))
+        return -1;
+    if (added.length < held)
+        kt_profile_recount_gpu(copy->into, added.length);
+    else if (added.length > held)
+        copy->gpu_factor = (double)added.length / (double)held;
+    if (added.length != held)
+        kt_profile_mix_rates(copy->into, into);
     return 0;
 }
 
@@ -227,7 +255,8 @@ int kt_copy_begin(struct kt_copy *copy, kt_row_test *will_copy, void *context, s
         (!kt_profile_levels(copy->into)->is_started && !start_levels(copy->into)))
         return kt_fail_memory(err);
     copy->timeless = kt_profile_timeless(copy->from);
-    if (prepare_times(copy, err) || copy_events(copy, will_copy, context, err))
+    if (align_gpu(copy, will_copy, context, err) || prepare_times(copy, err) ||
+        copy_events(copy, will_copy, context, err))
         return -1;
     return cover_levels(copy) ? copy_notes(copy->into, copy->from, err) : kt_fail_memory(err);
 }
@@ -272,6 +301,8 @@ static int add(struct kt_copy *copy, struct kt_value value, struct kt_span when,
 int kt_copy_value(struct kt_copy *copy, struct kt_value value, struct kt_span when,
                   struct kt_error *err)
 {
+    if (copy->gpu_factor > 0 && kt_profile_is_gpu_total(copy->from, value.column))
+        value.amount *= copy->gpu_factor;
     if (copy->adopted_period > 0 &&
         add(copy, (struct kt_value){copy->columns[1], round(value.amount * copy->adopted_period)},
             when, err))

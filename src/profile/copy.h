@@ -12,6 +12,7 @@ struct kt_copy {
     uint32_t columns[2 * KT_PROFILE_MAX_EVENTS]; /* of `into`, by column of `from` */
     uint32_t *frame_ids;                         /* by frame of `from`: its new id + 1 */
     double adopted_period;       /* of the event that takes in folded counts, or 0 */
+    double gpu_factor;           /* for the GPU totals of `from`, where they need one; else 0 */
     struct kt_timeless timeless; /* of `from` */
     KT_VEC(uint32_t) levels;     /* the columns of `from` that are levels */
     /* The row at hand. */

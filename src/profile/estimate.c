@@ -11,6 +11,7 @@
 #include <math.h>
 
 #include "profile/formula.h"
+#include "profile/gpu.h"
 #include "profile/wall.h"
 
 #define Z_95 1.959964
@@ -58,6 +59,17 @@ static struct bounds wait_bounds(double value, double weight)
                            weight * poisson_bound(count + 1, Z_95), count, 1, false};
 }
 
+/* How many occurrences `values[column]` rests on: fewer where GPU samples were counted anew. */
+static double occurrences(const struct kt_profile *profile, const struct kt_profile_event *event,
+                          uint32_t column, const double *values)
+{
+    if (!kt_profile_is_gpu_total(profile, column))
+        return values[column];
+
+    const double counted = values[kt_profile_column_event(profile, event->evidence)->columns.total];
+    return counted > 0 ? values[column] * (values[event->evidence] / counted) : 0;
+}
+
 static struct bounds term_bounds(const struct kt_profile *profile, uint32_t column,
                                  const double *values)
 {
@@ -71,7 +83,9 @@ static struct bounds term_bounds(const struct kt_profile *profile, uint32_t colu
 
     /* An event read at another's samples is no surer than those, nor than its own count. */
     const double clumping = kt_clumping(event),
-                 count = fmin(values[event->evidence], value) / clumping;
+                 count =
+                     fmin(values[event->evidence], occurrences(profile, event, column, values)) /
+                     clumping;
     const double weight =
         count > 0 ? value / count : usual_weight(profile, event, column) * clumping;
     return (struct bounds){fmin(value, weight * poisson_bound(count, -Z_95)),

@@ -3,6 +3,7 @@
 #define KT_PROFILE_PARTS_H
 
 #include "base/intern.h"
+#include "profile/gpu.h"
 #include "profile/profile.h"
 
 /* Keys hold pointers into `strings`, so that comparing their bytes compares their text. */
@@ -11,6 +12,7 @@ struct kt_profile {
     struct kt_span span;
     struct kt_timeline timeline;
     struct kt_levels levels;
+    struct kt_gpu_interval gpu_interval;
     struct kt_intern strings, comments, names;
     struct kt_intern frames;     /* struct kt_frame */
     struct kt_intern stacks;     /* frame ids */

@@ -34,6 +34,7 @@ void kt_profile_clear(struct kt_profile *profile)
     kt_timeline_free(&profile->timeline);
     kt_levels_free(&profile->levels);
     profile->span = (struct kt_span){0};
+    profile->gpu_interval = (struct kt_gpu_interval){0};
 }
 
 void kt_profile_free(struct kt_profile *profile)

@@ -27,6 +27,8 @@
 #define KT_MISPREDICTED_VALUE "mispredicted"
 #define KT_PREDICTED_VALUE "predicted"
 
+#define KT_GPU_SAMPLES "gpu-samples" /* the event at which a GPU's other values are read */
+
 /* The labels that a sampler can give. */
 enum kt_key {
     KT_KEY_COMM = 1 << 0,

@@ -100,7 +100,7 @@ bool kt_profile_is_gpu_column(const struct kt_profile *profile, uint32_t column)
 
     if (event)
         event = kt_profile_column_event(profile, event->evidence);
-    return event && !strcmp(event->name, "gpu-samples");
+    return event && !strcmp(event->name, KT_GPU_SAMPLES);
 }
 
 bool kt_profile_is_level(const struct kt_profile *profile, uint32_t column)

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "format/pprof/shared.h"
+#include "profile/gpu.h"
 
 #define NO_TYPE SIZE_MAX
 
@@ -120,6 +121,19 @@ static int read_loss(struct header *header, const char *text, struct kt_error *e
     return kt_profile_add_loss(header->profile, kind, reason, (uint64_t)count, err);
 }
 
+/* A file has several of these if another tool made it from several. */
+static int read_gpu_interval(struct header *header, const char *text, struct kt_error *err)
+{
+    struct kt_gpu_interval known = kt_profile_gpu_interval(header->profile), interval;
+
+    if (kt_gpu_interval_parse(text, &interval, err))
+        return kt_fail(err, "it is corrupt: cannot read the GPU's interval '%.100s'", text);
+    if (kt_gpu_interval_agree(&known, interval, err))
+        return kt_fail_within(err, "it joins runs that only 'ktally report' can merge");
+    kt_profile_set_gpu_interval(header->profile, known);
+    return 0;
+}
+
 static int read_version(struct header *header, const char *text, struct kt_error *err)
 {
     (void)header;
@@ -139,6 +153,7 @@ static int read_comment(struct header *header, const char *raw, struct kt_error 
         {KT_PPROF_FORMAT_COMMENT, read_version},
         {KT_PPROF_EVENT_COMMENT, read_event},
         {KT_PPROF_LOSS_COMMENT, read_loss},
+        {KT_PPROF_GPU_COMMENT, read_gpu_interval},
     };
     KT_AUTO_FREE char *text = kt_clean_copy(raw);
 

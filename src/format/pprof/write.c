@@ -7,6 +7,7 @@
 #include "base/intern.h"
 #include "base/text.h"
 #include "format/pprof/shared.h"
+#include "profile/gpu.h"
 
 /* A failure to allocate sets arena.exhausted, which is checked once at the end. */
 struct writer {
@@ -313,6 +314,9 @@ static void build_comments(struct writer *writer)
                          json_pack("{ss ss sI}", "kind", loss->kind, "reason", loss->reason,
                                    "count", (json_int_t)loss->count));
     }
+    if (kt_profile_gpu_interval(profile).length)
+        add_comment(writer, KT_PPROF_GPU_COMMENT,
+                    kt_gpu_interval_text(kt_profile_gpu_interval(profile)).text);
     for (size_t i = 0; i < kt_profile_comment_count(profile); i++)
         add_comment(writer, "", kt_profile_comment(profile, i));
 }

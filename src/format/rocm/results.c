@@ -42,6 +42,7 @@ struct process {
     struct kt_wave_table samples;
     struct pairs dispatches, kernels, agents;
     struct names instructions, comments;
+    struct kt_gpu_interval interval;
     int (*read_item)(struct process *process, const json_t *item); /* of the current array */
 };
 
@@ -49,6 +50,7 @@ struct results {
     struct kt_gpu_tally *tally;
     const struct kt_dispatches *traced;
     bool found;
+    bool unweighed; /* a process has samples, and gives no interval */
 };
 
 static int put(struct process *process, struct pairs *pairs, uint64_t id, struct pair pair)
@@ -252,8 +254,32 @@ static int step_into_table(struct kt_json_walk *walk, const char *key, void *con
     return kt_json_walk_skip(walk);
 }
 
+/* rocprofv3's own settings. Releases that do not write these two leave the interval unknown. */
+static int step_into_metadata(struct kt_json_walk *walk, const char *key, void *context)
+{
+    static const char *const units[] = {
+        [KT_GPU_CYCLES] = "cycles",
+        [KT_GPU_MICROSECONDS] = "time",
+        [KT_GPU_INSTRUCTIONS] = "instructions",
+    };
+    struct process *process = context;
+
+    if (strcmp(key, "config") != 0)
+        return kt_json_walk_skip(walk);
+
+    json_auto_t *config = kt_json_walk_take(walk);
+    const char *unit = json_string_value(json_object_get(config, "pc_sampling_unit"));
+    for (size_t i = 0; unit && i < KT_COUNT_OF(units); i++)
+        if (!strcmp(unit, units[i]))
+            process->interval = (struct kt_gpu_interval){
+                number_or(config, "pc_sampling_interval", 0), (enum kt_gpu_unit)i};
+    return config ? 0 : -1;
+}
+
 static int step_into_section(struct kt_json_walk *walk, const char *key, void *process)
 {
+    if (!strcmp(key, "metadata"))
+        return kt_json_walk_object(walk, step_into_metadata, process);
     if (!strcmp(key, "buffer_records") || !strcmp(key, "strings"))
         return kt_json_walk_object(walk, step_into_table, process);
     return step_into_table(walk, key, process);
@@ -321,6 +347,22 @@ static int finish_process(struct process *process, const struct kt_dispatches *t
     return 0;
 }
 
+/* A file is one run, with one interval. */
+static int note_interval(struct results *results, const struct process *process)
+{
+    struct kt_gpu_tally *tally = results->tally;
+
+    if (!process->samples.rows.count)
+        return 0;
+    results->unweighed |= !process->interval.length;
+    if (kt_gpu_interval_agree(&tally->interval, process->interval, tally->err))
+        return kt_fail_within(tally->err, "import each run on its own, with its own interval");
+    if (results->unweighed && tally->interval.length && !tally->options->interval.length)
+        return kt_fail(tally->err, "only some processes give their sampling interval; import each "
+                                   "run on its own, or give --interval");
+    return 0;
+}
+
 static void free_process(struct process *process)
 {
     struct pairs *const tables[] = {&process->dispatches, &process->kernels, &process->agents};
@@ -336,13 +378,14 @@ static void free_process(struct process *process)
 
 static int step_into_process(struct kt_json_walk *walk, const char *key, void *context)
 {
-    const struct results *results = context;
+    struct results *results = context;
     KT_CLEANUP(free_process) struct process process = {.tally = results->tally};
 
     (void)key;
-    return kt_json_walk_object(walk, step_into_section, &process)
-               ? -1
-               : finish_process(&process, results->traced);
+    if (kt_json_walk_object(walk, step_into_section, &process) ||
+        finish_process(&process, results->traced))
+        return -1;
+    return note_interval(results, &process);
 }
 
 static int step_into_top(struct kt_json_walk *walk, const char *key, void *context)

@@ -8,6 +8,7 @@
 
 #include <stdio.h>
 
+#include "profile/gpu.h"
 #include "profile/profile.h"
 
 /* Both are borrowed. */
@@ -22,6 +23,7 @@ struct kt_rocm_options {
     bool gfx950;             /* packets: a snapshot may say that its PC is 8 too high */
     const char *const *keys; /* fields of the hardware id to keep as labels */
     size_t key_count;
+    struct kt_gpu_interval interval; /* if the user gave it; the input may not say otherwise */
     const struct kt_notices *notices;
 };
 

@@ -30,7 +30,7 @@ int kt_gpu_tally_init(struct kt_gpu_tally *tally, const struct kt_rocm_options *
 {
     uint32_t empty;
 
-    *tally = (struct kt_gpu_tally){.options = options, .err = err};
+    *tally = (struct kt_gpu_tally){.options = options, .err = err, .interval = options->interval};
     for (size_t i = 0; i < options->key_count; i++)
         if (choose_field(tally, options->keys[i]))
             return -1;
@@ -194,7 +194,7 @@ static int add_events(struct writer *writer)
     KT_VEC_EACH (row, &writer->tally->sites.rows)
         snapshots |= row->sums.issued || row->sums.stalled;
     writer->snapshots.total = writer->issued.total = writer->stalled.total = KT_NO_COLUMN;
-    if (kt_profile_add_event(writer->profile, "gpu-samples", "count", true, 1, &writer->samples,
+    if (kt_profile_add_event(writer->profile, KT_GPU_SAMPLES, "count", true, 1, &writer->samples,
                              writer->tally->err) ||
         (snapshots && (add_count(writer, "snapshots", &writer->snapshots) ||
                        add_count(writer, "issued", &writer->issued) ||
@@ -214,6 +214,7 @@ int kt_gpu_tally_write(struct kt_gpu_tally *tally, struct kt_profile *profile,
         return kt_fail_memory(tally->err);
     if (add_events(&writer))
         return -1;
+    kt_profile_set_gpu_interval(profile, tally->interval);
     KT_VEC_EACH (row, &tally->sites.rows) {
         const struct kt_wave_sums *sums = &row->sums;
         struct kt_gpu_site site;

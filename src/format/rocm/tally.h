@@ -26,6 +26,7 @@ struct kt_gpu_tally {
     uint64_t place_mask; /* the fields that the options ask for */
     uint32_t unmatched;  /* the kernel name of samples with no known dispatch */
     uint64_t invalid;
+    struct kt_gpu_interval interval; /* from the options or the input */
 };
 
 /* Free it even after a failure. */
