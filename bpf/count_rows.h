@@ -9,6 +9,8 @@
 #include "verifier.h"
 
 #define MAX_ERRNO 4095
+/* A baseline's running time after a failed read. The next reading then seems to have gone back. */
+#define UNREAD (~0ULL >> 1)
 
 const volatile struct count_settings settings;
 
@@ -105,7 +107,7 @@ static __always_inline bool read_counter(__u32 index, const struct count_baselin
     if (settings.reads_timing && last->mode == COUNT_TIMED)
         return !bpf_perf_event_read_value(&counters, index, now, sizeof(*now));
     now->counter = bpf_perf_event_read(&counters, index);
-    now->enabled = now->running = last->running + 1;
+    now->enabled = now->running = last->enabled + 1;
     return now->counter < (__u64)-MAX_ERRNO;
 }
 
@@ -134,11 +136,14 @@ GLOBAL int count_read_slot(__u32 index, __u64 wall_ns, struct count_sum *sum, st
         /* All this time was off. Events die with their CPU, yet still read without an error. */
     } else if (!read_counter(index, last, &now)) {
         cpu->failed_reads++;
+        last->running = UNREAD;
     } else {
-        const __u64 enabled = now.enabled - last->enabled, running = now.running - last->running;
-        if (turn == COUNT_ON) {
-            if (running)
-                off_ns = (__s64)(enabled - running) > 0 ? enabled - running : 0;
+        const __s64 enabled = now.enabled - last->enabled, running = now.running - last->running;
+        /* Growth since a failed read is of several owners. It is left out, and this span is off. */
+        if (turn == COUNT_ON && running > 0) {
+            off_ns = enabled - running > 0 ? enabled - running : 0;
+            value = now.counter - last->value;
+        } else if (turn == COUNT_ON && !running) {
             value = now.counter - last->value;
         }
         last->value = now.counter;

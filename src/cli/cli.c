@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -32,6 +33,14 @@ static void say_notice(void *context, const char *message)
 }
 
 const struct kt_notices cli_notices = {.say = say_notice};
+
+void cli_say_failed_reads(uint64_t count)
+{
+    if (count)
+        cli_say("%" PRIu64 " counter reads failed or were missed; a count that is scaled "
+                "for this shows a running share under 100%%",
+                count);
+}
 
 int cli_fail(const struct kt_error *err)
 {

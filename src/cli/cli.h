@@ -3,6 +3,7 @@
 #define KT_CLI_CLI_H
 
 #include <argp.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -26,6 +27,9 @@ extern const struct kt_notices cli_notices;
 
 /* Prints "ktally: MESSAGE" as one clean line on standard error. */
 void cli_say(const char *format, ...) KT_PRINTF(1, 2);
+
+/* Says how many reads of a counter failed, unless none did. */
+void cli_say_failed_reads(uint64_t count);
 
 /* Prints the error and returns its exit status. */
 int cli_fail(const struct kt_error *err);

@@ -230,9 +230,7 @@ double cli_meter_counted_pct(const struct cli_meter *meter, const struct kt_bill
 
 int cli_meter_close(struct cli_meter *meter)
 {
-    if (meter->failed_reads)
-        cli_say("%" PRIu64 " counter reads failed; their counts went to the next task that ran",
-                meter->failed_reads);
+    cli_say_failed_reads(meter->failed_reads);
     if (meter->counter)
         kt_counter_free(meter->counter);
     kt_reservations_free(meter->reservations);

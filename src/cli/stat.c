@@ -373,9 +373,7 @@ static int measure(struct session *session, struct kt_error *err)
     tell_of_uncore(&session->options);
     if (session->options.runs > 1 ? measure_repeatedly(session, err) : measure_once(session, err))
         return -1;
-    if (session->failed_reads)
-        cli_say("%" PRIu64 " counter reads failed; their counts went to the next task that ran",
-                session->failed_reads);
+    cli_say_failed_reads(session->failed_reads);
     return 0;
 }
 

@@ -1,8 +1,14 @@
 /* The counter against the real kernel, in the cases that the command line cannot set up. */
+#include <bpf/bpf.h>
 #include <limits.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "collect/counter.h"
+#include "count_format.h"
 #include "support.h"
 
 #define STEPS(...) ((const char *[]){"tally_steps", __VA_ARGS__, NULL})
@@ -245,6 +251,101 @@ static void a_group_survives_a_leader_that_the_machine_lacks(void **state)
     assert_in_range(counts[2].value, 1000, 1300);
 }
 
+/* This process's descriptor of the BPF map with that name. */
+static int own_map(const char *name)
+{
+    for (int fd = 0; fd < 1024; fd++) {
+        struct bpf_map_info info = {0};
+        uint32_t size = sizeof(info);
+        if (!bpf_obj_get_info_by_fd(fd, &info, &size) && !strcmp(info.name, name))
+            return fd;
+    }
+    fail_msg("no map is named %s", name);
+    return -1;
+}
+
+static void take_faults(size_t pages)
+{
+    const size_t page = (size_t)getpagesize();
+    volatile char *memory =
+        mmap(NULL, pages * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    require(memory != MAP_FAILED, "out of memory");
+    madvise((void *)memory, pages * page, MADV_NOHUGEPAGE);
+    for (size_t i = 0; i < pages; i++)
+        memory[i * page] = 1;
+    munmap((void *)memory, pages * page);
+}
+
+/*
+ * Counts this thread under three names. The read that ends the first fails, since its counter is
+ * out of the map just then. To be able to put it back, the test brings a counter of its own.
+ */
+static void count_past_a_failed_read(struct run *run, enum count_mode mode)
+{
+    const struct perf_event_attr faults = {
+        .type = PERF_TYPE_SOFTWARE, .size = sizeof(faults), .config = PERF_COUNT_SW_PAGE_FAULTS};
+    const pid_t pid = getpid();
+    const struct kt_target target = {KT_TARGET_PIDS, &pid, 1, NULL, 0};
+    const int cpu = sched_getcpu(); /* with one event, also the index of its slot */
+    KT_AUTO_CLOSE int event = (int)syscall(SYS_perf_event_open, &faults, -1, cpu, -1, 0);
+    cpu_set_t allowed, one = {0};
+    struct kt_scope *scope;
+    struct kt_counter *counter;
+    struct kt_error err;
+
+    CPU_SET(cpu, &one);
+    assert_ok(kt_scope_open(&target, NULL, &scope, &err));
+    assert_ok(kt_counter_open(scope, &run->options, &counter, &err));
+    require(!sched_getaffinity(0, sizeof(allowed), &allowed) &&
+                !sched_setaffinity(0, sizeof(one), &one),
+            "cannot stay on one CPU");
+    const int counters = own_map("counters");
+    assert_int_equal(bpf_map_update_elem(counters, &cpu, &event, BPF_ANY), 0);
+    assert_int_equal(bpf_map_update_elem(own_map("baselines"), &cpu,
+                                         &(struct count_baseline){.mode = mode}, BPF_ANY),
+                     0);
+
+    prctl(PR_SET_NAME, "unread");
+    assert_int_equal(bpf_map_delete_elem(counters, &cpu), 0);
+    take_faults(5000);
+    prctl(PR_SET_NAME, "next");
+    assert_int_equal(bpf_map_update_elem(counters, &cpu, &event, BPF_ANY), 0);
+    prctl(PR_SET_NAME, "later");
+    take_faults(1000);
+    prctl(PR_SET_NAME, "test_counter");
+
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+    assert_ok(kt_counter_drain(counter, &run->counts, &err));
+    kt_counter_free(counter);
+    kt_scope_free(scope);
+}
+
+static void check_failed_read(void **state, enum count_mode mode)
+{
+    struct run *run = prepare(state, "faults", KT_BY_COMM);
+
+    count_past_a_failed_read(run, mode);
+    const struct kt_count *unread = counts_of(run, (struct kt_count_key){.comm = "unread"}),
+                          *next = counts_of(run, (struct kt_count_key){.comm = "next"}),
+                          *later = counts_of(run, (struct kt_count_key){.comm = "later"});
+    assert_true(run->counts.failed_reads > 0);
+    assert_in_range(next->value, 0, 100);
+    assert_true(unread->running_ns < unread->enabled_ns && next->running_ns < next->enabled_ns);
+    assert_in_range(later->value, 1000, 1300); /* the sanitizer's own memory takes faults too */
+    assert_int_equal(later->running_ns, later->enabled_ns);
+}
+
+static void a_failed_read_charges_no_other_row(void **state)
+{
+    check_failed_read(state, COUNT_UNTIMED);
+}
+
+static void a_failed_read_with_timing_charges_no_other_row(void **state)
+{
+    check_failed_read(state, COUNT_TIMED);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -256,6 +357,8 @@ int main(void)
         TEST(an_event_of_one_core_type_is_not_scaled_by_time_on_the_other),
         TEST(an_uncore_event_has_its_own_row),
         TEST(a_group_survives_a_leader_that_the_machine_lacks),
+        TEST(a_failed_read_charges_no_other_row),
+        TEST(a_failed_read_with_timing_charges_no_other_row),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
