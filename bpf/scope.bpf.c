@@ -3,6 +3,7 @@
  * Every run loads it, so it has no program of a type for which libbpf reads the kernel's BTF.
  */
 #include "scope.h"
+#include "descriptors.h"
 #include "owner.h"
 
 #include <bpf/bpf_tracing.h>
@@ -65,8 +66,7 @@ int describe_self(void *context)
 
 static __always_inline struct task_struct *owner_of(__u64 fd)
 {
-    struct task_struct___trace *self = (void *)bpf_get_current_task_btf();
-    void *file = scope_pointer_at(BPF_CORE_READ(self, files, fdt, fd), fd);
+    void *file = file_of_descriptor(fd);
     struct file___owner_apart *apart = file;
     struct file___owner_inside *inside = file;
     struct pid___tasks *pid = bpf_core_field_exists(apart->f_owner)

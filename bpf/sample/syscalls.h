@@ -6,6 +6,7 @@
 #ifndef KT_BPF_SAMPLE_SYSCALLS_H
 #define KT_BPF_SAMPLE_SYSCALLS_H
 
+#include "descriptors.h"
 #include "sample/state.h"
 #include "trace.h"
 
@@ -15,8 +16,7 @@ static __always_inline __u32 syscall_of_descriptor(__u64 fd)
     if (!bpf_core_type_exists(struct syscall_metadata))
         return 0;
 
-    struct task_struct___trace *task = (void *)bpf_get_current_task_btf();
-    struct file___private *file = scope_pointer_at(BPF_CORE_READ(task, files, fdt, fd), fd);
+    struct file___private *file = file_of_descriptor(fd);
     struct perf_event *event = BPF_CORE_READ(file, private_data);
     struct trace_event_call *tracepoint = BPF_CORE_READ(event, tp_event);
     struct syscall_metadata *call = BPF_CORE_READ(tracepoint, data);

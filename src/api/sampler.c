@@ -22,7 +22,7 @@ static int parse_keys(const char *list, unsigned *keys, struct kt_error *err)
     if (!copy)
         return kt_fail_memory(err);
     for (char *rest = *copy ? copy : NULL, *name; (name = strsep(&rest, ","));)
-        if (kt_keys_add(keys, kt_trim(name), "", err))
+        if (kt_keys_add(keys, kt_trim(name), err))
             return -1;
     return 0;
 }

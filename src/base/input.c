@@ -4,19 +4,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <zlib.h>
 
+#include "base/gunzip.h"
 #include "base/text.h"
 #include "base/vec.h"
 
 #define PIECE_BYTES 65536
 #define BOM_BYTES (sizeof(KT_BOM) - 1)
-#define GZIP_MAGIC "\x1f\x8b"
 
-/* libdeflate is faster, but needs all of its input and output in memory. */
 struct kt_unpacker {
-    z_stream stream;
-    bool between_members;
+    struct kt_gunzip gunzip;
     uint8_t packed[PIECE_BYTES];
 };
 
@@ -41,7 +38,7 @@ int kt_input_open(struct kt_input *input, const char *path, struct kt_error *err
 void kt_input_close(struct kt_input *input)
 {
     if (input->unpacker)
-        inflateEnd(&input->unpacker->stream);
+        kt_gunzip_end(&input->unpacker->gunzip);
     if (input->owns_stream)
         fclose(input->stream);
     free(input->unpacker);
@@ -61,11 +58,10 @@ static int read_stream(FILE *stream, void *buffer, size_t *size, struct kt_error
     return 0;
 }
 
-/* Members may follow one another, as `cat` leaves them, and so may zeros that pad the file. */
 static int unpack(struct kt_input *input, char *buffer, size_t *size, struct kt_error *err)
 {
     struct kt_unpacker *unpacker = input->unpacker;
-    z_stream *stream = &unpacker->stream;
+    z_stream *stream = &unpacker->gunzip.stream;
 
     stream->next_out = (uint8_t *)buffer;
     stream->avail_out = PIECE_BYTES;
@@ -76,21 +72,13 @@ static int unpack(struct kt_input *input, char *buffer, size_t *size, struct kt_
             stream->next_in = unpacker->packed;
             stream->avail_in = (uInt)*size;
         }
-        if (unpacker->between_members && !stream->avail_in)
+        if (unpacker->gunzip.between_members && !stream->avail_in)
             break;
-        if (unpacker->between_members && !*stream->next_in) {
-            stream->next_in++;
-            stream->avail_in--;
-            continue;
-        }
 
-        const int status = inflate(stream, Z_NO_FLUSH);
-        unpacker->between_members = status == Z_STREAM_END;
-        if (status == Z_STREAM_END)
-            inflateReset(stream);
-        else if (status == Z_MEM_ERROR)
+        const int status = kt_gunzip_step(&unpacker->gunzip);
+        if (status == Z_MEM_ERROR)
             return kt_fail_memory(err);
-        else if (status != Z_OK)
+        if (status != Z_OK)
             return kt_fail(err, "it is %s", status == Z_BUF_ERROR ? "cut off" : "corrupt");
     }
     *size = PIECE_BYTES - stream->avail_out;
@@ -111,15 +99,14 @@ static int read_first(struct kt_input *input, size_t *size, struct kt_error *err
         return kt_fail_memory(err);
     if (read_stream(input->stream, piece, size, err))
         return -1;
-    if (begins_with(piece, *size, GZIP_MAGIC)) {
+    if (begins_with(piece, *size, KT_GZIP_MAGIC)) {
         struct kt_unpacker *unpacker = input->unpacker = malloc(sizeof(*unpacker));
         if (!unpacker)
             return kt_fail_memory(err);
-        memcpy(unpacker->packed, piece, *size);
-        unpacker->stream = (z_stream){.next_in = unpacker->packed, .avail_in = (uInt)*size};
-        unpacker->between_members = false;
-        if (inflateInit2(&unpacker->stream, MAX_WBITS + 16) != Z_OK)
-            return kt_fail_memory(err);
+        if (kt_gunzip_begin(&unpacker->gunzip, err))
+            return -1;
+        unpacker->gunzip.stream.next_in = memcpy(unpacker->packed, piece, *size);
+        unpacker->gunzip.stream.avail_in = (uInt)*size;
         if (unpack(input, piece, size, err))
             return -1;
     }

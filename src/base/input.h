@@ -13,6 +13,8 @@
 #include "base/error.h"
 #include "base/util.h"
 
+#define KT_GZIP_MAGIC "\x1f\x8b"
+
 /* Set `stream`, or call kt_input_open, and zero the rest. A zeroed one may be closed. */
 struct kt_input {
     FILE *stream;

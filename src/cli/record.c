@@ -189,18 +189,26 @@ static const struct argp parser = {
 };
 
 /* Samples always carry the cheap keys, so that a stored profile can be regrouped by them. */
+/* Comes before the events are resolved, since some keys choose them. */
+static int read_keys(struct record *record, struct kt_error *err)
+{
+    KT_VEC_EACH (name, &record->output.by)
+        if (kt_keys_add(&record->sampling.keys, *name, err))
+            return kt_fail_within(err, "--by");
+    return 0;
+}
+
 static int choose_keys(struct record *record, struct kt_error *err)
 {
-    KT_VEC_EACH (event, &record->events.list.events)
-        if (event->wants_data_address && !record->output.by_given && !record->output.by.count &&
-            (!kt_vec_push(&record->output.by, "comm") || !kt_vec_push(&record->output.by, "data")))
+    KT_VEC_EACH (event, &record->events.list.events) {
+        if (!event->wants_data_address || record->output.by_given || record->output.by.count)
+            continue;
+        if (!kt_vec_push(&record->output.by, "comm") || !kt_vec_push(&record->output.by, "data"))
             return kt_fail_memory(err);
+        record->sampling.keys |= KT_KEY_DATA;
+    }
 
     record->sampling.command = record->target.command;
-    KT_VEC_EACH (name, &record->output.by)
-        if (!cli_hardware_has_key(*name) &&
-            kt_keys_add(&record->sampling.keys, *name, "source, node, ", err))
-            return kt_fail_within(err, "--by");
     if (record->sampling.keys & KT_KEY_WAIT && !record->sampling.off_cpu)
         return kt_fail_usage(err, "--by: 'wait' and 'behind' need --off-cpu");
     if (record->sampling.keys & KT_KEY_MEMORY && !record->sampling.memory)
@@ -280,6 +288,7 @@ int cli_record(int argc, char **argv)
     record.output.title = record.target.command ? record.target.command[0] : NULL;
 
     const bool failed = cli_tasks_complete(&record.tasks, &record.target, &err) ||
+                        read_keys(&record, &err) ||
                         cli_hardware_resolve(&record.hardware, &record.output, &record.events,
                                              &record.sampling, &err) ||
                         choose_keys(&record, &err) || cli_output_open(&record.output, &err) ||

@@ -44,29 +44,18 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 
 const struct argp cli_hardware_argp = {.options = options, .parser = parse_option};
 
-/* A set of enum kt_key. */
-static unsigned key_named(const char *name)
-{
-    return !strcmp(name, "source") ? KT_KEY_SOURCE : !strcmp(name, "node") ? KT_KEY_NODE : 0;
-}
-
-bool cli_hardware_has_key(const char *name)
-{
-    return key_named(name);
-}
-
 int cli_hardware_resolve(const struct cli_hardware *hardware, const struct cli_output *output,
                          struct cli_events *events, struct kt_sampler_options *sampling,
                          struct kt_error *err)
 {
-    unsigned keys = output->value && !strcmp(output->value, KT_WEIGHT_VALUE) ? KT_KEY_SOURCE : 0;
+    if (output->value && !strcmp(output->value, KT_WEIGHT_VALUE))
+        sampling->keys |= KT_KEY_SOURCE;
 
-    KT_VEC_EACH (name, &output->by)
-        keys |= key_named(*name);
-
-    const bool finds_accesses = hardware->latency || (keys && !events->specs.count);
+    const bool finds_accesses =
+        hardware->latency ||
+        (sampling->keys & (KT_KEY_SOURCE | KT_KEY_NODE) && !events->specs.count);
     const char *fallback = hardware->branches ? "cycles:P" : finds_accesses ? NULL : "cpu-clock";
-    sampling->keys |= keys | (finds_accesses ? KT_KEY_SOURCE | KT_KEY_DATA : 0);
+    sampling->keys |= finds_accesses ? KT_KEY_SOURCE | KT_KEY_DATA : 0;
     sampling->weight_leads = finds_accesses;
     sampling->branches = hardware->branches;
     if (cli_events_resolve(events, fallback, err) ||

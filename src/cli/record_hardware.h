@@ -14,10 +14,10 @@ struct cli_hardware {
 
 extern const struct argp cli_hardware_argp;
 
-/* Whether the next function sees to this key of --by. */
-bool cli_hardware_has_key(const char *name);
-
-/* Resolves the events, with those that these options, --by and --value need, and asks for them. */
+/*
+ * Resolves the events, with those that these options, `sampling->keys` and --value need, and asks
+ * for them.
+ */
 int cli_hardware_resolve(const struct cli_hardware *hardware, const struct cli_output *output,
                          struct cli_events *events, struct kt_sampler_options *sampling,
                          struct kt_error *err);

@@ -4,10 +4,7 @@
 
 #include "base/error.h"
 
-/*
- * Adds the named key to a set of enum kt_key. An unknown name is a usage error, whose list of keys
- * includes the caller's `others`, as in "one, two, ".
- */
-int kt_keys_add(unsigned *keys, const char *name, const char *others, struct kt_error *err);
+/* Adds the named key to a set of enum kt_key. An unknown name is a usage error. */
+int kt_keys_add(unsigned *keys, const char *name, struct kt_error *err);
 
 #endif

@@ -11,9 +11,9 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from agents import STEPS, Agent, FleetCase, folded, ktally
+from agents import STEPS, FleetCase, filled_clickhouse, folded, ktally
 from explorer_store import END, HALF, ODD, START, Explorer, write_long_store, write_store
-from servers import ClickHouse, eventually
+from servers import eventually
 
 
 def table(text):
@@ -254,15 +254,5 @@ class Recorded(FleetCase):
 class Fleet(Answers, unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory(dir="/dev/shm")))
-        server = ClickHouse(folder / "server")
-        cls.addClassCleanup(server.close)
-        server.launch()
-        server.wait()
-        sender = Agent("--store", write_store(folder / "store"), "--clickhouse", server.url, "--max-age", "36500d",
-                       "--interval", "1h", "--batch", 1, "--label", "version=v3", "--", "sleep", 600)
-        cls.addClassCleanup(sender.close)
-        sender.ready().until("ktally_sink_sent_intervals_total", 36)
-        sender.stop()
-        cls.explorer = Explorer("--clickhouse", server.url)
+        cls.explorer = Explorer("--clickhouse", filled_clickhouse(cls, write_store, 36, "--label", "version=v3"))
         cls.addClassCleanup(cls.explorer.close)

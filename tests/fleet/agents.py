@@ -10,7 +10,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from servers import ROOT, eventually, fetch
+from servers import ROOT, ClickHouse, eventually, fetch
 
 BUILD = Path(os.environ.get("KT_BUILD", ROOT / "build"))
 KTALLY = BUILD / "ktally"
@@ -164,3 +164,23 @@ class FleetCase(unittest.TestCase):
         return self.own(Agent("-G", (cgroup or self.cgroup).name, "--store", store or self.store,
                               "--interval", "100ms", "-F", 999, "--max-overhead", 100, *words,
                               env=env)).ready()
+
+
+def agent_on_old_store(store, *words):
+    """An agent that keeps a made-up store's intervals however old, and adds none for an hour."""
+    return Agent("--store", store, "--max-age", "36500d", "--keep-usage", "36500d", "--interval", "1h", *words,
+                 "--", "sleep", 600)
+
+
+def filled_clickhouse(case, write_store, intervals, *words):
+    """The URL of a server that has been sent the store. It lasts as long as the test class `case`."""
+    folder = Path(case.enterClassContext(tempfile.TemporaryDirectory(dir="/dev/shm")))
+    server = ClickHouse(folder / "server")
+    case.addClassCleanup(server.close)
+    server.launch()
+    server.wait()
+    sender = agent_on_old_store(write_store(folder / "store"), "--clickhouse", server.url, "--batch", 1, *words)
+    case.addClassCleanup(sender.close)
+    sender.ready().until("ktally_sink_sent_intervals_total", intervals)
+    sender.stop()
+    return server.url

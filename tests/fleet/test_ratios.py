@@ -9,9 +9,9 @@ import time
 import unittest
 from pathlib import Path
 
-from agents import Agent, ktally
+from agents import agent_on_old_store, filled_clickhouse, ktally
 from explorer_store import START, Explorer, profile_of
-from servers import ClickHouse, eventually
+from servers import eventually
 
 SECOND = 10**9
 
@@ -51,11 +51,6 @@ def write_store(store):
         (store / f"{name}.usage.json.gz").write_bytes(gzip.compress(json.dumps(usage).encode()))
         (store / f"{name}.pb.gz").write_bytes(gzip.compress(profile_of(start * SECOND, samples)))
     return store
-
-
-def start_agent(store, *words):
-    return Agent("--store", store, "--max-age", "36500d", "--keep-usage", "36500d", "--interval", "1h", *words,
-                 "--", "sleep", 600)
 
 
 class Bills:
@@ -110,16 +105,7 @@ class Intervals(Bills):
 class Fleet(Intervals, unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory(dir="/dev/shm")))
-        server = ClickHouse(folder / "server")
-        cls.addClassCleanup(server.close)
-        server.launch()
-        server.wait()
-        sender = start_agent(write_store(folder / "store"), "--clickhouse", server.url, "--batch", 1)
-        cls.addClassCleanup(sender.close)
-        sender.ready().until("ktally_sink_sent_intervals_total", len(INTERVALS))
-        sender.stop()
-        cls.source = ["--clickhouse", server.url]
+        cls.source = ["--clickhouse", filled_clickhouse(cls, write_store, len(INTERVALS))]
 
 
 class Store(Intervals, unittest.TestCase):
@@ -147,7 +133,7 @@ class RollUps(Bills, unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
-        agent = start_agent(write_store(folder / "store"), "--interval", "100ms")
+        agent = agent_on_old_store(write_store(folder / "store"), "--interval", "100ms")
         cls.addClassCleanup(agent.close)
         agent.ready()
         eventually(lambda: list(folder.glob("store/*rollups/*.jsonl.gz")), "a roll-up")

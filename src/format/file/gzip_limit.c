@@ -3,35 +3,35 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <zlib.h>
 
+#include "base/gunzip.h"
 #include "base/util.h"
 
 #define PIECE_BYTES (256 << 10)
 #define GZIP_FIRST_BYTE 0x1f
 
 struct counter {
-    z_stream stream;
+    struct kt_gunzip gunzip;
     size_t size, limit;
     uint8_t packed[PIECE_BYTES], plain[PIECE_BYTES];
 };
 
 static void counter_free(struct counter *counter)
 {
-    inflateEnd(&counter->stream);
+    kt_gunzip_end(&counter->gunzip);
     free(counter);
 }
 
 KT_DEFINE_CLEANUP(struct counter, counter_free)
 
-static struct counter *counter_new(size_t limit)
+static struct counter *counter_new(size_t limit, struct kt_error *err)
 {
     KT_AUTO_FREE struct counter *counter = calloc(1, sizeof(*counter));
 
-    if (!counter || inflateInit2(&counter->stream, MAX_WBITS + 16) != Z_OK)
+    if (counter ? kt_gunzip_begin(&counter->gunzip, err) : kt_fail_memory(err))
         return NULL;
     /* The checksum takes a third of the time, and the reader checks it anyway. */
-    inflateValidate(&counter->stream, 0);
+    inflateValidate(&counter->gunzip.stream, 0);
     counter->limit = limit;
     return KT_TAKE(counter);
 }
@@ -39,18 +39,16 @@ static struct counter *counter_new(size_t limit)
 /* Unpacks the next `size` bytes of `packed`. False once there is no point in going on. */
 static bool count(struct counter *counter, size_t size)
 {
-    z_stream *stream = &counter->stream;
+    z_stream *stream = &counter->gunzip.stream;
 
     stream->next_in = counter->packed;
     stream->avail_in = (uInt)size;
     do {
         stream->next_out = counter->plain;
         stream->avail_out = PIECE_BYTES;
-        const int status = inflate(stream, Z_NO_FLUSH);
+        const int status = kt_gunzip_step(&counter->gunzip);
         counter->size += PIECE_BYTES - stream->avail_out;
-        if (status == Z_STREAM_END)
-            inflateReset(stream); /* another member may follow */
-        else if (status != Z_OK && status != Z_BUF_ERROR)
+        if (status != Z_OK && status != Z_BUF_ERROR)
             return false;
     } while ((stream->avail_in || !stream->avail_out) && counter->size <= counter->limit);
     return counter->size <= counter->limit;
@@ -58,10 +56,10 @@ static bool count(struct counter *counter, size_t size)
 
 int kt_gzip_measure_file(int fd, off_t offset, size_t limit, size_t *size, struct kt_error *err)
 {
-    KT_CLEANUP(counter_freep) struct counter *counter = counter_new(limit);
+    KT_CLEANUP(counter_freep) struct counter *counter = counter_new(limit, err);
 
     if (!counter)
-        return kt_fail_memory(err);
+        return -1;
     for (ssize_t got; (got = pread(fd, counter->packed, PIECE_BYTES, offset)) > 0 &&
                       count(counter, (size_t)got);)
         offset += got;
@@ -89,9 +87,9 @@ int kt_gzip_measure_pipe(int fd, size_t limit, size_t *size, struct kt_error *er
     if (!starts_as_gzip(fd))
         return 0;
 
-    KT_CLEANUP(counter_freep) struct counter *counter = counter_new(limit);
+    KT_CLEANUP(counter_freep) struct counter *counter = counter_new(limit, err);
     if (!counter)
-        return kt_fail_memory(err);
+        return -1;
     KT_AUTO_CLOSE int copy = memfd_create("ktally-input", MFD_CLOEXEC);
     size_t copied = 0;
     for (ssize_t got; copied <= limit && (got = read(fd, counter->packed, PIECE_BYTES));) {

@@ -1,8 +1,7 @@
-#define ZLIB_CONST
 #include <inttypes.h>
 #include <string.h>
-#include <zlib.h>
 
+#include "base/input.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "format/pprof/shared.h"
@@ -279,23 +278,14 @@ static int decode_plain(const uint8_t *bytes, size_t size, struct kt_profile *pr
 int kt_pprof_decode(const void *bytes, size_t size, struct kt_profile *profile,
                     struct kt_error *err)
 {
-    KT_AUTO_VEC KT_VEC(uint8_t) plain = {0};
-    z_stream stream = {.next_in = bytes, .avail_in = (uInt)size};
-    int status = Z_OK;
-
-    if (size < 2 || size > KT_PPROF_MAX_BYTES || memcmp(bytes, "\x1f\x8b", 2) != 0)
+    if (size < 2 || memcmp(bytes, KT_GZIP_MAGIC, 2) != 0)
         return decode_plain(bytes, size, profile, err);
-    if (inflateInit2(&stream, MAX_WBITS + 16) != Z_OK)
+
+    KT_AUTO_FCLOSE FILE *packed = fmemopen((void *)bytes, size, "r");
+    KT_AUTO_INPUT struct kt_input input = {.stream = packed};
+    KT_AUTO_FREE char *plain = NULL;
+    if (!packed)
         return kt_fail_memory(err);
-    while (status == Z_OK && plain.count <= KT_PPROF_MAX_BYTES &&
-           kt_vec_reserve(&plain, plain.count + 65536)) {
-        stream.next_out = plain.items + plain.count;
-        stream.avail_out = 65536;
-        status = inflate(&stream, Z_NO_FLUSH);
-        plain.count = stream.total_out;
-    }
-    inflateEnd(&stream);
-    if (status == Z_STREAM_END || plain.count > KT_PPROF_MAX_BYTES)
-        return decode_plain(plain.items, plain.count, profile, err);
-    return status == Z_OK ? kt_fail_memory(err) : kt_fail(err, "it is cut off or corrupt");
+    return kt_input_gather(&input, KT_PPROF_MAX_BYTES, &plain, &size, err)
+               ?: decode_plain((const uint8_t *)plain, size, profile, err);
 }
