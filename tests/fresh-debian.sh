@@ -3,7 +3,7 @@
 # in a bare root of that Debian release (12 by default), to catch a package that mk/packages.mk
 # lacks, or what only its compilers show. The goals are the README's, demo and then test, unless
 # others are given. With -k the root is kept in FOLDER, and a later run goes on from there.
-# Needs root and debootstrap. MIRROR picks Debian's mirror.
+# Needs root and debootstrap, which `make setup test-fresh` installs. MIRROR picks the mirror.
 set -euo pipefail
 
 checkout=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)

@@ -37,7 +37,8 @@ run_page() (
     make_cgroup
     local page failed=0
     [[ $(blocks_of "$ROOT/docs/accounting.md") == *"ktally cost"* ]]
-    for page in "$ROOT"/README.md "$ROOT"/docs/*.md; do
+    shopt -s globstar
+    for page in "$ROOT"/README.md "$ROOT"/docs/**/*.md; do
         run_page "$page" || failed=1
     done
     [ "$failed" -eq 0 ]

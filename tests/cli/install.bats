@@ -65,7 +65,8 @@ offers() {
     [ -z "$(find tree -name '*.wants')" ]
     run ! grep -E 'systemctl (enable|start|preset)' tree/DEBIAN/postinst
     (cd tree && md5sum --quiet -c DEBIAN/md5sums)
-    links_lead_somewhere tree/usr/share/doc/ktally/docs/*.md "$ROOT/README.md"
+    shopt -s globstar
+    links_lead_somewhere tree/usr/share/doc/ktally/docs/**/*.md "$ROOT/README.md"
 
     # shellcheck disable=SC2016
     unshare --mount sh -ec 'mount -t tmpfs none "$0"; mount -t tmpfs none /usr/include
