@@ -255,7 +255,8 @@ int kt_copy_begin(struct kt_copy *copy, kt_row_test *will_copy, void *context, s
         (!kt_profile_levels(copy->into)->is_started && !start_levels(copy->into)))
         return kt_fail_memory(err);
     copy->timeless = kt_profile_timeless(copy->from);
-    if (align_gpu(copy, will_copy, context, err) || prepare_times(copy, err) ||
+    if (kt_profile_merge_wait_weights(copy->into, copy->from, err) ||
+        align_gpu(copy, will_copy, context, err) || prepare_times(copy, err) ||
         copy_events(copy, will_copy, context, err))
         return -1;
     return cover_levels(copy) ? copy_notes(copy->into, copy->from, err) : kt_fail_memory(err);

@@ -10,6 +10,7 @@
 #include "profile/view.h"
 
 #define WEIGHT_COMMENT "ktally.wait_weight {\"name\":\"%s\",\"ns\":"
+#define UNWEIGHED_COMMENT "ktally.unweighed_waits"
 
 static uint32_t time_column(const struct kt_profile *profile, const char *name)
 {
@@ -75,10 +76,28 @@ static double noted_weight(const struct kt_profile *profile, const char *name)
 
     for (size_t i = 0; i < kt_profile_comment_count(profile); i++) {
         const char *text = kt_profile_comment(profile, i);
+        if (!strcmp(text, UNWEIGHED_COMMENT))
+            return NAN;
         if (!strncmp(text, prefix, length))
             most = fmax(most, (double)strtoull(text + length, NULL, 10));
     }
     return most;
+}
+
+int kt_profile_merge_wait_weights(struct kt_profile *into, const struct kt_profile *from,
+                                  struct kt_error *err)
+{
+    static const char *const names[] = {"off-cpu", "runnable"};
+
+    for (size_t i = 0; i < KT_COUNT_OF(names); i++) {
+        const bool into_known = !isnan(noted_weight(into, names[i]));
+        const struct kt_profile *unknown = into_known ? from : into;
+        const uint32_t column = time_column(unknown, names[i]);
+        if (column != KT_NO_COLUMN && kt_profile_totals(unknown)[column] > 0 &&
+            into_known == (bool)isnan(noted_weight(from, names[i])))
+            return kt_profile_add_comment(into, UNWEIGHED_COMMENT, err);
+    }
+    return 0;
 }
 
 double kt_profile_wait_weight(const struct kt_profile *profile, uint32_t column)

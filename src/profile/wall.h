@@ -32,6 +32,13 @@ int kt_profile_note_wait_weight(struct kt_profile *profile, const char *name, ui
                                 struct kt_error *err);
 
 /*
+ * Comes before a merge. If only one side says how its waits were sampled, it notes that those of
+ * `into` have no known weight, lest the other side's be taken for theirs.
+ */
+int kt_profile_merge_wait_weights(struct kt_profile *into, const struct kt_profile *from,
+                                  struct kt_error *err);
+
+/*
  * The most that was noted for a column of waits, or for any part of "wall". It is 0 for exact waits
  * and for other columns, and NaN if the profile does not say.
  */

@@ -381,6 +381,28 @@ static void waits_are_as_sure_as_their_coarsest_source(void **state)
     assert_true(fabs(estimate_sleep(profile).high - 121.63) < 0.05);
 }
 
+static void waits_of_unknown_weight_take_none_from_another_source(void **state)
+{
+    const struct kt_value values[] = {{ASLEEP, 100.0 * QUANTUM}, {RUNNABLE, QUANTUM}};
+    struct kt_error err;
+
+    (void)state;
+    for (size_t known = 0; known < 2; known++) {
+        AUTO_PROFILE *first = new_profile(START, 1000, false);
+        AUTO_PROFILE *second = new_profile(START, 1000, false);
+        struct kt_profile *weighed = known ? second : first;
+        add(first, 0, values, 2, 0, 1000);
+        add(second, 0, values, 2, 0, 1000);
+        assert_ok(kt_profile_note_wait_weight(weighed, "off-cpu", 0, &err));
+        assert_ok(kt_profile_note_wait_weight(weighed, "runnable", 0, &err));
+        assert_int_equal(verdict(weighed, weighed, "off-cpu"), 0);
+
+        assert_ok(kt_profile_merge(first, second, NULL, &err));
+        assert_int_equal(verdict(first, first, "off-cpu"), -1);
+        assert_false(estimate_sleep(first).reliable);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -393,6 +415,7 @@ int main(void)
         cmocka_unit_test(only_growth_beyond_the_noise_fails),
         cmocka_unit_test(sampled_waits_fail_only_beyond_their_noise),
         cmocka_unit_test(waits_are_as_sure_as_their_coarsest_source),
+        cmocka_unit_test(waits_of_unknown_weight_take_none_from_another_source),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
