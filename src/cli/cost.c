@@ -158,6 +158,7 @@ static int print_bills(struct cli_meter *meter, const struct options *options, F
                                    .by = &options->keys};
     KT_CLEANUP(kt_bill_free) struct kt_bill bill;
     uint64_t due_ns = options->meter.interval_ns;
+    struct kt_uncounted uncounted = {0};
     unsigned requests = 0;
 
     kt_bill_init(&bill, options->meter.depth, meter->span.event_count);
@@ -173,8 +174,10 @@ static int print_bills(struct cli_meter *meter, const struct options *options, F
         if (!style.continues)
             warn_about(&bill, &options->meter.prices);
         kt_bill_tell_cut(&bill, &options->meter.prices, &cli_notices);
-        KT_VEC_EACH (row, &bill.rows)
+        KT_VEC_EACH (row, &bill.rows) {
             requests |= row->unused.requests;
+            kt_uncounted_add(&uncounted, &row->uncounted);
+        }
         if (write_grouped(&bill, &style, out, err))
             return -1;
         if (fflush(out))
@@ -184,6 +187,7 @@ static int print_bills(struct cli_meter *meter, const struct options *options, F
     }
     if (meter->tariff.reserved)
         warn_about_requests(requests);
+    kt_uncounted_tell(&uncounted, &cli_notices);
     return 0;
 }
 
@@ -237,6 +241,7 @@ static void describe_history(const struct kt_past_bill *past, const struct kt_bi
     if (past->unpriced_ns)
         cli_say("agents charged nothing for %.3f of its CPU seconds; price it with --cpu-hour",
                 (double)past->unpriced_ns / KT_NS_PER_SECOND);
+    kt_uncounted_tell(&past->uncounted, &cli_notices);
     if (past->memory_unbilled && past->bill->has_memory)
         cli_say("memory is not in this bill for some hosts or times: an agent was restarting, or "
                 "its cgroups lacked the memory controller");

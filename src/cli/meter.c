@@ -147,7 +147,8 @@ int cli_meter_open(struct cli_meter *meter, struct cli_meter_options *options, u
                                            .events = counting.events,
                                            .whole_machine = options->target.machine,
                                            .reserved = options->pods.charge == KT_CHARGE_RESERVED,
-                                           .memory_bytes = kt_machine_memory_bytes()}};
+                                           .memory_bytes = kt_machine_memory_bytes(),
+                                           .estimator = &meter->estimator}};
     if (choose_events(meter, options, err) || find_ratios(meter, err) ||
         kt_tariff_check(&meter->tariff, err) || cli_run_open(&options->target, &meter->run, err) ||
         follow_pods(meter, &options->pods, err) ||
@@ -235,6 +236,7 @@ int cli_meter_close(struct cli_meter *meter)
         kt_counter_free(meter->counter);
     kt_reservations_free(meter->reservations);
     kt_counts_free(&meter->span);
+    kt_estimator_free(&meter->estimator);
     kt_vec_free(&meter->ratios);
     free(meter->roles);
     free(meter->values);

@@ -37,6 +37,7 @@ struct cli_meter {
     struct kt_counter *counter;
     struct kt_reservations *reservations; /* NULL unless they are charged */
     struct kt_tariff tariff;
+    struct kt_estimator estimator;
     size_t own_event_count; /* the first events, which are there only for their ratios */
     KT_VEC(struct cli_ratio) ratios;
     struct kt_counts span; /* the last drain */

@@ -99,6 +99,7 @@ void kt_books_close(struct kt_books *books)
     kt_profile_free(books->status.losses);
     kt_journal_free(&books->journal);
     kt_marks_free(&books->marks);
+    kt_estimator_free(&books->estimator);
     kt_bill_free(&books->bill);
 }
 
@@ -109,6 +110,7 @@ static int make_bill(struct kt_books *books, const struct kt_counts *counts, uin
     const uint64_t now = kt_clock_ns(CLOCK_REALTIME), duration = KT_MIN(now, counts->elapsed_ns);
     struct kt_tariff tariff = books->options->tariff;
 
+    tariff.estimator = &books->estimator;
     tariff.reserved = books->options->pods.charge == KT_CHARGE_RESERVED;
     kt_bill_init(&books->bill, KT_BILL_ANY_DEPTH, counts->event_count);
     books->span = (struct kt_span){now - duration, duration};
@@ -144,6 +146,17 @@ static void gap_free(struct kt_gap *gap)
     kt_counts_free(&gap->counts);
 }
 
+/* No event was counted in a gap, and a new agent has no rate to estimate one from. */
+static int bill_gap(struct kt_books *books, const struct kt_gap *gap, struct kt_error *err)
+{
+    if (make_bill(books, &gap->counts, gap->idle_ns, err))
+        return -1;
+    KT_VEC_EACH (row, &books->bill.rows)
+        if (books->options->tariff.prices->events.count && kt_bill_row_is_usage(row))
+            row->uncounted.unknown_seconds = row->cpu_seconds;
+    return 0;
+}
+
 static int bill_restart(struct kt_books *books, struct kt_counter *counter,
                         struct kt_counts *counts, struct kt_error *err)
 {
@@ -156,7 +169,7 @@ static int bill_restart(struct kt_books *books, struct kt_counter *counter,
     if (kt_marks_begin(&books->marks, tag, counter, counts, &gap, err))
         return -1;
     if (gap.counts.elapsed_ns)
-        return make_bill(books, &gap.counts, gap.idle_ns, err);
+        return bill_gap(books, &gap, err);
     prepare_marks(books, tag);
     commit_marks(books);
     return 0;

@@ -20,10 +20,11 @@ struct kt_books {
     struct kt_journal journal;
     struct kt_reservations *reservations; /* NULL until there is a sign of pods */
     struct kt_marks marks;                /* with no folder, none are kept */
-    uint64_t idle_ns;                     /* the machine's, when the last interval ended */
-    uint64_t overflows;                   /* the scope's, as far as they are published */
-    struct kt_error marks_failure;        /* of the last write of the marks that failed */
-    bool is_only_in_memory;               /* usage waits, and the reserve did not take it */
+    struct kt_estimator estimator;
+    uint64_t idle_ns;              /* the machine's, when the last interval ended */
+    uint64_t overflows;            /* the scope's, as far as they are published */
+    struct kt_error marks_failure; /* of the last write of the marks that failed */
+    bool is_only_in_memory;        /* usage waits, and the reserve did not take it */
     bool told_marks, told_memory, told_cut, told_lost_rows, told_reserve;
 
     bool has_ended; /* an interval has, and is not stored yet; the rest describes it */

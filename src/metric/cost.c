@@ -13,8 +13,9 @@
 
 /* The prices as they apply to one span. */
 struct rates {
-    struct kt_prices hourly; /* only cpu_hour and gib_hour */
-    double *events;          /* of one raw count of each event */
+    struct kt_prices hourly;              /* only cpu_hour and gib_hour */
+    double *events;                       /* of one raw count of each event */
+    const struct kt_estimator *estimator; /* it has learnt the span, if any event has a price */
 };
 
 static double to_seconds(uint64_t ns)
@@ -104,6 +105,12 @@ void kt_unused_add(struct kt_unused *sum, const struct kt_unused *part)
     sum->requests |= part->requests;
 }
 
+void kt_uncounted_add(struct kt_uncounted *sum, const struct kt_uncounted *part)
+{
+    sum->cost += part->cost;
+    sum->unknown_seconds += part->unknown_seconds;
+}
+
 void kt_bill_row_add(struct kt_bill_row *sum, const struct kt_bill_row *row, size_t event_count)
 {
     sum->cpu_seconds += row->cpu_seconds;
@@ -111,6 +118,7 @@ void kt_bill_row_add(struct kt_bill_row *sum, const struct kt_bill_row *row, siz
     sum->cost += row->cost;
     sum->extra_cost += row->extra_cost;
     kt_unused_add(&sum->unused, &row->unused);
+    kt_uncounted_add(&sum->uncounted, &row->uncounted);
     for (size_t i = 0; i < event_count; i++)
         kt_count_add(&sum->counts[i], &row->counts[i]);
 }
@@ -231,6 +239,24 @@ static bool is_usage(const struct kt_count_row *row)
     return row->key.kind == KT_ROW_TASKS || row->key.kind == KT_ROW_LOST;
 }
 
+static void add_event(struct kt_bill_row *row, const struct kt_count_row *usage,
+                      const struct rates *rates, size_t event)
+{
+    const struct kt_count *count = &usage->counts[event];
+    const uint64_t missed_ns = kt_count_missed_ns(count);
+    const double seen = (double)count->value;
+    const double likely =
+        missed_ns ? kt_estimator_guess(rates->estimator, usage, event) : kt_count_scaled(count);
+    const double events = isnan(likely) ? seen : fmax(likely, seen);
+
+    /* No time is missed where a row ran nothing that the event applies to. */
+    if (isnan(likely))
+        row->uncounted.unknown_seconds =
+            fmax(row->uncounted.unknown_seconds, to_seconds(missed_ns));
+    row->extra_cost += events * rates->events[event];
+    row->uncounted.cost += (events - seen) * rates->events[event];
+}
+
 /* The row at full prices. Its cost is that of its usage alone, and it borrows the counts. */
 static struct kt_bill_row price(const struct kt_count_row *usage, const struct rates *rates,
                                 size_t event_count)
@@ -243,10 +269,9 @@ static struct kt_bill_row price(const struct kt_count_row *usage, const struct r
                               .counts = usage->counts};
 
     row.extra_cost = kt_usage_cost(&rates->hourly, 0, row.gib_hours);
-    for (size_t i = 0; i < event_count; i++) {
-        const double count = kt_count_scaled(&usage->counts[i]);
-        row.extra_cost += isnan(count) ? 0 : count * rates->events[i];
-    }
+    for (size_t i = 0; i < event_count; i++)
+        if (rates->events[i] > 0)
+            add_event(&row, usage, rates, i);
     row.cost = kt_usage_cost(&rates->hourly, row.cpu_seconds, 0) + row.extra_cost;
     row.unused.cost = kt_usage_cost(&rates->hourly, row.unused.cpu_seconds, row.unused.gib_hours);
     return row;
@@ -278,6 +303,7 @@ static bool add_usage(struct kt_bill *bill, const struct kt_count_row *usage,
            (struct both){share.by_usage * row.cost,
                          share.by_reservation * (row.cost + row.unused.cost)});
     row.unused.cost *= share.by_reservation;
+    row.uncounted.cost *= bill->reserved ? share.by_reservation : share.by_usage;
     row.extra_cost = bill->reserved ? share.by_reservation * row.extra_cost + row.unused.cost
                                     : share.by_usage * row.extra_cost;
     kt_bill_row_add(sum, &row, bill->event_count);
@@ -330,7 +356,9 @@ int kt_bill_charge(struct kt_bill *bill, const struct kt_tariff *tariff,
                    const struct kt_counts *span, uint64_t idle_ns, struct kt_error *err)
 {
     KT_AUTO_FREE double *event_rates = calloc(span->event_count + 1, sizeof(*event_rates));
-    struct rates rates = {hourly_rates(tariff, span->cpu_count), event_rates};
+    KT_CLEANUP(kt_estimator_free) struct kt_estimator alone = {0};
+    struct kt_estimator *estimator = tariff->estimator ? tariff->estimator : &alone;
+    struct rates rates = {hourly_rates(tariff, span->cpu_count), event_rates, estimator};
     const struct kt_price host_hour = tariff->prices->host_hour;
     const double host = host_hour.given
                             ? host_hour.amount * to_seconds(span->elapsed_ns) / SECONDS_PER_HOUR
@@ -339,7 +367,8 @@ int kt_bill_charge(struct kt_bill *bill, const struct kt_tariff *tariff,
 
     if (!event_rates)
         return kt_fail_memory(err);
-    if (kt_tariff_check(tariff, err) || set_event_rates(&rates, tariff, span, err))
+    if (kt_tariff_check(tariff, err) || set_event_rates(&rates, tariff, span, err) ||
+        (tariff->prices->events.count && kt_estimator_learn(estimator, span, err)))
         return -1;
     KT_VEC_EACH (usage, &span->rows) {
         if (!is_usage(usage))
@@ -378,4 +407,18 @@ bool kt_bill_tell_cut(const struct kt_bill *bill, const struct kt_prices *prices
               bill->reserved ? "requests and usage" : "the other prices",
               100 * bill->discount / (host + bill->discount));
     return true;
+}
+
+void kt_uncounted_tell(const struct kt_uncounted *uncounted, const struct kt_notices *notices)
+{
+    if (uncounted->cost > 0)
+        kt_notice(notices,
+                  "%.3g of the cost is an estimate, for times when a priced event had no counter",
+                  uncounted->cost);
+    if (uncounted->unknown_seconds > 0)
+        kt_notice(
+            notices,
+            "the cost lacks priced events for %.3g CPU seconds, in which they were not counted "
+            "and could not be estimated",
+            uncounted->unknown_seconds);
 }

@@ -3,7 +3,7 @@
 #define KT_METRIC_COST_H
 
 #include "event/event.h"
-#include "metric/counts.h"
+#include "metric/estimate.h"
 #include "metric/price.h"
 
 /* The rows that are no cgroup. */
@@ -28,6 +28,12 @@ struct kt_unused {
     unsigned requests; /* a set of enum kt_requests */
 };
 
+/* What a cost owes to priced events that did not hold a counter all the time. */
+struct kt_uncounted {
+    double cost;            /* the part of the cost that is an estimate, for the time without one */
+    double unknown_seconds; /* CPU time for which nothing gave an estimate, so the cost lacks it */
+};
+
 struct kt_bill_row {
     const char *name; /* a cgroup's path, "" for the root, or one of the names above */
     bool is_cgroup;
@@ -36,6 +42,7 @@ struct kt_bill_row {
     double cost;
     double extra_cost; /* the part that is not for CPU time used: memory, events, unused requests */
     struct kt_unused unused;
+    struct kt_uncounted uncounted;
     struct kt_count *counts; /* one an event */
 };
 
@@ -51,13 +58,14 @@ struct kt_bill {
     double discount; /* taken off the rows in all, so that they do not exceed the host's price */
 };
 
-/* How a machine is billed. It borrows both lists. */
+/* How a machine is billed. It borrows all that it points to. */
 struct kt_tariff {
     const struct kt_prices *prices;
     const struct kt_event_list *events; /* the ones that were counted */
     bool whole_machine;                 /* the target is -a */
     bool reserved;                      /* it charges by KT_CHARGE_RESERVED */
     uint64_t memory_bytes;              /* the machine's, from kt_machine_memory_bytes */
+    struct kt_estimator *estimator;     /* learns from each span; with NULL, a span stands alone */
 };
 
 /* Appends each priced event to `events`, unless it is there. Fails if one cannot be counted. */
@@ -84,6 +92,7 @@ struct kt_bill_row *kt_bill_cgroup(struct kt_bill *bill, const char *path, struc
 /* Adds all of a row's amounts. */
 void kt_bill_row_add(struct kt_bill_row *sum, const struct kt_bill_row *row, size_t event_count);
 void kt_unused_add(struct kt_unused *sum, const struct kt_unused *part);
+void kt_uncounted_add(struct kt_uncounted *sum, const struct kt_uncounted *part);
 
 /* The row's name as it is shown: the root is "/". */
 const char *kt_bill_row_label(const struct kt_bill_row *row);
@@ -105,5 +114,8 @@ double kt_usage_cost(const struct kt_prices *prices, double cpu_seconds, double 
 /* Gives a notice, and is true, if the rows were cut by over 1% to fit the host's price. */
 bool kt_bill_tell_cut(const struct kt_bill *bill, const struct kt_prices *prices,
                       const struct kt_notices *notices);
+
+/* Gives a notice for each of its two figures that is not zero. */
+void kt_uncounted_tell(const struct kt_uncounted *uncounted, const struct kt_notices *notices);
 
 #endif

@@ -3,12 +3,13 @@
 import ctypes
 import json
 import os
+import re
 import signal
 import socket
 from collections import Counter
 from pathlib import Path
 
-from agents import STEPS, Agent, FleetCase, folded, ktally, usage_ns, usages
+from agents import STEPS, Agent, FleetCase, folded, ktally, told, usage_ns, usages
 from servers import eventually, fetch
 
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WAIT_ALL = 17, 0x4206, 0x4207, 0x40000000
@@ -98,6 +99,19 @@ class Billing(FleetCase):
         for name in "a", "b/c":
             self.assertAlmostEqual(billed.pop(name), usage_ns(self.cgroup.child(name)), delta=1e5, msg=name)
         self.assertLess(sum(billed.values()), 1e5, billed)
+
+    def test_priced_events_of_a_restart_are_shown_as_unknown(self):
+        price = ("--event-price", "faults=1")
+        self.agent(*price).stop()
+        self.assertNotIn("priced event", told("cost", "--store", self.store))
+        self.cgroup.work_and_stay("a", 50)
+        seconds = usage_ns(self.cgroup.folder) / 1e9
+        agent = self.agent(*price)
+        self.assertAlmostEqual(agent.total("ktally_cgroup_unbilled_event_seconds_total"), seconds, delta=1e-5)
+        agent.stop()
+        said = re.search(r"lacks priced events for (\S+) CPU seconds", told("cost", "--store", self.store))
+        self.assertAlmostEqual(float(said[1]) / seconds, 1, delta=0.01)
+        self.assertNotIn("priced event", told("cost", "--store", self.store, "--cpu-hour", 1))
 
     def test_marks_of_another_target_or_a_damaged_file_bill_nothing(self):
         self.cgroup.work("before", 50)

@@ -9,7 +9,7 @@ import time
 import unittest
 from pathlib import Path
 
-from agents import agent_on_old_store, filled_clickhouse, ktally
+from agents import agent_on_old_store, filled_clickhouse, ktally, told
 from explorer_store import START, Explorer, profile_of
 from servers import eventually
 
@@ -42,6 +42,7 @@ def write_store(store):
         rows = [{"cgroup": name, "is_cgroup": True, "labels": {}, "cpu_ns": SECOND, "gib_hours": 0, "cost": 1, "counts": own}
                 for name, own in cgroups.items()]
         rows.append({**rows[0], "cgroup": "[idle]", "is_cgroup": False, "counts": counts(cycles=10**6, instructions=1)})
+        rows[0]["uncounted"] = {"cost": 0.25, "unknown_seconds": 0.5}
         usage = {"version": 2, "host": "alpha", "labels": {}, "start_ns": start * SECOND, "duration_ns": 10 * SECOND,
                  "currency": "", "has_memory": False, "memory_priced": False, "rows": rows,
                  "events": ["cycles", "instructions", "branches", "branch-misses"]}
@@ -72,6 +73,11 @@ class Bills:
     def test_rows_add_their_counts_but_not_those_of_idle_cpus(self):
         self.assertEqual(self.ratios("cgroup", "--depth", 1)["shop"], [round(5000 / 12000, 3), 10, 33.333])
         self.assertEqual(self.ratios("host", "--by", "host"), {"alpha": [round(6000 / 13000, 3), 10, 20]})
+
+    def test_what_is_estimated_or_lacking_in_the_cost_is_told(self):
+        words = ("cost", *self.source, "--until", f"@{END}")
+        self.assertRegex(told(*words), r"0\.75 of the cost is an estimate.*\n.*lacks priced events for 1\.5 CPU seconds")
+        self.assertNotIn("priced event", told(*words, "--where", "cgroup=batch"))
 
     def test_only_ratios_that_were_counted_have_a_column(self):
         self.assertNotIn("cache_miss_pct", self.bill()[0])

@@ -257,7 +257,7 @@ static void rows_always_add_up_to_the_host_price(void **state)
                                          .cpu_hour = {round % 3 == 0, round % 3 ? 0 : 5},
                                          .gib_hour = {true, 0.25}};
         const struct kt_tariff tariff = {&prices, &no_events, round % 2, round % 5 < 2,
-                                         16ULL << 30};
+                                         .memory_bytes = 16ULL << 30};
         AUTO_COUNTS span;
         AUTO_BILL bill;
         struct kt_error err;
@@ -300,9 +300,61 @@ static void a_multiplexed_event_is_priced_at_its_estimate(void **state)
     *count = (struct kt_count){2000000000, 100, 50, KT_COUNT_COUNTED};
     assert_ok(kt_bill_charge(&bill, &tariff, &span, 0, &err));
     assert_near(cost_of(&bill, "a", true), 12);
+    assert_near(kt_bill_row(&bill, "a", true)->uncounted.cost, 6);
 
     count->state = KT_COUNT_NOT_SUPPORTED;
     assert_fails_with(kt_bill_charge(&bill, &tariff, &span, 0, &err), "does not count it");
+}
+
+/* Bills a span in which the cgroups "a" and "b" have these counts, and returns a's row. */
+static struct kt_bill_row charge_counts(const struct kt_tariff *tariff, struct kt_count a,
+                                        struct kt_count b)
+{
+    AUTO_COUNTS span;
+    AUTO_BILL bill;
+    struct kt_error err;
+
+    start_hour(&span, 1);
+    kt_bill_init(&bill, KT_BILL_ANY_DEPTH, 1);
+    *use(&span, KT_ROW_TASKS, "a", 1, 0)->counts = a;
+    *use(&span, KT_ROW_TASKS, "b", 1, 0)->counts = b;
+    *use(&span, KT_ROW_IDLE, NULL, 2, 0)->counts = (struct kt_count){1, 900, 900, KT_COUNT_COUNTED};
+    assert_ok(kt_bill_charge(&bill, tariff, &span, 0, &err));
+
+    const struct kt_bill_row *row = kt_bill_row(&bill, "a", true);
+    return (struct kt_bill_row){.cost = row->cost, .uncounted = row->uncounted};
+}
+
+static void a_priced_event_without_a_counter_is_estimated_or_unknown(void **state)
+{
+    struct kt_event event = {.name = (char[]){"instructions"}, .scale = 1};
+    const struct kt_event_list events = {{&event, 1, 1}};
+    AUTO_PRICES prices = {0};
+    KT_CLEANUP(kt_estimator_free) struct kt_estimator estimator = {0};
+    const struct kt_tariff tariff = {&prices, .events = &events, .estimator = &estimator};
+    const struct kt_count missed = {.enabled_ns = 100}, slow = {50, 50, 50, KT_COUNT_COUNTED},
+                          fast = {500, 50, 50, KT_COUNT_COUNTED};
+    const struct {
+        struct kt_count a, b;
+        double cost, estimated, unknown_seconds;
+    } spans[] = {
+        {missed, missed, 0, 0, 100e-9}, /* nothing gives a rate yet */
+        {missed, slow, 200, 200, 0},    /* the other cgroup does */
+        {fast, slow, 1000, 0, 0},
+        {missed, slow, 2000, 2000, 0},                        /* its own rate comes first */
+        {{3, 100, 0, KT_COUNT_COUNTED}, slow, 2000, 1994, 0}, /* a turn too brief to be timed */
+        {{0}, slow, 0, 0, 0},                                 /* it only held memory */
+    };
+    struct kt_error err;
+
+    (void)state;
+    assert_ok(kt_prices_set(&prices, "event-price", "instructions=2", &err));
+    for (size_t i = 0; i < KT_COUNT_OF(spans); i++) {
+        const struct kt_bill_row row = charge_counts(&tariff, spans[i].a, spans[i].b);
+        assert_near(row.cost, spans[i].cost);
+        assert_near(row.uncounted.cost, spans[i].estimated);
+        assert_near(row.uncounted.unknown_seconds, spans[i].unknown_seconds);
+    }
 }
 
 int main(void)
@@ -318,6 +370,7 @@ int main(void)
         cmocka_unit_test(rows_are_grouped_by_several_keys),
         cmocka_unit_test(rows_always_add_up_to_the_host_price),
         cmocka_unit_test(a_multiplexed_event_is_priced_at_its_estimate),
+        cmocka_unit_test(a_priced_event_without_a_counter_is_estimated_or_unknown),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

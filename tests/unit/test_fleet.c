@@ -113,6 +113,44 @@ static void a_cgroup_cannot_pose_as_the_idle_row(void **state)
     assert_non_null(strstr(page.data, "cost_total{cgroup=\"/[idle]\"} 7\n"));
 }
 
+/* Adds an interval in which the cgroup "a" has this count, and returns the page. Free it. */
+static char *page_after(struct kt_ledger *ledger, struct kt_count count)
+{
+    KT_CLEANUP(kt_buffer_free) struct kt_buffer page = {0};
+    KT_CLEANUP(kt_bill_free) struct kt_bill bill;
+
+    kt_bill_init(&bill, KT_BILL_ANY_DEPTH, 1);
+    *kt_bill_row(&bill, "a", true)->counts = count;
+    assert_ok(kt_ledger_add(ledger, &bill, 100, &err));
+    assert_ok(kt_buffer_open(&page, &err));
+    kt_ledger_write(page.out, ledger);
+    assert_ok(kt_buffer_flush(&page, &err));
+    return strdup(page.data);
+}
+
+static void an_interval_without_a_turn_is_unknown_and_then_estimated(void **state)
+{
+    KT_CLEANUP(kt_ledger_free)
+    struct kt_ledger ledger = {
+        .max_cgroups = 20, .events = (const char *[]){"e"}, .event_count = 1};
+    const uint64_t second = KT_NS_PER_SECOND;
+    const struct kt_count missed = {.enabled_ns = 2 * second};
+
+    (void)state;
+    KT_AUTO_FREE char *unseen = page_after(&ledger, missed);
+    assert_null(strstr(unseen, "events_total{"));
+    assert_non_null(strstr(unseen, "event_unknown_seconds{cgroup=\"a\",event=\"e\"} 2\n"));
+
+    KT_AUTO_FREE char *seen =
+        page_after(&ledger, (struct kt_count){100, second, second / 10, KT_COUNT_COUNTED});
+    assert_non_null(strstr(seen, "events_total{cgroup=\"a\",event=\"e\"} 3000\n"));
+    assert_null(strstr(seen, "event_unknown_seconds{"));
+
+    KT_AUTO_FREE char *later = page_after(&ledger, missed);
+    assert_non_null(strstr(later, "events_total{cgroup=\"a\",event=\"e\"} 5000\n"));
+    assert_non_null(strstr(later, "running_seconds_total{cgroup=\"a\",event=\"e\"} 0.1\n"));
+}
+
 static void backoff_doubles_to_a_minute_with_jitter(void **state)
 {
     (void)state;
@@ -129,6 +167,7 @@ int main(void)
         cmocka_unit_test(the_ledger_is_bounded_and_loses_nothing),
         cmocka_unit_test(a_crowded_branch_gives_way_in_the_ledger),
         cmocka_unit_test(a_cgroup_cannot_pose_as_the_idle_row),
+        cmocka_unit_test(an_interval_without_a_turn_is_unknown_and_then_estimated),
         cmocka_unit_test(backoff_doubles_to_a_minute_with_jitter),
     };
 

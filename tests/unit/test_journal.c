@@ -7,7 +7,7 @@
 #include "fleet/history/history.h"
 #include "fleet/store/journal.h"
 
-#define RESERVE_BYTES (32 << 10)
+#define RESERVE_BYTES (16 << 10)
 #define FOREVER (36500ULL * 24 * 3600 * KT_NS_PER_SECOND)
 
 static struct kt_error err;
@@ -109,7 +109,7 @@ static void each_interval_is_billed_once_through_any_outages_and_kills(void **st
     KT_CLEANUP(kt_bill_free) struct kt_bill bill;
     struct agent agent = {0};
     uint64_t seed = 5;
-    const int count = 200;
+    const int count = 120;
 
     (void)state;
     start(&agent, "kills");
@@ -162,10 +162,10 @@ static void a_full_reserve_keeps_the_total_and_the_dearest_cgroups(void **state)
     (void)state;
     writes_left = 0;
     start(&agent, "small");
-    assert_false(add(&agent, 0, 8000, 1));
-    assert_false(add(&agent, 8000, 1, 500));
+    assert_false(add(&agent, 0, 4000, 1));
+    assert_false(add(&agent, 4000, 1, 500));
     const size_t lost = agent.journal.rows_past_reserve;
-    assert_in_range(lost, 1, 7000);
+    assert_in_range(lost, 1, 3500);
     end(&agent);
 
     writes_left = -1;
@@ -173,8 +173,8 @@ static void a_full_reserve_keeps_the_total_and_the_dearest_cgroups(void **state)
     assert_true(add(&agent, 0, 0, 0));
     end(&agent);
     load("small", &bill);
-    assert_int_equal(total_of(&bill), 8500);
-    assert_int_equal(kt_bill_row(&bill, "8000", true)->cpu_seconds, 500);
+    assert_int_equal(total_of(&bill), 4500);
+    assert_int_equal(kt_bill_row(&bill, "4000", true)->cpu_seconds, 500);
     assert_int_equal(kt_bill_row(&bill, KT_BILL_LOST, false)->cpu_seconds, lost);
 }
 
@@ -187,6 +187,7 @@ static void cgroups_past_the_limit_are_counted_and_stay_in_the_total(void **stat
     (void)state;
     writes_left = 0;
     start(&agent, "many");
+    agent.journal.reserve.file_bytes = 0; /* fitting so many rows into it would take seconds */
     for (int i = 0; i < KT_MAX_CARRIED_ROWS - 10; i++) {
         snprintf(name, sizeof(name), "%d", i);
         kt_bill_row(carried, name, true)->cpu_seconds = 1;

@@ -22,6 +22,7 @@ struct trend {
     uint32_t *order; /* the rows of `total`, dearest first; a cell's row is a place in this */
     char currency[16];
     uint64_t first_unix_ns, unpriced_ns;
+    struct kt_uncounted uncounted;
     bool memory_unbilled, has_ratios;
 };
 
@@ -65,6 +66,7 @@ static int add_source(struct trend *trend, const struct kt_asking *asking, const
         trend->first_unix_ns = past.first_unix_ns;
     trend->total.has_memory |= bill.has_memory;
     trend->unpriced_ns += past.unpriced_ns;
+    kt_uncounted_add(&trend->uncounted, &past.uncounted);
     trend->memory_unbilled |= past.memory_unbilled;
     trend->has_ratios |= !isnan(kt_efficiency_counted_pct(&past.overall));
     if (!step_ns && !add_bill(trend, &bill, filter->since_unix_ns))
@@ -181,6 +183,7 @@ static int load_ranked(struct trend *trend, const struct kt_asking *asking, uint
                   "agents charged nothing for %.3f of these CPU seconds; give 'ktally serve' a "
                   "price with --cpu-hour",
                   (double)trend->unpriced_ns / KT_NS_PER_SECOND);
+    kt_uncounted_tell(&trend->uncounted, &asking->notices);
     if (trend->memory_unbilled)
         kt_notice(&asking->notices, "memory has a price, but was not always measured");
     return rank(trend, last) ? 0 : kt_fail_memory(err);

@@ -142,6 +142,8 @@ int kt_past_bill_add(struct kt_past_bill *past, const struct kt_bill_keys *keys,
     past->requests |= amounts.unused.requests;
     past->memory_unbilled |=
         anew ? past->prices->gib_hour.given && charge->lacks_memory : charge->memory_unbilled;
+    if (!anew)
+        kt_uncounted_add(&past->uncounted, &charge->uncounted);
     past->unpriced_ns += used && !anew ? charge->unpriced_ns : 0;
     past->first_unix_ns =
         past->last_unix_ns ? KT_MIN(past->first_unix_ns, charge->start_ns) : charge->start_ns;

@@ -10,10 +10,13 @@
 /* In the order in which add_row reads them. */
 static void put_figures(FILE *sql)
 {
-    static const char *const figures[] = {
-        KT_CLICKHOUSE_FIGURE("extra_cost"), KT_CLICKHOUSE_FIGURE("unused_cpu_seconds"),
-        KT_CLICKHOUSE_FIGURE("unused_gib_hours"), KT_CLICKHOUSE_FIGURE("unused_cost"),
-        KT_CLICKHOUSE_FIGURE("surcharge")};
+    static const char *const figures[] = {KT_CLICKHOUSE_FIGURE("extra_cost"),
+                                          KT_CLICKHOUSE_FIGURE("unused_cpu_seconds"),
+                                          KT_CLICKHOUSE_FIGURE("unused_gib_hours"),
+                                          KT_CLICKHOUSE_FIGURE("unused_cost"),
+                                          KT_CLICKHOUSE_FIGURE("surcharge"),
+                                          KT_CLICKHOUSE_FIGURE("uncounted_cost"),
+                                          KT_CLICKHOUSE_FIGURE("uncounted_unknown_seconds")};
 
     for (size_t i = 0; i < KT_COUNT_OF(figures); i++)
         fprintf(sql, ", sum(%s)", figures[i]);
@@ -144,6 +147,8 @@ static int add_row(struct kt_query *query, const struct kt_bill_keys *keys,
     charge.unused.gib_hours = kt_query_real(query);
     charge.unused.cost = kt_query_real(query);
     charge.unused.surcharge = kt_query_real(query);
+    charge.uncounted.cost = kt_query_real(query);
+    charge.uncounted.unknown_seconds = kt_query_real(query);
     charge.unused.requests = kt_cursor_unsigned(&query->rows, 1);
 
     struct kt_efficiency efficiency = {.cpu_ns = (double)charge.cpu_ns};

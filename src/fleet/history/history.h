@@ -58,6 +58,7 @@ struct kt_past_bill {
     char currency[16];                    /* two currencies in one bill are an error */
     uint64_t first_unix_ns, last_unix_ns; /* the time that the usage spans */
     uint64_t unpriced_ns;                 /* CPU time for which the agents charged nothing */
+    struct kt_uncounted uncounted;        /* of all rows, if the costs are the agents' */
     bool memory_unbilled;                 /* memory has a price, but was not always measured */
     unsigned requests; /* a set of enum kt_requests, for what was charged by reservation */
 };

@@ -22,6 +22,8 @@ enum figure {
     MEMORY,
     COST,
     START,
+    ESTIMATED_COST,
+    UNBILLED,
     FIGURE_COUNT,
 };
 
@@ -29,6 +31,7 @@ enum tally {
     EVENTS,
     ENABLED,
     RUNNING,
+    UNKNOWN,
     TALLY_COUNT,
 };
 
@@ -45,12 +48,18 @@ static const struct family figure_families[FIGURE_COUNT] = {
     {"ktally_cgroup_cost_total", "Cost at the agent's prices.", 1},
     {"ktally_cgroup_start_time_seconds", "When the cgroup's series began at zero, in Unix time.",
      1e-9},
+    {"ktally_cgroup_estimated_cost_total",
+     "The part of the cost that is for times when a priced event had no counter.", 1},
+    {"ktally_cgroup_unbilled_event_seconds_total",
+     "CPU time whose priced events are not in the cost: they had no counter, and no estimate.", 1},
 };
 
 static const struct family tally_families[TALLY_COUNT] = {
-    {"ktally_cgroup_events_total", "Events counted, scaled for multiplexing.", 1},
+    {"ktally_cgroup_events_total", "Events, estimated for the time without a counter.", 1},
     {"ktally_cgroup_event_enabled_seconds_total", "Time for which the event was wanted.", 1e-9},
     {"ktally_cgroup_event_running_seconds_total", "Time for which the event was counted.", 1e-9},
+    {"ktally_cgroup_event_unknown_seconds",
+     "Time whose events are in no total yet, since the cgroup has never had the counter.", 1e-9},
 };
 
 static const struct family wait_family = {"ktally_cgroup_wait_seconds_total",
@@ -62,6 +71,12 @@ static const char *const wait_reasons[] = {"sleep",     "lock",   "disk", "poll"
                                            "throttled", "queued", "other"};
 
 #define WAIT_COUNT KT_COUNT_OF(wait_reasons)
+
+struct event_account {
+    double tallies[TALLY_COUNT];
+    struct kt_event_rate rate;
+    double least_unknown; /* the events that were seen in the unknown time */
+};
 
 /* A cgroup's ancestors always have accounts, so that there is one to fold into. */
 struct account {
@@ -78,7 +93,7 @@ struct account {
     uint64_t charged_ns;
     double figures[FIGURE_COUNT];
     double waits[WAIT_COUNT];
-    double tallies[][TALLY_COUNT];
+    struct event_account events[];
 };
 
 static void account_free(void *value)
@@ -185,7 +200,7 @@ static struct account *open_account(struct kt_ledger *ledger, const struct kt_bi
 
     KT_CLEANUP(account_freep)
     struct account *account =
-        calloc(1, sizeof(*account) + ledger->event_count * sizeof(account->tallies[0]));
+        calloc(1, sizeof(*account) + ledger->event_count * sizeof(*account->events));
     if (!account || !(account->path = strndup(row->name, length)) ||
         !kt_labels_copy(kt_workload_of_ancestor(row->labels, row->name, length),
                         &account->labels) ||
@@ -223,6 +238,33 @@ static struct account *account_for(struct kt_ledger *ledger, const struct kt_bil
     return account;
 }
 
+/*
+ * Time in which the event had no counter is estimated at the account's own rate, and waits until it
+ * has one. Other cgroups' rates would give it ratios, such as an IPC, that are not its own.
+ */
+static void add_count(struct event_account *event, const struct kt_count *count)
+{
+    double *tallies = event->tallies;
+
+    if (count->state == KT_COUNT_NOT_SUPPORTED)
+        return;
+    tallies[ENABLED] += (double)count->enabled_ns;
+    tallies[RUNNING] += (double)count->running_ns;
+    if (kt_count_missed_ns(count)) {
+        tallies[UNKNOWN] += (double)count->enabled_ns;
+        event->least_unknown += (double)count->value;
+    } else if (count->state == KT_COUNT_COUNTED) {
+        tallies[EVENTS] += kt_count_scaled(count);
+    }
+    kt_event_rate_learn(&event->rate, count);
+
+    const double estimate = kt_event_rate_estimate(&event->rate, tallies[UNKNOWN]);
+    if (!isnan(estimate)) {
+        tallies[EVENTS] += fmax(estimate, event->least_unknown);
+        tallies[UNKNOWN] = event->least_unknown = 0;
+    }
+}
+
 int kt_ledger_add(struct kt_ledger *ledger, const struct kt_bill *bill, uint64_t now_ns,
                   struct kt_error *err)
 {
@@ -244,14 +286,10 @@ int kt_ledger_add(struct kt_ledger *ledger, const struct kt_bill *bill, uint64_t
         account->figures[CPU_SECONDS] += row->cpu_seconds;
         account->figures[MEMORY] += row->gib_hours;
         account->figures[COST] += row->cost;
-        for (size_t i = 0; i < ledger->event_count; i++) {
-            const double scaled = kt_count_scaled(&row->counts[i]);
-            if (row->counts[i].state == KT_COUNT_NOT_SUPPORTED)
-                continue;
-            account->tallies[i][EVENTS] += isnan(scaled) ? 0 : round(scaled);
-            account->tallies[i][ENABLED] += (double)row->counts[i].enabled_ns;
-            account->tallies[i][RUNNING] += (double)row->counts[i].running_ns;
-        }
+        account->figures[ESTIMATED_COST] += row->uncounted.cost;
+        account->figures[UNBILLED] += row->uncounted.unknown_seconds;
+        for (size_t i = 0; i < ledger->event_count; i++)
+            add_count(&account->events[i], &row->counts[i]);
     }
     return 0;
 }
@@ -318,7 +356,7 @@ void kt_ledger_prune(struct kt_ledger *ledger, uint64_t now_ns,
 
 int kt_ledger_copy(const struct kt_ledger *from, struct kt_ledger *into, struct kt_error *err)
 {
-    const size_t size = sizeof(struct account) + from->event_count * sizeof(double[TALLY_COUNT]);
+    const size_t size = sizeof(struct account) + from->event_count * sizeof(struct event_account);
     const struct kt_map_slot *slot;
 
     *into = *from;
@@ -353,8 +391,18 @@ static void write_series(FILE *out, const struct family *family, const struct ac
 static bool has_figure(const struct kt_ledger *ledger, const struct account *account,
                        enum figure figure)
 {
+    if (figure == ESTIMATED_COST || figure == UNBILLED)
+        return account->figures[figure] > 0;
     return account->shown && (figure == COST || figure == START ||
                               (account->is_usage && (figure != MEMORY || ledger->has_memory)));
+}
+
+/* An event that was never counted has no total, rather than a zero. */
+static bool has_tally(const double tallies[TALLY_COUNT], enum tally tally)
+{
+    if (tally == UNKNOWN)
+        return tallies[UNKNOWN] > 0;
+    return tallies[EVENTS] > 0 || tallies[tally == EVENTS ? RUNNING : ENABLED] > 0;
 }
 
 /* Neither the family nor a series is there before it has had a wait. */
@@ -396,13 +444,11 @@ void kt_ledger_write(FILE *out, const struct kt_ledger *ledger)
         kt_prometheus_family(out, family->name, family->help);
         for (size_t cursor = 0; (slot = kt_map_next(&ledger->accounts, &cursor));) {
             const struct account *account = slot->value;
-            /* An event that was never counted has no series, rather than a zero. */
             for (size_t i = 0; i < ledger->event_count; i++)
-                if (account->tallies[i][EVENTS] ||
-                    account->tallies[i][tally == EVENTS ? RUNNING : ENABLED])
+                if (has_tally(account->events[i].tallies, tally))
                     write_series(out, family, account,
                                  (struct kt_label){"event", ledger->events[i]},
-                                 account->tallies[i][tally]);
+                                 round(account->events[i].tallies[tally]));
         }
     }
     write_waits(out, ledger);

@@ -129,6 +129,8 @@ static void put_counts(FILE *out, const struct kt_usage *usage, const struct kt_
         {"__unused_gib_hours", row->unused.gib_hours},
         {"__unused_cost", row->unused.cost},
         {"__surcharge", row->unused.surcharge},
+        {"__uncounted_cost", row->uncounted.cost},
+        {"__uncounted_unknown_seconds", row->uncounted.unknown_seconds},
         {"__requests", row->unused.requests},
         {"__reserved", usage->bill.reserved},
     };

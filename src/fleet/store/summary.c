@@ -33,6 +33,7 @@ static void add_amounts(struct kt_charge *sum, const struct kt_charge *charge)
     sum->cost += charge->cost;
     sum->extra_cost += charge->extra_cost;
     kt_unused_add(&sum->unused, &charge->unused);
+    kt_uncounted_add(&sum->uncounted, &charge->uncounted);
     kt_efficiency_add(&sum->efficiency, &charge->efficiency);
     sum->start_ns = KT_MIN(sum->start_ns, charge->start_ns);
     sum->end_ns = KT_MAX(sum->end_ns, charge->end_ns);
@@ -108,6 +109,7 @@ static int read_interval(const char *path, struct kt_summary *summary, struct kt
             .cost = row->cost,
             .extra_cost = row->extra_cost,
             .unused = row->unused,
+            .uncounted = row->uncounted,
             .efficiency = kt_efficiency_of(usage.events, row->counts, usage.bill.event_count,
                                            kt_usage_cpu_ns(row)),
             .start_ns = usage.span.start_unix_ns,
@@ -151,7 +153,7 @@ static json_t *encode_charge(const struct kt_charge *charge)
                   charge->has_memory, "lacks_memory", charge->lacks_memory, "memory_unbilled",
                   charge->memory_unbilled, "reserved", charge->reserved, "start_ns",
                   (json_int_t)charge->start_ns, "end_ns", (json_int_t)charge->end_ns),
-        charge->extra_cost, &charge->unused);
+        charge->extra_cost, &charge->unused, &charge->uncounted);
 
     return encode_ratios(line, &charge->efficiency);
 }
@@ -223,7 +225,7 @@ static int decode_charge(json_t *line, struct kt_summary *summary, struct kt_err
         return kt_fail(err, "%s", problem.text);
     if (kt_labels_decode(host_labels, host, KT_COUNT_OF(host), &charge.host.count, err) ||
         kt_labels_decode(own_labels, own, KT_COUNT_OF(own), &charge.labels.count, err) ||
-        kt_extras_decode(line, &charge.extra_cost, &charge.unused, err) ||
+        kt_extras_decode(line, &charge.extra_cost, &charge.unused, &charge.uncounted, err) ||
         decode_ratios(line, &charge.efficiency, err))
         return -1;
     charge.is_cgroup = is_cgroup;

@@ -28,6 +28,7 @@ struct kt_charge {
     uint64_t unpriced_ns; /* CPU time for which the agent charged nothing */
     double gib_hours, cost, extra_cost;
     struct kt_unused unused;
+    struct kt_uncounted uncounted;
     struct kt_efficiency efficiency;
     uint64_t start_ns, end_ns;
 };

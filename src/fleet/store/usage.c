@@ -42,7 +42,8 @@ int kt_labels_decode(json_t *object, struct kt_label *items, size_t limit, size_
     return 0;
 }
 
-json_t *kt_extras_encode(json_t *row, double extra_cost, const struct kt_unused *unused)
+json_t *kt_extras_encode(json_t *row, double extra_cost, const struct kt_unused *unused,
+                         const struct kt_uncounted *uncounted)
 {
     json_auto_t *whole = row;
 
@@ -55,19 +56,25 @@ json_t *kt_extras_encode(json_t *row, double extra_cost, const struct kt_unused 
                                       "surcharge", unused->surcharge, "requests",
                                       (int)unused->requests)))
         return NULL;
+    if ((uncounted->cost || uncounted->unknown_seconds) &&
+        json_object_set_new(whole, "uncounted",
+                            json_pack("{sf sf}", "cost", uncounted->cost, "unknown_seconds",
+                                      uncounted->unknown_seconds)))
+        return NULL;
     return json_incref(whole);
 }
 
 int kt_extras_decode(json_t *row, double *extra_cost, struct kt_unused *unused,
-                     struct kt_error *err)
+                     struct kt_uncounted *uncounted, struct kt_error *err)
 {
     json_error_t problem;
     int requests = 0;
 
-    if (json_unpack_ex(row, &problem, 0, "{s?F s?{sF sF sF sF si}}", "extra_cost", extra_cost,
-                       "unused", "cpu_seconds", &unused->cpu_seconds, "gib_hours",
+    if (json_unpack_ex(row, &problem, 0, "{s?F s?{sF sF sF sF si} s?{sF sF}}", "extra_cost",
+                       extra_cost, "unused", "cpu_seconds", &unused->cpu_seconds, "gib_hours",
                        &unused->gib_hours, "cost", &unused->cost, "surcharge", &unused->surcharge,
-                       "requests", &requests))
+                       "requests", &requests, "uncounted", "cost", &uncounted->cost,
+                       "unknown_seconds", &uncounted->unknown_seconds))
         return kt_fail(err, "%s", problem.text);
     unused->requests |= requests;
     return 0;
@@ -90,7 +97,7 @@ static json_t *encode_row(const struct kt_usage *usage, const struct kt_bill_row
                                       row->is_cgroup, "labels", kt_labels_encode(row->labels),
                                       "cpu_ns", (json_int_t)kt_usage_cpu_ns(row), "gib_hours",
                                       row->gib_hours, "cost", row->cost, "counts", counts),
-                            row->extra_cost, &row->unused);
+                            row->extra_cost, &row->unused, &row->uncounted);
 }
 
 int kt_usage_encode(const struct kt_usage *usage, struct kt_bytes *json, struct kt_error *err)
@@ -159,7 +166,7 @@ static int decode_row(struct kt_usage *usage, json_t *item, struct kt_error *err
     row->cpu_seconds = (double)cpu_ns / KT_NS_PER_SECOND;
     row->gib_hours = gib_hours;
     row->cost = cost;
-    return kt_extras_decode(item, &row->extra_cost, &row->unused, err)
+    return kt_extras_decode(item, &row->extra_cost, &row->unused, &row->uncounted, err)
                ? -1
                : decode_counts(usage, counts, row, err);
 }

@@ -51,12 +51,13 @@ json_t *kt_labels_encode(struct kt_labels labels);
 int kt_labels_decode(json_t *object, struct kt_label *items, size_t limit, size_t *count,
                      struct kt_error *err);
 
-/* Adds `extra_cost` and `unused` to a row's object, unless they are zero. It takes over `row`. */
-json_t *kt_extras_encode(json_t *row, double extra_cost, const struct kt_unused *unused);
+/* Adds each of the three to a row's object, unless it is zero. It takes over `row`. */
+json_t *kt_extras_encode(json_t *row, double extra_cost, const struct kt_unused *unused,
+                         const struct kt_uncounted *uncounted);
 
 /* Leaves the values as they are where the row has none. */
 int kt_extras_decode(json_t *row, double *extra_cost, struct kt_unused *unused,
-                     struct kt_error *err);
+                     struct kt_uncounted *uncounted, struct kt_error *err);
 
 /* Fails with the code ENOTSUP if the object's version is past `newest`. */
 int kt_usage_check_version(const json_t *object, int newest, struct kt_error *err);
