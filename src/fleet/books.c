@@ -161,7 +161,8 @@ static int bill_restart(struct kt_books *books, struct kt_counter *counter,
                         struct kt_counts *counts, struct kt_error *err)
 {
     const uint64_t tag = kt_journal_tag(&books->journal);
-    KT_CLEANUP(gap_free) struct kt_gap gap = {0};
+    KT_CLEANUP(gap_free)
+    struct kt_gap gap = {.has_price = books->options->tariff.prices->host_hour.given};
 
     kt_counts_init(&gap.counts, KT_BY_CGROUP, counts->event_count);
     books->marks = (struct kt_marks){.scope = books->scope, .folder = books->options->store.folder};
@@ -203,7 +204,8 @@ int kt_books_end_interval(struct kt_books *books, struct kt_counts *counts, stru
 {
     const uint64_t reading = kt_machine_idle_ns(), idle_ns = KT_MAX(reading, books->idle_ns);
 
-    if (add_reservations(books, counts, err) ||
+    if ((books->marks.folder && kt_marks_trim(&books->marks, counts, err)) ||
+        add_reservations(books, counts, err) ||
         make_bill(books, counts, idle_ns - books->idle_ns, err) ||
         (books->marks.folder && kt_marks_advance(&books->marks, counts, idle_ns, err)))
         return -1;

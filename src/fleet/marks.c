@@ -26,6 +26,9 @@
 #define MAX_FILE_BYTES (16 << 20)
 #define FIRST_SWEEP 256 /* marks */
 #define FILE_COUNT 2
+/* The counter learns of an exit when RCU frees the task, which a busy machine can delay. */
+#define LATEST_NS (10 * KT_NS_PER_SECOND)
+#define TOTAL_STEP_NS 1000 /* cpu.stat is rounded down to microseconds */
 
 struct mark {
     uint64_t id, ns;
@@ -221,7 +224,7 @@ static void reserve_files(const struct kt_marks *marks)
 int kt_marks_begin(struct kt_marks *marks, uint64_t tag, struct kt_counter *counter,
                    struct kt_counts *since, struct kt_gap *gap, struct kt_error *err)
 {
-    marks->taken_ns = kt_clock_ns(CLOCK_MONOTONIC);
+    marks->began_ns = marks->taken_ns = kt_clock_ns(CLOCK_MONOTONIC);
     marks->idle_ns = kt_machine_idle_ns();
     marks->origin = origin_of(marks->scope);
 
@@ -237,7 +240,8 @@ int kt_marks_begin(struct kt_marks *marks, uint64_t tag, struct kt_counter *coun
         return -1;
     marks->count_when_swept = marks->cgroups.count;
     reserve_files(marks);
-    if (!earlier.taken_ns || earlier.taken_ns >= marks->taken_ns || !gap->counts.rows.count) {
+    if (!earlier.taken_ns || earlier.taken_ns >= marks->taken_ns ||
+        !(gap->counts.rows.count || gap->has_price)) {
         /* These marks take the earlier ones' tag, and so their file. */
         marks->spare = !earlier.spare;
         return 0;
@@ -260,6 +264,95 @@ static bool is_in_target(const struct kt_scope *scope, const char *path)
         if (kt_cgroup_path_below(path, root))
             return true;
     return false;
+}
+
+/* A row, and the cgroup whose total vouches for it: its own, or the nearest ancestor that is left.
+ */
+struct claim {
+    struct kt_count_row *row;
+    size_t length;    /* of that cgroup's path */
+    uint64_t room_ns; /* how far that cgroup's total is past its mark */
+};
+
+/* Cuts the row's `path` down to that cgroup's. False if it has no mark that could be too high. */
+static bool find_room(const struct kt_marks *marks, char *path, uint64_t *room_ns)
+{
+    for (char *slash; is_in_target(marks->scope, path); *slash = '\0') {
+        KT_AUTO_FREE char *folder = kt_scope_cgroup_folder(marks->scope, NULL, path);
+        KT_AUTO_CLOSE int fd = folder ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+        struct stat status;
+        uint64_t ns;
+        if (fd >= 0 && !fstat(fd, &status) && kt_total_read(fd, &ns)) {
+            const struct mark *mark = kt_map_get(&marks->cgroups, status.st_ino);
+            if (!mark || status.st_ino == KT_CGROUP_ROOT_ID)
+                return false;
+            *room_ns = ns + TOTAL_STEP_NS - KT_MIN(ns + TOTAL_STEP_NS, mark->ns);
+            return true;
+        }
+        if (!(slash = strrchr(path, '/')))
+            break;
+    }
+    return false;
+}
+
+static int deepest_first(const void *left, const void *right)
+{
+    const struct claim *a = left, *b = right;
+
+    return KT_COMPARE(b->length, a->length);
+}
+
+/* Takes the cut off `tree` too, whose rows include descendants. False without memory. */
+static bool trim_row(const struct claim *claim, struct kt_counts *tree, uint64_t *trimmed_ns)
+{
+    KT_AUTO_FREE char *path = strndup(claim->row->key.cgroup, claim->length);
+    const struct kt_count_key key = {.cgroup = path};
+    struct kt_count_row *sum = path ? kt_counts_row(tree, &key) : NULL;
+
+    if (!sum)
+        return false;
+
+    const uint64_t cut_ns =
+        KT_MIN(claim->row->cpu_ns, sum->cpu_ns - KT_MIN(sum->cpu_ns, claim->room_ns));
+    claim->row->cpu_ns -= cut_ns;
+    *trimmed_ns += cut_ns;
+    for (char *slash; cut_ns && sum; sum = kt_counts_row(tree, &key)) {
+        sum->cpu_ns -= cut_ns;
+        if (!(slash = strrchr(path, '/')))
+            break;
+        *slash = '\0';
+    }
+    return sum;
+}
+
+int kt_marks_trim(const struct kt_marks *marks, struct kt_counts *counts, struct kt_error *err)
+{
+    if (marks->taken_ns - marks->began_ns >= LATEST_NS)
+        return 0;
+
+    KT_AUTO_VEC KT_VEC(struct claim) claims = {0};
+    KT_CLEANUP(kt_counts_free) struct kt_counts tree;
+    uint64_t trimmed_ns = 0, room_ns;
+    if (kt_counts_roll_up(counts, &tree, err))
+        return -1;
+    KT_VEC_EACH (row, &counts->rows) {
+        if (!row->key.cgroup || !row->cpu_ns)
+            continue;
+        KT_AUTO_FREE char *path = strdup(row->key.cgroup);
+        if (!path || (find_room(marks, path, &room_ns) &&
+                      !kt_vec_push(&claims, (struct claim){row, strlen(path), room_ns})))
+            return kt_fail_memory(err);
+    }
+    /* A cgroup gives up its own excess before an ancestor's total is asked. */
+    if (claims.count)
+        qsort(claims.items, claims.count, sizeof(*claims.items), deepest_first);
+    KT_VEC_EACH (claim, &claims)
+        if (!trim_row(claim, &tree, &trimmed_ns))
+            return kt_fail_memory(err);
+    /* The counter took the same time off the CPUs' idle time. */
+    KT_VEC_EACH (row, &counts->rows)
+        row->cpu_ns += row->key.kind == KT_ROW_IDLE ? trimmed_ns : 0;
+    return 0;
 }
 
 /* `row` includes descendants. A cgroup that has gone needs no mark. False without memory. */

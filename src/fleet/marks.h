@@ -17,14 +17,16 @@ struct kt_marks {
     uint64_t newest_id; /* a cgroup with a higher id was made after the marks began, at zero */
     uint64_t taken_ns;  /* the moment that they describe, on CLOCK_MONOTONIC */
     uint64_t idle_ns;   /* the machine's idle time then */
+    uint64_t began_ns;  /* the first such moment */
     struct kt_map cgroups;
     size_t count_when_swept;
     int spare;       /* which of the two files the next write may spoil */
     bool is_written; /* that file is whole, and not committed yet */
 };
 
-/* What cgroups used while no agent ran. If that is nothing, the counts have no elapsed time. */
+/* What cgroups used while no agent ran. If there is no gap, the counts have no elapsed time. */
 struct kt_gap {
+    bool has_price;          /* the caller's: time alone costs, so even an idle gap is one */
     struct kt_counts counts; /* by cgroup */
     uint64_t idle_ns;        /* the machine's */
 };
@@ -36,6 +38,13 @@ struct kt_gap {
  */
 int kt_marks_begin(struct kt_marks *marks, uint64_t tag, struct kt_counter *counter,
                    struct kt_counts *since, struct kt_gap *gap, struct kt_error *err);
+
+/*
+ * The counter learns of some time late, such as that of a task's exit, and the totals that the
+ * marks began with may have held it already. So in the first intervals this takes off the counts
+ * whatever would move a mark past its cgroup's total. Call it before they are priced.
+ */
+int kt_marks_trim(const struct kt_marks *marks, struct kt_counts *counts, struct kt_error *err);
 
 /* Moves the marks past an interval's counts, at whose end the machine's idle time was `idle_ns`. */
 int kt_marks_advance(struct kt_marks *marks, const struct kt_counts *counts, uint64_t idle_ns,

@@ -85,6 +85,25 @@ class Billing(FleetCase):
         self.assert_billed("a", "b")
         self.assertLess(self.billed_ns()[""], 1e5)
 
+    def test_an_exit_while_the_agent_starts_is_billed_once(self):
+        """The census learns late of the time that a process takes to give back its memory."""
+        self.cgroup.child("parent/a")
+        self.agent().stop()
+        agent, release = self.start_and_halt_in_walk(1, "--interval", "100ms")
+        self.assertEqual(self.cgroup.start("parent/a", STEPS, "touch", 25000).wait(), 0)
+        release()
+        agent.ready().settle()
+        agent.stop()
+        self.assert_billed("parent/a")
+        self.assertAlmostEqual(sum(self.billed_ns().values()), usage_ns(self.cgroup.folder), delta=1e5)
+
+    def test_a_hosts_price_covers_a_restart_in_which_the_target_was_idle(self):
+        for _ in range(2):
+            self.agent("--interval", "1h", "--host-hour", 3600).stop()
+        first, between, second = usages(self.store)
+        self.assertAlmostEqual(sum(row["cost"] for row in between["rows"]), between["duration_ns"] / 1e9)
+        self.assertTrue(first["start_ns"] < between["start_ns"] < second["start_ns"] + second["duration_ns"])
+
     def test_restarts_beside_busy_cgroups_bill_each_its_own(self):
         self.agent().stop()
         workers = [self.cgroup.start(name, STEPS, "spin", 10 ** 6) for name in ("a", "b/c")]

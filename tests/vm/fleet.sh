@@ -71,3 +71,31 @@ test_a_clock_step_removes_and_overwrites_nothing() {
         ((map(.rows[].cost) | add) / (map(.duration_ns) | add) * 1e9 - 1 | fabs) < 1e-6'
     ktally report store -o all.folded
 }
+
+# The sum of the field $2 over the stored rows that are named $1.
+stored() {
+    zcat store/*.usage.json.gz | jq -s --arg name "$1" "[.[].rows[] | select(.cgroup == \$name).$2] | add"
+}
+
+test_restarts_of_a_whole_machine_bill_a_busy_cgroup_once() {
+    local busy=/sys/fs/cgroup/busy worker signal
+    mkdir -p store "$busy"
+    for signal in TERM KILL TERM; do
+        background ktally agent -a --store store --interval 300ms --host-hour 3600 --listen none
+        local agent=$PID
+        eventually intervals_over $(($(find store -name '*.pb.gz' | wc -l) + 1))
+        if [ -z "${worker-}" ]; then
+            background sh -c "echo \$\$ > $busy/cgroup.procs; while :; do :; done"
+            worker=$PID
+        elif [ "$signal" = TERM ]; then
+            kill -KILL "$worker"
+            wait "$worker" || :
+            eventually intervals_over $(($(find store -name '*.pb.gz' | wc -l) + 2))
+        fi
+        kill "-$signal" "$agent"
+        wait "$agent" || [ "$signal" = KILL ]
+    done
+    ktally agent -a --store store --listen none --host-hour 3600 -- true
+    awk -v billed="$(stored busy cpu_ns)" '$1 == "usage_usec" {
+        print billed, $2; exit (billed / 1000 - $2) ^ 2 > 100 ^ 2 }' "$busy/cpu.stat"
+}

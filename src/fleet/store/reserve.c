@@ -239,6 +239,11 @@ void kt_reserve_clear(struct kt_reserve *reserve)
 {
     if (!reserve->edition)
         return;
+
+    /* A power cut must not undo the naming of the new files once their only other copy is gone. */
+    KT_AUTO_CLOSE int folder = open(reserve->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0)
+        fsync(folder);
     spoil(reserve, reserve->edition + 1);
     spoil(reserve, reserve->edition);
     reserve->edition = 0;
