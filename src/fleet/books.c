@@ -55,7 +55,13 @@ static int open_store(struct kt_books *books, struct kt_error *err)
     if ((store.folder || any_sink) && kt_store_open(&store, &books->status.store, err))
         return -1;
     books->journal.store = books->status.store;
-    return store.folder ? kt_journal_open_reserve(&books->journal, reserve_bytes, err) : 0;
+    if (!store.folder || !kt_journal_open_reserve(&books->journal, reserve_bytes, err))
+        return 0;
+    if (kt_error_is_shortage(err))
+        return -1;
+    /* Not starting would lose far more than the reserve can hold. */
+    kt_notice(&options->notices, "%s; any usage that waits there is left out", err->message);
+    return 0;
 }
 
 static int open_reservations(struct kt_books *books, struct kt_error *err)

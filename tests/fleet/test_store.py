@@ -197,3 +197,13 @@ class Store(FleetCase):
             self.assertEqual(sum(row["counts"].get(event, [0])[0] for row in rows), counts[host])
         self.assertIn("waits in the store's reserve for the next agent", agent.log)
         self.assertIn("store", told("report", self.store).replace(str(self.store), ""))
+
+    def test_an_unreadable_reserve_does_not_stop_the_bills(self):
+        self.store.mkdir()
+        (self.store / ".reserve.0").symlink_to("elsewhere")
+        agent = self.agent()
+        self.cgroup.work_and_stay("a", 50)
+        agent.stop()
+        self.assert_all_usage_is_stored()
+        self.assertRegex(agent.log, r"\.reserve\.0.*is left out")
+        self.assertFalse((self.store / "elsewhere").exists())
