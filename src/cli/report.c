@@ -69,8 +69,8 @@ static void say_weight(const struct report *report)
 /* Only the user knows whether the longer run did the same work more slowly, or more work. */
 static void say_lengths(const struct report *report)
 {
-    const double after = (double)kt_profile_span(report->profile).duration_ns / KT_NS_PER_SECOND;
-    const double before = (double)kt_profile_span(report->base).duration_ns / KT_NS_PER_SECOND;
+    const double after = (double)kt_profile_measured_ns(report->profile) / KT_NS_PER_SECOND;
+    const double before = (double)kt_profile_measured_ns(report->base) / KT_NS_PER_SECOND;
 
     if (!report->diff.per_second && !kt_profile_is_level(report->profile, report->view.column) &&
         KT_MIN(before, after) > 0 &&

@@ -133,9 +133,8 @@ static int align_gpu(struct kt_copy *copy, kt_row_test *will_copy, void *context
 
 static int copy_notes(struct kt_profile *into, const struct kt_profile *from, struct kt_error *err)
 {
-    const struct kt_span span = kt_profile_span(from);
-
-    kt_profile_cover(into, span.start_unix_ns, span.duration_ns);
+    if (kt_profile_cover_like(into, from, err))
+        return -1;
     for (size_t i = 0; i < kt_profile_loss_count(from); i++) {
         const struct kt_loss *loss = kt_profile_loss(from, i);
         if (kt_profile_add_loss(into, loss->kind, loss->reason, loss->count, err))
@@ -193,28 +192,18 @@ static int prepare_times(struct kt_copy *copy, struct kt_error *err)
     return 0;
 }
 
-/* A source that does not say when it was recorded lasts alike with all others that do not. */
-static struct kt_span level_span(const struct kt_profile *profile)
-{
-    const struct kt_span span = kt_profile_span(profile);
-
-    return span.start_unix_ns ? (struct kt_span){span.start_unix_ns, KT_MAX(span.duration_ns, 1)}
-                              : (struct kt_span){0, 1};
-}
-
 /* `row` and `column` are the source's, and `target` is where their amount goes in `into`. */
 static bool add_level(struct kt_profile *into, const struct kt_profile *source,
                       const struct kt_row *row, uint32_t target_row, struct kt_value target)
 {
-    const struct kt_span span = level_span(source);
-    /* Such a source is a host of its own, so that it adds. */
-    const char *host = span.start_unix_ns ? kt_row_label(row, "host") ?: "" : "\n";
+    /* A source that does not say when it was recorded is a host of its own, so that it adds. */
+    const char *host =
+        kt_profile_span(source).start_unix_ns ? kt_row_label(row, "host") ?: "" : "\n";
     struct kt_level_series *series =
-        kt_levels_cover(kt_profile_levels(into), host, target.column, span);
-    const struct kt_level_part part = {target.amount * (double)span.duration_ns,
-                                       source == into ? target.amount : 0};
+        kt_levels_cover(kt_profile_levels(into), host, target.column, source);
 
-    return series && (target.amount <= 0 || kt_level_add(series, target_row, part));
+    return series &&
+           (target.amount <= 0 || kt_level_add(series, target_row, target.amount, source == into));
 }
 
 /* What `into` holds before its first merge is one source, of its present span. */

@@ -80,7 +80,7 @@ bool kt_diff_move(struct kt_diff *diff, const struct kt_profile *profile, uint32
 
 static double seconds_of(const struct kt_profile *profile)
 {
-    return (double)kt_profile_span(profile).duration_ns / KT_NS_PER_SECOND;
+    return (double)kt_profile_measured_ns(profile) / KT_NS_PER_SECOND;
 }
 
 int kt_diff_per_second(struct kt_diff *diff, const struct kt_profile *profile, struct kt_error *err)

@@ -63,7 +63,7 @@ static int add_metric(struct kt_formula_list *list, const struct kt_profile *pro
     if (!context)
         return kt_fail_memory(err);
     *context = (struct metric_context){
-        metrics, index, .seconds = (double)kt_profile_span(profile).duration_ns / KT_NS_PER_SECOND};
+        metrics, index, .seconds = (double)kt_profile_measured_ns(profile) / KT_NS_PER_SECOND};
     add_terms(&formula);
     for (size_t i = 0; i < formula.term_count; i++)
         totals[i] = kt_profile_totals(profile)[formula.columns[i]];

@@ -30,8 +30,28 @@ static bool add_span(struct kt_level_series *series, struct kt_span span)
     return true;
 }
 
+/* A source that does not say when it was recorded lasts alike with all others that do not. */
+static bool add_source(struct kt_level_series *series, const struct kt_profile *source)
+{
+    const struct kt_span span = kt_profile_span(source);
+    uint64_t start = span.start_unix_ns;
+    size_t count;
+    const struct kt_span *gaps = kt_profile_gaps(source, &count);
+
+    series->source = source;
+    series->source_ns = start ? kt_profile_measured_ns(source) : 0;
+    if (!series->source_ns) {
+        series->source_ns = 1;
+        return add_span(series, (struct kt_span){start, 1});
+    }
+    for (size_t i = 0; i < count; start = end_of(gaps[i++]))
+        if (!add_span(series, (struct kt_span){start, gaps[i].start_unix_ns - start}))
+            return false;
+    return add_span(series, (struct kt_span){start, end_of(span) - start});
+}
+
 struct kt_level_series *kt_levels_cover(struct kt_levels *levels, const char *host, uint32_t column,
-                                        struct kt_span span)
+                                        const struct kt_profile *source)
 {
     uint32_t key[] = {0, column}, id;
 
@@ -43,11 +63,10 @@ struct kt_level_series *kt_levels_cover(struct kt_levels *levels, const char *ho
         levels->series.items[levels->series.count++] = (struct kt_level_series){.column = column};
 
     struct kt_level_series *series = &levels->series.items[id];
-    series->is_stale = true;
-    return add_span(series, span) ? series : NULL;
+    return series->source == source || add_source(series, source) ? series : NULL;
 }
 
-bool kt_level_add(struct kt_level_series *series, uint32_t row, struct kt_level_part part)
+bool kt_level_add(struct kt_level_series *series, uint32_t row, double amount, bool is_shown)
 {
     uint32_t id;
 
@@ -56,8 +75,8 @@ bool kt_level_add(struct kt_level_series *series, uint32_t row, struct kt_level_
         return false;
     if (id == series->parts.count)
         series->parts.items[series->parts.count++] = (struct kt_level_part){0};
-    series->parts.items[id].amount_ns += part.amount_ns;
-    series->parts.items[id].shown += part.shown;
+    series->parts.items[id].amount_ns += amount * (double)series->source_ns;
+    series->parts.items[id].shown += is_shown ? amount : 0;
     return true;
 }
 
@@ -77,13 +96,13 @@ static void settle(struct kt_level_series *series, struct kt_profile *profile)
                              (struct kt_value){column, mean - part->shown});
         part->shown = mean;
     }
-    series->is_stale = false;
+    series->source = NULL;
 }
 
 void kt_levels_settle(struct kt_levels *levels, struct kt_profile *profile)
 {
     KT_VEC_EACH (series, &levels->series)
-        if (series->is_stale)
+        if (series->source)
             settle(series, profile);
 }
 

@@ -19,8 +19,9 @@ struct kt_level_part {
 /* One host's share of one column. */
 struct kt_level_series {
     uint32_t column;
-    bool is_stale;
-    KT_VEC(struct kt_span) spans; /* in order, and apart */
+    const struct kt_profile *source; /* whose amounts are being added; NULL once settled */
+    uint64_t source_ns;              /* that it measured */
+    KT_VEC(struct kt_span) spans;    /* in order, and apart */
     struct kt_intern rows;
     KT_VEC(struct kt_level_part) parts; /* in the order of `rows` */
 };
@@ -32,12 +33,12 @@ struct kt_levels {
     KT_VEC(struct kt_level_series) series; /* in the order of `keys` */
 };
 
-/* Notes that the host's sources cover this span, and finds its series. NULL if memory runs out. */
+/* Notes that the host covers the source's time, and finds its series. NULL if memory runs out. */
 struct kt_level_series *kt_levels_cover(struct kt_levels *levels, const char *host, uint32_t column,
-                                        struct kt_span span);
+                                        const struct kt_profile *source);
 
-/* Adds a source's amount, of which the row may already hold `shown`. False if memory runs out. */
-bool kt_level_add(struct kt_level_series *series, uint32_t row, struct kt_level_part part);
+/* Adds an amount of that source, which the row may hold already. False if memory runs out. */
+bool kt_level_add(struct kt_level_series *series, uint32_t row, double amount, bool is_shown);
 
 /* Brings the profile's rows up to date. */
 void kt_levels_settle(struct kt_levels *levels, struct kt_profile *profile);

@@ -1,4 +1,4 @@
-/* What a profile says about its recording as a whole: its span, its losses and its comments. */
+/* What a profile says about its recording as a whole: its losses and its comments. */
 #include "base/text.h"
 #include "profile/parts.h"
 
@@ -19,26 +19,6 @@ int kt_profile_add_loss(struct kt_profile *profile, const char *kind, const char
     uint64_t *sum = &profile->losses.items[id].count;
     *sum += KT_MIN(count, INT64_MAX - *sum);
     return 0;
-}
-
-void kt_profile_cover(struct kt_profile *profile, uint64_t start_unix_ns, uint64_t duration_ns)
-{
-    struct kt_span *span = &profile->span;
-
-    if (!start_unix_ns || !span->start_unix_ns) {
-        span->start_unix_ns += start_unix_ns;
-        span->duration_ns = KT_MAX(span->duration_ns, duration_ns);
-        return;
-    }
-    const uint64_t end =
-        KT_MAX(span->start_unix_ns + span->duration_ns, start_unix_ns + duration_ns);
-    span->start_unix_ns = KT_MIN(span->start_unix_ns, start_unix_ns);
-    span->duration_ns = end - span->start_unix_ns;
-}
-
-void kt_profile_set_span(struct kt_profile *profile, struct kt_span span)
-{
-    profile->span = span;
 }
 
 int kt_profile_add_comment(struct kt_profile *profile, const char *text, struct kt_error *err)
@@ -64,9 +44,4 @@ size_t kt_profile_comment_count(const struct kt_profile *profile)
 const char *kt_profile_comment(const struct kt_profile *profile, size_t index)
 {
     return kt_intern_bytes(&profile->comments, (uint32_t)index);
-}
-
-struct kt_span kt_profile_span(const struct kt_profile *profile)
-{
-    return profile->span;
 }

@@ -10,6 +10,7 @@
 struct kt_profile {
     uint64_t serial;
     struct kt_span span;
+    KT_VEC(struct kt_span) gaps; /* within the span, in order */
     struct kt_timeline timeline;
     struct kt_levels levels;
     struct kt_gpu_interval gpu_interval;

@@ -33,6 +33,7 @@ void kt_profile_clear(struct kt_profile *profile)
     kt_intern_free(&profile->comments);
     kt_timeline_free(&profile->timeline);
     kt_levels_free(&profile->levels);
+    kt_vec_free(&profile->gaps);
     profile->span = (struct kt_span){0};
     profile->gpu_interval = (struct kt_gpu_interval){0};
 }

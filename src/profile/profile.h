@@ -212,8 +212,17 @@ int kt_profile_relabel(struct kt_profile *profile, kt_relabeller *relabel, void 
 int kt_profile_add_loss(struct kt_profile *profile, const char *kind, const char *reason,
                         uint64_t count, struct kt_error *err);
 
-/* Widens the profile's time span to cover this one. */
-void kt_profile_cover(struct kt_profile *profile, uint64_t start_unix_ns, uint64_t duration_ns);
+/* Notes that this time was measured. The span widens to it, and any time between is a gap. */
+int kt_profile_cover(struct kt_profile *profile, struct kt_span span, struct kt_error *err);
+
+/* The same for all that the other profile measured. */
+int kt_profile_cover_like(struct kt_profile *profile, const struct kt_profile *other,
+                          struct kt_error *err);
+
+/* Keeps the part of a gap that lies in the span, and after the other gaps. */
+int kt_profile_add_gap(struct kt_profile *profile, struct kt_span gap, struct kt_error *err);
+
+/* Replaces the span, and keeps the gaps that lie in the new one. It changes no value. */
 void kt_profile_set_span(struct kt_profile *profile, struct kt_span span);
 
 /* Keeps a line of free text, once. */
@@ -257,6 +266,10 @@ const struct kt_loss *kt_profile_loss(const struct kt_profile *profile, size_t i
 size_t kt_profile_comment_count(const struct kt_profile *profile);
 const char *kt_profile_comment(const struct kt_profile *profile, size_t index);
 struct kt_span kt_profile_span(const struct kt_profile *profile);
+const struct kt_span *kt_profile_gaps(const struct kt_profile *profile, size_t *count);
+
+/* The span less its gaps: what a rate is divided by, and a level is priced for. */
+uint64_t kt_profile_measured_ns(const struct kt_profile *profile);
 /* Its slice_ns is 0 if the profile keeps no times. */
 const struct kt_timeline *kt_profile_timeline(const struct kt_profile *profile);
 

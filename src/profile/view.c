@@ -122,7 +122,7 @@ uint32_t kt_profile_level_column(const struct kt_profile *profile, uint32_t want
 
 double kt_profile_byte_price(const struct kt_profile *profile, double gib_hour)
 {
-    return gib_hour / 0x1p30 * (double)kt_profile_span(profile).duration_ns / KT_NS_PER_CPU_HOUR;
+    return gib_hour / 0x1p30 * (double)kt_profile_measured_ns(profile) / KT_NS_PER_CPU_HOUR;
 }
 
 double kt_relative_error(double samples)

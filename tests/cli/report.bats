@@ -135,9 +135,13 @@ EOF
     [ "$(field leak '.self_change / 1048576' a2.pb --diff a3.pb --per-second)" = 300 ]
     # 400 samples of 1 MiB against 100: 1.96 times the root of 500.
     [ "$(field leak '.self_change_error / 1048576 | round' a2.pb --diff a3.pb)" = 44 ]
-    [ "$(field cache '.self_memory_cost | round' a?.pb --gib-hour 1024)" = 100 ]
+    # 100 MiB for the 80 seconds that were measured, at 1 for each MiB and second.
+    [ "$(field cache '.self_memory_cost | round' a?.pb --gib-hour $((1024 * 3600)))" = 8000 ]
     ktally report a1.pb a2.pb -o early.pb.gz
     [ "$(mib leak early.pb.gz a3.pb)" = 200 ]
+    ktally report a1.pb a3.pb -o apart.pb.gz
+    [ "$(mib leak apart.pb.gz a2.pb) $(mib cache apart.pb.gz a2.pb)" = "200 100" ]
+    [ "$(field cache '.self_after / 1048576' apart.pb.gz --diff a1.pb --value touched --per-second)" = 4 ]
     run -0 ktally report a1.pb a2.pb
     [[ $output == "resident: 400.00 MiB +/- 9.8% in 400 samples"*"100.00 MiB  19.60 MiB  25.00%  cache" ]]
 }

@@ -1,5 +1,6 @@
 """ClickHouse's roll-ups and TTLs, which agents look after."""
 
+import json
 import random
 import re
 import subprocess
@@ -116,6 +117,22 @@ class Single(RollupCase):
             self.assertEqual(folded("--clickhouse", self.server.url, "--value", "resident", "--by", "memory", *words),
                              {"anon;main;kept": kept, "anon;main;freed": 1000})
         self.check([self.folder / "a", self.folder / "b"], "-o - --value resident", "-o - --value samples")
+
+    def test_time_without_an_agent_is_not_priced(self):
+        for end in (119, 50039):
+            add_interval(self.folder / "a", [({"comm": "app", "memory": "anon"}, "main;kept", 8)],
+                         (MIDNIGHT + end) * 10**9, "a", level=True, seconds=100)
+        self.roll_up(self.folder / "a", 1)
+        priced = ("--value", "resident", "--gib-hour", str(3600 * 2**30), "--format", "json")
+
+        def byte_seconds(*source):
+            rows = map(json.loads, ktally("report", *source, *priced).splitlines())
+            return next(row["self_memory_cost"] for row in rows if row["function"] == "kept")
+
+        self.assertAlmostEqual(byte_seconds(self.folder / "a"), 8000 * 200)
+        self.assertAlmostEqual(byte_seconds("--clickhouse", self.server.url, "--where", "host=a"), 8000 * 200)
+        # The roll-up's slot ends a second after the first interval.
+        self.assertAlmostEqual(byte_seconds("--clickhouse", self.server.url), 8000 * 201)
 
     def test_a_real_agents_level_does_not_grow_with_the_period(self):
         agent = self.agent("--memory", "--clickhouse", self.server.url, "--batch", 1, "--interval", "250ms")

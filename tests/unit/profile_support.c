@@ -76,7 +76,8 @@ struct kt_profile *test_random_profile(uint64_t seed)
     }
     assert_ok(kt_profile_add_loss(profile, "lost", PICK(&seed, names), 3, &err));
     assert_ok(kt_profile_add_comment(profile, PICK(&seed, names), &err));
-    kt_profile_cover(profile, 1700000000 * KT_NS_PER_SECOND, 10 * KT_NS_PER_SECOND);
+    assert_ok(kt_profile_cover(
+        profile, (struct kt_span){1700000000 * KT_NS_PER_SECOND, 10 * KT_NS_PER_SECOND}, &err));
     return profile;
 }
 

@@ -37,7 +37,7 @@ static struct kt_profile *new_profile(uint64_t start, uint64_t duration_ms, bool
     for (size_t i = 0; i < KT_COUNT_OF(names); i++)
         assert_ok(kt_profile_add_event(profile, names[i], "nanoseconds", !i, i ? 0 : PERIOD,
                                        &columns, &err));
-    kt_profile_cover(profile, start, duration_ms * MS);
+    assert_ok(kt_profile_cover(profile, (struct kt_span){start, duration_ms * MS}, &err));
     if (timed)
         kt_profile_keep_times(profile, start);
     return profile;
@@ -403,6 +403,39 @@ static void waits_of_unknown_weight_take_none_from_another_source(void **state)
     }
 }
 
+/* Each source is some of the 200 tenths of a second, so a table of them has the right answer. */
+static void measured_time_is_the_union_of_the_sources_in_any_order(void **state)
+{
+    (void)state;
+    for (uint64_t round = 0, seed = 1; round < 200; round++) {
+        AUTO_PROFILE *left = kt_profile_new(), *right = kt_profile_new();
+        bool measured[200] = {0};
+        uint64_t all = 0, in_range = 0, first = 200;
+        struct kt_error err;
+        size_t size;
+
+        for (uint64_t count = 1 + round % 20; count; count--) {
+            const uint64_t at = test_random(&seed) % 180, length = 1 + test_random(&seed) % 20;
+            AUTO_PROFILE *source = new_profile(START + at * 100 * MS, length * 100, true);
+            run(source, 0, 1, 0);
+            assert_ok(kt_profile_merge(test_random(&seed) % 2 ? left : right, source, NULL, &err));
+            memset(measured + at, true, length);
+            first = KT_MIN(first, at);
+        }
+
+        AUTO_PROFILE *stored = through_a_file(right, &size);
+        assert_ok(kt_profile_merge(left, stored, NULL, &err));
+        for (uint64_t i = 0; i < 200; i++) {
+            all += measured[i];
+            in_range += measured[i] && i < first + 90;
+        }
+        assert_int_equal(kt_profile_measured_ns(left), all * 100 * MS);
+
+        AUTO_PROFILE *part = cut_copy(left, (struct kt_cut){.range = {0, 9000 * MS}});
+        assert_int_equal(kt_profile_measured_ns(part), in_range * 100 * MS);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -410,6 +443,7 @@ int main(void)
         cmocka_unit_test(slices_are_named_by_their_start),
         cmocka_unit_test(a_long_run_is_coarsened_and_loses_nothing),
         cmocka_unit_test(sources_merge_by_the_clock_in_any_order),
+        cmocka_unit_test(measured_time_is_the_union_of_the_sources_in_any_order),
         cmocka_unit_test(times_cost_a_file_about_two_bytes_a_sample),
         cmocka_unit_test(damaged_times_are_refused_or_stay_within_the_values),
         cmocka_unit_test(only_growth_beyond_the_noise_fails),

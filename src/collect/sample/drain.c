@@ -309,17 +309,17 @@ static int tidy(struct kt_sampler *sampler, struct kt_error *err)
     return 0;
 }
 
-static void cover(struct kt_sampler *sampler, struct kt_profile *profile)
+static int cover(struct kt_sampler *sampler, struct kt_profile *profile, struct kt_error *err)
 {
     const uint64_t now = sampler->stopped_ns ?: kt_clock_ns(CLOCK_MONOTONIC);
 
     sampler->tally.drained = (struct kt_span){sampler->drained_unix_ns, now - sampler->drained_ns};
-    kt_profile_cover(profile, sampler->drained_unix_ns, now - sampler->drained_ns);
     sampler->drained_unix_ns += now - sampler->drained_ns;
     sampler->drained_ns = now;
     /* A run of many profiles follows the wall clock when that is stepped. */
     if (!sampler->plan.options.one_profile)
         sampler->drained_unix_ns = kt_clock_ns(CLOCK_REALTIME);
+    return kt_profile_cover(profile, sampler->tally.drained, err);
 }
 
 /* Each tenant's shares begin again, in other places, so that no two share one for long. */
@@ -353,8 +353,7 @@ int kt_sampler_drain(struct kt_sampler *sampler, struct kt_profile *profile, str
     }
     if (new_epoch)
         begin_epoch(sampler);
-    cover(sampler, profile);
-    if (kt_waits_flush(&sampler->waits, sampler->stopped_ns, err) ||
+    if (cover(sampler, profile, err) || kt_waits_flush(&sampler->waits, sampler->stopped_ns, err) ||
         kt_holdings_review(&sampler->holdings, last, err) || collect(sampler, err) ||
         kt_tally_begin(&sampler->tally, profile, err) || take_gaps(sampler, err) ||
         add_rows(sampler, last, err) || (last && take_remainders(sampler, err)) ||

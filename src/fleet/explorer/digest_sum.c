@@ -195,7 +195,8 @@ static int add_notes(struct kt_profile *profile, const struct kt_digest_sum *sum
     KT_DIGEST_LIST(struct kt_loss, losses, lists, interval->losses);
     KT_DIGEST_LIST(char *const, comments, lists, interval->comments);
 
-    kt_profile_cover(profile, interval->span.start_unix_ns, interval->span.duration_ns);
+    if (kt_profile_cover(profile, interval->span, err))
+        return -1;
     for (size_t i = 0; i < times_count; i++)
         kt_profile_add_multiplexing(profile, kt_profile_event(profile, i)->columns.total, times[i]);
     for (size_t i = 0; i < losses_count; i++)
@@ -272,12 +273,18 @@ int kt_digest_sum_add(struct kt_digest_sum *sum, const struct kt_digested *inter
 int kt_digest_sum_finish(struct kt_digest_sum *sum, struct kt_profile **profile,
                          struct kt_error *err)
 {
-    /* Parts that all span the whole time simply add up in a merge, even in their levels. */
+    struct kt_profile *first = sum->parts.count ? sum->parts.items[0].profile : NULL;
+
+    /* Parts that all cover the same time simply add up in a merge, even in their levels. */
     KT_VEC_EACH (part, &sum->parts)
-        kt_profile_cover(sum->parts.items[0].profile, part->span.start_unix_ns,
-                         part->span.duration_ns);
+        if (kt_profile_cover_like(first, part->profile, err))
+            return -1;
+    /* An estimate stands for the intervals that it passed over. */
+    if (first && sum->stride > 1 && kt_profile_cover(first, kt_profile_span(first), err))
+        return -1;
     KT_VEC_EACH (part, &sum->parts)
-        kt_profile_set_span(part->profile, kt_profile_span(sum->parts.items[0].profile));
+        if (kt_profile_cover_like(part->profile, first, err))
+            return -1;
     KT_VEC_EACH (part, &sum->parts)
         if (finish_part(sum, part, err))
             return -1;

@@ -53,8 +53,8 @@ static int compare(const struct kt_asking *asking, struct study *study, struct k
         return -1;
     }
 
-    const double after = (double)kt_profile_span(study->profile).duration_ns;
-    const double before = (double)kt_profile_span(study->base).duration_ns;
+    const double after = (double)kt_profile_measured_ns(study->profile);
+    const double before = (double)kt_profile_measured_ns(study->base);
     if (KT_MAX(before, after) <= UNEQUAL_LENGTHS * KT_MIN(before, after))
         return 0;
     kt_notice(&asking->notices, "the two sides have samples for different lengths of time, so "

@@ -34,6 +34,7 @@ struct loader {
     struct kt_query query;
     const struct kt_filter *filter;
     struct kt_profile *profile;
+    struct kt_survey survey;
     struct kt_cover cover;             /* with no roll-ups in it, all rows are read */
     enum kt_source source;             /* of the query at hand */
     struct kt_intern pairs, group_ids; /* number the server's ids densely */
@@ -46,6 +47,7 @@ struct loader {
 static void loader_free(struct loader *loader)
 {
     kt_query_free(&loader->query);
+    kt_survey_free(&loader->survey);
     kt_cover_free(&loader->cover);
     kt_intern_free(&loader->pairs);
     kt_intern_free(&loader->group_ids);
@@ -245,6 +247,7 @@ static int load_levels(struct loader *loader, struct kt_error *err)
         any |= loader->groups[sum->group].is_level;
     if (!any)
         return 0;
+    kt_survey_free(&loader->survey);
     kt_cover_free(&loader->cover);
     loader->source = KT_SOURCE_ROWS;
     put_means(loader);
@@ -288,7 +291,27 @@ static int add_sum(struct loader *loader, const struct sum *sum, struct kt_error
     return kt_profile_add_sample(loader->profile, &sample, err);
 }
 
-/* An added loss with no name keeps the intervals that lost nothing in the time span. */
+/* A roll-up knows only its first and last moments. The survey tells where no row lies between. */
+static int cover_rollup(const struct loader *loader, struct kt_span span, struct kt_error *err)
+{
+    KT_CLEANUP(kt_profile_freep) struct kt_profile *measured = kt_profile_new();
+    const struct kt_period *slots = loader->survey.slots.items;
+
+    if (!measured)
+        return kt_fail_memory(err);
+    if (kt_profile_cover(measured, span, err))
+        return -1;
+    for (size_t i = 1; i < loader->survey.slots.count; i++) {
+        const uint64_t start = slots[i - 1].end * KT_NS_PER_SECOND;
+        if (slots[i].earliest_ns > start &&
+            kt_profile_add_gap(measured, (struct kt_span){start, slots[i].earliest_ns - start},
+                               err))
+            return -1;
+    }
+    return kt_profile_cover_like(loader->profile, measured, err);
+}
+
+/* A loss with no name is added to each row, and gives the time that was measured, by the minute. */
 static int load_losses(struct loader *loader, struct kt_error *err)
 {
     struct kt_query *query = &loader->query;
@@ -299,14 +322,18 @@ static int load_losses(struct loader *loader, struct kt_error *err)
             "arrayPushBack(loss_reasons, '') AS reason, arrayPushBack(loss_counts, 0) AS amount",
             kt_source_table(loader->source));
     put_conditions(loader, true);
-    fputs(" GROUP BY kind, reason ORDER BY kind, reason", query->sql);
+    fputs(" GROUP BY kind, reason, if(kind = '', intDiv(start_ns, 60000000000), 0) "
+          "ORDER BY kind, reason, min(start_ns)",
+          query->sql);
     if (kt_query_run(query, NULL, err))
         return -1;
     while (kt_query_more(query)) {
         const char *kind = kt_query_string(query), *reason = kt_query_string(query);
         const uint64_t count = kt_query_u64(query), start = kt_query_u64(query);
-        kt_profile_cover(loader->profile, start, kt_query_u64(query) - start);
-        if (*kind && kt_profile_add_loss(loader->profile, kind, reason, count, err))
+        const struct kt_span span = {start, kt_query_u64(query) - start};
+        if (*kind ? kt_profile_add_loss(loader->profile, kind, reason, count, err)
+            : loader->source == KT_SOURCE_ROLLUPS ? cover_rollup(loader, span, err)
+                                                  : kt_profile_cover(loader->profile, span, err))
             return -1;
     }
     return kt_query_check(query, err);
@@ -316,17 +343,17 @@ static int load_losses(struct loader *loader, struct kt_error *err)
 static int find_cover(struct loader *loader, struct kt_error *err)
 {
     const uint64_t since = loader->filter->since_unix_ns, until = loader->filter->until_unix_ns;
-    KT_CLEANUP(kt_survey_free) struct kt_survey survey = {0};
+    struct kt_survey *survey = &loader->survey;
 
     if (!kt_rollups_serve(loader->filter))
         return 0;
-    if (kt_survey_rollups(&loader->query, since, until, &survey, err))
+    if (kt_survey_rollups(&loader->query, since, until, survey, err))
         return loader->query.reply.status ? 0 : -1;
-    if (!survey.rollups.count)
+    if (!survey->rollups.count)
         return 0;
-    if (kt_survey_slots(&loader->query, since, until, &survey, err))
+    if (kt_survey_slots(&loader->query, since, until, survey, err))
         return -1;
-    return kt_cover_make(&survey, since + 1, until ? until + 1 : UINT64_MAX, &loader->cover, err);
+    return kt_cover_make(survey, since + 1, until ? until + 1 : UINT64_MAX, &loader->cover, err);
 }
 
 static int for_each_source(struct loader *loader, int (*step)(struct loader *, struct kt_error *),

@@ -194,7 +194,9 @@ static int encode(const struct pusher *pusher, size_t first, size_t count, struc
                              err))
         return -1;
     /* A series' parts in different requests get different times, so none looks like a repeat. */
-    kt_profile_cover(part, span.start_unix_ns + first * 1000, span.duration_ns);
+    if (kt_profile_cover(
+            part, (struct kt_span){span.start_unix_ns + first * 1000, span.duration_ns}, err))
+        return -1;
     for (size_t i = first; i < first + count; i++) {
         const struct kt_row row = kt_series_row(&pusher->series, pusher->entries.items[i]);
         struct kt_label labels[KT_PROFILE_MAX_LABELS];

@@ -121,6 +121,18 @@ static int read_loss(struct header *header, const char *text, struct kt_error *e
     return kt_profile_add_loss(header->profile, kind, reason, (uint64_t)count, err);
 }
 
+static int read_gap(struct header *header, const char *text, struct kt_error *err)
+{
+    json_auto_t *object = json_loads(text, 0, NULL);
+    json_int_t start, duration;
+
+    if (json_unpack(object, "{sI sI}", "start_ns", &start, "duration_ns", &duration) || start < 0 ||
+        duration < 0)
+        return kt_fail(err, "it is corrupt: cannot read the gap '%.100s'", text);
+    return kt_profile_add_gap(header->profile,
+                              (struct kt_span){(uint64_t)start, (uint64_t)duration}, err);
+}
+
 /* A file has several of these if another tool made it from several. */
 static int read_gpu_interval(struct header *header, const char *text, struct kt_error *err)
 {
@@ -150,9 +162,8 @@ static int read_comment(struct header *header, const char *raw, struct kt_error 
         const char *prefix;
         int (*read)(struct header *header, const char *text, struct kt_error *err);
     } kinds[] = {
-        {KT_PPROF_FORMAT_COMMENT, read_version},
-        {KT_PPROF_EVENT_COMMENT, read_event},
-        {KT_PPROF_LOSS_COMMENT, read_loss},
+        {KT_PPROF_FORMAT_COMMENT, read_version},   {KT_PPROF_EVENT_COMMENT, read_event},
+        {KT_PPROF_LOSS_COMMENT, read_loss},        {KT_PPROF_GAP_COMMENT, read_gap},
         {KT_PPROF_GPU_COMMENT, read_gpu_interval},
     };
     KT_AUTO_FREE char *text = kt_clean_copy(raw);
@@ -213,13 +224,13 @@ int kt_pprof_read_header(const Kt__Pb__Profile *message, const char *const *stri
                          struct kt_error *err)
 {
     struct header header = {message, strings, profile, columns, {""}};
+    const struct kt_span span = {(uint64_t)KT_MAX(message->time_ns, 0),
+                                 (uint64_t)KT_MAX(message->duration_ns, 0)};
 
-    if (read_types(&header, err))
+    if (read_types(&header, err) || kt_profile_cover(profile, span, err))
         return -1;
     for (size_t i = 0; i < message->n_comments; i++)
         if (read_comment(&header, strings[message->comments[i]], err))
             return -1;
-    kt_profile_cover(profile, (uint64_t)KT_MAX(message->time_ns, 0),
-                     (uint64_t)KT_MAX(message->duration_ns, 0));
     return read_foreign_types(&header, err);
 }

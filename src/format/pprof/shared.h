@@ -9,6 +9,7 @@
 #define KT_PPROF_FORMAT_COMMENT "ktally.format "
 #define KT_PPROF_EVENT_COMMENT "ktally.event "
 #define KT_PPROF_LOSS_COMMENT "ktally.loss "
+#define KT_PPROF_GAP_COMMENT "ktally.gap "
 #define KT_PPROF_GPU_COMMENT "ktally.gpu_interval "
 #define KT_PPROF_MAX_TYPES (2 * KT_PROFILE_MAX_EVENTS)
 

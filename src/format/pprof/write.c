@@ -303,6 +303,8 @@ static json_t *describe_event(const struct writer *writer, const struct kt_profi
 static void build_comments(struct writer *writer)
 {
     const struct kt_profile *profile = writer->profile;
+    size_t gap_count;
+    const struct kt_span *gaps = kt_profile_gaps(profile, &gap_count);
 
     add_json_comment(writer, KT_PPROF_FORMAT_COMMENT, json_integer(KT_PPROF_VERSION));
     for (size_t i = 0; i < kt_profile_event_count(profile); i++)
@@ -314,6 +316,10 @@ static void build_comments(struct writer *writer)
                          json_pack("{ss ss sI}", "kind", loss->kind, "reason", loss->reason,
                                    "count", (json_int_t)loss->count));
     }
+    for (size_t i = 0; i < gap_count; i++)
+        add_json_comment(writer, KT_PPROF_GAP_COMMENT,
+                         json_pack("{sI sI}", "start_ns", (json_int_t)gaps[i].start_unix_ns,
+                                   "duration_ns", (json_int_t)gaps[i].duration_ns));
     if (kt_profile_gpu_interval(profile).length)
         add_comment(writer, KT_PPROF_GPU_COMMENT,
                     kt_gpu_interval_text(kt_profile_gpu_interval(profile)).text);
