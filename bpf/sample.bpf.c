@@ -228,7 +228,7 @@ int flush_groups(void *ctx)
     struct kt_sample_cpu *cpu = this_cpu();
 
     if (cpu && is_measured(task))
-        groups_read_all(cpu, stay_was_seen(cpu, stay_of(task, false)));
+        groups_read_all(cpu, stay_was_seen(cpu, task, false));
     return 0;
 }
 

@@ -28,8 +28,7 @@ static __always_inline bool has_user_stack(struct task_struct *task)
     /* In exec and exit, the saved registers and the memory belong to different programs. */
     if (!TASK_USER(task)->mm || task->flags & (PF_EXITING | PF_KTHREAD))
         return false;
-    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's switch has no default
-    return !BPF_CORE_READ_BITFIELD(TASK_USER(task), in_execve);
+    return !is_in_exec(task);
 }
 
 static __always_inline __u64 capture_owner(const struct scratch *scratch, __u64 version)

@@ -40,13 +40,16 @@ GLOBAL int member_read(struct kt_sample_cpu *cpu, __u64 event, __u32 in_scope)
 
 /*
  * Some kernels do not report every switch. Unless this very stay was seen to begin, others may have
- * run since the last read, and the counts are dropped.
+ * run since the last read, and the counts are dropped. That is no failure in a command's exec: it
+ * comes into scope midway, and on_scope_exec runs only at the end.
  */
-static __always_inline bool stay_was_seen(const struct kt_sample_cpu *cpu, __u64 stay)
+static __always_inline bool stay_was_seen(const struct kt_sample_cpu *cpu, struct task_struct *task,
+                                          bool leaving)
 {
-    const bool seen = cpu->arrived == stay || !cpu->arrived; /* the first needs no beginning */
+    /* The first needs no beginning. */
+    const bool seen = cpu->arrived == stay_of(task, leaving) || !cpu->arrived;
 
-    if (!seen)
+    if (!seen && !(cpu->arrived == OUTSIDERS_STAY && is_in_exec(task)))
         count_drop(KT_DROP_FAILED_READ);
     return seen;
 }
@@ -64,7 +67,7 @@ static __always_inline void groups_switch(struct kt_sample_cpu *cpu, struct task
 {
     *(volatile __u64 *)&cpu->reading = true;
 
-    const bool counts = previous_in_scope && stay_was_seen(cpu, stay_of(previous, true));
+    const bool counts = previous_in_scope && stay_was_seen(cpu, previous, true);
     if (previous_in_scope != next_in_scope || previous_in_scope != counts)
         groups_read_all(cpu, counts);
     cpu->left = stay_of(previous, false);
@@ -94,7 +97,7 @@ GLOBAL int group_collect(struct kt_sample_cpu *cpu, struct scratch *scratch, __u
     const __u64 stay = stay_of(task, false);
     const bool switching = cpu->reading || cpu->arrived == stay_of(task, true) ||
                            (cpu->left == stay && cpu->arrived != stay);
-    if (!switching && !stay_was_seen(cpu, stay)) {
+    if (!switching && !stay_was_seen(cpu, task, false)) {
         groups_read_all(cpu, false);
         cpu->arrived = stay;
     }

@@ -44,6 +44,12 @@ static __always_inline __u32 visible_pid(struct task_struct *task)
     return visible_tid(BPF_CORE_READ(task, group_leader));
 }
 
+static __always_inline bool is_in_exec(struct task_struct *task)
+{
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's switch has no default
+    return BPF_CORE_READ_BITFIELD(TASK_USER(task), in_execve);
+}
+
 /* Tells one stay of a task on a CPU from all others. A task that is leaving has counted that. */
 static __always_inline __u64 stay_of(struct task_struct *task, bool leaving)
 {

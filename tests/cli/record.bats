@@ -89,6 +89,17 @@ sample() {
     near "$(weight out.folded faulting)" 50000 5
 }
 
+@test "a :S group reports no failed read for a sample inside the command's exec" {
+    needs_bpf
+    # Loading a program faults before exec is over. A switch that the kernel hides is a true failure.
+    is_clean() {
+        ktally record -e '{page-faults,cpu-clock}:S' -c 1 -o out.folded -- true 2>summary
+        cat summary
+        [ "$(weight out.folded 'execve')" -gt 0 ] && ! grep -q failed_reads summary
+    }
+    is_clean || is_clean || is_clean
+}
+
 @test "a tracepoint is sampled by its hits, and says that it takes no frequency" {
     needs_bpf
     traced() {
