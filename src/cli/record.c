@@ -158,8 +158,6 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         if (record->heap && (record->target.machine || record->target.cgroups.count))
             cli_usage_error("--heap slows each call of malloc, so it takes a command or -p; "
                             "--memory takes any target");
-        if (!record->output.value && (record->heap || sampling->memory))
-            record->output.value = record->heap ? "heap" : "resident";
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;

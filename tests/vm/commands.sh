@@ -72,7 +72,7 @@ test_record_finds_who_holds_memory() {
     "${LOGGED[@]}" ktally record --memory --heap -e "uprobe:$HOARD:called" -o out.pb.gz -o heap.folded -- \
         "$HOARD" kin 10 map 60 call 20
     ktally report out.pb.gz --value resident -o resident.folded
-    ktally report out.pb.gz -o calls.folded
+    ktally report out.pb.gz --value "uprobe:$HOARD:called" -o calls.folded
     near "$(weight_of ';_start;.*;main;.*by_realloc ' heap.folded)" '10 * 2 ^ 20' 1
     holds "$(weight_of ';_start;.*;main;map;' resident.folded) > 30 * 2 ^ 20"
     holds "$(weight_of ';_start;.*;main;call;called ' calls.folded) == 20"

@@ -267,7 +267,9 @@ int kt_tally_begin(struct kt_tally *tally, struct kt_profile *profile, struct kt
     if (tally->plan->options.timed)
         kt_profile_keep_times(profile, tally->began_unix_ns);
     kt_namer_aim(&tally->namer, profile);
-    if ((tally->plan->options.weight_leads && kt_hardware_rows_add_weight(tally, err)) ||
+    /* The first event is the usual weight. In a recording, memory is there only if it is wanted. */
+    if ((tally->plan->options.one_profile && kt_memory_rows_begin(tally, err)) ||
+        (tally->plan->options.weight_leads && kt_hardware_rows_add_weight(tally, err)) ||
         add_events(tally, profile, err))
         return -1;
     return kt_memory_rows_begin(tally, err) ?: kt_hardware_rows_begin(tally, err);
