@@ -5,6 +5,7 @@
 #include "sample/accesses.h"
 #include "sample/branches.h"
 #include "sample/heap.h"
+#include "sample/heap_processes.h"
 #include "sample/pages.h"
 #include "sample/syscalls.h"
 #include "sample/wait_programs.h"

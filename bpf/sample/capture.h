@@ -20,6 +20,7 @@ struct occasion {
     bool kernel_only;
     bool recalls_kernel; /* see sample/kernel_recall.h */
     bool after_call;     /* the registers are those that a function has just returned with */
+    __u64 returns_to;    /* with after_call: it has yet to run its return instruction, to there */
     struct new_holding holding;
 };
 
@@ -157,6 +158,10 @@ static __always_inline void capture_begin(void *ctx, struct task_struct *task,
     } else {
         bpf_probe_read_kernel(walk->registers, sizeof(walk->registers),
                               (void *)bpf_task_pt_regs(task));
+    }
+    if (occasion->returns_to) {
+        walk->registers[WALK_SAMPLED_SLOT(WALK_PC)] = occasion->returns_to;
+        walk->registers[WALK_SAMPLED_SLOT(WALK_SP)] += KT_ARM64 ? 0 : 8;
     }
     /* A return address is moved into its call. */
     if (occasion->after_call)

@@ -29,14 +29,29 @@ struct kt_holding {
     __u8 huge;
 };
 
-/* How a function of an allocator is called. It is the cookie of its probe. */
-enum kt_heap_call {
+/*
+ * What a probe in an allocator is at, which is its cookie. They take effect in this order, so that
+ * no block that is seen to come can go unseen.
+ */
+enum kt_heap_probe {
+    KT_HEAP_FREE,           /* (old) */
+    KT_HEAP_RETURN,         /* the return probe of any of the C functions */
+    KT_HEAP_NEW_RETURN,     /* an instruction by which `new` may return */
+    KT_HEAP_NEW_JUMP,       /* one by which it may go on to code that has no probes */
+    KT_HEAP_REALLOC,        /* (old, size) */
     KT_HEAP_MALLOC,         /* (size) */
     KT_HEAP_CALLOC,         /* (count, size) */
-    KT_HEAP_REALLOC,        /* (old, size) */
     KT_HEAP_MEMALIGN,       /* (alignment, size) */
     KT_HEAP_POSIX_MEMALIGN, /* (result, alignment, size) */
-    KT_HEAP_FREE,           /* (old) */
+    KT_HEAP_NEW,            /* (size), with no return probe */
+    KT_HEAP_PROBE_COUNT,
+};
+
+/* Who is sure to get the probes of a process that they were opened on. */
+enum kt_heap_following {
+    KT_HEAP_DESCENDANTS,
+    KT_HEAP_CHILDREN, /* until they start a thread or a process themselves */
+    KT_HEAP_ALONE,
 };
 
 #endif

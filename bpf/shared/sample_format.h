@@ -136,6 +136,7 @@ enum kt_drop {
     KT_DROP_MISSED_SWITCH,
     KT_DROP_MISSED_ALLOCATION,
     KT_DROP_UNTRACKED_BYTES,
+    KT_DROP_HEAP_UNFOLLOWED,
     KT_DROP_BRANCH_ROWS_FULL,
     KT_DROP_BRANCH_RING_FULL,
     KT_DROP_WRONG_PATH,
@@ -180,6 +181,7 @@ struct kt_sample_control {
     struct kt_foreign_range missed; /* pages that the walk needs, or zeros */
     __u64 unsettled;                /* a set of enum kt_unsettled */
     __u64 moved_pages;              /* the holdings that are anonymous and KT_HOLDING_MOVED */
+    __u64 heap_following;           /* enum kt_heap_following */
     __u64 last_file_id;
     __u64 row_counts[2];
     __u32 syscalls[KT_MAX_SAMPLED_EVENTS]; /* the KT_SYSCALL that each event is, or 0 */

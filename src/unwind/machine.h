@@ -20,6 +20,9 @@ struct kt_machine {
     uint32_t preserved;     /* a bit for each register that a function must give back, but the sp */
 };
 
+/* NULL for any other. */
+const struct kt_machine *kt_machine_of(uint16_t elf_machine, bool is_64_bit);
+
 static inline bool kt_machine_is_arm64(const struct kt_machine *machine)
 {
     return !machine->call_bytes;

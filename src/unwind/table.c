@@ -9,24 +9,6 @@
 /* A shorter function has no loop to spend time in. */
 #define MIN_FALSE_FDE_BYTES 64
 
-static const struct kt_machine machines[] = {
-    {EM_X86_64, .word_size = 8, .call_bytes = 8, .sp = 7, .fp = 6, .ra = 16, .register_count = 16,
-     .preserved = 0xf048 /* rbx, rbp, r12 to r15 */},
-    {EM_386, .word_size = 4, .call_bytes = 4, .sp = 7, .fp = 6, .ra = 16, .register_count = 8,
-     .preserved = 0x78 /* ebx, esi, edi, ebp */},
-    {EM_AARCH64, .word_size = 8, .sp = 31, .fp = 29, .ra = 30, .register_count = 32,
-     .preserved = 0x3ff80000 /* x19 to x29 */},
-};
-
-static const struct kt_machine *machine_of(const struct kt_elf *elf)
-{
-    for (size_t i = 0; i < KT_COUNT_OF(machines); i++)
-        if (machines[i].elf_machine == elf->machine &&
-            (machines[i].word_size == 8) == elf->is_64_bit)
-            return &machines[i];
-    return NULL;
-}
-
 /* Covers the space between two FDEs with the inferred spans from `*next` on. */
 static void fill_gap(const struct kt_code *code, size_t *next, uint32_t from, uint32_t to)
 {
@@ -122,7 +104,7 @@ int kt_unwind_table_compile(int fd, int debug_fd, struct kt_unwind_table *table,
     *table = (struct kt_unwind_table){0};
     if (kt_elf_open(&elf, fd, err) || (debug_fd >= 0 && kt_elf_open(&debug, debug_fd, err)))
         return -1;
-    const struct kt_machine *machine = machine_of(&elf);
+    const struct kt_machine *machine = kt_machine_of(elf.machine, elf.is_64_bit);
     if (!machine)
         return 0;
     const struct kt_elf *described = kt_elf_section(&debug, ".debug_frame") ? &debug : &elf;

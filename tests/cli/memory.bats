@@ -91,6 +91,105 @@ heap_is_right() {
     heap_is_right ./musl
 }
 
+# Each of these steps of failing_new keeps 8 MiB.
+new_is_counted() {
+    local step
+    for step in before plain aligned nothrow in_handler after_throw after_jump; do
+        near "$(mib ";keep_$step(;operator new[^;]*)*\$" heap)" 8 0.1
+    done
+    near "$(mib ';keep_small(;operator new[^;]*)*$' heap)" 8 15
+    near "$(mib ';give_back' allocated)" 8 0.1
+    holds "$(mib ';give_back' heap) == 0 && $(mib . allocated) < 75"
+}
+
+@test "--heap lets new throw and jump, and counts it before, inside and after" {
+    local allocator
+    c++ -std=c++17 -O2 -g -fno-optimize-sibling-calls -o shared "$ROOT/tests/inputs/failing_new.cc"
+    c++ -std=c++17 -O2 -g -fno-optimize-sibling-calls -static -o static "$ROOT/tests/inputs/failing_new.cc"
+    for allocator in libjemalloc.so.2 libtcmalloc_minimal.so.4 libc.so.6 static; do
+        local command=(env "LD_PRELOAD=$(cc -print-file-name=$allocator)" ./shared)
+        [ $allocator != static ] || command=(./static)
+        ktally record --heap -o out.pb.gz -- "${command[@]}" >said 2>summary
+        cat summary
+        [ "$(cat said)" = "caught 24, jumped 8, null 8" ]
+        run ! grep missed_allocations summary
+        new_is_counted
+    done
+}
+
+@test "--heap keeps a block that realloc fails to grow" {
+    ktally record --heap -o out.pb.gz -- "$HOARD" overreach 8
+    near "$(mib ';main;overreach$' heap)" 8 0.1
+}
+
+@test "--heap follows children, whichever allocator they bring" {
+    cc -O2 -g -D_GNU_SOURCE -fno-optimize-sibling-calls -o linked "$ROOT/tests/inputs/workloads/hoard.c" -l:libjemalloc.so.2
+    musl-gcc -O2 -g -static -D_GNU_SOURCE -fno-optimize-sibling-calls -o musl "$ROOT/tests/inputs/workloads/hoard.c"
+    printf '#!/bin/sh\n./musl churn 16\ntrue\n' >wrapper
+    chmod +x wrapper
+    # shellcheck disable=SC2016 # the inner shell expands it
+    ktally record --heap -o out.pb.gz -- sh -c '"$0" churn 4; ./linked churn 8; ./wrapper; "$0" brood 32' "$HOARD" 2>summary
+    cat summary
+    near "$(mib '^hoard;.*;main;churn$' allocated)" 4 0.1
+    near "$(mib '^linked;.*;main;churn$' allocated)" 8 0.1
+    # Before Linux 6.12 grandchildren may be missed, which is counted. tests/vm/heap.sh has that.
+    [[ $(printf '6.12\n%s\n' "$(uname -r)" | sort -V | head -1) == 6.12 ]] || return 0
+    near "$(mib '^musl;.*;main;churn$' allocated)" 16 0.1
+    near "$(mib ';brood;by_realloc$' heap)" 32 0.1
+    run ! grep heap_unfollowed summary
+}
+
+@test "--heap without tracefs follows one process, and counts its children" {
+    "$WORKLOADS/tenant" no_fsopen ktally record --heap -o out.pb.gz -- "$HOARD" churn 8 brood 4 2>summary
+    cat summary
+    near "$(mib ';main;churn$' allocated)" 8 0.1
+    grep -q 'heap_unfollowed 4$' summary
+}
+
+@test "--heap counts an allocator that it finds late, and follows it from then on" {
+    musl-gcc -O2 -g -static -D_GNU_SOURCE -fno-optimize-sibling-calls -o unnamed "$ROOT/tests/inputs/workloads/hoard.c"
+    mkfifo steps
+    exec 9<>steps
+    # shellcheck disable=SC2016 # the inner shell expands them
+    ktally record --heap --drain 100ms -o out.pb.gz -- sh -c './unn?med pause churn 8 <steps &
+        for _ in $(seq 600); do grep -q "another allocator" summary && break; sleep 0.1; done
+        echo >steps; wait' 2>summary
+    cat summary
+    near "$(mib ';main;churn$' allocated)" 8 0.1
+    grep -q heap_unfollowed summary
+}
+
+# has_breakpoint PID: whether the first byte of its malloc differs from that in the file.
+has_breakpoint() {
+    local range path offset
+    read -r range _ _ _ _ path < <(grep -m1 '/libc\.so' "/proc/$1/maps")
+    offset=$((0x$(nm -D "$path" | awk '$3 ~ /^malloc@/ { print $1 }')))
+    ! cmp -s <(dd if="$path" bs=1 skip=$offset count=4 status=none) \
+        <(dd if="/proc/$1/mem" bs=1 skip=$((0x${range%-*} + offset)) count=4 status=none)
+}
+
+@test "--heap follows a running server's new workers, and leaves all other processes alone" {
+    local server recorder
+    mkfifo steps
+    exec 9<>steps
+    background sh -c 'exec "$@" <steps >said' - "$HOARD" map 1 fork 1 pause brood 16 pause
+    server=$PID
+    eventually grep -qs paused said
+    background ktally record --heap -p "$server" -o out.pb.gz -- sh -c 'echo $$ >begun; exec sleep 999'
+    recorder=$PID
+    eventually test -s begun
+    echo >&9
+    eventually awk 'END { exit NR != 2 }' said
+    has_breakpoint "$server"
+    run ! has_breakpoint "$(pgrep -P "$server")"
+    run ! has_breakpoint "$(cat begun)"
+    run ! has_breakpoint $$
+    kill -INT "$recorder"
+    wait "$recorder" || [ $? -eq 130 ]
+    run ! has_breakpoint "$server"
+    near "$(mib ';brood;by_realloc$' heap)" 16 0.1
+}
+
 @test "--heap joins a running process, and sees only what it gains from then on" {
     mkfifo steps
     exec 9<>steps
@@ -100,6 +199,20 @@ heap_is_right() {
     ktally record --heap -p "$PID" -o out.pb.gz -- sh -c 'echo >steps; until [ $(wc -l <said) = 2 ]; do sleep 0.1; done'
     near "$(mib ';main;leak$' heap)" 40 10
     run -2 ktally record --heap -G / -d 1
+}
+
+@test "report weighs a recording of memory by what is held" {
+    local mode
+    for mode in --memory:resident --heap:heap; do
+        ktally record "${mode%:*}" -o out.pb.gz -- "$HOARD" leak 20 churn 40
+        ktally report out.pb.gz -o usual.folded 2>said
+        ktally report out.pb.gz --value "${mode#*:}" -o held.folded
+        cmp usual.folded held.folded
+        holds "$(weight usual.folded ';leak') > 10 * $MIB"
+        run ! grep 'several rates' said
+        diff <(ktally report out.pb.gz) <(ktally report out.pb.gz --value "${mode#*:}")
+        ktally report out.pb.gz --value cpu -o cpu.folded
+    done
 }
 
 @test "a uprobe counts and samples a function's calls" {

@@ -1,222 +1,218 @@
-/* Any file that defines malloc is taken for an allocator: libc, musl, jemalloc, tcmalloc or a
- * program. */
 #include "collect/sample/heap.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "base/text.h"
-#include "event/uprobe.h"
+#include "collect/sample/heap_command.h"
 
-#define PRELOAD "LD_PRELOAD="
-/* The first so many mark a file as an allocator. */
-#define MALLOC_NAMES 2
-
-static const struct {
-    const char *name;
-    enum kt_heap_call call;
-} functions[] = {
-    {"malloc", KT_HEAP_MALLOC},
-    {"je_malloc", KT_HEAP_MALLOC},
-    {"valloc", KT_HEAP_MALLOC},
-    {"pvalloc", KT_HEAP_MALLOC},
-    {"mallocx", KT_HEAP_MALLOC},
-    {"calloc", KT_HEAP_CALLOC},
-    {"je_calloc", KT_HEAP_CALLOC},
-    {"realloc", KT_HEAP_REALLOC},
-    {"je_realloc", KT_HEAP_REALLOC},
-    {"rallocx", KT_HEAP_REALLOC},
-    {"memalign", KT_HEAP_MEMALIGN},
-    {"aligned_alloc", KT_HEAP_MEMALIGN},
-    {"posix_memalign", KT_HEAP_POSIX_MEMALIGN},
-    {"free", KT_HEAP_FREE},
-    {"je_free", KT_HEAP_FREE},
-    {"dallocx", KT_HEAP_FREE},
-    {"sdallocx", KT_HEAP_FREE},
-    {"je_sdallocx", KT_HEAP_FREE},
-    /* jemalloc and tcmalloc have C++'s new and delete of their own, which do not call malloc. */
-    {"_Znwm", KT_HEAP_MALLOC},
-    {"_Znam", KT_HEAP_MALLOC},
-    {"_ZnwmRKSt9nothrow_t", KT_HEAP_MALLOC},
-    {"_ZnamRKSt9nothrow_t", KT_HEAP_MALLOC},
-    {"_ZnwmSt11align_val_t", KT_HEAP_MALLOC},
-    {"_ZnamSt11align_val_t", KT_HEAP_MALLOC},
-    {"_ZdlPv", KT_HEAP_FREE},
-    {"_ZdaPv", KT_HEAP_FREE},
-    {"_ZdlPvm", KT_HEAP_FREE},
-    {"_ZdaPvm", KT_HEAP_FREE},
-    {"_ZdlPvSt11align_val_t", KT_HEAP_FREE},
-    {"_ZdaPvSt11align_val_t", KT_HEAP_FREE},
-    {"_ZdlPvmSt11align_val_t", KT_HEAP_FREE},
-    {"_ZdaPvmSt11align_val_t", KT_HEAP_FREE},
+struct pids {
+    KT_VEC(pid_t) all;
 };
 
 /* One process, while its files are gone through. */
 struct search {
     struct kt_heap_probes *probes;
-    const struct kt_sample_program *program;
     pid_t pid;
-    struct kt_error *err;
 };
 
-static int attach(const struct search *search, const char *path, uint64_t offset,
-                  enum kt_heap_call call, bool at_return)
+static int probe_file(void *context, const char *name, struct kt_error *err)
 {
-    const struct kt_sample_program *program = search->program;
-    LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = call, .retprobe = at_return);
-
-    if (!kt_vec_reserve(&search->probes->links, search->probes->links.count + 1))
-        return kt_fail_memory(search->err);
-
-    struct bpf_link *link =
-        bpf_program__attach_uprobe_opts(at_return ? program->on_heap_return : program->on_heap_call,
-                                        search->pid, path, offset, &options);
-    if (!link)
-        return errno == ESRCH ? 0 : kt_bpf_fail(search->err, errno, "probe an allocator");
-    search->probes->links.items[search->probes->links.count++] = link;
-    return 0;
-}
-
-static bool is_alias(const uint64_t *offsets, size_t index)
-{
-    for (size_t i = 0; i < index; i++)
-        if (offsets[i] == offsets[index])
-            return true;
-    return false;
-}
-
-/* What frees is probed first, so that no block that is seen to come can go unseen. */
-static int probe_file(const struct search *search, const char *path)
-{
-    const char *names[KT_COUNT_OF(functions)];
-    uint64_t offsets[KT_COUNT_OF(functions)];
-    struct kt_error not_a_program;
+    const struct search *search = context;
+    struct kt_heap_probes *probes = search->probes;
+    KT_CLEANUP(kt_allocator_free) struct kt_allocator allocator = {0};
+    KT_AUTO_CLOSE int file = open(name, O_PATH | O_CLOEXEC);
     struct stat status;
+    char path[32];
     uint32_t id;
 
-    if (stat(path, &status) || !S_ISREG(status.st_mode))
+    if (file < 0 || fstat(file, &status) || !S_ISREG(status.st_mode))
         return 0;
 
-    const uint64_t key[] = {(uint64_t)search->pid, status.st_dev, status.st_ino};
-    const int is_new = kt_intern_add(&search->probes->seen, key, sizeof(key), &id);
-    if (is_new < 0)
-        return kt_fail_memory(search->err);
-    for (size_t i = 0; i < KT_COUNT_OF(functions); i++)
-        names[i] = functions[i].name;
-    if (!is_new || kt_uprobe_find(path, names, KT_COUNT_OF(names), offsets, &not_a_program) ||
-        !memcmp(offsets, (const uint64_t[MALLOC_NAMES]){0}, MALLOC_NAMES * sizeof(*offsets)))
-        return 0;
-    for (int pass = 0; pass < 3; pass++) {
-        for (size_t i = 0; i < KT_COUNT_OF(functions); i++) {
-            const enum kt_heap_call call = functions[i].call;
-            const int due = call == KT_HEAP_FREE ? 0 : call == KT_HEAP_REALLOC ? 1 : 2;
-            if (offsets[i] && due == pass && !is_alias(offsets, i) &&
-                ((due && attach(search, path, offsets[i], call, true)) ||
-                 attach(search, path, offsets[i], call, false)))
-                return -1;
-        }
-    }
-    return 0;
+    const bool is_alone = probes->events.following == KT_HEAP_ALONE;
+    const uint64_t key[] = {is_alone ? (uint64_t)search->pid : 0, status.st_dev, status.st_ino};
+    const int is_new = kt_intern_add(&probes->seen, key, sizeof(key), &id);
+    if (is_new <= 0)
+        return is_new ? kt_fail_memory(err) : 0;
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
+    if (kt_allocator_read(&allocator, path, err))
+        return -1;
+    probes->allocator_count += allocator.sites.count > 0;
+    return kt_heap_events_add(&probes->events, file, &allocator, search->pid, err);
 }
 
 /* map_files leads to the very file, also in a container, and after it has been deleted. */
-static int probe_mapped(const struct search *search)
+static int probe_mapped(struct kt_heap_probes *probes, pid_t pid, struct kt_error *err)
 {
+    struct search search = {probes, pid};
     KT_AUTO_FREE char *line = NULL;
     char path[96], *rest;
     size_t size = 0;
 
-    snprintf(path, sizeof(path), "/proc/%d/maps", search->pid);
+    snprintf(path, sizeof(path), "/proc/%d/maps", pid);
     KT_AUTO_FCLOSE FILE *maps = fopen(path, "re");
     while (maps && getline(&line, &size, maps) > 0) {
         const unsigned long start = strtoul(line, &rest, 16), end = strtoul(rest + 1, &rest, 16);
-        snprintf(path, sizeof(path), "/proc/%d/map_files/%lx-%lx", search->pid, start, end);
-        if (kt_starts_with(rest, " r-x") && strchr(rest, '/') && probe_file(search, path))
+        snprintf(path, sizeof(path), "/proc/%d/map_files/%lx-%lx", pid, start, end);
+        if (kt_starts_with(rest, " r-x") && strchr(rest, '/') && probe_file(&search, path, err))
             return -1;
     }
     return 0;
 }
 
-/* Each word of `text` that is a path may name a library. */
-static int probe_words(const struct search *search, char *text)
+static bool has_pid(const struct pids *pids, pid_t pid)
 {
-    for (char *word; (word = strsep(&text, " \t\n:"));)
-        if (strchr(word, '/') && probe_file(search, word))
-            return -1;
+    KT_VEC_EACH (each, &pids->all)
+        if (*each == pid)
+            return true;
+    return false;
+}
+
+/* The processes that can have probes. A command is not measured yet before it has begun. */
+static int list_processes(const struct kt_heap_probes *probes,
+                          const struct kt_sampler_options *options, bool is_first,
+                          struct pids *pids, struct kt_error *err)
+{
+    const bool is_alone = probes->events.following == KT_HEAP_ALONE;
+
+    pids->all.count = 0;
+    for (size_t i = 0; (is_first || is_alone) && i < options->heap_pid_count; i++)
+        if (!kt_vec_push(&pids->all, options->heap_pids[i]))
+            return kt_fail_memory(err);
+    if (is_alone)
+        return 0;
+
+    KT_AUTO_CLOSE int list = bpf_iter_create(bpf_link__fd(probes->events.program->list_measured));
+    pid_t found[256];
+    for (ssize_t size; (size = read(list, found, sizeof(found)));) {
+        if (size < 0 && errno != EAGAIN && errno != EINTR)
+            return kt_bpf_fail(err, errno, "list the measured processes");
+        for (ssize_t i = 0; i < size / (ssize_t)sizeof(*found); i++)
+            if (found[i] && !(is_first && has_pid(pids, found[i])) &&
+                !kt_vec_push(&pids->all, found[i]))
+                return kt_fail_memory(err);
+    }
     return 0;
 }
 
-/* The shell finds the program, and ldd the libraries that it will load. */
-static int probe_linked(const struct search *search, const char *program)
+static int join(struct kt_heap_probes *probes, pid_t pid, struct kt_error *err)
 {
-    static char shell[] = "sh", option[] = "-c",
-                script[] = "path=$(command -v \"$0\"); echo \"$path\"; ldd \"$path\" 2>&1";
-    char *const arguments[] = {shell, option, script, (char *)program, NULL};
-    posix_spawn_file_actions_t actions;
-    KT_AUTO_FREE char *text = NULL;
-    size_t size = 0;
-    int ends[2];
-    pid_t child;
+    struct kt_heap_process *process = NULL;
+    const bool joined = true;
 
-    if (pipe2(ends, O_CLOEXEC))
-        return kt_fail_errno(search->err, errno, "cannot run ldd");
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-
-    const int failure = posix_spawnp(&child, shell, &actions, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-
-    KT_AUTO_FCLOSE FILE *output = fdopen(ends[0], "r");
-    if (failure)
-        return kt_fail_errno(search->err, failure, "cannot run ldd");
-
-    const bool has_text = output && getdelim(&text, &size, '\0', output) > 0;
-    waitpid(child, NULL, 0);
-    return has_text ? probe_words(search, text) : 0;
+    KT_VEC_EACH (each, &probes->processes)
+        if (each->pid == pid)
+            process = each;
+    if (!process) {
+        if (!kt_vec_push(&probes->processes, (struct kt_heap_process){.pid = pid}))
+            return kt_fail_memory(err);
+        process = &probes->processes.items[probes->processes.count - 1];
+    }
+    if (kt_heap_events_join(&probes->events, process, err))
+        return -1;
+    /* If the map is full, what the process starts is counted as unfollowed. */
+    bpf_map_update_elem(bpf_map__fd(probes->events.program->heap_joined), &pid, &joined, BPF_ANY);
+    return 0;
 }
 
-/* The command has not begun, and is still a copy of this program, with its libc. */
-static int probe_command(const struct search *search, char *const *command)
+/*
+ * Forgets the processes that have ended. Their descendants may live on what they inherited, so the
+ * events are closed only if all of those have just got their own.
+ */
+static void forget_ended(struct kt_heap_probes *probes, const struct pids *pids, size_t kept,
+                         bool all_have_joined)
 {
-    for (char *const *word = command; *word; word++) {
-        KT_AUTO_FREE char *list =
-            strdup(kt_starts_with(*word, PRELOAD) ? *word + strlen(PRELOAD) : "");
-        if (list ? probe_words(search, list) : kt_fail_memory(search->err))
-            return -1;
+    const int joined = bpf_map__fd(probes->events.program->heap_joined);
+
+    for (size_t i = probes->processes.count; i--;) {
+        struct kt_heap_process *process = &probes->processes.items[i];
+        if (process->pid && has_pid(pids, process->pid))
+            continue;
+        bpf_map_delete_elem(joined, &process->pid);
+        process->pid = 0;
+        if (all_have_joined && i >= kept) {
+            kt_heap_process_close(process);
+            *process = probes->processes.items[--probes->processes.count];
+        }
     }
-    return probe_linked(search, command[0]);
+}
+
+/* A command has not begun, and is still a copy of this program, with its libc. */
+static int probe_expected(struct kt_heap_probes *probes, const struct kt_sampler_options *options,
+                          struct kt_error *err)
+{
+    struct search search = {probes, options->heap_pids[0]};
+    const struct kt_path_visitor visitor = {probe_file, &search};
+    char *const *command = options->heap_of_command ? options->command : NULL;
+
+    if (command && kt_visit_files_of_command(command, &visitor, err))
+        return -1;
+    if (!probes->allocator_count)
+        return kt_fail(err, "--heap finds no malloc in the process; a stripped static program, or "
+                            "one in Go, needs --memory");
+    if (probes->events.following != KT_HEAP_ALONE)
+        return kt_visit_files_of_children(command, &visitor, err);
+    kt_notice(&options->notices, "tracefs cannot be mounted, so --heap follows no child process");
+    return 0;
+}
+
+static void pids_free(struct pids *pids)
+{
+    kt_vec_free(&pids->all);
 }
 
 int kt_heap_probes_update(struct kt_heap_probes *probes, const struct kt_sample_plan *plan,
                           const struct kt_sample_program *program, struct kt_error *err)
 {
     const struct kt_sampler_options *options = &plan->options;
-    const bool is_first = !kt_intern_count(&probes->seen);
-    const size_t links = probes->links.count;
+    const bool is_first = !probes->events.program;
+    const size_t known = probes->allocator_count;
+    KT_CLEANUP(pids_free) struct pids pids = {0};
 
-    for (size_t i = 0; i < options->heap_pid_count; i++) {
-        const struct search search = {probes, program, options->heap_pids[i], err};
-        if (probe_mapped(&search) ||
-            (is_first && options->heap_of_command && probe_command(&search, options->command)))
+    if (!options->heap_pid_count)
+        return 0;
+    if (is_first)
+        kt_heap_events_open(&probes->events, program);
+    if (list_processes(probes, options, is_first, &pids, err))
+        return -1;
+    KT_VEC_EACH (pid, &pids.all)
+        if (probe_mapped(probes, *pid, err))
             return -1;
+    if (is_first && probe_expected(probes, options, err))
+        return -1;
+
+    const bool has_grown = probes->allocator_count > known;
+    const bool all_join = has_grown || probes->events.following == KT_HEAP_CHILDREN;
+    if (kt_heap_events_seal(&probes->events, err))
+        return -1;
+    /* The second round finds the children that were born just before their parent got the events.
+     */
+    for (int round = 0; round < all_join + has_grown; round++) {
+        if (list_processes(probes, options, is_first, &pids, err))
+            return -1;
+        KT_VEC_EACH (pid, &pids.all)
+            if (join(probes, *pid, err))
+                return -1;
     }
-    if (is_first && options->heap_pid_count && !probes->links.count)
-        return kt_fail(err, "--heap finds no malloc in the process; a stripped static program, or "
-                            "one in Go, needs --memory");
-    if (!is_first && probes->links.count > links)
+    /* The first drain comes before a command has begun. */
+    if (pids.all.count)
+        forget_ended(probes, &pids, options->heap_pid_count, all_join);
+    program->control->heap_following = probes->events.following;
+    if (!is_first && has_grown) {
+        __atomic_add_fetch(&program->control->drops[KT_DROP_HEAP_UNFOLLOWED],
+                           probes->allocator_count - known, __ATOMIC_RELAXED);
         kt_notice(&options->notices,
                   "another allocator has been loaded, and is followed from now on");
+    }
     return 0;
 }
 
 void kt_heap_probes_free(struct kt_heap_probes *probes)
 {
-    KT_VEC_EACH (link, &probes->links)
-        bpf_link__destroy(*link);
-    kt_vec_free(&probes->links);
+    KT_VEC_EACH (process, &probes->processes)
+        kt_heap_process_close(process);
+    kt_vec_free(&probes->processes);
+    kt_heap_events_close(&probes->events);
     kt_intern_free(&probes->seen);
 }

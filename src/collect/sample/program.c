@@ -124,6 +124,7 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     bpf_map__set_autocreate(skeleton->maps.page_cpus, pages);
     bpf_map__set_autocreate(skeleton->maps.recalled_stacks, pages);
     bpf_map__set_autocreate(skeleton->maps.heap_calls, heap);
+    bpf_map__set_autocreate(skeleton->maps.heap_joined, heap);
     kt_pool_size(skeleton->maps.pool, settings->pool_words);
     if (settings->read_count)
         bpf_map__set_max_entries(skeleton->maps.members,
@@ -151,6 +152,8 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     bpf_program__set_autoload(skeleton->progs.probe_stage, probes || heap);
     bpf_program__set_autoload(skeleton->progs.on_heap_call, heap);
     bpf_program__set_autoload(skeleton->progs.on_heap_return, heap);
+    bpf_program__set_autoload(skeleton->progs.on_heap_birth, heap);
+    bpf_program__set_autoload(skeleton->progs.list_measured, heap);
     bpf_program__set_autoload(skeleton->progs.on_page_alloc, pages);
     bpf_program__set_autoload(skeleton->progs.on_page_free, pages);
     bpf_program__set_autoload(skeleton->progs.on_move_begin, pages);
@@ -218,6 +221,7 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
     program->on_page_alloc = skeleton->progs.on_page_alloc;
     program->on_heap_call = skeleton->progs.on_heap_call;
     program->on_heap_return = skeleton->progs.on_heap_return;
+    program->heap_joined = skeleton->maps.heap_joined;
     program->on_probe = skeleton->progs.on_probe;
     program->bell = skeleton->maps.bell;
     program->files = skeleton->maps.files;
@@ -249,6 +253,7 @@ int kt_sample_program_open(struct kt_sample_program *program, const struct kt_sc
     if (sample_bpf__attach(skeleton))
         return kt_bpf_fail(err, errno, "follow task switches");
     program->find_blocked = skeleton->links.find_blocked;
+    program->list_measured = skeleton->links.list_measured;
     return check_region_walk(program, err);
 }
 

@@ -23,6 +23,8 @@ struct kt_sample_program {
         *foreign_copies;
     const struct bpf_program *on_overflow, *on_tracepoint, *on_syscall, *find_syscall,
         *walk_blocked, *flush_waits, *flush_groups;
+    const struct bpf_map *heap_joined;
+    const struct bpf_link *list_measured;
     const struct bpf_program *on_probe, *on_page_alloc, *on_heap_call, *on_heap_return,
         *review_holdings;
     const struct bpf_link *find_blocked;

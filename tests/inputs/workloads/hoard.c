@@ -5,6 +5,9 @@
  *   churn MIB     fills blocks of 4 MiB, and frees each
  *   mixed MIB     leaks that much, and between its blocks churns ten times as much
  *   kin MIB       keeps that much from each of calloc, realloc and posix_memalign
+ *   new MIB       keeps that much from the `operator new` of a preloaded library
+ *   overreach MIB keeps a block that realloc has failed to grow
+ *   brood MIB     that many children, four at a time, keep 1 MiB each from realloc and end
  *   map MIB       keeps anonymous pages; `huge` asks for huge ones
  *   trim MIB      gives back that much of those, in pieces of 256 KiB spread over them all
  *   drop MIB      gives back the first so much of those
@@ -18,11 +21,13 @@
  *   call COUNT    calls called() that often
  *   pause         prints a line, and waits for one
  */
+#include <dlfcn.h>
 #include <err.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "burn.h"
@@ -95,6 +100,37 @@ static void kin(long mib)
     by_calloc(mib);
     by_realloc(mib);
     by_memalign(mib);
+}
+
+FRAME(void by_new(long mib))
+{
+    void *(*const allocate)(size_t) = (void *(*)(size_t))dlsym(RTLD_DEFAULT, "_Znam");
+
+    /* Allocators take one way for blocks of up to 256 KiB, and another for larger ones. */
+    for (long i = 0; allocate && i < mib; i++) {
+        sink = allocate(MIB / 2);
+        for (int small = 0; small < 4; small++)
+            sink = allocate(MIB / 8);
+    }
+}
+
+FRAME(void overreach(long mib))
+{
+    sink = malloc(mib * MIB);
+    if (realloc(sink, PTRDIFF_MAX / 2))
+        abort();
+}
+
+FRAME(void brood(long mib))
+{
+    for (long i = 1; i <= mib; i++) {
+        if (!fork()) {
+            by_realloc(1);
+            _exit(0);
+        }
+        for (int ended = 0; i % 4 == 0 && ended < 4; ended++)
+            wait(NULL);
+    }
 }
 
 WITHIN_FRAME void take_pages(long mib, int advice)
@@ -231,23 +267,12 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*take)(long amount);
-    } steps[] = {{"leak", leak},
-                 {"churn", churn},
-                 {"mixed", mixed},
-                 {"kin", kin},
-                 {"map", map},
-                 {"huge", huge},
-                 {"trim", trim},
-                 {"cache", cache},
-                 {"fork", fork_writer},
-                 {"call", call},
-                 {"drop", drop},
-                 {"split", split},
-                 {"gather", gather},
-                 {"evict", evict},
-                 {"reread", reread},
-                 {"laps", laps},
-                 {"pause", pause_for_line}};
+    } steps[] = {
+        {"leak", leak},   {"churn", churn},         {"mixed", mixed}, {"kin", kin},
+        {"new", by_new},  {"overreach", overreach}, {"brood", brood}, {"map", map},
+        {"huge", huge},   {"trim", trim},           {"cache", cache}, {"fork", fork_writer},
+        {"call", call},   {"drop", drop},           {"split", split}, {"gather", gather},
+        {"evict", evict}, {"reread", reread},       {"laps", laps},   {"pause", pause_for_line}};
 
     for (int word = 1; word < argc; word++)
         for (size_t i = 0; i < sizeof(steps) / sizeof(*steps); i++)

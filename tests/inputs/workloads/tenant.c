@@ -7,7 +7,7 @@
  *   execs N            runs code that lies in no file, and calls exec, N times; then it sleeps
  *   pids               has six processes in turn take the pid 100
  *   fuse FILE FOLDER   serves FILE as FOLDER/program, and stops answering while ./hang exists
- *   no_openat2 COMMAND...
+ *   no_openat2 COMMAND..., no_fsopen COMMAND...
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -225,11 +225,11 @@ static int fuse(const char *path, const char *folder)
     return 0;
 }
 
-static int no_openat2(char **command)
+static int run_without(unsigned system_call, char **command)
 {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat2, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, system_call, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
@@ -263,5 +263,7 @@ int main(int argc, char **argv)
         return pids();
     if (!strcmp(kind, "fuse") && argc == 4)
         return fuse(argv[2], argv[3]);
-    return !strcmp(kind, "no_openat2") && argc > 2 ? no_openat2(argv + 2) : 2;
+    if (!strcmp(kind, "no_fsopen") && argc > 2)
+        return run_without(SYS_fsopen, argv + 2);
+    return !strcmp(kind, "no_openat2") && argc > 2 ? run_without(SYS_openat2, argv + 2) : 2;
 }
