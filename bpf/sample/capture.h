@@ -172,6 +172,8 @@ static __always_inline void capture_begin(void *ctx, struct task_struct *task,
     scratch->flushes_owner = capture_owner(scratch, regions_flushes(TASK_USER(task)->mm, version));
     if (settings.precise && !in_kernel && occasion->pc && occasion->pc != walk->pc)
         walk->precise_pc = occasion->pc;
+    if (settings.heap_period && !occasion->after_call)
+        probed_walk_restore(scratch);
 }
 
 /* Walks as far as the native stage can. Returns the runtime whose stage is due next, if any. */

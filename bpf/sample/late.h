@@ -111,6 +111,7 @@ static long late_next_page(__u32 index, struct scratch **pointer)
         memory_is_missing(scratch))
         return 1;
     if (user_read_some(scratch, page->words, size, KT_STACK_PAGE, page->address)) {
+        probed_late_page(&scratch, size);
         if (scratch->sends_pages &&
             !(late_has_room() && output(page, __builtin_offsetof(struct kt_late_page, words) + size,
                                         sizeof(*page), BPF_RB_NO_WAKEUP)))
@@ -149,6 +150,7 @@ GLOBAL int late_survey(struct scratch *scratch, __u64 sends_pages)
     scratch->sends_pages = sends_pages;
     scratch->pages_scanned = 0;
     scratch->block_size = 0;
+    probed_late_begin(scratch);
     late_note_word(scratch, scratch->walk.precise_pc + 1);
     bpf_loop(KT_REGISTER_WORDS, late_scan_register, &pointer, 0);
     scratch->walk.found = 0;

@@ -119,7 +119,8 @@ struct scratch {
     struct kt_mapping found;
     struct kt_foreign_range missed;
     __u64 late_serial;
-    __u64 stack_end; /* where a scan of the stack stops */
+    __u64 trampoline; /* see sample/probed.h */
+    __u64 stack_end;  /* where a scan of the stack stops */
     __u32 late_count, next_other, pages_scanned;
     bool sends_pages;
     __u8 unsettled; /* a set of enum kt_unsettled */

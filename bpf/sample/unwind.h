@@ -3,6 +3,7 @@
 #define KT_BPF_SAMPLE_UNWIND_H
 
 #include "sample/files.h"
+#include "sample/probed.h"
 #include "sample/regions.h"
 #include "sample/runtimes.h"
 
@@ -344,6 +345,10 @@ static long unwind_step(__u32 index, struct scratch **pointer)
     if (end == WALK_NOT_PLAIN)
         end = unwind_frame(*pointer);
     if (end == WALK_MOVED)
+        return 0;
+    /* The byte before a return probe's trampoline is no code. */
+    if (settings.heap_period && (end == KT_WALK_BAD_ADDRESS || end == KT_WALK_NO_FRAME_POINTER) &&
+        probed_walk_restore(*pointer))
         return 0;
     (*pointer)->walk.stack.end = end;
     return end != KT_WALK_GOING;

@@ -117,6 +117,15 @@ new_is_counted() {
     done
 }
 
+@test "--heap leaves the stacks of other samples whole, inside malloc and inside its probes" {
+    ktally record --heap -e page-faults/period=1/,cpu-clock -F 4999 -o out.pb.gz -- "$HOARD" leak 30
+    ktally report out.pb.gz --value page-faults -o out.folded
+    holds "$(weight out.folded "^hoard;$ENTRY;leak;.*malloc") > 0.98 * 30 * 256"
+    # For a moment at each call, the kernel has changed the thread and not yet noted how.
+    ktally report out.pb.gz --value cpu-clock -o out.folded
+    holds "$(weight out.folded truncated) < 0.2 * $(weight out.folded)"
+}
+
 @test "--heap keeps a block that realloc fails to grow" {
     ktally record --heap -o out.pb.gz -- "$HOARD" overreach 8
     near "$(mib ';main;overreach$' heap)" 8 0.1

@@ -20,6 +20,12 @@ test_new_is_counted_at_its_exits() {
     done
 }
 
+test_other_samples_have_whole_stacks_inside_malloc() {
+    ktally record --heap -e page-faults -c 1 --value page-faults -o out.folded -- "$HOARD" leak 4
+    cat out.folded
+    holds "$(weight out.folded ';main;leak;.*malloc') > 900"
+}
+
 test_children_are_followed() {
     ktally record --heap -o out.folded -- "$HOARD" brood 16 2>summary
     near "$(mib ';brood;by_realloc$')" 16 0.1
