@@ -41,7 +41,8 @@ struct new_call {
 struct heap_thread {
     struct heap_call call;
     struct new_call news[NEW_DEPTH];
-    __u64 counted; /* the last block since a `new` began, which that may only be passing on */
+    __u64 counted;  /* the last block since a `new` began, which that may only be passing on */
+    bool is_unseen; /* it has begun a program, which has not allocated yet */
 };
 
 struct {
@@ -125,6 +126,8 @@ int on_heap_call(const volatile __u64 *registers)
         count_drop(KT_DROP_MISSED_ALLOCATION);
         return 0;
     }
+
+    thread->is_unseen = false;
 
     /* A C function that another has jumped to takes the call over. */
     struct heap_call *call = &thread->call;

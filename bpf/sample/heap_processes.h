@@ -3,7 +3,7 @@
 #ifndef KT_BPF_SAMPLE_HEAP_PROCESSES_H
 #define KT_BPF_SAMPLE_HEAP_PROCESSES_H
 
-#include "sample/entry.h"
+#include "sample/heap.h"
 
 /* With KT_HEAP_CHILDREN: the pids of the processes that user space has opened the probes on. */
 struct {
@@ -25,6 +25,35 @@ int BPF_PROG(on_heap_birth, struct task_struct *child)
     if (control.heap_following == KT_HEAP_ALONE ? BPF_CORE_READ(child, tgid) != parent->tgid
                                                 : !bpf_map_lookup_elem(&heap_joined, &pid))
         count_drop(KT_DROP_HEAP_UNFOLLOWED);
+    return 0;
+}
+
+SEC("raw_tp/sched_process_exec")
+int on_heap_exec(void *ctx)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+
+    if (control.heap_following == KT_HEAP_ALONE || !is_measured(task))
+        return 0;
+
+    struct heap_thread *thread =
+        bpf_task_storage_get(&heap_calls, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (thread) {
+        thread->call.sp = 0;
+        thread->is_unseen = true;
+    }
+    return 0;
+}
+
+/* A program can come and go between two drains, with an allocator that has no probes. */
+SEC("raw_tp/sched_process_exit")
+int on_heap_exit(void *ctx)
+{
+    const struct heap_thread *thread =
+        bpf_task_storage_get(&heap_calls, bpf_get_current_task_btf(), 0, 0);
+
+    if (thread && thread->is_unseen)
+        count_drop(KT_DROP_HEAP_UNSEEN);
     return 0;
 }
 

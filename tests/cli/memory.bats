@@ -126,9 +126,11 @@ new_is_counted() {
     holds "$(weight out.folded truncated) < 0.2 * $(weight out.folded)"
 }
 
-@test "--heap keeps a block that realloc fails to grow" {
+@test "--heap keeps a large block that realloc fails to grow, with a narrow error" {
     ktally record --heap -o out.pb.gz -- "$HOARD" overreach 8
     near "$(mib ';main;overreach$' heap)" 8 0.1
+    # One block is not one uncertain sample, which would give it an error of twice its size.
+    ktally report out.pb.gz --format json | jq -se 'map(select(.function == "overreach"))[0] | .self_error < .self / 4'
 }
 
 @test "--heap follows children, whichever allocator they bring" {
@@ -155,7 +157,7 @@ new_is_counted() {
     grep -q 'heap_unfollowed 4$' summary
 }
 
-@test "--heap counts an allocator that it finds late, and follows it from then on" {
+@test "--heap counts an allocator that it finds late and follows from then on, or never finds" {
     musl-gcc -O2 -g -static -D_GNU_SOURCE -fno-optimize-sibling-calls -o unnamed "$ROOT/tests/inputs/workloads/hoard.c"
     mkfifo steps
     exec 9<>steps
@@ -166,6 +168,10 @@ new_is_counted() {
     cat summary
     near "$(mib ';main;churn$' allocated)" 8 0.1
     grep -q heap_unfollowed summary
+    run ! grep programs_without_malloc summary
+
+    ktally record --heap --drain 100s -o out.pb.gz -- sh -c './unn?med churn 4; ./unn?med churn 4; true' 2>summary
+    grep 'programs_without_malloc 2$' summary
 }
 
 # has_breakpoint PID: whether the first byte of its malloc differs from that in the file.

@@ -124,6 +124,7 @@ static int take_drops(struct kt_sampler *sampler, struct kt_error *err)
         [KT_DROP_MISSED_ALLOCATION] = {"unsampled", "missed_allocations"},
         [KT_DROP_UNTRACKED_BYTES] = {"unsampled", "untracked_bytes"},
         [KT_DROP_HEAP_UNFOLLOWED] = {"unsampled", "heap_unfollowed"},
+        [KT_DROP_HEAP_UNSEEN] = {"unsampled", "programs_without_malloc"},
         [KT_DROP_BRANCH_ROWS_FULL] = {KT_LOST_BRANCHES, "maps_full"},
         [KT_DROP_BRANCH_RING_FULL] = {KT_LOST_BRANCHES, "ring_full"},
         [KT_DROP_WRONG_PATH] = {"unused_branches", "wrong_path"},

@@ -28,11 +28,18 @@ int kt_memory_rows_begin(struct kt_tally *tally, struct kt_error *err)
     return add_bytes(profile, "oom", &pages->held_at_exit, err);
 }
 
-static int add_amount(struct kt_tally *tally, struct kt_event_columns columns,
+/*
+ * A figure's error follows from its samples. A large block is known exactly, so it counts for as
+ * many as small blocks of that total would have had.
+ */
+static int add_amount(struct kt_tally *tally, uint32_t event, struct kt_event_columns columns,
                       const uint64_t *values, enum kt_memory_value which, struct kt_span when,
                       struct kt_error *err)
 {
-    const struct kt_value amounts[] = {{columns.samples, (double)values[which - 1]},
+    const uint64_t samples = event == KT_HEAP_EVENT
+                                 ? values[which] / tally->plan->settings.heap_period
+                                 : values[which - 1];
+    const struct kt_value amounts[] = {{columns.samples, (double)samples},
                                        {columns.total, (double)values[which]}};
 
     return values[which] ? kt_tally_add(tally, amounts, KT_COUNT_OF(amounts), when, err) : 0;
@@ -69,9 +76,9 @@ int kt_memory_rows_add(struct kt_tally *tally, uint32_t event, const struct kt_h
                                             : "anon");
         drop_kernel_frames(namer);
     }
-    return add_amount(tally, columns->gained, values, KT_MEMORY_GAINED, when, err) ||
-                   add_amount(tally, columns->held, values, KT_MEMORY_HELD, timeless, err) ||
-                   add_amount(tally, columns->held_at_exit, values, KT_MEMORY_HELD_AT_EXIT,
+    return add_amount(tally, event, columns->gained, values, KT_MEMORY_GAINED, when, err) ||
+                   add_amount(tally, event, columns->held, values, KT_MEMORY_HELD, timeless, err) ||
+                   add_amount(tally, event, columns->held_at_exit, values, KT_MEMORY_HELD_AT_EXIT,
                               timeless, err)
                ? -1
                : 0;

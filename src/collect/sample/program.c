@@ -153,6 +153,8 @@ static void configure(struct kt_sample_program *program, const struct kt_sample_
     bpf_program__set_autoload(skeleton->progs.on_heap_call, heap);
     bpf_program__set_autoload(skeleton->progs.on_heap_return, heap);
     bpf_program__set_autoload(skeleton->progs.on_heap_birth, heap);
+    bpf_program__set_autoload(skeleton->progs.on_heap_exec, heap);
+    bpf_program__set_autoload(skeleton->progs.on_heap_exit, heap);
     bpf_program__set_autoload(skeleton->progs.list_measured, heap);
     bpf_program__set_autoload(skeleton->progs.on_page_alloc, pages);
     bpf_program__set_autoload(skeleton->progs.on_page_free, pages);
