@@ -61,8 +61,7 @@ static void say_weight(const struct report *report)
         kt_profile_column_event(report->profile, report->view.column);
 
     if (event && event->columns.samples != KT_NO_COLUMN && !kt_event_is_weighed(event) &&
-        !kt_event_is_level(event) && event->columns.total == report->view.column &&
-        !report->options.output.value)
+        event->columns.total == report->view.column && !report->options.output.value)
         cli_say("'%s' was sampled at several rates, so the weight is its total, not its samples",
                 event->name);
 }

@@ -46,8 +46,8 @@ static bool has_uneven_periods(const struct kt_profile *profile,
 uint32_t kt_profile_usual_weight(const struct kt_profile *profile,
                                  const struct kt_profile_event *event)
 {
-    const bool uneven = event->mixed_rates || kt_event_is_weighed(event) ||
-                        kt_event_is_level(event) || has_uneven_periods(profile, event);
+    const bool uneven =
+        event->mixed_rates || kt_event_is_weighed(event) || has_uneven_periods(profile, event);
 
     return uneven || event->columns.samples == KT_NO_COLUMN ? event->columns.total
                                                             : event->columns.samples;

@@ -40,8 +40,7 @@ const struct kt_profile_event *kt_profile_same_event(const struct kt_profile *pr
 /* Fails, naming the labels that there are, if the profile has rows and none has this one. */
 int kt_profile_check_key(const struct kt_profile *profile, const char *key, struct kt_error *err);
 
-/* The event's samples; or its total, if it was not sampled, or not all at one rate, or is weighed,
- * or a level.
+/* The event's samples; or its total, if it was not sampled, or not all at one rate, or is weighed.
  */
 uint32_t kt_profile_usual_weight(const struct kt_profile *profile,
                                  const struct kt_profile_event *event);
