@@ -11,8 +11,7 @@
 #include "base/intern.h"
 #include "base/text.h"
 #include "collect/runtime/operations.h"
-
-#define SHELL_SEPARATORS " \t\n;&|()<>'\"`=!"
+#include "host/programs.h"
 
 struct guess {
     struct kt_expecter expecter;
@@ -34,20 +33,9 @@ static bool names_program(const char *text, const char *program)
 /* Finds a program as the shell would, and follows its links. */
 static bool find_program(const char *word, char path[PATH_MAX])
 {
-    const char *folder = strchr(word, '/') ? NULL : getenv("PATH");
-    char candidate[PATH_MAX];
+    char found[PATH_MAX];
 
-    if (!folder)
-        return realpath(word, path) && !access(path, X_OK);
-    for (;; folder++) {
-        const int length = (int)strcspn(folder, ":");
-        snprintf(candidate, sizeof(candidate), "%.*s/%s", length, folder, word);
-        if (!access(candidate, X_OK))
-            return realpath(candidate, path);
-        folder += length;
-        if (!*folder)
-            return false;
-    }
+    return kt_find_program(word, found) && !access(found, X_OK) && realpath(found, path);
 }
 
 static bool try_path(const struct guess *guess, const char *path)
@@ -92,7 +80,7 @@ static void take_text(struct guess *guess, const char *text)
 {
     KT_AUTO_FREE char *copy = strdup(text);
 
-    for (char *rest = copy, *word; (word = strsep(&rest, SHELL_SEPARATORS));)
+    for (char *rest = copy, *word; (word = strsep(&rest, KT_SHELL_SEPARATORS));)
         take_word(guess, word);
 }
 
@@ -125,36 +113,17 @@ static bool has_runtime_name(const char *path)
     return false;
 }
 
-/* A line is "START-END PERMISSIONS OFFSET DEVICE INODE PATH". */
-static void take_mapping(char *line, pid_t pid, struct kt_intern *seen, struct kt_expecter expecter)
-{
-    struct kt_expected_file file = {.path = strchr(line, '/'), .pid = pid};
-    char *rest;
-    uint32_t ignored;
-
-    file.start = strtoull(line, &rest, 16);
-    file.end = strtoull(rest + 1, &rest, 16);
-    if (!file.path || !kt_starts_with(rest, " r-xp "))
-        return;
-    *(strstr(file.path, " (deleted)") ?: strchrnul(file.path, '\n')) = '\0';
-
-    const char *device_on = strchrnul(rest + strlen(" r-xp "), ' ');
-    if (has_runtime_name(file.path) &&
-        kt_intern_add(seen, device_on, strlen(device_on), &ignored) > 0)
-        expecter.try_file(expecter.context, &file);
-}
-
 void kt_expect_of_processes(const pid_t *pids, size_t count, struct kt_expecter expecter)
 {
     KT_CLEANUP(kt_intern_free) struct kt_intern seen = {0};
-    KT_AUTO_FREE char *line = NULL;
-    size_t size = 0;
-    char path[32];
+    uint32_t ignored;
 
     for (size_t i = 0; i < count; i++) {
-        snprintf(path, sizeof(path), "/proc/%d/maps", pids[i]);
-        KT_AUTO_FCLOSE FILE *maps = fopen(path, "re");
-        while (maps && getline(&line, &size, maps) > 0)
-            take_mapping(line, pids[i], &seen, expecter);
+        KT_CLEANUP(kt_code_mappings_close) struct kt_code_mappings code = {.pid = pids[i]};
+        while (kt_code_mappings_next(&code))
+            if (has_runtime_name(code.path) &&
+                kt_intern_add(&seen, code.file, strlen(code.file), &ignored) > 0)
+                expecter.try_file(expecter.context, &(struct kt_expected_file){
+                                                        code.path, code.pid, code.start, code.end});
     }
 }

@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
 #include "collect/sample/heap_command.h"
+#include "host/programs.h"
 
 struct pids {
     KT_VEC(pid_t) all;
@@ -46,16 +48,13 @@ static int probe_file(void *context, const char *name, struct kt_error *err)
 static int probe_mapped(struct kt_heap_probes *probes, pid_t pid, struct kt_error *err)
 {
     struct search search = {probes, pid};
-    KT_AUTO_FREE char *line = NULL;
-    char path[96], *rest;
-    size_t size = 0;
+    KT_CLEANUP(kt_code_mappings_close) struct kt_code_mappings code = {.pid = pid};
+    char path[96];
 
-    snprintf(path, sizeof(path), "/proc/%d/maps", pid);
-    KT_AUTO_FCLOSE FILE *maps = fopen(path, "re");
-    while (maps && getline(&line, &size, maps) > 0) {
-        const unsigned long start = strtoul(line, &rest, 16), end = strtoul(rest + 1, &rest, 16);
-        snprintf(path, sizeof(path), "/proc/%d/map_files/%lx-%lx", pid, start, end);
-        if (kt_starts_with(rest, " r-x") && strchr(rest, '/') && probe_file(&search, path, err))
+    while (kt_code_mappings_next(&code)) {
+        snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, code.start,
+                 code.end);
+        if (probe_file(&search, path, err))
             return -1;
     }
     return 0;

@@ -5,15 +5,14 @@
 #include <limits.h>
 #include <spawn.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/text.h"
 #include "base/util.h"
 #include "base/vec.h"
+#include "host/programs.h"
 
 #define PRELOAD "LD_PRELOAD="
-#define SHELL_SEPARATORS " \t\n:;&|()<>=\"'`"
 /* A wrapper is short, and the programs that a longer script runs are found as they run. */
 #define MAX_SCRIPT_BYTES 16384
 #define MAX_SCRIPTS 8
@@ -92,23 +91,6 @@ int kt_visit_files_of_command(char *const *command, const struct kt_path_visitor
                          command[0], visitor, err);
 }
 
-/* Finds a word's file as the shell would. */
-static bool locate(const char *word, char path[PATH_MAX])
-{
-    const char *folders = strchr(word, '/') ? "" : getenv("PATH") ?: "";
-    struct stat status;
-
-    for (size_t length;; folders += length + 1) {
-        length = strcspn(folders, ":");
-        if (snprintf(path, PATH_MAX, "%.*s%s%s", (int)length, folders, length ? "/" : "", word) <
-                PATH_MAX &&
-            !stat(path, &status) && S_ISREG(status.st_mode))
-            return true;
-        if (!folders[length])
-            return false;
-    }
-}
-
 static int add_if_script(struct texts *texts, const char *path, struct kt_error *err)
 {
     KT_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -131,8 +113,8 @@ int kt_visit_files_of_children(char *const *command, const struct kt_path_visito
             return -1;
     for (size_t i = 0; i < texts.all.count; i++) {
         char *rest = texts.all.items[i];
-        for (const char *word; (word = strsep(&rest, SHELL_SEPARATORS));)
-            if (*word && locate(word, path) &&
+        for (const char *word; (word = strsep(&rest, KT_SHELL_SEPARATORS));)
+            if (*word && kt_find_program(word, path) &&
                 (visitor->visit(visitor->context, path, err) ||
                  (texts.script_count < MAX_SCRIPTS && add_if_script(&texts, path, err))))
                 return -1;
