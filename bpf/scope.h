@@ -17,7 +17,7 @@
 
 const volatile struct scope_settings scope_settings SEC(SCOPE_SETTINGS_SECTION);
 
-/* The loader sizes these three, and shares them between objects. */
+/* The loader shares these four between objects, and sizes the first three. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 1);
@@ -39,6 +39,15 @@ struct {
     __type(key, __u64);
     __type(value, struct scope_cgroup_name);
 } scope_names SEC(".maps");
+
+/* Grows whenever a cgroup finds no room. User space can see that at once, with no system call. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u64);
+} scope_refusals SEC(".maps");
 
 /* A walk from the root down to a cgroup. Its state is here to keep the stack small. */
 struct scope_scratch {
@@ -194,6 +203,10 @@ static long scope_name_level(__u32 level, struct scope_scratch **context)
     if (entry) {
         walk->known = level + 1;
     } else if (!(entry = scope_admit(walk, node, &id))) {
+        const __u32 only = 0;
+        __u64 *refusals = bpf_map_lookup_elem(&scope_refusals, &only);
+        if (refusals)
+            __sync_fetch_and_add(refusals, 1);
         entry = bpf_map_lookup_elem(&scope_names, &walk->named);
         if (entry && entry->last_overflow != (__u32)id) {
             entry->last_overflow = id;

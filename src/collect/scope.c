@@ -33,6 +33,7 @@ struct kt_scope {
     enum kt_target_kind kind;
     struct kt_notices notices;
     struct scope_bpf *bpf;
+    struct kt_bpf_view refusals;
     struct scope_settings settings;
     struct kt_cgroup_mounts mounts;
     KT_VEC(struct target_cgroup) cgroups;
@@ -41,8 +42,9 @@ struct kt_scope {
     pthread_mutex_t lock; /* guards what follows */
     struct kt_scope_names names;
     uint64_t round_began_ns;
+    uint64_t unnamed; /* times that a cgroup could not be described */
     unsigned holders;
-    bool told_unnamed, told_overflow;
+    bool told_overflow;
     uint64_t told_unfollowed;
 };
 
@@ -110,7 +112,9 @@ static int load_own_programs(struct kt_scope *scope, const struct kt_target *tar
     bpf_map__set_max_entries(bpf->maps.scope_names,
                              SCOPE_MAX_NAMES / (1 + scope->settings.crowding));
     scope->names.recorded = bpf->maps.scope_names;
-    return kt_bpf_load(bpf->obj, err);
+    if (kt_bpf_load(bpf->obj, err))
+        return -1;
+    return kt_bpf_view_open(&scope->refusals, bpf->maps.scope_refusals, err);
 }
 
 static int learn_namespaces(struct kt_scope *scope, struct kt_error *err)
@@ -313,6 +317,7 @@ void kt_scope_free(struct kt_scope *scope)
         tell_unfollowed(scope);
         end_round(scope);
     }
+    kt_bpf_view_close(&scope->refusals);
     scope_bpf__destroy(scope->bpf);
     KT_VEC_EACH (cgroup, &scope->cgroups) {
         free(cgroup->found.below_mount);
@@ -331,7 +336,8 @@ void kt_scope_free(struct kt_scope *scope)
 int kt_scope_load(const struct kt_scope *scope, struct bpf_object *object, struct kt_error *err)
 {
     const struct bpf_map *shared[] = {scope->bpf->maps.scope_processes,
-                                      scope->bpf->maps.scope_targets, scope->bpf->maps.scope_names};
+                                      scope->bpf->maps.scope_targets, scope->bpf->maps.scope_names,
+                                      scope->bpf->maps.scope_refusals};
     struct bpf_map *map = bpf_object__find_map_by_name(object, SCOPE_SETTINGS_SECTION);
 
     if (!map || bpf_map__set_initial_value(map, &scope->settings, sizeof(scope->settings)))
@@ -370,10 +376,9 @@ void kt_scope_describe(struct kt_scope *scope, uint64_t id, struct kt_cgroup_inf
     }
     snprintf(info->path, sizeof(info->path), UNNAMED);
     kt_workload_init(&info->workload, NULL);
-    if (!scope->told_unnamed)
+    if (!scope->unnamed++)
         kt_notice(&scope->notices, "some cgroups are shown as " UNNAMED ": their names were "
                                    "forgotten before their rows were read, or memory ran out");
-    scope->told_unnamed = true;
 }
 
 void kt_scope_keep(struct kt_scope *scope, uint64_t id)
@@ -401,6 +406,14 @@ uint64_t kt_scope_overflows(struct kt_scope *scope)
     KT_LOCK(&scope->lock);
 
     return scope->names.overflows;
+}
+
+uint64_t kt_scope_misnamings(struct kt_scope *scope)
+{
+    const uint64_t *refusals = scope->refusals.values;
+    KT_LOCK(&scope->lock);
+
+    return __atomic_load_n(refusals, __ATOMIC_RELAXED) + scope->unnamed;
 }
 
 enum kt_target_kind kt_scope_kind(const struct kt_scope *scope)
@@ -452,5 +465,6 @@ uint64_t kt_scope_map_bytes(const struct kt_scope *scope)
 {
     return kt_bpf_map_bytes(scope->bpf->maps.scope_processes) +
            kt_bpf_map_bytes(scope->bpf->maps.scope_targets) +
-           kt_bpf_map_bytes(scope->bpf->maps.scope_names);
+           kt_bpf_map_bytes(scope->bpf->maps.scope_names) +
+           kt_bpf_map_bytes(scope->bpf->maps.scope_refusals);
 }

@@ -70,6 +70,9 @@ void kt_scope_tidy(struct kt_scope *scope);
 /* The times that a cgroup found no room and was charged to an ancestor, up to the last tidying. */
 uint64_t kt_scope_overflows(struct kt_scope *scope);
 
+/* Grows as soon as a cgroup is given an ancestor's name, or none. Only a change has a meaning. */
+uint64_t kt_scope_misnamings(struct kt_scope *scope);
+
 enum kt_target_kind kt_scope_kind(const struct kt_scope *scope);
 
 /* False in a pid namespace, where BPF's list of tasks leaves out those beyond it. */

@@ -32,6 +32,14 @@ static bool is_child(const struct dirent *entry)
            strcmp(entry->d_name, "..") != 0;
 }
 
+static void skip_rest(const struct kt_scope_visitor *visitor, DIR *folder,
+                      const struct dirent *entry)
+{
+    for (; visitor->skip && entry; entry = readdir(folder))
+        if (is_child(entry))
+            visitor->skip(visitor->context, entry->d_ino);
+}
+
 /* `lineage` is that of the first child. Ends at the first child that finds no room. */
 static bool visit_children(struct walk *walk, DIR *folder, bool delegated, struct lineage lineage)
 {
@@ -47,8 +55,10 @@ static bool visit_children(struct walk *walk, DIR *folder, bool delegated, struc
         const uint64_t sizes_before = walk->sizes, size = share_size(path_bytes);
         struct lineage own = lineage;
         own.claims += size * lineage.weights;
-        if (!share_admits(own.claims, own.depth, path_bytes))
+        if (!share_admits(own.claims, own.depth, path_bytes)) {
+            skip_rest(walk->visitor, folder, entry);
             break;
+        }
         walk->sizes += size;
         sprintf(path + length, "%s%s", length ? "/" : "", entry->d_name);
         kt_workload_enter(workload, entry->d_name, delegated);

@@ -28,6 +28,8 @@ struct kt_scope_visitor {
     /* Comes after them, if they do not account for all of the figure. False without memory. */
     bool (*take)(void *context, const struct kt_scope_step *step, uint64_t own);
     void *context;
+    /* If not NULL, it is told of each child that found no room, but not of their descendants. */
+    void (*skip)(void *context, uint64_t id);
 };
 
 /* A target that is not made of cgroups has none to walk. */

@@ -282,12 +282,7 @@ int kt_agent_wake(struct kt_agent *agent, struct kt_error *err)
 
 static int end_interval(struct kt_agent *agent, struct kt_error *err)
 {
-    if (kt_books_end_interval(&agent->books, &agent->counts, err))
-        return -1;
-    kt_counts_free(&agent->counts);
-    /* Shares of names last for an interval, so they bound its rows however long it is. */
-    kt_scope_tidy(agent->scope);
-    return 0;
+    return kt_books_end_interval(&agent->books, agent->counter, &agent->counts, err);
 }
 
 /* An interval that still waits is stored first. What came before a failure is stored too. */

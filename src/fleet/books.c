@@ -206,7 +206,8 @@ static int add_reservations(struct kt_books *books, struct kt_counts *counts, st
     return 0;
 }
 
-int kt_books_end_interval(struct kt_books *books, struct kt_counts *counts, struct kt_error *err)
+int kt_books_end_interval(struct kt_books *books, struct kt_counter *counter,
+                          struct kt_counts *counts, struct kt_error *err)
 {
     const uint64_t reading = kt_machine_idle_ns(), idle_ns = KT_MAX(reading, books->idle_ns);
 
@@ -219,7 +220,10 @@ int kt_books_end_interval(struct kt_books *books, struct kt_counts *counts, stru
         kt_notice(&books->options->notices, KT_BILL_NO_MEMORY);
     books->told_memory = true;
     books->idle_ns = idle_ns;
-    return 0;
+    kt_counts_free(counts);
+    /* Shares of names last for an interval, so they bound its rows however long it is. */
+    kt_scope_tidy(books->scope);
+    return kt_marks_catch_up(&books->marks, counter, counts, err);
 }
 
 static bool cgroup_exists(void *scope, const char *cgroup)

@@ -45,8 +45,12 @@ void kt_books_close(struct kt_books *books);
 int kt_books_begin(struct kt_books *books, struct kt_counter *counter, struct kt_counts *counts,
                    struct kt_error *err);
 
-/* Ends an interval. The one before it must have been stored. Pods get their unused requests. */
-int kt_books_end_interval(struct kt_books *books, struct kt_counts *counts, struct kt_error *err);
+/*
+ * Ends an interval, right after its last drain. The one before it must have been stored. Pods get
+ * their unused requests. `counts` becomes the next interval's table, into which it may drain.
+ */
+int kt_books_end_interval(struct kt_books *books, struct kt_counter *counter,
+                          struct kt_counts *counts, struct kt_error *err);
 
 /*
  * Stores and publishes the interval that has ended, with no samples if `profile` is NULL. The map

@@ -1,7 +1,8 @@
 /*
  * Marks include descendants, as the kernel's totals do, so the time of a cgroup that was removed
  * during a restart goes to its parent. A mark grows by what was billed rather than by a new
- * reading: that is cheaper, and nothing falls between the drain and the reading.
+ * reading: that is cheaper, and nothing falls between the drain and the reading. Only time that was
+ * billed under another name, an ancestor's or [lost], makes it necessary to read the totals again.
  *
  * The files .marks.0 and .marks.1 take turns. Each is a header and an array of marks, in this
  * machine's byte order. They mean nothing after a reboot, so they are never synced.
@@ -144,7 +145,7 @@ static void find_gains(const struct kt_totals *totals, const struct kt_marks *ea
         if (parent)
             parent->excess_ns += own->excess_ns;
     }
-    /* A cgroup that was charged to an ancestor has too low a mark, but that ancestor has not. */
+    /* Children cannot have gained more than their parent, whatever their own marks say. */
     for (size_t i = 0; i < totals->cgroups.count; i++) {
         const struct kt_total *total = &totals->cgroups.items[i];
         struct growth *own = &growths[i], *parent = bounding_parent(totals, growths, total);
@@ -174,7 +175,6 @@ static int bill_gains(struct kt_marks *marks, const struct kt_totals *totals,
         const uint64_t billed_ns = KT_MAX(own->gain_ns, own->below_ns);
         if (total->parent != KT_NO_PARENT)
             growths[total->parent].below_ns += billed_ns;
-        marks->newest_id = KT_MAX(marks->newest_id, total->id);
         if (!set_mark(&marks->cgroups, total->id,
                       total->least_ns + own->excess_ns + billed_ns - own->gain_ns))
             return kt_fail_memory(err);
@@ -238,6 +238,7 @@ int kt_marks_begin(struct kt_marks *marks, uint64_t tag, struct kt_counter *coun
     if (kt_totals_take(&totals, marks->scope, counter, since, err) ||
         bill_gains(marks, &totals, &earlier, &gap->counts, err) || kt_cpus_online(&online, err))
         return -1;
+    marks->newest_id = totals.newest_id;
     marks->count_when_swept = marks->cgroups.count;
     reserve_files(marks);
     if (!earlier.taken_ns || earlier.taken_ns >= marks->taken_ns ||
@@ -396,14 +397,30 @@ static bool keep_mark(void *context, struct kt_scope_step *step)
 static int sweep(struct kt_marks *marks, struct kt_error *err)
 {
     struct sweep sweep = {.from = &marks->cgroups};
-    const int result =
-        kt_scope_walk(marks->scope, &(struct kt_scope_visitor){NULL, keep_mark, NULL, &sweep}, err);
+    const int result = kt_scope_walk(
+        marks->scope, &(struct kt_scope_visitor){.read = keep_mark, .context = &sweep}, err);
 
     kt_marks_free(marks);
     marks->cgroups = sweep.kept;
     marks->count_when_swept = marks->cgroups.count;
     reserve_files(marks);
     return result;
+}
+
+/*
+ * Whether some of the interval's time may be in a row that is not its cgroup's. A task keeps the
+ * name that it got at one drain until the next, so a misnaming can reach into the next interval.
+ */
+static bool has_strays(struct kt_marks *marks, const struct kt_counts *counts)
+{
+    const uint64_t misnamings = kt_scope_misnamings(marks->scope);
+    bool any = marks->was_misnamed;
+
+    marks->was_misnamed = misnamings != marks->misnamings;
+    marks->misnamings = misnamings;
+    KT_VEC_EACH (row, &counts->rows)
+        any |= row->key.kind == KT_ROW_LOST && row->cpu_ns;
+    return any || marks->was_misnamed;
 }
 
 int kt_marks_advance(struct kt_marks *marks, const struct kt_counts *counts, uint64_t idle_ns,
@@ -419,7 +436,36 @@ int kt_marks_advance(struct kt_marks *marks, const struct kt_counts *counts, uin
             return kt_fail_memory(err);
     marks->taken_ns += counts->elapsed_ns;
     marks->idle_ns = idle_ns;
-    return marks->cgroups.count > sweep_count(marks) ? sweep(marks, err) : 0;
+    marks->are_behind = has_strays(marks, counts);
+    return !marks->are_behind && marks->cgroups.count > sweep_count(marks) ? sweep(marks, err) : 0;
+}
+
+int kt_marks_catch_up(struct kt_marks *marks, struct kt_counter *counter, struct kt_counts *since,
+                      struct kt_error *err)
+{
+    if (!marks->are_behind)
+        return 0;
+
+    KT_CLEANUP(kt_totals_free) struct kt_totals totals = {0};
+    if (kt_totals_take(&totals, marks->scope, counter, since, err))
+        return -1;
+
+    /* A mark that has no total to check it is dropped, and its cgroup must not pass for new. */
+    KT_CLEANUP(kt_marks_free) struct kt_marks before = {.cgroups = marks->cgroups};
+    const struct kt_map_slot *slot;
+    marks->cgroups = (struct kt_map){0};
+    marks->newest_id = KT_MAX(marks->newest_id, totals.newest_id);
+    for (size_t cursor = 0; (slot = kt_map_next(&before.cgroups, &cursor));)
+        marks->newest_id = KT_MAX(marks->newest_id, ((const struct mark *)slot->value)->id);
+    KT_VEC_EACH (total, &totals.cgroups) {
+        const struct mark *mark = kt_map_get(&before.cgroups, total->id);
+        if (!set_mark(&marks->cgroups, total->id, KT_MAX(total->least_ns, mark ? mark->ns : 0)))
+            return kt_fail_memory(err);
+    }
+    marks->are_behind = false;
+    marks->count_when_swept = marks->cgroups.count;
+    reserve_files(marks);
+    return 0;
 }
 
 int kt_marks_write(struct kt_marks *marks, uint64_t tag, struct kt_error *err)

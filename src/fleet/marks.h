@@ -11,17 +11,20 @@
 
 /* Set the first two fields, which it borrows, and zero the rest. */
 struct kt_marks {
-    const struct kt_scope *scope;
+    struct kt_scope *scope;
     const char *folder;
     uint64_t origin;    /* a hash of the boot's id and the target: others' marks mean nothing */
-    uint64_t newest_id; /* a cgroup with a higher id was made after the marks began, at zero */
+    uint64_t newest_id; /* a cgroup with a higher id was made after the totals were read */
     uint64_t taken_ns;  /* the moment that they describe, on CLOCK_MONOTONIC */
     uint64_t idle_ns;   /* the machine's idle time then */
     uint64_t began_ns;  /* the first such moment */
     struct kt_map cgroups;
     size_t count_when_swept;
-    int spare;       /* which of the two files the next write may spoil */
-    bool is_written; /* that file is whole, and not committed yet */
+    uint64_t misnamings; /* the scope's, when the last interval ended */
+    bool was_misnamed;   /* they grew in that interval */
+    bool are_behind;     /* some of its time may have moved no mark, or only an ancestor's */
+    int spare;           /* which of the two files the next write may spoil */
+    bool is_written;     /* that file is whole, and not committed yet */
 };
 
 /* What cgroups used while no agent ran. If there is no gap, the counts have no elapsed time. */
@@ -49,6 +52,14 @@ int kt_marks_trim(const struct kt_marks *marks, struct kt_counts *counts, struct
 /* Moves the marks past an interval's counts, at whose end the machine's idle time was `idle_ns`. */
 int kt_marks_advance(struct kt_marks *marks, const struct kt_counts *counts, uint64_t idle_ns,
                      struct kt_error *err);
+
+/*
+ * Call it after each advance, before the next drain and the write. If time was billed to an
+ * ancestor or to [lost], it raises the marks to the totals, and drains into `since`, an empty table
+ * that is the next interval's. Otherwise it does nothing.
+ */
+int kt_marks_catch_up(struct kt_marks *marks, struct kt_counter *counter, struct kt_counts *since,
+                      struct kt_error *err);
 
 /*
  * Write the marks before the usage that has the tag `tag`, and commit them once that is on disk.

@@ -57,12 +57,20 @@ static size_t parent_of(const struct kt_totals *totals, const struct kt_scope_st
     return index;
 }
 
+static void note_id(void *context, uint64_t id)
+{
+    const struct taking *taking = context;
+
+    taking->totals->newest_id = KT_MAX(taking->totals->newest_id, id);
+}
+
 static bool list_cgroup(void *context, struct kt_scope_step *step)
 {
     struct taking *taking = context;
     struct kt_totals *totals = taking->totals;
     struct reading reading = {.is_fresh = true};
 
+    note_id(taking, step->id);
     if (taking->out_of_memory || !kt_total_read(step->folder, &reading.ns))
         return false;
 
@@ -134,9 +142,11 @@ int kt_totals_take(struct kt_totals *totals, const struct kt_scope *scope,
                    struct kt_counter *counter, struct kt_counts *since, struct kt_error *err)
 {
     KT_CLEANUP(taking_free) struct taking taking = {.totals = totals};
+    const struct kt_scope_visitor visitor = {
+        .read = list_cgroup, .skip = note_id, .context = &taking};
     int rounds = 0;
 
-    if (kt_scope_walk(scope, &(struct kt_scope_visitor){NULL, list_cgroup, NULL, &taking}, err))
+    if (kt_scope_walk(scope, &visitor, err))
         return -1;
     if (taking.out_of_memory)
         return kt_fail_memory(err);

@@ -25,6 +25,7 @@ struct kt_total {
 /* A zeroed one is empty. It owns the paths and the labels. */
 struct kt_totals {
     KT_VEC(struct kt_total) cgroups; /* a parent comes before its children */
+    uint64_t newest_id;              /* of these, and of their children that found no room */
     struct kt_intern paths, labels;
 };
 

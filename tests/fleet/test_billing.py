@@ -8,6 +8,7 @@ import signal
 import socket
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 from agents import STEPS, Agent, FleetCase, folded, ktally, told, usage_ns, usages
 from servers import eventually, fetch
@@ -16,6 +17,7 @@ PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WAIT_ALL = 17, 0x4206, 0x4207, 0x
 PTRACE_SYSCALL = 24
 CONTAINER = "3f4e9a1b" * 8
 POD = "0b8e2f1c-5d3a-4c7e-9f10-2a6b4c8d0e12"
+DEEPEST = "/".join("d" * 127)  # below the test's cgroup: the last level that gets a row
 
 
 class Billing(FleetCase):
@@ -118,6 +120,50 @@ class Billing(FleetCase):
         for name in "a", "b/c":
             self.assertAlmostEqual(billed.pop(name), usage_ns(self.cgroup.child(name)), delta=1e5, msg=name)
         self.assertLess(sum(billed.values()), 1e5, billed)
+
+    def test_a_restart_does_not_shift_time_to_a_folded_cgroup(self):
+        """Cgroups that are too deep are folded just as those that are too many are."""
+        folded_one = f"{DEEPEST}/folded"
+        for end, *events in (Agent.stop,), (Agent.kill, "--count", "faults"):
+            agent = self.agent(*events)
+            self.cgroup.work_and_stay(folded_one, 60)
+            agent.settle()
+            end(agent)
+            self.cgroup.work_and_stay(DEEPEST, 60)
+        self.agent().stop()
+        billed = self.billed_ns()
+        self.assertLess(billed[folded_one], 1e5)
+        self.assertAlmostEqual(billed[DEEPEST] / usage_ns(self.cgroup.folder), 1, delta=0.005)
+
+    def test_a_restart_does_not_shift_time_between_cgroups_past_their_share(self):
+        """With long paths, a tenant's share ends after little more than a hundred cgroups."""
+        os.chown(self.cgroup.child("tenant"), 65534, 65534)
+        parent = "/".join(["tenant", *["x" * 250] * 14])
+        agent = self.agent("--interval", "1h")
+        crowd = [self.cgroup.child(f"{parent}/{number}") for number in range(250)]
+        steps = [word for folder in crowd for word in ("join", folder.name, "spin", 1)]
+        self.assertEqual(self.cgroup.start(parent, STEPS, *steps, "join", ".", cwd=crowd[0].parent).wait(), 0)
+        agent.stop()
+        self.assertIn("too many", agent.log)
+        before = self.billed_ns()
+        # This makes room for some that the first agent's walk did not reach.
+        for folder in crowd[:150]:
+            folder.rmdir()
+        self.cgroup.work_and_stay(parent, 60)
+        self.agent("--interval", "1h").stop()
+        gained = self.billed_ns() - before
+        self.assertGreater(gained.pop(parent, 0), 59e6)
+        self.assertLess(sum(gained.values()), 5e5)
+
+    def test_a_folded_cgroup_with_no_parent_to_bound_it_is_billed_once(self):
+        """A target has no such parent, like a child of the root under -a."""
+        target = SimpleNamespace(name=self.cgroup.child(f"{DEEPEST}/folded"))
+        agent = self.agent("--interval", "1h", cgroup=target)
+        self.cgroup.work_and_stay(f"{DEEPEST}/folded", 60)
+        agent.stop()
+        self.cgroup.work_and_stay(f"{DEEPEST}/folded", 30)
+        self.agent(cgroup=target).stop()
+        self.assertAlmostEqual(sum(self.billed_ns().values()) / usage_ns(target.name), 1, delta=0.005)
 
     def test_priced_events_of_a_restart_are_shown_as_unknown(self):
         price = ("--event-price", "faults=1")

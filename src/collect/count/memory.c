@@ -55,7 +55,8 @@ static int look(struct kt_count_memory *memory, const struct kt_scope *scope, st
 
     kt_counts_free(&memory->held);
     kt_counts_init(&memory->held, KT_BY_CGROUP, 0);
-    if (kt_scope_walk(scope, &(struct kt_scope_visitor){"memory", read_usage, hold, &look}, err))
+    if (kt_scope_walk(scope, &(struct kt_scope_visitor){"memory", read_usage, hold, &look, NULL},
+                      err))
         return -1;
 
     /* Tenants' own cgroups earn no rest, or one tenant could make everyone's figures stale. */

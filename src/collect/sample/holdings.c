@@ -69,7 +69,7 @@ static bool add_rest(void *context, const struct kt_scope_step *step, uint64_t o
 static int walk(struct reconciling *reconciling)
 {
     const struct kt_scope_visitor visitor = {
-        "memory", read_unsampled, reconciling->tally ? add_rest : note_earlier, reconciling};
+        "memory", read_unsampled, reconciling->tally ? add_rest : note_earlier, reconciling, NULL};
 
     return kt_scope_walk(reconciling->holdings->scope, &visitor, reconciling->err);
 }

@@ -230,8 +230,9 @@ static int look_for_holders(struct kt_watcher *watcher, void *context)
     struct look look = {context, watcher, .now = kt_clock_ns(CLOCK_MONOTONIC)};
     struct kt_error ignored;
 
-    end_look(&look, !kt_scope_walk(look.all->scope,
-                                   &(struct kt_scope_visitor){NULL, visit, NULL, &look}, &ignored));
+    end_look(&look,
+             !kt_scope_walk(look.all->scope,
+                            &(struct kt_scope_visitor){.read = visit, .context = &look}, &ignored));
     return look.has_young ? YOUNG_PERIOD_MS : PERIOD_MS;
 }
 
