@@ -38,6 +38,10 @@ usage_of() {
     fleet test_billing
 }
 
+@test "a live bill and the explorer tell of priced events that had no counter" {
+    PYTHONPATH=$ROOT/tests/browser fleet test_uncounted
+}
+
 @test "three agents feed two shards exactly, through an outage, a lost reply and kill -9" {
     [ -x /usr/sbin/clickhouse-server ] || skip 'needs ClickHouse'
     fleet test_clickhouse.Shards
