@@ -127,7 +127,9 @@ has_threads() {
     mkdir "$CGROUP_DIR"/{noisy,quiet}
     background in_cgroup "$CGROUP_DIR/noisy" taskset -c 0 "$WAITING" spin 60000
     background in_cgroup "$CGROUP_DIR/quiet" taskset -c 0 "$WAITING" naps 60000
-    ktally record --off-cpu --by wait,behind --value runnable -o out.folded -- taskset -c 0 "$WAITING" spin 1000
+    # Each wait is one random draw. A run of a set CPU time has enough of them however busy the CPU is.
+    ktally record --off-cpu --by wait,behind --value runnable -o out.folded -- \
+        taskset -c 0 "$WORKLOADS/chains" 1500 plain
     # Whatever else this machine runs takes its turns too, and is not the test's to judge.
     # It takes them from the noisy one more than from the quiet one, so the kernel gives the shares.
     read -r noisy quiet < <(awk '$1 == "usage_usec" { printf "%s ", $2 } END { print "" }' \
