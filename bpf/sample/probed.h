@@ -22,12 +22,15 @@ static __always_inline struct uprobe_task *probed_thread(const struct scratch *s
     return BPF_CORE_READ(task, utask);
 }
 
-/* Where probed functions return to, or 0. */
+/*
+ * Where probed functions return to, or 0. That is the top of the address space, which on arm64 can
+ * have more bits than a walk keeps of a return address.
+ */
 static __always_inline __u64 probed_trampoline(const struct scratch *scratch)
 {
     struct mm_struct___probed *mm = (void *)scratch->mm;
 
-    return BPF_CORE_READ(mm, uprobes_state.xol_area, vaddr);
+    return BPF_CORE_READ(mm, uprobes_state.xol_area, vaddr) & scratch->walk.address_mask;
 }
 
 /* The innermost probed call whose return leaves the stack pointer at `sp` or above; or NULL. */
@@ -52,13 +55,14 @@ GLOBAL int probed_walk_restore(struct scratch *scratch)
     struct kt_walk *walk = &scratch->walk;
     struct uprobe_task *thread = probed_thread(scratch);
     const __u64 copy = BPF_CORE_READ(thread, xol_vaddr);
-    if (copy && walk->interrupted && walk->pc - copy <= MOST_INSTRUCTION_BYTES) {
-        walk->pc += BPF_CORE_READ(thread, vaddr) - copy;
+    const __u64 into_copy = (walk->pc - copy) & walk->address_mask;
+    if (copy && walk->interrupted && into_copy <= MOST_INSTRUCTION_BYTES) {
+        walk->pc = BPF_CORE_READ(thread, vaddr) + into_copy;
         return 1;
     }
 
     const __u64 trampoline = probed_trampoline(scratch);
-    if (!trampoline || walk->pc - trampoline >= TRAMPOLINE_BYTES)
+    if (!trampoline || (walk->pc & walk->address_mask) - trampoline >= TRAMPOLINE_BYTES)
         return 0;
 
     struct return_instance *call = probed_call(scratch, walk->sp);
