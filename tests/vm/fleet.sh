@@ -16,10 +16,11 @@ unit_capabilities() {
         sed 's/ CAP_SYS_ADMIN//; s/CAP_/+/g; s/ /,/g' | tr '[:upper:]' '[:lower:]'
 }
 
-# Runs the sample config beside a program of root's, private and in a container. Prints its stacks.
+# profile_with CAPABILITIES [DURATION]: runs the sample config beside a program of root's, private
+# and in a container. Prints its stacks.
 profile_with() {
     rm -rf own/store
-    as_nobody "$1" ktally agent --config agent.ini --store own/store -F 49 -d 1s --max-overhead 100 >&2 &&
+    as_nobody "$1" ktally agent --config agent.ini --store own/store -F 49 -d "${2:-1s}" --max-overhead 100 >&2 &&
         ktally report own/store --where comm=secret -o -
 }
 
@@ -36,7 +37,8 @@ test_the_unit_has_the_capabilities_that_it_needs_and_no_more() {
     eventually grep -qx secret "/proc/$PID/comm"
     local all one
     all=$(unit_capabilities)
-    profile_with "$all" >stacks
+    # An agent that ends waits only a moment for its readers, which a starved guest makes slow.
+    profile_with "$all" 8s >stacks
     grep -q ';main;' stacks
     grep -qE "$KERNEL_NAME" stacks
     for one in ${all//,/ }; do

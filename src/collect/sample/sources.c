@@ -294,9 +294,13 @@ enum kt_nameless kt_source_answer(const struct kt_source *source, struct kt_ques
         return KT_NAMED;
     names->count = 0;
     names->function_offset = question.address;
-    return !source                      ? KT_NAMELESS_UNREACHABLE
-           : source->answers.open.count ? KT_NAMELESS_TOO_SLOW
-                                        : source->lack;
+    if (!source)
+        return KT_NAMELESS_UNREACHABLE;
+    /* A walk that was ended for want of time has frames about which nobody has asked. */
+    return source->answers.open.count ||
+                   (source->lack == KT_NAMELESS_UNREACHABLE && kt_source_can_answer(source))
+               ? KT_NAMELESS_TOO_SLOW
+               : source->lack;
 }
 
 static void take_answers(struct kt_subject *subject, struct kt_job_result *result)
