@@ -175,7 +175,7 @@ def steady_bytes(folder: Path) -> None:
     programs = stock_programs(folder)
     for name in ("xz", *REAL_PROGRAMS):
         with running(["sh", "-c", f"sleep 1; while :; do {programs[name]}; done"], cwd=folder, **QUIET) as target, \
-             running([KTALLY, "record", "-F", HZ, "--no-inline", "-p", target.pid, "-o", "-"], text=True,
+             running([KTALLY, "record", "-v", "-F", HZ, "--no-inline", "-p", target.pid, "-o", "-"], text=True,
                      stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as profiler:
             time.sleep(WARM_SECONDS)
             before = ring_bytes(profiler.pid)
