@@ -22,7 +22,10 @@ $profiler = new ExcimerProfiler;
 $profiler->setEventType(EXCIMER_CPU);
 $profiler->setPeriod(0.004);
 $profiler->start();
-register_shutdown_function(fn() => file_put_contents('excimer.folded', $profiler->getLog()->formatCollapsed()));
+register_shutdown_function(function () use ($profiler) {
+    $profiler->stop();
+    file_put_contents('excimer.folded', $profiler->getLog()->formatCollapsed());
+});
 """
 
 # PHP-Parser reads its own sources.
